@@ -1,0 +1,19 @@
+cmake_minimum_required(VERSION 3.25)
+project(Reprise VERSION 0.1.0 LANGUAGES C CXX)
+
+include(cmake/toolchain.cmake)
+include(cmake/dependencies.cmake)
+include(cmake/targets.cmake)
+
+enable_testing()
+
+# In the order of docs/architecture.md: a folder uses only those before it.
+foreach(folder IN ITEMS
+    common/base common/api common/protocol common/device
+    analysis/binary analysis/footprint analysis/summary
+    checkpoint/store checkpoint/process checkpoint/catalog
+    interceptor agent coordinator cli cpu_device examples tests bench)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()
