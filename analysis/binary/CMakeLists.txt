@@ -1,0 +1,2 @@
+add_library(analysis_binary INTERFACE)
+target_link_libraries(analysis_binary INTERFACE base)

@@ -1,0 +1,25 @@
+// What a host program or library says about its use of CUDA. The file is only read, never loaded,
+// and it may be stripped.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "common/base/result.h"
+#include "common/base/types.h"
+
+namespace reprise::binary {
+
+// False for a script, and for a file that cannot be read.
+[[nodiscard]] bool is_elf_file(const std::string& path);
+
+// Each is an image for fatbin.h. Empty if the file has no device code.
+Result<std::vector<Bytes>> embedded_fatbins(const std::string& path);
+
+// The DT_NEEDED entries, in order.
+Result<std::vector<std::string>> needed_libraries(const std::string& path);
+
+// Whether NVIDIA's CUDA runtime is linked into the file itself, as nvcc does by default.
+Result<bool> has_static_cuda_runtime(const std::string& path);
+
+}  // namespace reprise::binary

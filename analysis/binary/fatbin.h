@@ -1,0 +1,41 @@
+// The PTX inside a module image, as given to cuModuleLoadData or cuLibraryLoadData.
+//
+// Nothing that takes a ByteView reads outside it, whatever the bytes are. Views that are returned
+// point into the image.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "common/base/result.h"
+#include "common/base/types.h"
+
+namespace reprise::binary {
+
+enum class Compression { kNone, kLz4, kZstd };
+
+struct PtxEntry {
+  unsigned arch = 0;  // 90 for compute_90.
+  Compression compression = Compression::kNone;
+  ByteView stored;
+  uint64_t text_size_bytes = 0;  // After decompression, padding included.
+};
+
+// The extent of the image at `pointer`: a fatbin, a cubin, or PTX text that ends in a NUL. nvcc's
+// wrapper is followed to its fatbin. The driver API gives no size, so the image's own is trusted.
+Result<ByteView> image_at(const void* pointer);
+
+// The fatbins that lie one after another in `section`.
+Result<std::vector<ByteView>> split_fatbins(ByteView section);
+
+// In the order of the image. PTX text is one entry; a cubin, or a fatbin of cubins, has none.
+Result<std::vector<PtxEntry>> ptx_entries(ByteView image);
+
+// The entry that a device of `arch` would compile: the newest that is not newer than the device.
+// Null if there is none.
+[[nodiscard]] const PtxEntry* best_entry(const std::vector<PtxEntry>& entries, unsigned arch);
+
+// Without trailing NULs.
+Result<std::string> ptx_text(const PtxEntry& entry);
+
+}  // namespace reprise::binary

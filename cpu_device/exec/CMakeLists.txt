@@ -1,0 +1,2 @@
+add_library(cpu_device_exec INTERFACE)
+target_link_libraries(cpu_device_exec INTERFACE analysis_binary)
