@@ -1,0 +1,1 @@
+reprise_cuda_program(train train.cu MPI NCCL)
