@@ -1,0 +1,19 @@
+#include "analysis/footprint/range_set.h"
+
+namespace reprise {
+
+void RangeSet::insert(DeviceRange range) {
+  if (range.end <= range.begin) return;
+  const auto first = std::partition_point(
+      ranges_.begin(), ranges_.end(), [&](const DeviceRange& it) { return it.end < range.begin; });
+  auto last = first;
+  while (last != ranges_.end() && last->begin <= range.end) ++last;
+  if (first == last) {
+    ranges_.insert(first, range);
+    return;
+  }
+  *first = {std::min(first->begin, range.begin), std::max((last - 1)->end, range.end)};
+  ranges_.erase(first + 1, last);
+}
+
+}  // namespace reprise

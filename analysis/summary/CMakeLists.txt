@@ -1,0 +1,1 @@
+reprise_library(analysis_summary SOURCES module_analysis.cc USES analysis_footprint)
