@@ -1,0 +1,38 @@
+// Rolls the files that a job writes back to how they were at a cut. One object serves a whole job.
+//
+// The journal is a folder with a generation for each cut. The application's processes add to the
+// newest by themselves (interceptor/files), given the folder's absolute path in
+// REPRISE_FILE_JOURNAL. All state is in the folder, and any call may be killed and made again.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <utility>
+
+#include "common/base/file_journal_format.h"
+#include "common/base/result.h"
+
+namespace reprise {
+
+class FileJournal {
+ public:
+  explicit FileJournal(std::string folder) : folder_(std::move(folder)) {}
+
+  // Makes the files' present state one that undo_to(cut) returns to. Cut 0 comes before any
+  // application process starts, and discards whatever the folder held. Later cuts only grow, and
+  // come while every rank is frozen and has called ProcessTree::record_open_files. They need never
+  // be committed, and must not be if this fails.
+  Status begin(uint64_t cut);
+
+  // Call it while no application process exists. Later cuts are forgotten; `cut` and earlier ones
+  // can be returned to again. Refuses if any change since `cut` could not be journalled.
+  Status undo_to(uint64_t cut);
+
+  // Frees what only undoing to a cut before `cut` would need.
+  Status forget_before(uint64_t cut);
+
+ private:
+  std::string folder_;
+};
+
+}  // namespace reprise

@@ -1,0 +1,90 @@
+// An application and all its descendants: started, dumped, restored and killed as one.
+//
+// The tree has its own session and, when isolated, its own PID and mount namespaces (and user
+// namespace, without the privilege to make those). It shares the host's network. It ends when the
+// application does, and never outlives its owner, however and whenever the owner dies.
+//
+// Not thread-safe. The thread that starts or restores a tree must live as long as the tree.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "checkpoint/process/criu.h"
+#include "common/base/fd.h"
+#include "common/base/result.h"
+#include "common/base/types.h"
+
+namespace reprise {
+
+// One end of a pipe, which appears in the application as `child_fd`. The caller still owns `fd`,
+// and may close it once start or restore has returned.
+struct InheritedPipe {
+  int child_fd;
+  int fd;
+};
+
+struct ProcessSpec {
+  std::vector<std::string> argv;         // argv[0] is looked up in the PATH of `environment`.
+  std::vector<std::string> environment;  // All of it, as NAME=value.
+  std::string working_directory;         // Empty for the caller's.
+  bool isolated = true;                  // If not: no namespaces, and no dump.
+};
+
+struct ProcessEnd {
+  int exit_code = 0;  // 0 if it died by a signal.
+  int signal = 0;     // 0 if it exited.
+};
+
+class InitProcess;
+
+class ProcessTree {
+ public:
+  // The application gets `pipes`, /dev/null for any of 0, 1 and 2 not among them, and no other
+  // descriptor. No signal is blocked or ignored.
+  static Result<std::unique_ptr<ProcessTree>> start(const ProcessSpec& spec,
+                                                    const std::vector<InheritedPipe>& pipes);
+
+  // The tree of `image_dir`, running. Each of `pipes` takes the place of the pipe that had the same
+  // `child_fd`, wherever the application has copied it. Roll the job's files back first.
+  static Result<std::unique_ptr<ProcessTree>> restore(const Criu& criu,
+                                                      const std::string& image_dir,
+                                                      const std::vector<InheritedPipe>& pipes,
+                                                      Deadline deadline);
+
+  ProcessTree(const ProcessTree&) = delete;
+  ProcessTree& operator=(const ProcessTree&) = delete;
+  ~ProcessTree();
+
+  // Fills `image_dir`, which must be empty or absent, with flat regular files, and leaves every
+  // process frozen until thaw(). After a failure the tree runs on. State that would come back wrong
+  // fails the dump, by name. Bytes unread in the inherited pipes are not part of the image.
+  Status dump(const Criu& criu, const std::string& image_dir, Deadline deadline);
+
+  // Tells the FileJournal in `journal_dir` which files the frozen tree has open for writing. Call
+  // it between dump() and the journal's begin(cut).
+  Status record_open_files(const std::string& journal_dir, uint64_t cut) const;
+
+  // Does nothing to a tree that is not frozen.
+  void thaw();
+
+  // Ends every process, frozen or not, and waits until they are gone.
+  void kill();
+
+  // Becomes readable when the tree has ended, and stays so.
+  [[nodiscard]] int ended_fd() const;
+  // How the application ended, or nothing while it lives. Does not block.
+  [[nodiscard]] std::optional<ProcessEnd> ended();
+
+ private:
+  ProcessTree(std::unique_ptr<InitProcess> init, std::string pipe_names);
+
+  std::unique_ptr<InitProcess> init_;
+  std::string pipe_names_;  // A line for each inherited pipe, as the image will know it.
+  Fd file_gate_;            // Held exactly while the tree is frozen.
+};
+
+}  // namespace reprise
