@@ -4,6 +4,7 @@ project(Reprise VERSION 0.1.0 LANGUAGES C CXX)
 include(cmake/toolchain.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
+include(cmake/schemas.cmake)
 
 enable_testing()
 

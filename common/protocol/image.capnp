@@ -1,0 +1,76 @@
+# What a checkpoint holds for one rank. These structs are stored in manifests: add fields, and
+# never renumber or reuse one.
+@0xd3a8f1c27b5e9041;
+$import "/capnp/c++.capnp".namespace("reprise::wire");
+
+struct ChunkHash {
+  low @0 :UInt64;
+  high @1 :UInt64;
+}
+
+struct ChunkRef {
+  # Where the bytes with this hash are stored.
+  hash @0 :ChunkHash;
+  pack @1 :UInt64;
+  offset @2 :UInt64;
+  sizeBytes @3 :UInt32;
+}
+
+struct Slab {
+  # Device memory that the agent created and the application imports.
+  id @0 :UInt64;  # Chosen by the interceptor, and never used twice in one history.
+  device @1 :Int32;  # Ordinal.
+  sizeBytes @2 :UInt64;  # A multiple of the device's granule.
+}
+
+struct Allocation {
+  # One live cuMemAlloc of the application.
+  address @0 :UInt64;  # In the application's address space.
+  slab @1 :UInt64;
+  offset @2 :UInt64;  # Within the slab.
+  sizeBytes @3 :UInt64;
+}
+
+struct StoredAllocation {
+  allocation @0 :Allocation;
+  chunks @1 :List(ChunkRef);  # In order, covering it exactly.
+}
+
+struct StoredFile {
+  name @0 :Text;  # No directory part.
+  chunks @1 :List(ChunkRef);
+}
+
+struct LaunchCounts {
+  # The application's kernel launches up to some point of its history.
+  total @0 :UInt64;
+  idempotent @1 :UInt64;
+  notIdempotent @2 :UInt64;
+  unknown @3 :UInt64;
+}
+
+struct OutputSizes {
+  # Lengths of a rank's output files.
+  stdoutBytes @0 :UInt64;
+  stderrBytes @1 :UInt64;
+  verdictBytes @2 :UInt64;
+}
+
+struct SavedBytes {
+  deviceAllocated @0 :UInt64;
+  deviceStored @1 :UInt64;
+  deviceUnchanged @2 :UInt64;  # Already held, by an earlier checkpoint or earlier in this one.
+  hostImage @3 :UInt64;
+  hostStored @4 :UInt64;
+}
+
+struct RankImage {
+  slabs @0 :List(Slab);
+  allocations @1 :List(StoredAllocation);
+  files @2 :List(StoredFile);  # The process image, and the agent's MPI state.
+  launches @3 :LaunchCounts;
+  calls @4 :UInt64;  # Collectives entered.
+  output @5 :OutputSizes;
+  saved @6 :SavedBytes;
+  attached @7 :Bool;  # Whether an interceptor waits in the image to be resumed.
+}

@@ -1,0 +1,293 @@
+# The protocol between the coordinator and the agents. Messages of one sender arrive in order.
+#
+# A checkpoint:  Converge/Position ... Park/Parked, Snapshot/Snapshotted, Save/Saved, Resume.
+# A rollback:    Fault, Halt/Halted, Start/Started.
+@0xb94e6a1d08c3f527;
+$import "/capnp/c++.capnp".namespace("reprise::wire");
+
+using Image = import "image.capnp";
+
+# ---- What an agent is told when it joins
+
+enum SaveMode {
+  agent @0;  # The agent owns device memory and saves it while the job runs.
+  driver @1;  # Device memory is left to the driver's checkpoint, and so to CRIU.
+}
+
+struct RankSettings {
+  # The part of the job's settings that the interceptor needs.
+  everyLaunches @0 :UInt64;  # Report Due this many launches after each cut. 0: never.
+  save @1 :SaveMode;
+  analysis @2 :Bool;
+  undoBytes @3 :UInt64;
+  verdicts @4 :Bool;
+}
+
+struct AgentSettings {
+  directory @0 :Text;  # The job directory, absolute.
+  scratch @1 :Text;  # A private folder in memory, which the supervisor removes.
+  command @2 :List(Text);
+  workingDirectory @3 :Text;
+  environment @4 :List(Text);
+  # NAME=value, set for the application over the agent's own: the device's libraries and the
+  # interceptor.
+  criu @5 :Text;  # Empty where the machine denies snapshots: there are then no namespaces.
+  rank @6 :RankSettings;
+}
+
+# ---- Shared parts
+
+enum InjectionKind {
+  kernel @0;
+  sticky @1;
+  kill @2;
+  preempt @3;
+}
+
+struct Injection {
+  id @0 :UInt32;
+  kind @1 :InjectionKind;
+  launch @2 :UInt64;  # Fires at the first launch whose number is at least this.
+}
+
+struct Counter {
+  # How many times a rank has entered a call that `members` ranks must all enter: a collective on
+  # one communicator, or a NCCL send and its receive. A rank lists only those it has entered.
+  key @0 :UInt64;
+  count @1 :UInt64;
+  members @2 :UInt32;
+}
+
+struct MessageCount {
+  rank @0 :UInt32;
+  count @1 :UInt64;
+}
+
+# ---- Coordinator to agent
+
+struct Start {
+  # Runs the application, from a checkpoint or from its beginning. The coordinator has put the job's
+  # files and this rank's output files back. Answered by Started.
+  checkpoint @0 :UInt64;  # 0: from the beginning, and `image` is empty.
+  image @1 :Image.RankImage;
+  injections @2 :List(Injection);  # This rank's, not yet fired.
+}
+
+struct Converge {
+  # Begins a cut, or its next round. A rank enters a counted call only while it is behind a target.
+  # Answered by Position, and again whenever that changes.
+  cut @0 :UInt64;  # Also the checkpoint's id. Never used twice in a job directory.
+  round @1 :UInt32;
+  targets @2 :List(Counter);
+  release @3 :Bool;  # Lets the calls that wait now go on, in case a rank that is behind needs them.
+}
+
+struct Park {
+  # Holds every call and drains the device. Sent when all ranks have answered the current round and,
+  # for every key, exactly `members` ranks have the same count. Answered by Parked.
+  cut @0 :UInt64;
+}
+
+struct Abandon {
+  # Ends a cut before Snapshot, or declines a Due. The rank runs on. Not answered.
+}
+
+struct Snapshot {
+  # Sent to all ranks or to none. Leaves the application frozen until Resume or Halt, whether or not
+  # it succeeds. Answered by Snapshotted.
+  cut @0 :UInt64;
+  messages @1 :UInt64;  # MPI messages sent to this rank in this epoch, by all ranks' Parked.
+}
+
+struct Save {
+  # Stores the snapshot in the background. Sent before Resume. Answered by Saved, even if the
+  # application dies meanwhile.
+  cut @0 :UInt64;
+  base @1 :Image.RankImage;  # Of the last committed checkpoint: its chunks are not stored again.
+}
+
+struct Resume {
+  # Lets the application go on after Snapshot. Sent to all ranks or to none. Answered by Resumed.
+  cut @0 :UInt64;
+}
+
+enum Rung {
+  reexecute @0;
+  handOver @1;  # The failure is the application's own: let it see it.
+}
+
+struct Decision {
+  # Answers a Fault, unless Halt does.
+  rung @0 :Rung;
+}
+
+struct Arm {
+  # A timed injection is due. A kill happens at once; a kernel or sticky fault at the next launch.
+  injection @0 :Injection;
+}
+
+struct Shared {
+  # Answers Share, to each rank that sent the key, once the value is known.
+  key @0 :Text;
+  value @1 :Data;
+}
+
+struct Halt {
+  # Begins the epoch that it carries: kills the application, cancels any save and resets MPI. Sent
+  # to all ranks, and not again before all have answered with Halted.
+}
+
+struct Finish {
+  # Kills the application if it lives, flushes its output and ends the agent, with status 0.
+  # Sent to all ranks.
+}
+
+struct Command {
+  epoch @0 :UInt64;
+  body :union {
+    start @1 :Start;
+    converge @2 :Converge;
+    park @3 :Park;
+    abandon @4 :Abandon;
+    snapshot @5 :Snapshot;
+    save @6 :Save;
+    resume @7 :Resume;
+    decision @8 :Decision;
+    arm @9 :Arm;
+    shared @10 :Shared;
+    halt @11 :Halt;
+    finish @12 :Finish;
+  }
+}
+
+# ---- Agent to coordinator. In each, an empty `error` means success.
+
+struct Heartbeat {}
+
+struct Started {
+  error @0 :Text;
+}
+
+struct Due {
+  # The rank has made `everyLaunches` launches since the last cut, and holds its next launch until a
+  # cut needs it to move, ends, or is declined with Abandon. A cut that has not yet reached Resume
+  # serves it.
+}
+
+struct Position {
+  cut @0 :UInt64;
+  round @1 :UInt32;
+  counters @2 :List(Counter);
+  waiting @3 :Bool;  # A call waits for Converge.release.
+}
+
+struct Parked {
+  cut @0 :UInt64;
+  error @1 :Text;
+  counters @2 :List(Counter);  # Checked again: the cut is abandoned unless they agree.
+  sent @3 :List(MessageCount);  # MPI messages sent to each rank in this epoch.
+}
+
+struct Snapshotted {
+  cut @0 :UInt64;
+  error @1 :Text;
+}
+
+struct Resumed {
+  cut @0 :UInt64;
+}
+
+struct Saved {
+  # Everything that `image` names is on disk and synced.
+  cut @0 :UInt64;
+  error @1 :Text;
+  image @2 :Image.RankImage;
+}
+
+enum FaultKind {
+  device @0;  # A device error that left the context usable. `code` is the CUresult.
+  sticky @1;  # One that did not.
+  nccl @2;  # `code` is the ncclResult_t.
+  signal @3;  # The application was ended by signal `code`.
+  vanished @4;  # The process that used CUDA or MPI died, under a parent that lives on.
+  resume @5;  # The application could not be brought back after a snapshot. Never handed over.
+}
+
+struct Fault {
+  # The rank waits for Decision or Halt. It may come in any phase, and so may Exited.
+  kind @0 :FaultKind;
+  code @1 :Int32;
+  text @2 :Text;  # For people: "CUDA_ERROR_ILLEGAL_ADDRESS".
+  hardware @3 :Bool;  # The error says that the hardware is at fault, so never the application.
+  replayable @4 :Bool;  # The open region can be run again. False once that has been tried.
+  firstSuspect @5 :UInt64;
+  lastSuspect @6 :UInt64;
+  # The launch counts between which it happened, both included. Equal for a signal.
+  regionLaunches @7 :UInt64;  # How many launches a replay would repeat.
+}
+
+struct Exited {
+  # The application has ended for good, and all its output is in its files.
+  status @0 :Int32;  # 128 + the signal, if one ended it and was handed over.
+}
+
+struct Refused {
+  # The job cannot go on under Reprise: it ends with status 125.
+  text @0 :Text;  # Cause and remedy.
+}
+
+struct Fired {
+  # Counts whatever its epoch. After a preempt injection the rank holds its launch, as after Due.
+  injection @0 :UInt32;
+}
+
+struct Share {
+  # Rendezvous between ranks, forgotten at the end of the epoch.
+  key @0 :Text;
+  value @1 :Data;  # Empty: only asks.
+}
+
+struct Halted {
+  # Its Progress has where the application had got to. All its output is in its files.
+}
+
+struct Effort {
+  # Totals since this agent began. They do not roll back.
+  copiedAsideBytes @0 :UInt64;
+  copySkippedBytes @1 :UInt64;
+  replayedLaunches @2 :UInt64;
+  stallNanoseconds @3 :UInt64;  # Held for cuts, and waiting for unsaved chunks.
+}
+
+struct OpenRegion {
+  launches @0 :UInt64;
+  copiedAsideBytes @1 :UInt64;
+}
+
+struct Progress {
+  launches @0 :Image.LaunchCounts;  # Rolls back with the application.
+  calls @1 :UInt64;  # Counted calls entered. Likewise.
+  effort @2 :Effort;
+  region @3 :OpenRegion;
+}
+
+struct Report {
+  epoch @0 :UInt64;  # Of the last Start or Halt.
+  progress @1 :Progress;
+  body :union {
+    heartbeat @2 :Heartbeat;
+    started @3 :Started;
+    due @4 :Due;
+    position @5 :Position;
+    parked @6 :Parked;
+    snapshotted @7 :Snapshotted;
+    resumed @8 :Resumed;
+    saved @9 :Saved;
+    fault @10 :Fault;
+    exited @11 :Exited;
+    refused @12 :Refused;
+    fired @13 :Fired;
+    share @14 :Share;
+    halted @15 :Halted;
+  }
+}

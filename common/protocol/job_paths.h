@@ -1,0 +1,38 @@
+// The paths in a job directory that more than one process must agree on.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <utility>
+
+namespace reprise {
+
+class JobPaths {
+ public:
+  explicit JobPaths(std::string directory) : directory_(std::move(directory)) {}
+
+  [[nodiscard]] const std::string& directory() const { return directory_; }
+  // Packs and manifests.
+  [[nodiscard]] std::string store() const { return directory_ + "/store"; }
+  // The journal that rolls the application's files back.
+  [[nodiscard]] std::string file_journal() const { return directory_ + "/files"; }
+
+  // Agents make these and append to them. The coordinator cuts them back before each Start.
+  [[nodiscard]] std::string output() const { return directory_ + "/output"; }
+  [[nodiscard]] std::string stdout_file(uint32_t rank) const { return of(rank, "stdout"); }
+  [[nodiscard]] std::string stderr_file(uint32_t rank) const { return of(rank, "stderr"); }
+  [[nodiscard]] std::string verdict_file(uint32_t rank) const { return of(rank, "verdicts"); }
+
+  // A symbolic link that names the socket of the rank's current agent. The application reads it
+  // without opening anything, so it can look for its agent while it is being snapshotted.
+  [[nodiscard]] std::string agent_link(uint32_t rank) const { return of(rank, "agent"); }
+
+ private:
+  [[nodiscard]] std::string of(uint32_t rank, const char* what) const {
+    return output() + "/rank-" + std::to_string(rank) + "." + what;
+  }
+
+  std::string directory_;
+};
+
+}  // namespace reprise

@@ -1,0 +1,109 @@
+# The protocol between an agent and its application's interceptor, over a Channel. The messages of
+# job.capnp mean the same here: the agent passes them on. Nothing is sent per launch.
+@0xe17c40b6a92d83f5;
+$import "/capnp/c++.capnp".namespace("reprise::wire");
+
+using Image = import "image.capnp";
+using Job = import "job.capnp";
+
+const protocolVersion :UInt32 = 1;
+
+# ---- Agent to interceptor
+
+struct Welcome {
+  # The first message of each connection: when a process first calls us, and after each snapshot.
+  # Its descriptors: the rank block, the MPI mailbox, the verdict file if settings.verdicts, and
+  # the save board if `saving`. Answered by Ready.
+  version @0 :UInt32;
+  rank @1 :UInt32;
+  ranks @2 :UInt32;
+  settings @3 :Job.RankSettings;
+  injections @4 :List(Job.Injection);
+  generation @5 :UInt64;  # The same on all ranks, and new at each cut of an epoch.
+  saving @6 :Bool;
+  converge @7 :Job.Converge;  # A cut that is already under way, unless its `cut` is 0.
+}
+
+struct Release {
+  # After Quiet: let go of all that cannot be snapshotted. Answered by Released.
+}
+
+struct Reply {
+  request @0 :UInt64;
+  status @1 :Int32;  # A CUresult.
+  data @2 :Data;
+}
+
+struct ToInterceptor {
+  body :union {
+    welcome @0 :Welcome;
+    reply @1 :Reply;
+    converge @2 :Job.Converge;
+    park @3 :Job.Park;
+    abandon @4 :Job.Abandon;
+    release @5 :Release;
+    decision @6 :Job.Decision;
+    arm @7 :Job.Arm;
+    shared @8 :Job.Shared;
+  }
+}
+
+# ---- Interceptor to agent
+
+struct Ready {}
+
+struct OpenSlab {
+  # The Reply carries a descriptor to import.
+  request @0 :UInt64;
+  slab @1 :Image.Slab;
+  create @2 :Bool;
+}
+
+struct FreeSlab {
+  id @0 :UInt64;
+}
+
+struct Summarize {
+  # Carries the module's image as a descriptor, the first time on a connection that `image` is
+  # named. The Reply's data is a KernelSummary.
+  request @0 :UInt64;
+  image @1 :UInt64;
+  kernel @2 :Text;
+  ptxTarget @3 :Int32;
+}
+
+struct Quiet {
+  # Answers Park: no call is in progress and the device is idle.
+  cut @0 :UInt64;
+  error @1 :Text;
+  counters @2 :List(Job.Counter);
+  allocations @3 :List(Image.Allocation);  # Those in slabs, by address.
+}
+
+struct Released {
+  # The interceptor closes the channel next, and connects again when the agent listens.
+  error @0 :Text;
+}
+
+struct Goodbye {
+  # The process is exiting of its own accord. Without this, a closed channel is a crash.
+}
+
+struct ToAgent {
+  body :union {
+    ready @0 :Ready;
+    openSlab @1 :OpenSlab;
+    freeSlab @2 :FreeSlab;
+    summarize @3 :Summarize;
+    quiet @4 :Quiet;
+    released @5 :Released;
+    goodbye @6 :Goodbye;
+    due @7 :Job.Due;
+    position @8 :Job.Position;
+    fault @9 :Job.Fault;
+    exited @10 :Job.Exited;  # MPI_Abort.
+    refused @11 :Job.Refused;
+    fired @12 :Job.Fired;
+    share @13 :Job.Share;
+  }
+}
