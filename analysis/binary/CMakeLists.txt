@@ -1,2 +1,3 @@
-add_library(analysis_binary INTERFACE)
-target_link_libraries(analysis_binary INTERFACE base)
+reprise_library(analysis_binary
+  SOURCES elf.cc fatbin.cc ptx.cc ptx_body.cc ptx_tokens.cc ptx_variables.cc
+  USES base PkgConfig::elf PkgConfig::lz4 PkgConfig::zstd)

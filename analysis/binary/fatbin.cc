@@ -1,0 +1,197 @@
+#include "analysis/binary/fatbin.h"
+
+#include <elf.h>
+#include <fmt/core.h>
+#include <lz4.h>
+#include <zstd.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cstring>
+
+namespace reprise::binary {
+namespace {
+
+constexpr uint32_t kWrapperMagic = 0x466243b1;
+constexpr uint32_t kFatbinMagic = 0xba55ed50;
+constexpr uint16_t kPtxKind = 1;
+constexpr uint64_t kLz4Flag = 0x2000;
+constexpr uint64_t kZstdFlag = 0x8000;
+// Far above any real module, so that a damaged size is an error and not an allocation.
+constexpr uint64_t kMaxTextBytes = kGiB;
+
+struct Wrapper {
+  uint32_t magic;
+  uint32_t version;
+  const void* fatbin;
+};
+
+struct FatbinHeader {
+  uint32_t magic;
+  uint16_t version;
+  uint16_t header_bytes;
+  uint64_t payload_bytes;
+};
+
+struct EntryHeader {
+  uint16_t kind;
+  uint16_t version;
+  uint32_t header_bytes;
+  uint64_t payload_bytes;
+  uint32_t compressed_bytes;
+  uint32_t options_offset;
+  uint32_t isa_version;
+  uint32_t arch;
+  uint32_t name_offset;
+  uint32_t name_bytes;
+  uint64_t flags;
+  uint64_t reserved;
+  uint64_t decompressed_bytes;
+};
+static_assert(sizeof(EntryHeader) == 64);
+
+Error damaged(std::string_view what) {
+  return {fmt::format("the device code is damaged: {}", what), "rebuild it with nvcc"};
+}
+
+template <typename T>
+T read_at(const void* start, uint64_t offset = 0) {
+  T value;
+  std::memcpy(&value, static_cast<const std::byte*>(start) + offset, sizeof value);
+  return value;
+}
+
+// The header at the start of `bytes`, provided that its payload is there too.
+template <typename Header>
+Result<Header> whole_record(ByteView bytes) {
+  if (bytes.size() < sizeof(Header)) return damaged("a fatbin header is cut short");
+  const auto header = read_at<Header>(bytes.data());
+  if (header.header_bytes < sizeof(Header) || header.header_bytes > bytes.size() ||
+      header.payload_bytes > bytes.size() - header.header_bytes) {
+    return damaged("a size in a fatbin header does not fit the image");
+  }
+  return header;
+}
+
+bool starts_with(ByteView bytes, uint32_t magic) {
+  return bytes.size() >= sizeof magic && read_at<uint32_t>(bytes.data()) == magic;
+}
+
+uint64_t cubin_size(const void* cubin) {
+  const auto header = read_at<Elf64_Ehdr>(cubin);
+  uint64_t end = std::max(header.e_shoff + uint64_t{header.e_shnum} * header.e_shentsize,
+                          header.e_phoff + uint64_t{header.e_phnum} * header.e_phentsize);
+  for (uint64_t i = 0; i < header.e_shnum; ++i) {
+    const auto section = read_at<Elf64_Shdr>(cubin, header.e_shoff + i * header.e_shentsize);
+    const bool is_stored = section.sh_type != SHT_NOBITS && section.sh_type < SHT_LOPROC;
+    if (is_stored) end = std::max(end, section.sh_offset + section.sh_size);
+  }
+  return end;
+}
+
+Result<PtxEntry> text_entry(ByteView image) {
+  const std::string_view text = text_of(image);
+  constexpr std::string_view kPrefix = "sm_";
+  const size_t at = text.find(kPrefix, text.find(".target"));
+  PtxEntry entry{.stored = image, .text_size_bytes = image.size()};
+  if (at != std::string_view::npos) {
+    std::from_chars(text.data() + at + kPrefix.size(), text.data() + text.size(), entry.arch);
+  }
+  if (entry.arch == 0) {
+    return Error{"the image is not a fatbin, a cubin or PTX text", "pass what nvcc produced"};
+  }
+  return entry;
+}
+
+Result<PtxEntry> fatbin_entry(const EntryHeader& header, ByteView payload) {
+  if ((header.flags & (kLz4Flag | kZstdFlag)) == 0) {
+    return PtxEntry{header.arch, Compression::kNone, payload, payload.size()};
+  }
+  if (header.compressed_bytes > payload.size()) return damaged("compressed PTX is cut short");
+  return PtxEntry{header.arch, (header.flags & kZstdFlag) ? Compression::kZstd : Compression::kLz4,
+                  payload.first(header.compressed_bytes), header.decompressed_bytes};
+}
+
+Result<std::string> decompress(const PtxEntry& entry) {
+  const std::string_view stored = text_of(entry.stored);
+  if (entry.compression == Compression::kNone) return std::string(stored);
+  if (std::max<uint64_t>(entry.text_size_bytes, stored.size()) > kMaxTextBytes) {
+    return damaged("its PTX claims to be over 1 GiB");
+  }
+  std::string text(entry.text_size_bytes, '\0');
+  const size_t size =
+      entry.compression == Compression::kZstd
+          ? ZSTD_decompress(text.data(), text.size(), stored.data(), stored.size())
+          : LZ4_decompress_safe(stored.data(), text.data(), static_cast<int>(stored.size()),
+                                static_cast<int>(text.size()));
+  if (size != text.size()) return damaged("its PTX does not decompress");
+  return text;
+}
+
+}  // namespace
+
+Result<ByteView> image_at(const void* pointer) {
+  // Text may be shorter than a magic number, and no magic number holds a NUL.
+  const auto magic_at = [](const void* start) {
+    const bool is_short = start == nullptr || strnlen(static_cast<const char*>(start), 4) < 4;
+    return is_short ? 0 : read_at<uint32_t>(start);
+  };
+  if (magic_at(pointer) == kWrapperMagic) pointer = read_at<Wrapper>(pointer).fatbin;
+  if (pointer == nullptr) return Error{"the module image is a null pointer"};
+
+  const auto* start = static_cast<const std::byte*>(pointer);
+  if (magic_at(pointer) == kFatbinMagic) {
+    const auto header = read_at<FatbinHeader>(pointer);
+    return ByteView(start, header.header_bytes + header.payload_bytes);
+  }
+  if (magic_at(pointer) == read_at<uint32_t>(ELFMAG)) return ByteView(start, cubin_size(pointer));
+  return bytes_of(static_cast<const char*>(pointer));
+}
+
+Result<std::vector<ByteView>> split_fatbins(ByteView section) {
+  std::vector<ByteView> fatbins;
+  while (!section.empty()) {
+    uint64_t size = 1;  // The linker pads with zeros.
+    if (section.front() != std::byte{0}) {
+      if (!starts_with(section, kFatbinMagic)) return damaged("a fatbin has a wrong magic number");
+      const auto header = REPRISE_TRY(whole_record<FatbinHeader>(section));
+      size = header.header_bytes + header.payload_bytes;
+      fatbins.push_back(section.first(size));
+    }
+    section = section.subspan(size);
+  }
+  return fatbins;
+}
+
+Result<std::vector<PtxEntry>> ptx_entries(ByteView image) {
+  std::vector<PtxEntry> entries;
+  if (text_of(image).starts_with(ELFMAG)) return entries;
+  if (!starts_with(image, kFatbinMagic)) {
+    entries.push_back(REPRISE_TRY(text_entry(image)));
+    return entries;
+  }
+  const auto fatbin = REPRISE_TRY(whole_record<FatbinHeader>(image));
+  for (ByteView rest = image.subspan(fatbin.header_bytes, fatbin.payload_bytes); !rest.empty();) {
+    const auto header = REPRISE_TRY(whole_record<EntryHeader>(rest));
+    const ByteView payload = rest.subspan(header.header_bytes, header.payload_bytes);
+    if (header.kind == kPtxKind) entries.push_back(REPRISE_TRY(fatbin_entry(header, payload)));
+    rest = rest.subspan(header.header_bytes + header.payload_bytes);
+  }
+  return entries;
+}
+
+const PtxEntry* best_entry(const std::vector<PtxEntry>& entries, unsigned arch) {
+  const PtxEntry* best = nullptr;
+  for (const PtxEntry& entry : entries) {
+    if (entry.arch <= arch && (best == nullptr || entry.arch > best->arch)) best = &entry;
+  }
+  return best;
+}
+
+Result<std::string> ptx_text(const PtxEntry& entry) {
+  std::string text = REPRISE_TRY(decompress(entry));
+  text.erase(text.find_last_not_of('\0') + 1);
+  return text;
+}
+
+}  // namespace reprise::binary
