@@ -1,0 +1,27 @@
+# How agents and verbs reach a job's coordinator. Calls on one capability arrive in order.
+@0xc58d27e4a1b0f963;
+$import "/capnp/c++.capnp".namespace("reprise::wire");
+
+using Job = import "job.capnp";
+
+interface CommandSink {
+  command @0 (command :Job.Command) -> ();
+}
+
+interface ReportSink {
+  # One rank's. The coordinator takes its release, or a lost connection, for the agent's end.
+  report @0 (report :Job.Report) -> ();
+}
+
+interface Coordinator {
+  # `secret` is the one in the address file, which only the job's owner can read.
+
+  join @0 (secret :Text, rank :UInt32, ranks :UInt32, commands :CommandSink)
+      -> (settings :Job.AgentSettings, reports :ReportSink);
+
+  describe @1 (secret :Text) -> (json :Text);
+  # The job's state and its checkpoints, for `status` and `ls`.
+
+  checkpoint @2 (secret :Text, stop :Bool) -> (checkpoint :UInt64, error :Text);
+  # Returns when a cut that began no earlier than the call has been committed, or has failed.
+}
