@@ -1,0 +1,93 @@
+// The device memory of one rank: slabs that the agent creates and the application imports, and that
+// outlive the application.
+//
+// The driver is loaded, and a device's context made, when the first slab needs them. One thread
+// calls these methods; a Saver may run meanwhile, and must be destroyed before this object.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <vector>
+
+#include "common/base/fd.h"
+#include "common/base/result.h"
+#include "common/base/types.h"
+#include "common/protocol/image.h"
+
+namespace reprise {
+
+class Device;
+class MappedSlab;
+class StagingArena;
+struct Driver;
+
+struct DeviceChunk {
+  DeviceAddress address{};  // In the application's address space.
+  uint64_t slab = 0;
+  uint64_t offset = 0;  // Within the slab.
+  uint32_t size_bytes = 0;
+  msg::ChunkHash hash;
+};
+
+// Device memory as it was at a cut.
+struct ChunkTable {
+  std::vector<msg::Slab> slabs;
+  std::vector<msg::Allocation> allocations;  // By address.
+  std::vector<DeviceChunk> chunks;           // Covering the allocations exactly, in their order.
+};
+
+enum class HashMethod { kFaster, kHost, kKernel };
+
+// A thirty-second of this machine's memory, and at most 4 GiB.
+[[nodiscard]] uint64_t default_staging_bytes();
+
+class DeviceMemory {
+ public:
+  // Saves may pin up to `staging_bytes` of host memory, as waiting applications come to need it.
+  explicit DeviceMemory(uint64_t staging_bytes = default_staging_bytes());
+  ~DeviceMemory();
+
+  // A new descriptor for cuMemImportFromShareableHandle. With `create` the slab is made, in place
+  // of any that had its id. Without, it must exist with that size and device.
+  Result<Fd> open(const msg::Slab& slab, bool create);
+  // Whether open failed because the device has no room.
+  [[nodiscard]] static bool is_out_of_memory(const Error& error);
+  // An unknown id is ignored. A save that still needs the slab fails.
+  void free(uint64_t id);
+  void clear();
+  // By id.
+  [[nodiscard]] std::vector<msg::Slab> slabs() const;
+
+  // Hashes every allocation, which nothing may write meanwhile. Refuses allocations that overlap or
+  // lie outside their slabs.
+  Result<ChunkTable> hash(std::span<const msg::Allocation> allocations,
+                          HashMethod method = HashMethod::kFaster);
+
+  // ---- For saving and restoring
+
+  // Makes the set of slabs equal to `slabs`, and returns the ids of those that it kept as they
+  // were.
+  Result<std::vector<uint64_t>> match(std::span<const msg::Slab> slabs);
+  // Whole copies of one chunk. Any thread may call these.
+  Status copy_out(const DeviceChunk& chunk, std::byte* to) const;
+  Status copy_in(const DeviceChunk& chunk, const std::byte* from) const;
+  // There must be a slab, or have been one.
+  [[nodiscard]] StagingArena& staging() const;
+
+ private:
+  Result<Device*> device(int ordinal);
+  Status create(const msg::Slab& slab);
+  [[nodiscard]] Result<std::shared_ptr<MappedSlab>> find(uint64_t id) const;
+  [[nodiscard]] Result<std::shared_ptr<MappedSlab>> slab_of(const DeviceChunk& chunk) const;
+
+  uint64_t staging_bytes_;
+  std::unique_ptr<Driver> driver_;
+  std::map<int, std::unique_ptr<Device>> devices_;
+  std::unique_ptr<StagingArena> staging_;
+  mutable std::mutex mutex_;  // Guards slabs_.
+  std::map<uint64_t, std::shared_ptr<MappedSlab>> slabs_;
+};
+
+}  // namespace reprise

@@ -1,0 +1,20 @@
+// Brings one rank's device memory and snapshot files back from the store.
+#pragma once
+
+#include <string>
+
+#include "agent/memory/device_memory.h"
+#include "checkpoint/store/file_system.h"
+#include "common/base/result.h"
+#include "common/protocol/image.h"
+
+namespace reprise {
+
+// Makes the slabs those of `image`, loads the chunks that differ, checks every chunk on the device
+// against its hash, and writes the image's files into `folder`, which is made if need be. No Saver
+// and no application may be running. An error names the damaged pack, if that is the cause; memory
+// and folder then hold anything, and another image may be restored into them.
+Status restore(const std::string& store, const msg::RankImage& image, DeviceMemory& memory,
+               const std::string& folder, FileSystem& files = real_file_system());
+
+}  // namespace reprise

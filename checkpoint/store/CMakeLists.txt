@@ -1,0 +1,3 @@
+reprise_library(checkpoint_store
+  USES protocol device_hash)
+reprise_schema(checkpoint_store manifest.capnp)

@@ -1,0 +1,74 @@
+// A job's committed checkpoints: their manifests, and the packs that those name.
+//
+// Wherever a call fails, or the process or the machine dies, every listed checkpoint stays whole.
+// One process at a time may call the methods that change the store. Others may read meanwhile, and
+// may then find that a checkpoint has just been collected. A Store holds no state but its path.
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "checkpoint/store/file_system.h"
+#include "checkpoint/store/manifest.h"
+#include "common/base/result.h"
+
+namespace reprise {
+
+struct Collected {
+  std::vector<uint64_t> checkpoints;  // Those removed.
+  uint64_t packs = 0;
+  uint64_t pack_bytes = 0;
+};
+
+struct Damage {
+  std::string file;                   // The path of a manifest or a pack.
+  std::string problem;                // The first one found in it.
+  std::vector<uint64_t> checkpoints;  // Those that cannot be restored because of it.
+};
+
+struct Verified {
+  std::vector<uint64_t> checkpoints;  // All that were checked, damaged or not.
+  uint64_t chunks = 0;                // Each counted once, however many checkpoints name it.
+  uint64_t bytes = 0;
+  std::vector<Damage> damage;  // One entry for each damaged file.
+};
+
+class Store {
+ public:
+  // Touches nothing. A folder that does not exist is an empty store, made at the first write.
+  explicit Store(std::string path, FileSystem& files = real_file_system())
+      : path_(std::move(path)), files_(&files) {}
+
+  // Commits a checkpoint whose packs are synced. Refuses an id that has a manifest already.
+  Status publish(const msg::Manifest& manifest) const;
+  // Published and not set aside, oldest first. They are not read.
+  [[nodiscard]] Result<std::vector<uint64_t>> list() const;
+  // Refuses a manifest that is damaged, or of a newer format.
+  [[nodiscard]] Result<msg::Manifest> read(uint64_t id) const;
+
+  // Durably hides a checkpoint from list, read and verify, keeping its data, or shows it again.
+  Status set_aside(uint64_t id) const;
+  Status bring_back(uint64_t id) const;
+  [[nodiscard]] Result<std::vector<uint64_t>> list_set_aside() const;
+
+  // The highest id that was ever published, saved to or reserved here, collected or not. 0 if none.
+  [[nodiscard]] Result<uint64_t> highest_id() const;
+  // Durably makes highest_id() at least `id`. For ids that may be used without anything being
+  // saved.
+  Status reserve(uint64_t id) const;
+
+  // Keeps the newest `keep` (at least 1) readable checkpoints and every manifest newer than the
+  // oldest of those, set aside or unreadable. Removes the other manifests, and then the packs that
+  // no remaining one can name. No save may be in flight.
+  Result<Collected> collect(size_t keep) const;
+
+  // Reads every byte of every listed checkpoint and checks it against its hash.
+  [[nodiscard]] Result<Verified> verify() const;
+
+ private:
+  std::string path_;
+  FileSystem* files_;
+};
+
+}  // namespace reprise

@@ -1,0 +1,30 @@
+// Reprise's own kernels, as PTX for cuModuleLoadData, and how they are called.
+#pragma once
+
+#include <cstdint>
+
+namespace reprise {
+
+// Ends with a zero byte, and lives as long as the process.
+[[nodiscard]] const char* kernels_ptx();
+
+// reprise_wild_store(int* address) stores there, and does nothing else.
+inline constexpr const char* kWildStoreKernel = "reprise_wild_store";
+
+// reprise_hash_leaves(const HashInput* chunks, ChunkHash* digests) takes one block of kHashThreads
+// for each chunk, and writes the digests of chunk i's leaves from digests[i * kLeavesPerChunk] on.
+// hash_of_leaves() in hash.h finishes the tree.
+inline constexpr const char* kHashKernel = "reprise_hash_leaves";
+
+inline constexpr uint32_t kChunkBytes = 1 << 20;  // The most that one hash covers.
+inline constexpr uint32_t kLeafBytes = 16 << 10;
+inline constexpr uint32_t kLeavesPerChunk = kChunkBytes / kLeafBytes;
+inline constexpr uint32_t kThreadsPerLeaf = 4;
+inline constexpr uint32_t kHashThreads = kLeavesPerChunk * kThreadsPerLeaf;
+
+struct HashInput {
+  uint64_t address;
+  uint64_t size_bytes;
+};
+
+}  // namespace reprise

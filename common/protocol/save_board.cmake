@@ -1,0 +1,1 @@
+reprise_library(save_board SOURCES save_board.cc USES base)
