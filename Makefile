@@ -1,0 +1,30 @@
+# The front door. CMake is the build; deploy/setup.sh installs what it needs.
+
+.PHONY: build demo test lint bench format configure setup
+.NOTPARALLEL:
+
+build: configure
+	cmake --build build
+
+demo: configure
+	cmake --build build --target demo_parts
+	examples/demo.sh
+
+test: lint
+	ctest --test-dir build --output-on-failure --no-tests=error
+
+# clang-tidy needs the generated headers. FILES="a.cc b.py" lints only those.
+lint: build
+	tests/lint.py $(FILES)
+
+bench: build
+	bench/run.sh
+
+format: setup
+	tests/lint.py --format $(FILES)
+
+configure: setup
+	test -f build/build.ninja || cmake -G Ninja -B build
+
+setup:
+	deploy/setup.sh
