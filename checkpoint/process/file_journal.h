@@ -8,11 +8,19 @@
 #include <cstdint>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "common/base/file_journal_format.h"
 #include "common/base/result.h"
 
 namespace reprise {
+
+struct OpenFile {
+  std::string path;
+  bool append_only;
+
+  bool operator==(const OpenFile&) const = default;
+};
 
 class FileJournal {
  public:
@@ -23,6 +31,10 @@ class FileJournal {
   // come while every rank is frozen and has called ProcessTree::record_open_files. They need never
   // be committed, and must not be if this fails.
   Status begin(uint64_t cut);
+
+  // Names files that will be written after `cut` without being opened again. begin(cut) saves them,
+  // since only then has every rank that shares them stopped. Any process may call this.
+  Status announce(uint64_t cut, const std::vector<OpenFile>& files);
 
   // Call it while no application process exists. Later cuts are forgotten; `cut` and earlier ones
   // can be returned to again. Refuses if any change since `cut` could not be journalled.

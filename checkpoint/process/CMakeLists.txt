@@ -1,0 +1,13 @@
+reprise_library(init_protocol SOURCES init_protocol.cc USES base)
+
+add_executable(reprise_init init/main.cc init/application.cc init/criu_run.cc init/system.cc)
+target_link_libraries(reprise_init PRIVATE init_protocol)
+set_target_properties(reprise_init PROPERTIES
+  OUTPUT_NAME reprise-init RUNTIME_OUTPUT_DIRECTORY ${REPRISE_LIBEXEC_DIR})
+
+reprise_library(checkpoint_process
+  SOURCES criu.cc file_journal.cc file_undo.cc init_process.cc inspection.cc process_tree.cc
+  USES init_protocol)
+set_source_files_properties(criu.cc PROPERTIES
+  COMPILE_DEFINITIONS REPRISE_DEPS_DIR="${REPRISE_DEPS_DIR}")
+add_dependencies(checkpoint_process reprise_init)

@@ -1,0 +1,92 @@
+#include "checkpoint/process/criu.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <optional>
+#include <sstream>
+
+#include "checkpoint/process/init_process.h"
+#include "checkpoint/process/process_tree.h"
+#include "common/base/files.h"
+#include "common/base/random.h"
+
+namespace reprise {
+namespace {
+
+constexpr auto kProbeTimeout = std::chrono::seconds(60);
+constexpr const char* kCriuRemedy =
+    "run deploy/setup.sh, or install CRIU 4.1 or later and name it in REPRISE_CRIU";
+
+bool is_program(const std::string& path) { return access(path.c_str(), X_OK) == 0; }
+
+const char* variable_or(const char* name, const char* fallback) {
+  const char* value = std::getenv(name);
+  return value != nullptr && *value != '\0' ? value : fallback;
+}
+
+std::optional<Criu> find_in_path(const std::string& name) {
+  std::istringstream folders(fmt::format("{}:/usr/local/sbin:/usr/sbin", variable_or("PATH", "")));
+  for (std::string folder; std::getline(folders, folder, ':');) {
+    std::string path = fmt::format("{}/{}", folder, name);
+    if (folder.starts_with('/') && is_program(path)) return Criu::at(std::move(path));
+  }
+  return std::nullopt;
+}
+
+std::optional<Criu> find_private() {
+  const Result<std::string> prefix = find_install_prefix();
+  const std::string built_with = REPRISE_DEPS_DIR;
+  for (const std::string& deps : {prefix ? *prefix + "/../.deps" : built_with, built_with}) {
+    if (is_program(deps + "/criu/criu")) return Criu::at(deps + "/criu/criu");
+  }
+  return std::nullopt;
+}
+
+Status dump_and_restore(const Criu& criu, const std::string& image_dir) {
+  const Deadline deadline = Clock::now() + kProbeTimeout;
+  const ProcessSpec spec{.argv = {REPRISE_TRY(find_init_program()), kIdleArgument},
+                         .working_directory = "/"};
+  const auto original = REPRISE_TRY(ProcessTree::start(spec, {}));
+  REPRISE_TRY(original->dump(criu, image_dir, deadline));
+  const auto restored = REPRISE_TRY(ProcessTree::restore(criu, image_dir, {}, deadline));
+  if (restored->ended()) return Error{"the process that CRIU restored died at once"};
+  return {};
+}
+
+}  // namespace
+
+Result<Criu> Criu::locate() {
+  if (const std::string named = variable_or("REPRISE_CRIU", ""); !named.empty()) {
+    if (named.find('/') == std::string::npos) {
+      if (std::optional<Criu> found = find_in_path(named)) return *found;
+    } else if (is_program(named)) {
+      return at(named);
+    }
+    return Error{"REPRISE_CRIU names " + named + ", which is not a program",
+                 "set it to the path of criu, or unset it"};
+  }
+  const std::optional<Criu> system = find_in_path("criu");
+  const std::optional<Criu> unpacked = find_private();
+  if (system && (!unpacked || probe_snapshots(*system, variable_or("TMPDIR", "/tmp")))) {
+    return *system;
+  }
+  if (unpacked) return *unpacked;
+  return Error{"CRIU is not installed", kCriuRemedy};
+}
+
+Status probe_snapshots(const Criu& criu, const std::string& scratch_dir) {
+  const std::string image_dir = fmt::format("{}/reprise-probe-{:x}", scratch_dir, random_u64());
+  REPRISE_TRY(make_directories(image_dir));
+  const Status probed = dump_and_restore(criu, image_dir);
+  Status removed = remove_tree(image_dir);
+  if (probed) return removed;
+  Error error = probed.error();
+  if (error.remedy.empty()) {
+    error.remedy = fmt::format("{}; start a container with --privileged", kCriuRemedy);
+  }
+  return error;
+}
+
+}  // namespace reprise

@@ -1,0 +1,68 @@
+#include "checkpoint/process/init/application.h"
+
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <csignal>
+#include <cstdlib>
+
+#include "checkpoint/process/init/system.h"
+
+namespace reprise::init {
+namespace {
+
+[[noreturn]] void end_like(int status) {
+  if (WIFSIGNALED(status)) {
+    prctl(PR_SET_DUMPABLE, 0);  // The application's core file is the one to keep.
+    sigset_t fatal;
+    sigemptyset(&fatal);
+    sigaddset(&fatal, WTERMSIG(status));
+    signal(WTERMSIG(status), SIG_DFL);
+    sigprocmask(SIG_UNBLOCK, &fatal, nullptr);
+    raise(WTERMSIG(status));
+    raise(SIGKILL);
+  }
+  _exit(WEXITSTATUS(status));
+}
+
+[[noreturn]] void become_holder(const InitRequest& request, bool isolated, int report_fd) {
+  // CRIU wants the session's leader in the image. Without it, init's group is the one to kill.
+  if (isolated) setsid();
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
+  const pid_t application = fork();
+  if (application == 0) execute(request.argv, request.environment, request.pipes, report_fd);
+  if (application < 0) {
+    const int cause = errno;
+    (void)write_all(report_fd, std::as_bytes(std::span(&cause, 1)));
+    _exit(EXIT_FAILURE);
+  }
+  // The report goes last, because a dump may follow as soon as it is closed.
+  REPRISE_CHECK(close_all_but({report_fd}).ok());
+  close(report_fd);
+  for (;;) {
+    int status = 0;
+    const pid_t ended = wait(&status);
+    REPRISE_CHECK(ended > 0 || errno == EINTR);
+    if (ended == application) end_like(status);
+  }
+}
+
+}  // namespace
+
+Result<pid_t> start_application(const InitRequest& request, bool isolated) {
+  const std::string& directory = request.working_directory;
+  if (!directory.empty() && chdir(directory.c_str()) != 0) {
+    return errno_error("cannot enter " + directory, "run from a directory that every node has");
+  }
+  if (isolated) REPRISE_TRY(set_last_pid(kHolderPid - 1));
+  Pipe report = REPRISE_TRY(make_pipe());
+  const pid_t holder = fork();
+  if (holder < 0) return errno_error("cannot start a process");
+  if (holder == 0) become_holder(request, isolated, report.write_end.get());
+  REPRISE_TRY(await_execution(std::move(report), request.argv[0], request.deadline));
+  return holder;
+}
+
+}  // namespace reprise::init

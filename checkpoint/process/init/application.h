@@ -1,0 +1,15 @@
+// Starts the application under its holder.
+//
+// CRIU dumps one process and its descendants. The holder is that process: it adopts whatever the
+// application orphans, which would otherwise go to init and be missing from the image. It has no
+// descriptors, and it ends with the application's exit code or signal.
+#pragma once
+
+#include "checkpoint/process/init_protocol.h"
+
+namespace reprise::init {
+
+// Returns the holder's process id once the application has been executed.
+Result<pid_t> start_application(const InitRequest& request, bool isolated);
+
+}  // namespace reprise::init

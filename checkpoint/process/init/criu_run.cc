@@ -1,0 +1,97 @@
+#include "checkpoint/process/init/criu_run.h"
+
+#include <fmt/core.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <optional>
+#include <sstream>
+
+#include "checkpoint/process/init/system.h"
+#include "common/base/files.h"
+
+namespace reprise::init {
+namespace {
+
+constexpr const char* kLogName = "criu.log";
+
+std::vector<std::string> command_line(const InitRequest& request, const std::string& scratch) {
+  std::vector<std::string> argv = request.argv;
+  argv.insert(argv.end(),
+              {"--no-default-config", "--leave-stopped", "--file-locks", "--manage-cgroups=ignore",
+               // For root too: only in this mode does CRIU let us say where it keeps what it learns
+               // of the kernel, which takes longer than a small dump.
+               "--unprivileged", "--work-dir", scratch, "--log-file", kLogName,
+               // Its CUDA plugin would checkpoint and restore the driver behind our back.
+               "--libdir", scratch + "/no-plugins"});
+  if (request.verb == InitRequest::Verb::kDump) {
+    argv.insert(argv.end(), {"--ghost-limit=1G", "--tree", std::to_string(kHolderPid), "dump"});
+  } else {
+    argv.insert(argv.end(), {"--restore-detached", "restore"});
+  }
+  return argv;
+}
+
+// The cause is among the last errors. Earlier ones are from probing the kernel, and harmless.
+std::string quote_log(const std::string& path) {
+  constexpr size_t kQuotedLines = 3;
+  const Result<std::string> log = read_file(path);
+  std::istringstream lines(log ? *log : "");
+  std::vector<std::string> errors;
+  for (std::string line; std::getline(lines, line);) {
+    const auto has = [&](const char* text) { return line.find(text) != std::string::npos; };
+    if (!has("Error (") || has("FAILED") || has("RLIMIT_NOFILE") || has("exited, status")) continue;
+    if (errors.size() == kQuotedLines) errors.erase(errors.begin());
+    errors.push_back(line.substr(line.find("Error (")));
+  }
+  std::string quote;
+  for (const std::string& error : errors) quote += (quote.empty() ? ": " : " | ") + error;
+  return quote;
+}
+
+std::optional<int> wait_status(pid_t child, int signal_fd, Deadline deadline) {
+  int status = 0;
+  while (waitpid(child, &status, WNOHANG) == 0) {
+    signalfd_siginfo ignored{};
+    if (!wait_readable(signal_fd, deadline) || read(signal_fd, &ignored, sizeof(ignored)) < 0) {
+      return std::nullopt;
+    }
+  }
+  return status;
+}
+
+}  // namespace
+
+Result<pid_t> run_criu(const InitRequest& request, int scratch_fd, int signal_fd) {
+  const std::string scratch = fmt::format("/proc/1/fd/{}", scratch_fd);
+  const std::string log = fmt::format("{}/{}", scratch, kLogName);
+  REPRISE_TRY(make_directories(scratch + "/no-plugins"));
+  REPRISE_TRY(remove_tree(log));
+  Pipe report = REPRISE_TRY(make_pipe());
+  const pid_t criu = fork();
+  if (criu < 0) return errno_error("cannot start CRIU");
+  if (criu == 0) {
+    execute(command_line(request, scratch),
+            {"XDG_RUNTIME_DIR=" + scratch, "PATH=/usr/sbin:/usr/bin:/sbin:/bin"}, request.pipes,
+            report.write_end.get());
+  }
+  const Status executed = await_execution(std::move(report), request.argv[0], request.deadline);
+  const std::optional<int> status =
+      executed ? wait_status(criu, signal_fd, request.deadline) : std::nullopt;
+  const char* verb = request.verb == InitRequest::Verb::kDump ? "dump" : "restore";
+  if (!status) {
+    kill(criu, SIGKILL);
+    (void)wait_status(criu, signal_fd, Clock::now() + std::chrono::seconds(5));
+    if (!executed) return executed.error();
+    return Error{fmt::format("CRIU did not {} the application in time", verb)};
+  }
+  if (*status == 0) return criu;
+  return Error{fmt::format("CRIU could not {} the application ({} {} {}){}", verb, request.argv[0],
+                           WIFEXITED(*status) ? "exited with" : "died by signal",
+                           WIFEXITED(*status) ? WEXITSTATUS(*status) : WTERMSIG(*status),
+                           quote_log(log))};
+}
+
+}  // namespace reprise::init

@@ -1,0 +1,120 @@
+#include "checkpoint/process/inspection.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+
+#include "common/base/directory.h"
+#include "common/base/files.h"
+
+namespace reprise {
+namespace {
+
+struct Process {
+  std::string folder;
+  std::string maps;
+};
+
+struct Descriptor {
+  std::string link;
+  std::string path;
+  bool has_name;
+  bool append_only;
+};
+
+// All but init, and zombies, which hold nothing.
+Result<std::vector<Process>> list_processes(const std::string& proc_dir) {
+  std::vector<Process> processes;
+  for (const std::string& name : REPRISE_TRY(list_directory(proc_dir))) {
+    if (name == "1" || name.find_first_not_of("0123456789") != std::string::npos) continue;
+    std::string folder = fmt::format("{}/{}", proc_dir, name);
+    std::string maps = REPRISE_TRY(read_file(folder + "/maps"));
+    if (!maps.empty()) processes.push_back({std::move(folder), std::move(maps)});
+  }
+  return processes;
+}
+
+// Those of regular files that can be written through, and of memfds.
+Result<std::vector<Descriptor>> list_descriptors(const Process& process) {
+  std::vector<Descriptor> descriptors;
+  for (const std::string& number : REPRISE_TRY(list_directory(process.folder + "/fd"))) {
+    std::string link = fmt::format("{}/fd/{}", process.folder, number);
+    struct stat info{};
+    if (stat(link.c_str(), &info) != 0) return errno_error("cannot examine " + link);
+    if (!S_ISREG(info.st_mode)) continue;
+    std::string path = REPRISE_TRY(read_link(link));
+    const std::string details =
+        REPRISE_TRY(read_file(fmt::format("{}/fdinfo/{}", process.folder, number)));
+    constexpr std::string_view kLabel = "flags:";
+    const size_t label = details.find(kLabel);
+    if (label == std::string::npos) return Error{"cannot tell how " + path + " is open"};
+    const long flags = std::strtol(&details[label + kLabel.size()], nullptr, 8);
+    if ((flags & O_ACCMODE) == O_RDONLY && !path.starts_with("/memfd:")) continue;
+    descriptors.push_back({std::move(link), std::move(path), info.st_nlink > 0,
+                           (flags & (O_ACCMODE | O_APPEND)) == (O_WRONLY | O_APPEND)});
+  }
+  return descriptors;
+}
+
+Status check_not_shared_memory(std::string_view path) {
+  if (!path.starts_with("/memfd:") && !path.starts_with("/dev/shm/") && !path.starts_with("/SYSV")) {
+    return {};
+  }
+  return Error{fmt::format("the application holds the shared memory {}, which cannot be restored",
+                           path),
+               "share memory between its processes with mmap(MAP_SHARED | MAP_ANONYMOUS)"};
+}
+
+// A line is "RANGE rwxs OFFSET DEVICE INODE PATH".
+Status check_mapping(std::string_view line) {
+  const std::string_view access = line.substr(line.find(' ') + 1, 4);
+  const size_t slash = line.find('/');
+  if (!access.ends_with('s') || slash == std::string_view::npos) return {};
+  const std::string_view path = line.substr(slash);
+  REPRISE_TRY(check_not_shared_memory(path));
+  // The kernel's name for anonymous shared memory, which CRIU saves.
+  if (access[1] != 'w' || path == "/dev/zero (deleted)") return {};
+  return Error{
+      fmt::format("the application has {} mapped shared and writable, which cannot be rolled back",
+                  path),
+      "map it read-only or private, or write to it with write()"};
+}
+
+}  // namespace
+
+Status check_restorable(const std::string& proc_dir) {
+  for (const Process& process : REPRISE_TRY(list_processes(proc_dir))) {
+    for (std::string_view rest = process.maps; !rest.empty();) {
+      const std::string_view line = rest.substr(0, rest.find('\n'));
+      REPRISE_TRY(check_mapping(line));
+      rest.remove_prefix(std::min(rest.size(), line.size() + 1));
+    }
+    for (const Descriptor& descriptor : REPRISE_TRY(list_descriptors(process))) {
+      REPRISE_TRY(check_not_shared_memory(descriptor.path));
+    }
+  }
+  return {};
+}
+
+Result<std::vector<OpenFile>> sync_written_files(const std::string& proc_dir) {
+  std::vector<OpenFile> files;
+  for (const Process& process : REPRISE_TRY(list_processes(proc_dir))) {
+    for (const Descriptor& descriptor : REPRISE_TRY(list_descriptors(process))) {
+      // CRIU puts a file with no name into the image.
+      if (!descriptor.has_name || !file_journal::holds_job_files(descriptor.path)) continue;
+      const OpenFile file{descriptor.path, descriptor.append_only};
+      if (std::find(files.begin(), files.end(), file) != files.end()) continue;
+      const Fd fd = REPRISE_TRY(open_file(descriptor.link, O_RDONLY));
+      if (fdatasync(fd.get()) != 0) return errno_error("cannot sync " + file.path);
+      files.push_back(file);
+    }
+  }
+  return files;
+}
+
+}  // namespace reprise

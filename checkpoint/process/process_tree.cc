@@ -1,0 +1,157 @@
+#include "checkpoint/process/process_tree.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <filesystem>
+#include <sstream>
+#include <thread>
+
+#include "checkpoint/process/init_process.h"
+#include "checkpoint/process/inspection.h"
+#include "common/base/directory.h"
+#include "common/base/files.h"
+
+namespace reprise {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Our own file in an image: the last process id, then "CHILD_FD pipe:[INODE]" for each pipe.
+constexpr const char* kInventory = "/reprise-tree.txt";
+constexpr auto kStartTimeout = 60s;
+
+Result<std::string> name_pipes(const std::vector<InheritedPipe>& pipes) {
+  std::string names;
+  for (const InheritedPipe& pipe : pipes) {
+    struct stat info{};
+    if (fstat(pipe.fd, &info) != 0 || !S_ISFIFO(info.st_mode)) {
+      return Error{fmt::format("what is to be descriptor {} is not a pipe", pipe.child_fd)};
+    }
+    names += fmt::format("{} pipe:[{}]\n", pipe.child_fd, info.st_ino);
+  }
+  return names;
+}
+
+InitRequest criu_request(InitRequest::Verb verb, const Criu& criu, const std::string& image_dir,
+                         Deadline deadline) {
+  return {.verb = verb,
+          .argv = {std::filesystem::absolute(criu.path()), "--images-dir",
+                   std::filesystem::absolute(image_dir)},
+          .deadline = deadline};
+}
+
+// Gives CRIU each new pipe, at 3 and up, with the name of the one that it replaces.
+Status apply_inventory(const std::string& image_dir, const std::vector<InheritedPipe>& pipes,
+                       InitRequest& request) {
+  std::istringstream inventory(REPRISE_TRY(read_file(image_dir + kInventory)));
+  if (!(inventory >> request.last_pid)) return Error{image_dir + kInventory + " is damaged"};
+  int child_fd = 0;
+  for (std::string name; inventory >> child_fd >> name;) {
+    const auto pipe = std::find_if(pipes.begin(), pipes.end(),
+                                   [&](const InheritedPipe& p) { return p.child_fd == child_fd; });
+    if (pipe == pipes.end()) {
+      return Error{fmt::format("the image needs a pipe for descriptor {}", child_fd)};
+    }
+    const int criu_fd = 3 + static_cast<int>(request.pipes.size());
+    request.pipes.push_back({criu_fd, pipe->fd});
+    request.argv.push_back(fmt::format("--inherit-fd=fd[{}]:{}", criu_fd, name));
+  }
+  return {};
+}
+
+// Returns once no thread is between journalling a change to a file and making it.
+Result<Fd> close_file_gate(const std::string& root, Deadline deadline) {
+  Fd gate = REPRISE_TRY(open_file(root + file_journal::kGatePath, O_RDONLY));
+  while (flock(gate.get(), LOCK_EX | LOCK_NB) != 0) {
+    if (errno != EWOULDBLOCK) return errno_error("cannot hold back changes to files");
+    if (Clock::now() >= deadline) {
+      return Error{"the application was still journalling a file at the dump's deadline"};
+    }
+    std::this_thread::sleep_for(100us);
+  }
+  return gate;
+}
+
+Status finish_image(const std::string& image_dir, pid_t last_pid, const std::string& pipe_names) {
+  const Fd file = REPRISE_TRY(open_file(image_dir + kInventory, O_WRONLY | O_CREAT | O_EXCL));
+  return write_all(file.get(), bytes_of(fmt::format("{}\n{}", last_pid, pipe_names)));
+}
+
+}  // namespace
+
+ProcessTree::ProcessTree(std::unique_ptr<InitProcess> init, std::string pipe_names)
+    : init_(std::move(init)), pipe_names_(std::move(pipe_names)) {}
+
+ProcessTree::~ProcessTree() { kill(); }
+
+Result<std::unique_ptr<ProcessTree>> ProcessTree::start(const ProcessSpec& spec,
+                                                        const std::vector<InheritedPipe>& pipes) {
+  if (spec.argv.empty()) return Error{"there is no command to run", "give one after --"};
+  std::string names = REPRISE_TRY(name_pipes(pipes));
+  auto init = REPRISE_TRY(InitProcess::spawn(spec.isolated, pipes));
+  REPRISE_TRY(init->ask({.verb = InitRequest::Verb::kStart,
+                         .argv = spec.argv,
+                         .environment = spec.environment,
+                         .working_directory = spec.working_directory,
+                         .pipes = pipes,
+                         .deadline = Clock::now() + kStartTimeout}));
+  return std::unique_ptr<ProcessTree>(new ProcessTree(std::move(init), std::move(names)));
+}
+
+Result<std::unique_ptr<ProcessTree>> ProcessTree::restore(const Criu& criu,
+                                                          const std::string& image_dir,
+                                                          const std::vector<InheritedPipe>& pipes,
+                                                          Deadline deadline) {
+  std::string names = REPRISE_TRY(name_pipes(pipes));
+  InitRequest request = criu_request(InitRequest::Verb::kRestore, criu, image_dir, deadline);
+  REPRISE_TRY(apply_inventory(image_dir, pipes, request));
+  auto init = REPRISE_TRY(InitProcess::spawn(true, pipes));
+  REPRISE_TRY(init->ask(request));
+  return std::unique_ptr<ProcessTree>(new ProcessTree(std::move(init), std::move(names)));
+}
+
+Status ProcessTree::dump(const Criu& criu, const std::string& image_dir, Deadline deadline) {
+  REPRISE_CHECK(!file_gate_);
+  if (!init_->isolated()) return Error{"an application outside namespaces cannot be dumped"};
+  if (ended()) return Error{"the application has ended"};
+  REPRISE_TRY(make_directories(image_dir));
+  if (!REPRISE_TRY(list_directory(image_dir)).empty()) return Error{image_dir + " is not empty"};
+
+  file_gate_ = REPRISE_TRY(close_file_gate(init_->root(), deadline));
+  const Status status = [&]() -> Status {
+    const pid_t last_pid =
+        REPRISE_TRY(init_->ask(criu_request(InitRequest::Verb::kDump, criu, image_dir, deadline)));
+    REPRISE_TRY(check_restorable(init_->root() + "/proc"));
+    return finish_image(image_dir, last_pid, pipe_names_);
+  }();
+  if (!status) thaw();
+  return status;
+}
+
+Status ProcessTree::record_open_files(const std::string& journal_dir, uint64_t cut) const {
+  if (!file_gate_) return Error{"the application is not frozen"};
+  const std::vector<OpenFile> files = REPRISE_TRY(sync_written_files(init_->root() + "/proc"));
+  return FileJournal(journal_dir).announce(cut, files);
+}
+
+void ProcessTree::thaw() {
+  if (!file_gate_) return;
+  file_gate_.reset();
+  init_->thaw();
+}
+
+void ProcessTree::kill() {
+  init_->kill();
+  file_gate_.reset();
+}
+
+int ProcessTree::ended_fd() const { return init_->ended_fd(); }
+
+std::optional<ProcessEnd> ProcessTree::ended() { return init_->ended(); }
+
+}  // namespace reprise
