@@ -71,7 +71,8 @@ Status FileJournal::begin(uint64_t cut) {
   if (cut == 0) {
     for (const uint64_t old : cuts) REPRISE_TRY(drop_generation(folder_, old));
   } else if (!cuts.empty() && cut <= cuts.back()) {
-    return Error{fmt::format("the file journal is at cut {} and cannot begin {}", cuts.back(), cut)};
+    return Error{
+        fmt::format("the file journal is at cut {} and cannot begin {}", cuts.back(), cut)};
   }
   const Generation coming(folder_ + kComing);
   REPRISE_TRY(coming.create());

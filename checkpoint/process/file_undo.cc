@@ -25,7 +25,8 @@ std::optional<struct stat> examine(const std::string& path) {
   return info;
 }
 
-// Links go even if they were there at the cut: nothing below one may be taken for a journalled path.
+// Links go even if they were there at the cut: nothing below one may be taken for a journalled
+// path.
 Status clear_file(const Entry& entry) {
   const std::optional<struct stat> now = examine(entry.path);
   if (entry.kind == Kind::kLength || !now || S_ISDIR(now->st_mode)) return {};

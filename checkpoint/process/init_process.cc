@@ -81,7 +81,8 @@ pid_t clone_init(Launch& launch, int namespaces) {
 bool wait_for_death(pid_t pid, Deadline deadline) {
   for (auto pause = 100us;; pause = std::min<std::chrono::microseconds>(2 * pause, 5ms)) {
     siginfo_t info{};
-    if (waitid(P_PID, pid, &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid != 0) return true;
+    if (waitid(P_PID, pid, &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid != 0)
+      return true;
     if (Clock::now() >= deadline) return false;
     std::this_thread::sleep_for(pause);
   }
@@ -99,7 +100,9 @@ Result<std::string> find_install_prefix() {
                "run make, and leave the programs where it puts them"};
 }
 
-Result<std::string> find_init_program() { return REPRISE_TRY(find_install_prefix()) + kInitProgram; }
+Result<std::string> find_init_program() {
+  return REPRISE_TRY(find_install_prefix()) + kInitProgram;
+}
 
 Result<std::unique_ptr<InitProcess>> InitProcess::spawn(bool isolated,
                                                         const std::vector<InheritedPipe>& pipes) {

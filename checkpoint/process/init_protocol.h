@@ -21,7 +21,8 @@ struct InitRequest {
   enum class Verb : uint32_t { kStart, kRestore, kDump, kThaw };
 
   Verb verb{};
-  std::vector<std::string> argv;  // The application, or CRIU with the options that init cannot know.
+  std::vector<std::string>
+      argv;  // The application, or CRIU with the options that init cannot know.
   std::vector<std::string> environment;
   std::string working_directory;
   std::vector<InheritedPipe> pipes;  // Init inherited each `fd` under the same number.

@@ -62,12 +62,13 @@ Result<std::vector<Descriptor>> list_descriptors(const Process& process) {
 }
 
 Status check_not_shared_memory(std::string_view path) {
-  if (!path.starts_with("/memfd:") && !path.starts_with("/dev/shm/") && !path.starts_with("/SYSV")) {
+  if (!path.starts_with("/memfd:") && !path.starts_with("/dev/shm/") &&
+      !path.starts_with("/SYSV")) {
     return {};
   }
-  return Error{fmt::format("the application holds the shared memory {}, which cannot be restored",
-                           path),
-               "share memory between its processes with mmap(MAP_SHARED | MAP_ANONYMOUS)"};
+  return Error{
+      fmt::format("the application holds the shared memory {}, which cannot be restored", path),
+      "share memory between its processes with mmap(MAP_SHARED | MAP_ANONYMOUS)"};
 }
 
 // A line is "RANGE rwxs OFFSET DEVICE INODE PATH".

@@ -1,4 +1,5 @@
-// What the processes of a tree hold, read from the tree's own /proc. Exact while the tree is frozen.
+// What the processes of a tree hold, read from the tree's own /proc. Exact while the tree is
+// frozen.
 #pragma once
 
 #include <string>

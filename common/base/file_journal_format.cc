@@ -72,7 +72,8 @@ Status publish_entry(const std::string& file, Kind kind, const std::string& path
                      const struct stat& info) {
   const std::string draft = fmt::format("{}.{:x}.draft", file, random_u64());
   Status status = write_entry(draft, kind, path, info);
-  // NFS has only the first way to take a name without replacing it, and some others only the second.
+  // NFS has only the first way to take a name without replacing it, and some others only the
+  // second.
   if (status && link(draft.c_str(), file.c_str()) != 0 && errno != EEXIST &&
       renameat2(AT_FDCWD, draft.c_str(), AT_FDCWD, file.c_str(), RENAME_NOREPLACE) != 0) {
     status = errno_error("cannot publish " + file);

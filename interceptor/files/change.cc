@@ -1,0 +1,236 @@
+#include "interceptor/files/change.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <pthread.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <climits>
+#include <cstdlib>
+#include <filesystem>
+
+#include "common/base/directory.h"
+#include "common/base/log.h"
+
+namespace reprise::file_hooks {
+namespace {
+
+using file_journal::Generation;
+using MaybePath = std::optional<std::string>;
+
+// Programs count on open returning the lowest free number, so the gate keeps out of the way.
+constexpr int kGateFdFloor = 512;
+constexpr int kMaxLinks = 40;
+
+// Empty if there is none. Never destroyed, since programs write files while they exit.
+const std::string& journal_dir() {
+  static const std::string* const kDir = [] {
+    const char* value = std::getenv(kFileJournalVariable);
+    return new std::string(value != nullptr ? value : "");
+  }();
+  return *kDir;
+}
+
+// This also ends the recursion, when the journal's own writes come through the hooks.
+bool in_journal(std::string_view path) {
+  return path.starts_with(journal_dir()) && path.substr(journal_dir().size()).starts_with('/');
+}
+
+// The type bits of the mode, or 0 if nothing is there.
+mode_t type_of(const std::string& path) {
+  struct stat info{};
+  return lstat(path.c_str(), &info) == 0 ? info.st_mode & S_IFMT : 0;
+}
+
+bool writable(const std::string& path) {
+  return faccessat(AT_FDCWD, path.c_str(), W_OK, AT_EACCESS) == 0;
+}
+
+bool can_create(const std::filesystem::path& path) {
+  return type_of(path) == 0 && writable(path.parent_path());
+}
+
+std::array<char, 32> descriptor_path(int fd) {
+  std::array<char, 32> path{};
+  fmt::format_to_n(path.data(), path.size() - 1, "/proc/self/fd/{}", fd);
+  return path;
+}
+
+// The journal's form of the path, or nothing if it names no entry of any directory.
+Result<MaybePath> resolve(Place place, bool follow) {
+  std::filesystem::path path =
+      place.directory_fd == AT_FDCWD ? "." : descriptor_path(place.directory_fd).data();
+  path /= place.path;
+  for (int links = 0; links < kMaxLinks; ++links) {
+    if (!path.has_filename()) path = path.parent_path();
+    if (!path.has_filename() || path.filename() == "." || path.filename() == "..") break;
+    std::array<char, PATH_MAX> parent;
+    if (realpath(path.parent_path().c_str(), parent.data()) == nullptr) {
+      const Error error = errno_error("cannot resolve " + path.string());
+      if (errno == ENOENT || access(path.parent_path().c_str(), X_OK) != 0) break;
+      return error;
+    }
+    path = parent.data() / path.filename();
+    if (!follow || type_of(path) != S_IFLNK) return MaybePath(path);
+    const Result<std::string> target = read_link(path);
+    if (target) path = path.parent_path() / *target;
+  }
+  return MaybePath();
+}
+
+Status save_for_open(const Generation& generation, const std::string& path, int flags) {
+  if ((flags & O_CREAT) != 0 && can_create(path)) return generation.save_whole(path);
+  const bool exclusive = (flags & (O_CREAT | O_EXCL)) == (O_CREAT | O_EXCL);
+  const int use = flags & (O_ACCMODE | O_APPEND | O_TRUNC);
+  if (exclusive || (use & ~O_APPEND) == O_RDONLY || type_of(path) != S_IFREG || !writable(path)) {
+    return {};
+  }
+  return use == (O_WRONLY | O_APPEND) ? generation.save_length(path) : generation.save_whole(path);
+}
+
+// To the journal, a move removes every path at and below `from` and creates its like below `to`.
+Status save_for_move(const Generation& generation, const std::string& from, const std::string& to) {
+  REPRISE_TRY(generation.save_whole(from));
+  REPRISE_TRY(generation.save_whole(to));
+  if (type_of(from) != S_IFDIR) return {};
+  for (const std::string& name : REPRISE_TRY(list_directory(from))) {
+    REPRISE_TRY(save_for_move(generation, fmt::format("{}/{}", from, name),
+                              fmt::format("{}/{}", to, name)));
+  }
+  return {};
+}
+
+}  // namespace
+
+Change::~Change() {
+  if (!gate_) return;
+  const int errno_of_call = errno;
+  // Closing is not enough: a child forked meanwhile shares the lock.
+  flock(gate_.get(), LOCK_UN);
+  int cancel_state = 0;
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+  gate_.reset();
+  pthread_setcancelstate(cancel_state, nullptr);
+  errno = errno_of_call;
+}
+
+template <typename Steps>
+bool Change::record(Steps steps) {
+  const int errno_before = errno;
+  int cancel_state = 0;
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+  bool allowed = false;
+  try {
+    Status status = journal_dir().empty() ? Status() : steps();
+    if (!status) status = break_journal(status.error());
+    allowed = status.ok();
+    if (!allowed) say("refusing to change a file: {}", status.error().text());
+  } catch (const std::exception& exception) {
+    say_line(exception.what());
+  }
+  pthread_setcancelstate(cancel_state, nullptr);
+  errno = allowed ? errno_before : EIO;
+  return allowed;
+}
+
+Status Change::enter() {
+  if (generation_) return {};
+  if (!gate_) {
+    gate_ = REPRISE_TRY(open_file(file_journal::kGatePath, O_RDONLY));
+    if (const int high = fcntl(gate_.get(), F_DUPFD_CLOEXEC, kGateFdFloor); high >= 0) {
+      gate_.reset(high);
+    }
+  }
+  // This waits only while a dump is about to freeze us.
+  if (TEMP_FAILURE_RETRY(flock(gate_.get(), LOCK_SH)) != 0) {
+    return errno_error("cannot hold back dumps");
+  }
+  const std::vector<uint64_t> cuts = REPRISE_TRY(file_journal::list_cuts(journal_dir()));
+  if (cuts.empty()) return Error{"the file journal in " + journal_dir() + " has not begun"};
+  generation_ = Generation::of(journal_dir(), cuts.back());
+  return {};
+}
+
+Status Change::break_journal(const Error& error) {
+  REPRISE_TRY(enter());
+  REPRISE_TRY(generation_->mark_broken(error.cause));
+  say("{}; the job cannot roll back until its next checkpoint", error.cause);
+  return {};
+}
+
+Result<MaybePath> Change::reach(Place place, bool follow) {
+  if (place.path == nullptr || in_journal(place.path)) return MaybePath();
+  MaybePath path = REPRISE_TRY(resolve(place, follow));
+  if (!path || in_journal(*path) || !file_journal::holds_job_files(*path)) return MaybePath();
+  // Opening a named pipe may block for ever, which must not be inside the gate.
+  if (follow && type_of(*path) == S_IFIFO) return MaybePath();
+  REPRISE_TRY(enter());
+  return path;
+}
+
+bool Change::opens(Place place, int flags) {
+  if ((flags & (O_ACCMODE | O_CREAT | O_TRUNC)) == O_RDONLY || (flags & O_PATH) != 0) return true;
+  return record([&]() -> Status {
+    const MaybePath path = REPRISE_TRY(reach(place, true));
+    return path ? save_for_open(*generation_, *path, flags) : Status();
+  });
+}
+
+bool Change::opens_again(int fd, int flags) {
+  return opens({AT_FDCWD, descriptor_path(fd).data()}, flags & ~O_CREAT);
+}
+
+bool Change::truncates(int fd) {
+  // Any other descriptor's file was saved whole, when it was opened or at the cut.
+  const int flags = fcntl(fd, F_GETFL);
+  return flags < 0 || (flags & O_APPEND) == 0 || opens_again(fd, O_WRONLY);
+}
+
+bool Change::creates(Place place) {
+  return record([&]() -> Status {
+    const MaybePath path = REPRISE_TRY(reach(place, false));
+    return path && can_create(*path) ? generation_->save_whole(*path) : Status();
+  });
+}
+
+bool Change::removes(Place place) {
+  return record([&]() -> Status {
+    const MaybePath path = REPRISE_TRY(reach(place, false));
+    return path && type_of(*path) != 0 ? generation_->save_whole(*path) : Status();
+  });
+}
+
+bool Change::renames(Place from, Place to, bool exchange) {
+  return record([&]() -> Status {
+    const MaybePath source = REPRISE_TRY(reach(from, false));
+    const MaybePath target = REPRISE_TRY(reach(to, false));
+    if (!source || !target || type_of(*source) == 0) return {};
+    REPRISE_TRY(save_for_move(*generation_, *source, *target));
+    return exchange ? save_for_move(*generation_, *target, *source) : Status();
+  });
+}
+
+bool Change::links(Place from, Place to) {
+  // The file can from now on be changed through a name that the journal holds to be absent.
+  return opens(from, O_WRONLY) && creates(to);
+}
+
+bool Change::creates_like(const char* pattern) {
+  return record([&]() -> Status {
+    REPRISE_TRY(reach({AT_FDCWD, pattern}, false));
+    return {};
+  });
+}
+
+void Change::created(const char* path) {
+  // Too late to refuse. The worst outcome is a file with a random name that a rollback leaves.
+  (void)record([&]() -> Status {
+    const MaybePath made = REPRISE_TRY(reach({AT_FDCWD, path}, false));
+    return made ? generation_->save_absence(*made) : Status();
+  });
+}
+
+}  // namespace reprise::file_hooks

@@ -1,0 +1,200 @@
+#include "checkpoint/process/file_journal.h"
+
+#include <fmt/core.h>
+
+#include <filesystem>
+#include <map>
+
+#include "common/base/directory.h"
+#include "common/base/files.h"
+#include "tests/process/harness.h"
+
+namespace reprise::test {
+namespace {
+
+using testing::HasSubstr;
+
+// The type, mode and contents of everything in a folder.
+using Listing = std::map<std::string, std::string>;
+
+class FileJournalTest : public ScratchTest {
+ protected:
+  FileJournalTest() {
+    must(make_directories(path("files")));
+    must(journal_.begin(0));
+  }
+
+  [[nodiscard]] ProcessSpec hooked(ProcessSpec spec) const {
+    spec.working_directory = path("files");
+    spec.environment.push_back("LD_PRELOAD=" + beside_test("libfile_hooks.so"));
+    spec.environment.push_back(fmt::format("{}={}", kFileJournalVariable, path("journal")));
+    return spec;
+  }
+
+  void run(const std::string& script) {
+    ASSERT_EQ(Application(hooked(spec({"sh", "-ec", script}))).wait().exit_code, 0) << script;
+  }
+
+  std::string take_cut(Application& application, uint64_t cut) {
+    const std::string image = path(fmt::format("image-{}", cut));
+    must(application->dump(criu(), image, soon()));
+    must(application->record_open_files(path("journal"), cut));
+    must(journal_.begin(cut));
+    application->thaw();
+    return image;
+  }
+
+  [[nodiscard]] std::string contents(const std::string& name) const {
+    return must(read_file(path("files/" + name)));
+  }
+
+  [[nodiscard]] Listing listing() const {
+    Listing all;
+    for (const auto& file : std::filesystem::recursive_directory_iterator(path("files"))) {
+      const auto mode = static_cast<int>(file.symlink_status().permissions());
+      all[file.path()] =
+          fmt::format("{:o} {}", mode,
+                      file.is_symlink()     ? "link " + must(read_link(file.path()))
+                      : file.is_directory() ? "directory"
+                                            : "file " + must(read_file(file.path())));
+    }
+    return all;
+  }
+
+  FileJournal journal_{path("journal")};
+};
+
+TEST_F(FileJournalTest, EveryKindOfChangeIsUndoneAndCanBeAgain) {
+  run("echo one >log; echo abcdef >data; chmod 640 data; mkdir -p d/e; echo deep >d/e/f;"
+      "echo other >f; ln -s d/e latest; ln -s data alias; ln -s nowhere dangling; ln data twin");
+  const Listing before = listing();
+  uint64_t cut = 0;
+  for (const char* script : {
+           "echo two >>log; echo three >>log",
+           "echo two >>log; echo anew >log; echo more >>log",
+           "printf XY | dd of=data bs=1 seek=2 conv=notrunc",
+           "truncate -s 2 data",
+           "echo new >created; echo new >>appended; mktemp -p .; mktemp -d -p .",
+           "echo next >draft; mv draft data",
+           "sed -i s/abc/xyz/ data",
+           "mv log log.1; echo fresh >>log",
+           "rm data log; rm -r d",
+           "mv d moved; echo more >>moved/e/f; mkdir d",
+           "echo through >alias; echo through >dangling; echo through >latest/f",
+           "ln -sfn d latest",
+           "rm latest; mkdir latest; echo new >latest/f",
+           "rm -r d; ln -s . d",
+           "ln log second; echo through >second",
+           "for i in 1 2 3 4; do (echo $i >>log; echo $i >data) & done; wait",
+       }) {
+    SCOPED_TRACE(script);
+    must(journal_.begin(++cut));
+    for (int round = 0; round < 2; ++round) {
+      run(script);
+      ASSERT_NE(listing(), before);
+      must(journal_.undo_to(cut));
+      ASSERT_EQ(listing(), before);
+      must(journal_.undo_to(cut));
+      ASSERT_EQ(listing(), before);
+    }
+  }
+}
+
+TEST_F(FileJournalTest, UndoGoesThroughLaterCutsAndThenToOlderOnes) {
+  std::map<uint64_t, Listing> at_cut;
+  for (const uint64_t cut : {2, 3, 9, 10}) {
+    must(journal_.begin(cut));
+    at_cut[cut] = listing();
+    run(fmt::format("echo {0} >>log; echo {0} >state; rm -f only-*; touch only-{0}", cut));
+  }
+  EXPECT_THAT(failure_of(journal_.begin(10)), HasSubstr("cannot begin 10"));
+  must(journal_.forget_before(2));
+  EXPECT_THAT(failure_of(journal_.undo_to(0)), HasSubstr("does not hold cut 0"));
+  for (const uint64_t cut : {3, 2}) {
+    must(journal_.undo_to(cut));
+    EXPECT_EQ(listing(), at_cut[cut]);
+  }
+  EXPECT_THAT(failure_of(journal_.undo_to(3)), HasSubstr("does not hold cut 3"));
+}
+
+TEST_F(FileJournalTest, FilesOpenAcrossTheCutRollBackWithTheProcess) {
+  Application original(hooked(shell()));
+  original.ask("echo abcdef >data; exec 5>>log 6<>data 7>plain");
+  const std::string step = "echo line >&5; printf X >&6; echo line >&7";
+  original.ask(step);
+  const std::string image = take_cut(original, 1);
+  original.ask(step + "; " + step + "; rm plain");
+  original->kill();
+  for (int round = 0; round < 2; ++round) {
+    must(journal_.undo_to(1));
+    Application restored(image);
+    restored.ask(step);
+    EXPECT_EQ(contents("log"), "line\nline\n");
+    EXPECT_EQ(contents("data"), "XXcdef\n");
+    EXPECT_EQ(contents("plain"), "line\nline\n");
+  }
+}
+
+TEST_F(FileJournalTest, CutKeepsWhatARankWroteAfterAnotherWasFrozen) {
+  Application early(hooked(shell()));
+  early.ask("exec 5>>log; echo early >&5");
+  must(early->dump(criu(), path("image"), soon()));
+  must(early->record_open_files(path("journal"), 1));
+  run("echo late >>log");
+  must(journal_.begin(1));
+  early->thaw();
+  early.ask("echo lost >&5");
+  early->kill();
+  must(journal_.undo_to(1));
+  EXPECT_EQ(contents("log"), "early\nlate\n");
+}
+
+TEST_F(FileJournalTest, CutsInTheMidstOfReopeningALogLoseAndRepeatNoLine) {
+  auto application = std::make_unique<Application>(hooked(subject()));
+  application->ask("churn log");
+  for (uint64_t cut = 1; cut <= 5; ++cut) {
+    const std::string image = take_cut(*application, cut);
+    application->ask("count");
+    application.reset();
+    must(journal_.undo_to(cut));
+    must(journal_.forget_before(cut));
+    application = std::make_unique<Application>(image);
+  }
+  std::string expected;
+  const int lines = std::stoi(application->ask("rest"));
+  for (int line = 1; line <= lines; ++line) expected += fmt::format("{}\n", line);
+  EXPECT_TRUE(contents("log") == expected);
+}
+
+TEST_F(FileJournalTest, ChangeThatCannotBeJournalledMakesUndoRefuse) {
+  run("echo old >data");
+  must(journal_.begin(1));
+  // The limit leaves room for the new contents, and not for the journal's copy of the old.
+  run("trap '' XFSZ; ulimit -f 1; echo new >data; echo new >created");
+  const Listing before = listing();
+  EXPECT_THAT(failure_of(journal_.undo_to(1)), HasSubstr("files/data"));
+  EXPECT_EQ(listing(), before);
+  must(journal_.begin(2));
+  must(journal_.undo_to(2));
+}
+
+TEST_F(FileJournalTest, WithTheJournalGoneAChangeIsRefused) {
+  run("echo old >data");
+  must(remove_tree(path("journal")));
+  Application application(hooked(spec({"sh", "-c", "echo new >data"})));
+  EXPECT_THAT(application.output_line(), HasSubstr("refusing to change a file"));
+  EXPECT_NE(application.wait().exit_code, 0);
+  EXPECT_EQ(contents("data"), "old\n");
+}
+
+TEST_F(FileJournalTest, OutsidersFilesAreLeftAlone) {
+  run("mkdir results; rm -f stop; echo line >>results/log");
+  must(publish_file(path("files/stop"), bytes_of("theirs")));
+  must(publish_file(path("files/results/notes"), bytes_of("theirs")));
+  must(journal_.undo_to(0));
+  EXPECT_EQ(contents("stop"), "theirs");
+  EXPECT_THAT(must(list_directory(path("files/results"))), testing::ElementsAre("notes"));
+}
+
+}  // namespace
+}  // namespace reprise::test
