@@ -1,0 +1,171 @@
+#include "agent/mpi/collectives.h"
+
+#include <climits>
+#include <cstring>
+
+#include "common/base/log.h"
+#include "common/base/result.h"
+#include "common/protocol/mpi_handles.h"
+
+namespace reprise::mpi {
+namespace {
+
+// One buffer of a call, as MPI's arguments.
+struct Buffer {
+  Buffer(Request& request, const BufferShape& shape, Section data_section, Section counts_section)
+      : data(shape.in_place ? MPI_IN_PLACE : request.section(data_section).data()),
+        count(shape.count),
+        counts(request.numbers(counts_section).data()) {
+    REPRISE_CHECK(shape.datatype < datatypes().size());
+    type = static_cast<MPI_Datatype>(datatypes()[shape.datatype].handle);
+    int64_t next = 0;
+    for (const int block : request.numbers(counts_section)) {
+      REPRISE_CHECK(next <= INT_MAX);
+      offsets.push_back(static_cast<int>(next));
+      next += block;
+    }
+  }
+
+  void* data;
+  int count;
+  const int* counts;
+  std::vector<int> offsets;
+  MPI_Datatype type;
+};
+
+int call_mpi(Request& request, MPI_Comm comm) {
+  const Call& call = request.call();
+  Buffer in(request, call.send, kSendData, kSendCounts);
+  const Buffer out(request, call.receive, kReceiveData, kReceiveCounts);
+  // An empty section starts where the next does, and MPI rejects buffers that look aliased.
+  std::byte nothing{};
+  if (!call.send.in_place && call.section_bytes[kSendData] == 0) in.data = &nothing;
+  REPRISE_CHECK(call.reduction < reductions().size());
+  auto* const op = static_cast<MPI_Op>(reductions()[call.reduction]);
+  const int root = call.root;
+
+  switch (call.operation) {
+    case Operation::kBcast:
+      return PMPI_Bcast(out.data, out.count, out.type, root, comm);
+    case Operation::kReduce:
+      return PMPI_Reduce(in.data, out.data, out.count, out.type, op, root, comm);
+    case Operation::kAllreduce:
+      return PMPI_Allreduce(in.data, out.data, out.count, out.type, op, comm);
+    case Operation::kScan:
+      return PMPI_Scan(in.data, out.data, out.count, out.type, op, comm);
+    case Operation::kExscan:
+      return PMPI_Exscan(in.data, out.data, out.count, out.type, op, comm);
+    case Operation::kReduceScatter:
+      return PMPI_Reduce_scatter(in.data, out.data, out.counts, out.type, op, comm);
+    case Operation::kReduceScatterBlock:
+      return PMPI_Reduce_scatter_block(in.data, out.data, out.count, out.type, op, comm);
+    case Operation::kGather:
+      return PMPI_Gather(in.data, in.count, in.type, out.data, out.count, out.type, root, comm);
+    case Operation::kGatherv:
+      return PMPI_Gatherv(in.data, in.count, in.type, out.data, out.counts, out.offsets.data(),
+                          out.type, root, comm);
+    case Operation::kScatter:
+      return PMPI_Scatter(in.data, in.count, in.type, out.data, out.count, out.type, root, comm);
+    case Operation::kScatterv:
+      return PMPI_Scatterv(in.data, in.counts, in.offsets.data(), in.type, out.data, out.count,
+                           out.type, root, comm);
+    case Operation::kAllgather:
+      return PMPI_Allgather(in.data, in.count, in.type, out.data, out.count, out.type, comm);
+    case Operation::kAllgatherv:
+      return PMPI_Allgatherv(in.data, in.count, in.type, out.data, out.counts, out.offsets.data(),
+                             out.type, comm);
+    case Operation::kAlltoall:
+      return PMPI_Alltoall(in.data, in.count, in.type, out.data, out.count, out.type, comm);
+    case Operation::kAlltoallv:
+      return PMPI_Alltoallv(in.data, in.counts, in.offsets.data(), in.type, out.data, out.counts,
+                            out.offsets.data(), out.type, comm);
+    default:
+      check_failed("the operation is a collective", __FILE__, __LINE__);
+  }
+}
+
+}  // namespace
+
+Collectives::Collectives() : rank_(world_rank()) {}
+
+void Collectives::enter(Request& request) {
+  const Call& call = request.call();
+  const Note note{call.communicator, call.sequence, call.operation, call.root};
+  const ByteView bytes = std::as_bytes(std::span(&note, 1));
+  for (const int member : request.numbers(kMembers)) {
+    if (member != rank_) post_.send(member, Bytes(bytes.begin(), bytes.end()), 0);
+  }
+  count(note);
+}
+
+std::optional<Reply> Collectives::finish(Request& request) {
+  const Call& call = request.call();
+  const auto barrier = barriers_.find({call.communicator, call.sequence});
+  while (barrier->second.entered < request.numbers(kMembers).size()) {
+    if (!collect()) return std::nullopt;
+  }
+  const bool agreed = barrier->second.agreed;
+  barriers_.erase(barrier);
+  if (!agreed) {
+    // Made for real, such calls could block the agents for good.
+    say("rank {}: the members of a communicator differ in their collective call or its root",
+        rank_);
+    return Reply{{.error = MPI_ERR_OTHER}};
+  }
+  if (call.operation == Operation::kBarrier || call.operation == Operation::kFinalize) {
+    return Reply{};
+  }
+  Reply reply{{.error = call_mpi(request, communicator_for(request)),
+               .data_bytes = call.section_bytes[kReceiveData]}};
+  reply.offset = request.offset_of(kReceiveData);
+  reply.storage = request.take_bytes();
+  return reply;
+}
+
+bool Collectives::collect() {
+  const std::optional<Post::Parcel> parcel = post_.receive(MPI_ANY_SOURCE);
+  if (!parcel) return false;
+  Note note{};
+  std::memcpy(&note, parcel->bytes.data(), sizeof note);
+  count(note);
+  return true;
+}
+
+void Collectives::free(uint64_t communicator) {
+  if (auto node = communicators_.extract(communicator)) PMPI_Comm_free(&node.mapped());
+}
+
+void Collectives::clear() {
+  // They carry only collectives that all members finish, so nothing is left in flight on them.
+  while (!communicators_.empty()) free(communicators_.begin()->first);
+  barriers_.clear();
+}
+
+void Collectives::count(const Note& note) {
+  Barrier& barrier =
+      barriers_.try_emplace({note.communicator, note.sequence}, Barrier{note}).first->second;
+  ++barrier.entered;
+  if (note.operation != barrier.first.operation || note.root != barrier.first.root) {
+    barrier.agreed = false;
+  }
+}
+
+// All members make it at the same call: their first on it in this epoch.
+MPI_Comm Collectives::communicator_for(Request& request) {
+  const auto [entry, is_new] = communicators_.try_emplace(request.call().communicator);
+  MPI_Comm& communicator = entry->second;
+  if (!is_new) return communicator;
+
+  const std::span<const int> members = request.numbers(kMembers);
+  MPI_Group world = MPI_GROUP_NULL;
+  MPI_Group group = MPI_GROUP_NULL;
+  PMPI_Comm_group(MPI_COMM_WORLD, &world);
+  PMPI_Group_incl(world, static_cast<int>(members.size()), members.data(), &group);
+  REPRISE_CHECK(PMPI_Comm_create_group(MPI_COMM_WORLD, group, 0, &communicator) == MPI_SUCCESS);
+  PMPI_Comm_set_errhandler(communicator, MPI_ERRORS_RETURN);
+  PMPI_Group_free(&group);
+  PMPI_Group_free(&world);
+  return communicator;
+}
+
+}  // namespace reprise::mpi

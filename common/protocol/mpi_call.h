@@ -1,0 +1,93 @@
+// One MPI call of the application, as it crosses the mailbox. It describes its communicator in
+// full, so an agent that has never seen the application can make it.
+//
+// A request is a Call and its sections; a reply is an Answer and its data.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+namespace reprise::mpi {
+
+enum class Operation : uint32_t {
+  kInit,
+  kErrorString,  // Of the code in `tag`.
+  kFree,
+  kSend,
+  kReceive,
+  kProbe,
+  // The rest are collective. These two only wait for the other members:
+  kFinalize,
+  kBarrier,
+  kBcast,
+  kReduce,
+  kAllreduce,
+  kScan,
+  kExscan,
+  kReduceScatter,
+  kReduceScatterBlock,
+  kGather,
+  kGatherv,
+  kScatter,
+  kScatterv,
+  kAllgather,
+  kAllgatherv,
+  kAlltoall,
+  kAlltoallv,
+};
+
+enum class SendMode : uint32_t {
+  kStandard,     // Waits while too much that was sent earlier is unreceived.
+  kSynchronous,  // Likewise, and its receipt is acknowledged by a message with kAcknowledgeTag.
+  kBuffered,     // Never waits.
+};
+
+constexpr int32_t kAny = -1;  // As a peer or a tag. It does not match kAcknowledgeTag.
+constexpr int32_t kAcknowledgeTag = -1000;
+
+// In the order in which they follow the Call, each padded to kSectionAlignment.
+enum Section : size_t {
+  kMembers,  // The world rank of each member, for a collective.
+  kSendCounts,
+  kReceiveCounts,
+  kSendData,  // The blocks of a buffer with displacements are put end to end.
+  kReceiveData,
+  kSections,
+};
+constexpr size_t kSectionAlignment = alignof(std::max_align_t);
+
+struct BufferShape {
+  uint32_t datatype;  // An index into datatypes().
+  int32_t count;
+  bool in_place;
+};
+
+struct alignas(kSectionAlignment) Call {
+  Operation operation;
+  uint64_t communicator;  // Its key.
+  std::array<uint64_t, kSections> section_bytes;
+
+  int32_t peer;  // A world rank.
+  int32_t tag;
+  SendMode mode;
+  uint64_t packed_bytes;    // Of a send: its data without padding, which is what a status counts.
+  uint64_t capacity_bytes;  // Of a receive.
+
+  uint64_t sequence;  // How many collectives came before on this communicator.
+  int32_t root;
+  uint32_t reduction;  // An index into reductions().
+  BufferShape send;
+  BufferShape receive;
+};
+
+struct Answer {
+  bool retracted;  // Nothing was done: make the call again under a new pass.
+  int32_t error;   // An MPI error code.
+  int32_t peer;
+  int32_t tag;
+  uint64_t packed_bytes;
+  uint64_t data_bytes;
+};
+
+}  // namespace reprise::mpi

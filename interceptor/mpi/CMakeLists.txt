@@ -1,0 +1,5 @@
+# Objects, because nothing in the interceptor refers to these hooks.
+add_library(interceptor_mpi OBJECT
+  buffer.cc collectives.cc communicator.cc communicator_hooks.cc environment.cc errors.cc
+  exchange.cc point_to_point.cc)
+target_link_libraries(interceptor_mpi PUBLIC mpi_protocol mpi_headers)

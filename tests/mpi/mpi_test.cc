@@ -1,0 +1,249 @@
+// Runs on three ranks at once. A failed check must not leave a test early: the others would wait.
+#include <gtest/gtest.h>
+#include <mpi.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <random>
+#include <thread>
+
+#include "common/base/files.h"
+#include "tests/mpi/rank.h"
+#include "tests/mpi/transcript.h"
+
+namespace reprise {
+namespace {
+
+constexpr int kRanks = 3;
+
+Deadline soon() { return Clock::now() + std::chrono::seconds(60); }
+
+template <typename Body>
+pid_t start_application(Body body) {
+  const pid_t child = fork();
+  REPRISE_CHECK(child >= 0);
+  if (child > 0) return child;
+  body();
+  _exit(0);
+}
+
+int wait_for(pid_t child) {
+  int status = 0;
+  REPRISE_CHECK(waitpid(child, &status, 0) == child);
+  return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+}
+
+void send_int(int value, int to, int tag, MPI_Comm comm = MPI_COMM_WORLD) {
+  MPI_Send(&value, 1, MPI_INT, to, tag, comm);
+}
+
+int receive_int(int from, int tag, MPI_Comm comm = MPI_COMM_WORLD) {
+  int value = -1;
+  MPI_Recv(&value, 1, MPI_INT, from, tag, comm, MPI_STATUS_IGNORE);
+  return value;
+}
+
+int sum(int value, MPI_Comm comm = MPI_COMM_WORLD) {
+  MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT, MPI_SUM, comm);
+  return value;
+}
+
+class Mpi : public testing::Test {
+ protected:
+  void SetUp() override { roll_back({}); }
+  void TearDown() override { test_rank().before_pass = {}; }
+
+  void roll_back(ByteView state) {
+    EXPECT_TRUE(keeper_.reset(soon()));
+    EXPECT_TRUE(keeper_.restore(state, soon()));
+  }
+
+  Bytes cut() {
+    uint64_t messages[kRanks] = {};
+    for (const msg::MessageCount& sent : keeper_.sent()) messages[sent.rank] = sent.count;
+    MPI_Allreduce(MPI_IN_PLACE, messages, kRanks, MPI_UINT64_T, MPI_SUM, MPI_COMM_WORLD);
+    return keeper_.drain(messages[rank_], soon()).take();
+  }
+
+  // Cuts and rolls back before this rank's `nth` pass from now, which only a retraction can cause.
+  void roll_back_before_pass(int nth) {
+    keeper_.hold();
+    test_rank().before_pass = [this, nth] {
+      if (++passes_ < nth) return;
+      test_rank().before_pass = {};
+      roll_back(cut());
+    };
+  }
+
+  void expect_nothing_stale() {
+    send_int(1000 + rank_, next_, 99);
+    EXPECT_EQ(receive_int(MPI_ANY_SOURCE, MPI_ANY_TAG), 1000 + previous_);
+    EXPECT_EQ(sum(rank_ + 1), 6);
+  }
+
+  MpiKeeper& keeper_ = *test_rank().keeper;
+  const int rank_ = static_cast<int>(keeper_.rank());
+  const int next_ = (rank_ + 1) % kRanks;
+  const int previous_ = (rank_ + kRanks - 1) % kRanks;
+  int passes_ = 0;
+};
+
+TEST_F(Mpi, GivesTheBitsOfPlainMpi) {
+  EXPECT_EQ(mpi_transcript(), read_file(REFERENCE_PREFIX "." + std::to_string(rank_)).take());
+}
+
+TEST_F(Mpi, MembersCountUnderTheSameKey) {
+  MPI_Comm half = MPI_COMM_NULL;
+  MPI_Comm_split(MPI_COMM_WORLD, rank_ / 2, 0, &half);
+  test_rank().counted_members.clear();
+  MPI_Barrier(half);
+  const std::map<uint64_t, uint32_t> counted = test_rank().counted_members;
+  EXPECT_EQ(counted.size(), rank_ < 2 ? 1 : 0);
+  uint64_t key = counted.empty() ? 0 : counted.begin()->first;
+  MPI_Bcast(&key, 1, MPI_UINT64_T, 0, MPI_COMM_WORLD);
+  if (rank_ < 2) {
+    EXPECT_EQ(counted, (std::map<uint64_t, uint32_t>{{key, 2}}));
+  }
+  EXPECT_EQ(test_rank().counted_members.size(), counted.size() + 1);
+}
+
+TEST_F(Mpi, MessagesInFlightAndCommunicatorsSurviveARollback) {
+  MPI_Comm reversed = MPI_COMM_NULL;
+  MPI_Comm_split(MPI_COMM_WORLD, 0, -rank_, &reversed);
+  EXPECT_EQ(sum(1, reversed), kRanks);
+  const std::vector<int> large(kMiB, rank_);
+  send_int(10, kRanks - 1 - next_, 1, reversed);
+  send_int(11, next_, 1);
+  send_int(12, next_, 2);
+  MPI_Send(large.data(), kMiB, MPI_INT, next_, 3, MPI_COMM_WORLD);
+  send_int(13, next_, 1);
+  const Bytes state = cut();
+
+  EXPECT_EQ(receive_int(previous_, 1), 11);
+  send_int(-1, next_, 1);
+  roll_back(state);
+
+  send_int(14, next_, 1);
+  EXPECT_EQ(receive_int(previous_, 2), 12);
+  EXPECT_EQ(receive_int(previous_, MPI_ANY_TAG), 11);
+  std::vector<int> received(kMiB, -1);
+  MPI_Recv(received.data(), kMiB, MPI_INT, previous_, 3, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  EXPECT_TRUE(received == std::vector<int>(kMiB, previous_));
+  EXPECT_EQ(receive_int(MPI_ANY_SOURCE, 1), 13);
+  EXPECT_EQ(receive_int(previous_, 1), 14);
+  EXPECT_EQ(receive_int(MPI_ANY_SOURCE, 1, reversed), 10);
+  int first = rank_;
+  MPI_Bcast(&first, 1, MPI_INT, 0, reversed);
+  EXPECT_EQ(first, kRanks - 1);
+  expect_nothing_stale();
+}
+
+TEST_F(Mpi, RetractedCallsSendOnce) {
+  int value = 40 + rank_;
+  if (rank_ == 1) {
+    roll_back(cut());
+    EXPECT_EQ(receive_int(0, 5), 40);
+    EXPECT_EQ(receive_int(2, 5), 42);
+    send_int(7, 2, 6);
+  } else {
+    roll_back_before_pass(4);
+    if (rank_ == 0) MPI_Ssend(&value, 1, MPI_INT, 1, 5, MPI_COMM_WORLD);
+    if (rank_ == 2) {
+      MPI_Sendrecv_replace(&value, 1, MPI_INT, 1, 5, 1, 6, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    }
+    EXPECT_EQ(passes_, 4);
+    EXPECT_EQ(value, rank_ == 0 ? 40 : 7);
+  }
+  expect_nothing_stale();
+}
+
+TEST_F(Mpi, ASendPastTheBoundWaitsAndCanBeRetracted) {
+  std::vector<char> block(64 * kMiB);
+  if (rank_ == 0) {
+    MPI_Send(block.data(), 64 * kMiB, MPI_CHAR, 1, 0, MPI_COMM_WORLD);
+    roll_back_before_pass(3);
+    send_int(5, 1, 0);
+    EXPECT_EQ(passes_, 3);
+  } else {
+    roll_back(cut());
+  }
+  if (rank_ == 1) {
+    MPI_Recv(block.data(), 64 * kMiB, MPI_CHAR, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    EXPECT_EQ(receive_int(0, 0), 5);
+  }
+  expect_nothing_stale();
+}
+
+TEST_F(Mpi, ResetsWhereverTheApplicationsDie) {
+  std::mt19937 random(rank_);
+  for (int round = 0; round < 24; ++round) {
+    const pid_t child = start_application([&] {
+      std::vector<float> data(round % 3 == 0 ? 600'000 : 10);
+      const int count = static_cast<int>(data.size());
+      for (;;) {
+        MPI_Comm some = MPI_COMM_NULL;
+        MPI_Comm_split(MPI_COMM_WORLD, rank_ == round % kRanks ? 0 : 1, 0, &some);
+        send_int(-1, next_, 3);
+        MPI_Bcast(data.data(), count, MPI_FLOAT, 0, MPI_COMM_WORLD);
+        MPI_Allreduce(MPI_IN_PLACE, data.data(), count, MPI_FLOAT, MPI_SUM, some);
+        MPI_Sendrecv_replace(data.data(), count, MPI_FLOAT, next_, 4, previous_, 4, MPI_COMM_WORLD,
+                             MPI_STATUS_IGNORE);
+        MPI_Comm_free(&some);
+      }
+    });
+    std::this_thread::sleep_for(std::chrono::microseconds(random() % 60'000));
+    kill(child, SIGKILL);
+    EXPECT_EQ(wait_for(child), 128 + SIGKILL);
+    // A restore that one rank skips is followed by another reset.
+    if (round % 4 == 0) {
+      EXPECT_TRUE(keeper_.reset(soon()));
+      EXPECT_TRUE(rank_ == 0 || keeper_.restore({}, soon()));
+    }
+    roll_back({});
+    expect_nothing_stale();
+  }
+}
+
+TEST_F(Mpi, DrainGivesUpAtItsDeadline) {
+  const Result<Bytes> state = keeper_.drain(1, Clock::now());
+  EXPECT_NE((state ? "" : state.error().text()).find("rank " + std::to_string(rank_)),
+            std::string::npos);
+}
+
+TEST_F(Mpi, RefusesDamagedState) { EXPECT_FALSE(keeper_.restore(bytes_of("damaged"), soon())); }
+
+TEST_F(Mpi, AnErroneousCallEndsTheJobWithItsCode) {
+  EXPECT_EQ(wait_for(start_application([] { send_int(0, kRanks, 0); })), MPI_ERR_RANK);
+  EXPECT_EQ(wait_for(start_application([] { MPI_Barrier(MPI_COMM_NULL); })), MPI_ERR_COMM);
+  EXPECT_EQ(wait_for(start_application([] { MPI_Abort(MPI_COMM_WORLD, 9); })), 9);
+}
+
+TEST_F(Mpi, ReturnsErrorsWhenAskedTo) {
+  MPI_Comm comm = MPI_COMM_NULL;
+  MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+  MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+  float values[2] = {1, 2};
+  EXPECT_EQ(MPI_Bcast(values, -1, MPI_FLOAT, 0, comm), MPI_ERR_COUNT);
+  EXPECT_EQ(MPI_Bcast(values, 1, MPI_FLOAT, kRanks, comm), MPI_ERR_ROOT);
+  EXPECT_EQ(MPI_Bcast(values, 1, MPI_DATATYPE_NULL, 0, comm), MPI_ERR_TYPE);
+  EXPECT_EQ(MPI_Allreduce(MPI_IN_PLACE, values, 1, MPI_FLOAT, MPI_BXOR, comm), MPI_ERR_OP);
+  EXPECT_EQ(rank_ == 0 ? MPI_Barrier(comm) : MPI_Bcast(values, 1, MPI_FLOAT, 0, comm),
+            MPI_ERR_OTHER);
+  MPI_Send(values, 2, MPI_FLOAT, next_, 0, comm);
+  values[1] = 0;
+  EXPECT_EQ(MPI_Recv(values, 1, MPI_FLOAT, previous_, 0, comm, MPI_STATUS_IGNORE),
+            MPI_ERR_TRUNCATE);
+  EXPECT_EQ(values[1], 0);
+}
+
+TEST_F(Mpi, KnowsWhetherTheApplicationFinalized) {
+  EXPECT_FALSE(keeper_.unfinished());
+  roll_back(test_rank().state_after_init);
+  EXPECT_TRUE(keeper_.unfinished());
+  EXPECT_EQ(wait_for(start_application(MPI_Finalize)), 0);
+  EXPECT_FALSE(keeper_.unfinished());
+}
+
+}  // namespace
+}  // namespace reprise

@@ -1,0 +1,11 @@
+// An MPI program that makes every supported call, for comparing two implementations.
+#pragma once
+
+#include <string>
+
+namespace reprise {
+
+// A line for each call, with a hash of all the memory that it may have changed on this rank.
+std::string mpi_transcript();
+
+}  // namespace reprise
