@@ -18,6 +18,7 @@
 
 namespace reprise {
 
+class ChunkHasher;
 class Device;
 class MappedSlab;
 class StagingArena;
@@ -40,7 +41,7 @@ struct ChunkTable {
 
 enum class HashMethod { kFaster, kHost, kKernel };
 
-// A thirty-second of this machine's memory, and at most 4 GiB.
+// A sixteenth of the memory that this process may use, and at most 4 GiB.
 [[nodiscard]] uint64_t default_staging_bytes();
 
 class DeviceMemory {
@@ -70,6 +71,9 @@ class DeviceMemory {
   // Makes the set of slabs equal to `slabs`, and returns the ids of those that it kept as they
   // were.
   Result<std::vector<uint64_t>> match(std::span<const msg::Slab> slabs);
+  // As hash(), but the hashes are left zero.
+  [[nodiscard]] Result<ChunkTable> cut_into_chunks(
+      std::span<const msg::Allocation> allocations) const;
   // Whole copies of one chunk. Any thread may call these.
   Status copy_out(const DeviceChunk& chunk, std::byte* to) const;
   Status copy_in(const DeviceChunk& chunk, const std::byte* from) const;
@@ -80,11 +84,13 @@ class DeviceMemory {
   Result<Device*> device(int ordinal);
   Status create(const msg::Slab& slab);
   [[nodiscard]] Result<std::shared_ptr<MappedSlab>> find(uint64_t id) const;
-  [[nodiscard]] Result<std::shared_ptr<MappedSlab>> slab_of(const DeviceChunk& chunk) const;
+  [[nodiscard]] Result<std::shared_ptr<MappedSlab>> slab_holding(uint64_t id, uint64_t offset,
+                                                                 uint64_t size_bytes) const;
 
   uint64_t staging_bytes_;
   std::unique_ptr<Driver> driver_;
   std::map<int, std::unique_ptr<Device>> devices_;
+  std::map<const Device*, std::unique_ptr<ChunkHasher>> hashers_;
   std::unique_ptr<StagingArena> staging_;
   mutable std::mutex mutex_;  // Guards slabs_.
   std::map<uint64_t, std::shared_ptr<MappedSlab>> slabs_;

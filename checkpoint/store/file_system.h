@@ -34,7 +34,7 @@ class FileSystem {
   virtual Status rename(const std::string& from, const std::string& to) = 0;
   // A file that does not exist is no error.
   virtual Status remove(const std::string& path) = 0;
-  // Makes `path` exist, durably. Its parent must exist.
+  // A directory that exists is no error. Its parent must exist.
   virtual Status make_directory(const std::string& path) = 0;
   // Makes the creation, renaming and removal of its entries durable.
   virtual Status sync_directory(const std::string& path) = 0;

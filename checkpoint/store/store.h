@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "checkpoint/store/file_system.h"
+#include "checkpoint/store/layout.h"
 #include "checkpoint/store/manifest.h"
 #include "common/base/result.h"
 
@@ -24,7 +25,7 @@ struct Collected {
 struct Damage {
   std::string file;                   // The path of a manifest or a pack.
   std::string problem;                // The first one found in it.
-  std::vector<uint64_t> checkpoints;  // Those that cannot be restored because of it.
+  std::vector<uint64_t> checkpoints;  // Those that cannot be restored because of it, if any.
 };
 
 struct Verified {
@@ -38,7 +39,7 @@ class Store {
  public:
   // Touches nothing. A folder that does not exist is an empty store, made at the first write.
   explicit Store(std::string path, FileSystem& files = real_file_system())
-      : path_(std::move(path)), files_(&files) {}
+      : layout_(files, std::move(path)) {}
 
   // Commits a checkpoint whose packs are synced. Refuses an id that has a manifest already.
   Status publish(const msg::Manifest& manifest) const;
@@ -60,15 +61,17 @@ class Store {
 
   // Keeps the newest `keep` (at least 1) readable checkpoints and every manifest newer than the
   // oldest of those, set aside or unreadable. Removes the other manifests, and then the packs that
-  // no remaining one can name. No save may be in flight.
+  // no remaining one can name. A manifest of a newer format always stays. No save may be in flight.
   Result<Collected> collect(size_t keep) const;
 
-  // Reads every byte of every listed checkpoint and checks it against its hash.
+  // Checks every byte of the listed manifests, and of the packs that they name.
   [[nodiscard]] Result<Verified> verify() const;
 
  private:
-  std::string path_;
-  FileSystem* files_;
+  [[nodiscard]] Result<msg::Manifest> read(RecordFile record) const;
+  Status move(uint64_t id, Record from, Record to) const;
+
+  StoreLayout layout_;
 };
 
 }  // namespace reprise
