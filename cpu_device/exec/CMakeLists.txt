@@ -1,2 +1,9 @@
-add_library(cpu_device_exec INTERFACE)
-target_link_libraries(cpu_device_exec INTERFACE analysis_binary)
+reprise_library(cpu_device_exec
+  SOURCES
+    bit_ops.cc builtins.cc compare_ops.cc control_ops.cc convert_ops.cc decoder.cc float_ops.cc
+    floats.cc half.cc integer_ops.cc memory_ops.cc operands.cc program.cc reach.cc scheduler.cc sync_ops.cc
+    warp.cc
+  USES analysis_binary)
+# Registers are read as whatever type an instruction names, and only fma may be fused.
+target_compile_options(cpu_device_exec PRIVATE
+  -O3 -fopenmp-simd -fno-strict-aliasing -ffp-contract=off -fno-math-errno -fno-trapping-math)

@@ -95,10 +95,14 @@ struct [[nodiscard]] Outcome {
   [[nodiscard]] bool ok() const { return fault == Fault::kNone; }
 };
 
+// Which of the host's instructions to use. The results are the same.
+enum class HostInstructions { kFastest, kBaseline };
+
 class Program {
  public:
-  // Instructions are not looked at until a kernel that can reach them is checked or run.
-  static Result<std::unique_ptr<Program>> load(ptx::Module module);
+  // An instruction is not decoded until a kernel that can reach it is checked or run.
+  static Result<std::unique_ptr<Program>> load(ptx::Module module,
+                                               HostInstructions host = HostInstructions::kFastest);
   ~Program();
 
   [[nodiscard]] const std::vector<ModuleVariable>& variables() const;

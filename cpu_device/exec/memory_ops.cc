@@ -1,0 +1,337 @@
+// Loads, stores and atomics. Every access is made through a generic address, and checked.
+#include <algorithm>
+#include <atomic>
+
+#include "cpu_device/exec/floats.h"
+
+namespace reprise::exec {
+namespace {
+
+using ptx::Space;
+using Kind = ptx::Operand::Kind;
+
+// The type of the lanes that hold a T.
+template <typename T>
+using Lane = std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t>;
+
+// Calls visit(lane, T&) for each lane, in order, on the T at sources[0] + immediate.
+template <typename T, typename Visit>
+bool visit_each(const Op& op, Warp& warp, Mask lanes, Visit visit) {
+  const uint64_t* addresses = warp.lanes<uint64_t>(op.sources[0]);
+  MappedRange& cache = warp.grid.caches[op.cache_index];
+  for (const unsigned lane : LanesOf{lanes}) {
+    const uint64_t address = addresses[lane] + op.immediate;
+    const uint64_t offset = address - raw(cache.begin);
+    const bool is_cached = offset < cache.size_bytes && sizeof(T) <= cache.size_bytes - offset &&
+                           (address & (op.access.alignment - 1U)) == 0;
+    std::byte* host =
+        is_cached ? cache.host + offset : warp.locate(op, lane, address, op.access, cache);
+    if (host == nullptr) return false;
+    visit(lane, *reinterpret_cast<T*>(host));
+  }
+  return true;
+}
+
+// The same, but a whole warp that stays within the range it used last is checked at once.
+template <typename T, typename Visit>
+bool visit_all(const Op& op, Warp& warp, Mask lanes, Visit visit) {
+  const MappedRange& cache = warp.grid.caches[op.cache_index];
+  if (lanes != kAllLanes || cache.size_bytes < sizeof(T))
+    return visit_each<T>(op, warp, lanes, visit);
+
+  const uint64_t* addresses = warp.lanes<uint64_t>(op.sources[0]);
+  const uint64_t displacement = op.immediate;
+  const uint64_t begin = raw(cache.begin);
+  const uint64_t last = begin + cache.size_bytes - sizeof(T);
+  uint64_t outside = 0;  // Its top bit is set by a difference that is negative.
+  uint64_t address_bits = 0;
+#pragma omp simd reduction(| : outside, address_bits)
+  for (size_t lane = 0; lane < kLanes; ++lane) {
+    const uint64_t address = addresses[lane] + displacement;
+    outside |= (address - begin) | (last - address);
+    address_bits |= address;
+  }
+  if (outside >> 63 != 0 || (address_bits & (op.access.alignment - 1U)) != 0) {
+    return visit_each<T>(op, warp, lanes, visit);
+  }
+  const uintptr_t to_host = reinterpret_cast<uintptr_t>(cache.host) - begin + displacement;
+#pragma GCC unroll 32
+  for (size_t lane = 0; lane < kLanes; ++lane)
+    visit(lane, *reinterpret_cast<T*>(addresses[lane] + to_host));
+  return true;
+}
+
+template <typename T>
+bool load(const Op& op, Warp& warp, Mask lanes) {
+  auto* out = warp.lanes<Lane<T>>(op.result);
+  return visit_all<T>(op, warp, lanes, [out](size_t lane, const T& cell) { out[lane] = cell; });
+}
+
+template <typename T>
+bool store(const Op& op, Warp& warp, Mask lanes) {
+  const auto* in = warp.lanes<Lane<T>>(op.sources[1]);
+  return visit_all<T>(op, warp, lanes, [in](size_t lane, T& cell) { cell = in[lane]; });
+}
+
+// `Update` gives the new value from the old one and two operands. Other streams and the host may be
+// using the same memory, so the host's atomics are needed.
+template <typename T, typename Update>
+bool atomic(const Op& op, Warp& warp, Mask lanes) {
+  return visit_each<T>(op, warp, lanes, [&](unsigned lane, T& cell) {
+    const auto first = static_cast<T>(warp.get(op.sources[1], lane));
+    const auto second = static_cast<T>(warp.get(op.sources[2], lane));
+    const std::atomic_ref<T> shared(cell);
+    T old = shared.load();
+    while (!shared.compare_exchange_weak(old, Update()(old, first, second))) continue;
+    warp.set(op.result, lane, old);
+  });
+}
+
+// Nothing for a generic address. Constants live in global memory.
+std::optional<Space> take_space(Decoder& d) {
+  if (d.take_one_of({"global", "const"})) return Space::kGlobal;
+  if (d.take_one_of({"shared", "shared::cta"})) return Space::kShared;
+  if (d.take("local")) return Space::kLocal;
+  if (d.take_one_of({"param", "param::entry", "param::func"})) return Space::kParam;
+  return std::nullopt;
+}
+
+uint64_t window_of(Space space) {
+  if (space == Space::kShared) return kSharedWindow;
+  if (space == Space::kLocal) return kLocalWindow;
+  return space == Space::kParam ? kParamWindow : 0;
+}
+
+// Addresses within a window have 32 bits, and wrap.
+Slot into_window(Decoder& d, Space space, Slot address, uint64_t displacement) {
+  return d.map([](uint32_t a, uint32_t b, uint64_t window) { return window | (a + b); },
+               d.resize(address, kU32, false), d.constant(displacement),
+               d.constant(window_of(space), true));
+}
+
+// The address base + displacement.
+struct Address {
+  Slot base;
+  uint64_t displacement = 0;
+  bool is_global = false;
+  std::optional<uint64_t> argument_offset;  // If it is a known place in the kernel's arguments.
+};
+
+Address take_address(Decoder& d, size_t position) {
+  // One block runs at a time, on a host that keeps loads and stores in order.
+  d.take_all({"weak", "volatile", "relaxed", "acquire", "release", "acq_rel", "cta", "gpu", "sys"});
+  d.take_all({"nc", "ca", "cg", "cs", "lu", "cv", "wb", "wt"});
+  d.take_all_starting("L1::");
+  if (d.take("L2::cache_hint")) d.operand(d.operand_count() - 1);
+  d.take_all_starting("L2::");
+
+  std::optional<Space> space = take_space(d);
+  const ptx::Operand& operand = d.operand(position);
+  if (operand.kind != Kind::kAddress || operand.elements.size() != 1) return {d.refuse()};
+  const ptx::Operand& base = operand.elements[0];
+  const uint64_t displacement = operand.value;
+  if (const std::optional<Place> place = d.place_of(base)) {
+    const uint64_t offset = place->offset + displacement;
+    if (place->in_frame) return {into_window(d, Space::kLocal, kFrameSlot, offset)};
+    Address address{d.constant(window_of(place->space), true), offset};
+    if (place->space == Space::kParam) address.argument_offset = offset;
+    return address;
+  }
+  if (!space || space == Space::kGlobal)
+    return {d.read(base, kU64), displacement, space.has_value()};
+  if (space == Space::kParam && !d.function().is_kernel) space = Space::kLocal;
+  return {into_window(d, *space, d.read(base, kU32), displacement)};
+}
+
+// For element `index` of `count`. The first is checked for the alignment of all.
+Op access_op(Decoder& d, Handler run, const Address& address, Type type, bool is_write,
+             unsigned index = 0, unsigned count = 1) {
+  if (type == kPredicate) d.refuse();
+  const auto size = static_cast<uint8_t>(type.bits / 8);
+  const auto alignment = static_cast<uint8_t>(index == 0 ? size * count : size);
+  return {.run = run,
+          .sources = {address.base},
+          .immediate = address.displacement + index * size,
+          .access = {size, alignment, is_write, address.is_global},
+          .cache_index = d.code().cache_count++};
+}
+
+template <typename Body>
+Handler by_size(Type type, Body body) {
+  if (type.bits == 8) return body(uint8_t{});
+  if (type.bits == 16) return body(uint16_t{});
+  return type.wide() ? body(uint64_t{}) : body(uint32_t{});
+}
+
+std::span<const ptx::Operand> take_elements(Decoder& d, size_t position) {
+  const std::optional<unsigned> vector = d.take_one_of({"v2", "v4", "v8"});
+  const ptx::Operand& operand = d.operand(position);
+  std::span<const ptx::Operand> elements(&operand, 1);
+  if (operand.kind == Kind::kVector) elements = operand.elements;
+  if (elements.size() != (vector ? 2U << *vector : 1)) d.refuse();
+  return elements;
+}
+
+void decode_load(Decoder& d) {
+  const Type type = d.take_type();
+  const Address address = take_address(d, 1);
+  const auto elements = take_elements(d, 0);
+  const Handler run = by_size(type, [&]<typename T>(T) { return d.fastest<load<T>>(); });
+  const unsigned size = type.bits / 8;
+  for (unsigned i = 0; i < elements.size(); ++i) {
+    Slot value =
+        address.argument_offset ? d.argument(*address.argument_offset + i * size, size) : Slot{};
+    if (!value)
+      value =
+          d.emit_value(access_op(d, run, address, type, false, i, elements.size()), type.wide());
+    d.write(elements[i], value, type);
+  }
+}
+
+void decode_store(Decoder& d) {
+  const Type type = d.take_type();
+  const Address address = take_address(d, 0);
+  const auto elements = take_elements(d, 1);
+  const Handler run = by_size(type, [&]<typename T>(T) { return d.fastest<store<T>>(); });
+  for (unsigned i = 0; i < elements.size(); ++i) {
+    Op op = access_op(d, run, address, type, true, i, elements.size());
+    op.sources[1] = d.read(elements[i], type);
+    d.emit(op);
+  }
+}
+
+template <typename T, typename Update>
+Handler atomic_with(Update /*update*/) {
+  return atomic<T, Update>;
+}
+
+// Null if the operation is not known.
+template <typename T>
+Handler integer_atomic(Decoder& d, bool is_signed) {
+  using S = std::make_signed_t<T>;
+  if (d.take("add")) return atomic_with<T>([](T old, T a, T) -> T { return old + a; });
+  if (d.take("and")) return atomic_with<T>([](T old, T a, T) -> T { return old & a; });
+  if (d.take("or")) return atomic_with<T>([](T old, T a, T) -> T { return old | a; });
+  if (d.take("xor")) return atomic_with<T>([](T old, T a, T) -> T { return old ^ a; });
+  if (d.take("exch")) return atomic_with<T>([](T, T a, T) { return a; });
+  if (d.take("inc"))
+    return atomic_with<T>([](T old, T a, T) -> T { return old >= a ? 0 : old + 1; });
+  if (d.take("dec")) {
+    return atomic_with<T>([](T old, T a, T) -> T { return old == 0 || old > a ? a : old - 1; });
+  }
+  if (d.take("min")) {
+    return is_signed ? atomic_with<T>([](T old, T a, T) -> T { return std::min<S>(old, a); })
+                     : atomic_with<T>([](T old, T a, T) { return std::min(old, a); });
+  }
+  if (!d.take("max")) return nullptr;
+  return is_signed ? atomic_with<T>([](T old, T a, T) -> T { return std::max<S>(old, a); })
+                   : atomic_with<T>([](T old, T a, T) { return std::max(old, a); });
+}
+
+uint32_t add_floats(uint32_t a, uint32_t b, uint32_t flushes) {
+  const auto flush = [&](float x) { return flushes ? without_subnormals(x) : x; };
+  const float sum = flush(std::bit_cast<float>(a)) + flush(std::bit_cast<float>(b));
+  return std::bit_cast<uint32_t>(canonical(flush(sum)));
+}
+
+// One half or a pair, as T has room for.
+template <typename T>
+T add_halves(T a, T b, T format_bits) {
+  const auto format = static_cast<HalfFormat>(format_bits);
+  T sum = 0;
+  for (unsigned shift = 0; shift < 8 * sizeof(T); shift += 16) {
+    const double exact = from_half(a >> shift, format) + from_half(b >> shift, format);
+    sum |= to_half(exact, format, Rounding::kNearest) << shift;
+  }
+  return sum;
+}
+
+// Also sets the second operand, which carries what the addition needs to know.
+Handler float_atomic(Decoder& d, Type type, Slot address, Slot& second) {
+  if (!d.take("add")) return nullptr;
+  if (type == kF64) {
+    return atomic_with<uint64_t>([](uint64_t old, uint64_t a, uint64_t) {
+      return std::bit_cast<uint64_t>(
+          canonical(std::bit_cast<double>(old) + std::bit_cast<double>(a)));
+    });
+  }
+  if (type == kF32) {
+    // Subnormals are flushed in global memory, and kept in shared memory.
+    second = d.map([](uint64_t at) { return truth(at < kSharedWindow); }, address);
+    return atomic_with<uint32_t>([](auto... words) { return add_floats(words...); });
+  }
+  d.take("noftz");
+  second = d.constant(static_cast<uint32_t>(half_format(type)));
+  const auto add = [](auto... words) { return add_halves(words...); };
+  return type.is_pair ? atomic_with<uint32_t>(add) : atomic_with<uint16_t>(add);
+}
+
+void decode_atomic(Decoder& d) {
+  const bool has_result = d.opcode() == "atom";
+  const size_t position = has_result ? 1 : 0;
+  const Type type = d.take_type();
+  const Address address = take_address(d, position);
+  Op op = access_op(d, nullptr, address, type, true);
+  op.sources[1] = d.read(position + 1, type);
+  if (d.take("cas")) {
+    op.sources[2] = d.read(position + 2, type);
+    op.run = by_size(type, []<typename T>(T) {
+      return atomic_with<T>(
+          [](T old, T expected, T fresh) { return old == expected ? fresh : old; });
+    });
+  } else if (!type.is_integer()) {
+    op.run = float_atomic(d, type, address.base, op.sources[2]);
+  } else if (type.bits >= 32) {
+    op.run =
+        (type.wide() ? integer_atomic<uint64_t> : integer_atomic<uint32_t>)(d, type.is_signed());
+  }
+  if (op.run == nullptr) d.refuse();
+  const Slot old = d.emit_value(op, type.wide());
+  if (has_result) d.write(old, type);
+}
+
+void convert_address(Decoder& d) {
+  const bool from_generic = d.take("to");
+  const std::optional<Space> space = take_space(d);
+  if (d.take_type() != kU64 || !space) d.refuse();
+  const Slot address = d.read(1, kU64);
+  if (!space || space == Space::kGlobal) return d.write(address, kU64);
+  d.write(from_generic ? d.resize(address, kU32, true) : into_window(d, *space, address, 0), kU64);
+}
+
+void test_space(Decoder& d) {
+  const bool is_constant = d.take("const");  // It cannot be told from global.
+  const std::optional<Space> space = take_space(d);
+  if (is_constant || !space) d.refuse();
+  const Slot window = d.constant(window_of(space.value_or(Space::kGlobal)), true);
+  d.write(d.map([](uint64_t a, uint64_t begin) { return truth(a - begin < kSharedWindow); },
+                d.read(1, kU64), window),
+          kPredicate);
+}
+
+bool run_fence(const Op& /*op*/, Warp& /*warp*/, Mask /*lanes*/) {
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  return true;
+}
+
+void fence(Decoder& d) {
+  d.take_all({"sc", "acq_rel", "acquire", "release", "cta", "gl", "gpu", "sys"});
+  d.emit({run_fence});
+}
+
+void prefetch(Decoder& d) {
+  d.take_all({"global", "local", "L1", "L2"});
+  d.take_all_starting("L2::");
+  d.operand(0);
+}
+
+}  // namespace
+
+Opcodes memory_opcodes() {
+  return {{"ld", decode_load},      {"ldu", decode_load},   {"st", decode_store},
+          {"atom", decode_atomic},  {"red", decode_atomic}, {"cvta", convert_address},
+          {"isspacep", test_space}, {"fence", fence},       {"membar", fence},
+          {"prefetch", prefetch}};
+}
+
+}  // namespace reprise::exec
