@@ -1,0 +1,30 @@
+reprise_cuda_program(stepper programs/stepper.cu MPI)
+reprise_cuda_program(exchange programs/exchange.cu MPI NCCL)
+reprise_cuda_program(aliasing programs/aliasing.cu)
+reprise_cuda_program(aliasing_static programs/aliasing.cu STATIC_RUNTIME)
+
+# By the compiler wrapper, which also links MPI's C++ bindings and all that they import.
+find_program(MPICXX mpicxx REQUIRED)
+add_custom_command(OUTPUT bindings
+  COMMAND ${MPICXX} -w -o bindings ${CMAKE_CURRENT_SOURCE_DIR}/programs/bindings.cpp
+  DEPENDS programs/bindings.cpp VERBATIM)
+add_custom_target(bindings_program ALL DEPENDS bindings)
+
+add_executable(end_to_end_test
+  bad_input_test.cc demo_test.cc faults_test.cc job.cc outside_test.cc process.cc programs_test.cc
+  regions_test.cc store_test.cc)
+target_compile_options(end_to_end_test PRIVATE -O0)
+target_compile_definitions(end_to_end_test PRIVATE
+  REPRISE_BUILD_DIR="${PROJECT_BINARY_DIR}" REPRISE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_link_libraries(end_to_end_test PRIVATE
+  base nlohmann_json::nlohmann_json GTest::gmock GTest::gtest_main)
+target_precompile_headers(end_to_end_test PRIVATE <gmock/gmock.h> <nlohmann/json.hpp>)
+add_dependencies(end_to_end_test
+  aliasing_program aliasing_static_program bindings_program exchange_program stepper_program
+  train_program)
+
+foreach(suite IN ITEMS BadInput Demo Faults Outside Programs Regions Store)
+  string(TOLOWER ${suite} name)
+  add_test(NAME end_to_end_${name} COMMAND end_to_end_test --gtest_filter=${suite}*)
+  set_tests_properties(end_to_end_${name} PROPERTIES RUN_SERIAL ON TIMEOUT 900)
+endforeach()

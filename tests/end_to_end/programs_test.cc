@@ -1,0 +1,79 @@
+// Programs unlike the example.
+#include <sys/stat.h>
+
+#include "tests/end_to_end/job.h"
+
+namespace reprise::end_to_end {
+namespace {
+
+using Programs = JobTest;
+
+TEST_F(Programs, MessagesInFlightSplitCommunicatorsAndStreamsSurvive) {
+  const Words command = {program("exchange"), "24"};
+  const Words options = {"--every",  "10launches",
+                         "--inject", "kill:rank=1,launch=17",
+                         "--inject", "sticky:rank=3,launch=38",
+                         "--inject", "preempt:rank=2,launch=55"};
+  const Outcome first = run(4, options, command);
+  ASSERT_THAT(first, ExitedWith(kRunAgain));
+  const Outcome second = run(4, options, command);
+  EXPECT_THAT(second, ExitedWith(0));
+  expect_undisturbed(first.out + second.out, 4, command);
+  expect_recoveries({"rollback", "rollback", "relaunch"});
+  expect_never_from_the_beginning();
+}
+
+TEST_F(Programs, LaunchesCutShortOnSeveralStreamsAreSurvived) {
+  expect_survives(2,
+                  {"--every", "10launches", "--inject", "kernel:launch=12", "--inject",
+                   "kernel:rank=1,launch=19", "--inject", "kernel:launch=26"},
+                  {program("exchange"), "12"});
+  EXPECT_EQ(events("recovery").size(), 3);
+  expect_never_from_the_beginning();
+}
+
+TEST_F(Programs, FilesRollBack) {
+  const Words command = {program("stepper"), "16", "files"};
+  expect_survives(
+      2, {"--every", "6launches", "--inject", "kill:launch=3", "--inject", "kill:rank=1,launch=10"},
+      command);
+  EXPECT_EQ(undisturbed(2, command).files.size(), 3);
+  expect_recoveries({"rollback", "rollback"});
+  EXPECT_GT(events("recovery").at(1).at("checkpoint"), 0);
+}
+
+TEST_F(Programs, AJobMayBeAShellScript) {
+  write("job.sh", "#!/bin/sh\nset -e\necho before\n\"$@\"\necho after\n");
+  ASSERT_EQ(chmod(path("job.sh").c_str(), 0755), 0);
+  expect_survives(
+      1, {"--every", "4launches", "--inject", "sticky:launch=6", "--inject", "kill:launch=10"},
+      {path("job.sh"), program("stepper"), "12"});
+  expect_recoveries({"rollback", "rollback"});
+  expect_never_from_the_beginning();
+}
+
+TEST_F(Programs, MpisCxxBindingsWork) {
+  const Outcome outcome = run(3, {}, {program("bindings")});
+  EXPECT_THAT(outcome, ExitedWith(0));
+  EXPECT_EQ(outcome.out, "the ranks add up to 3\n");
+}
+
+TEST_F(Programs, OneNeedsNeitherCudaNorMpi) {
+  const Outcome outcome = run(1, {}, {"sh", "-c", "echo out; echo complaint >&2"});
+  EXPECT_THAT(outcome, ExitedWith(0));
+  EXPECT_EQ(outcome.out, "out\n");
+  EXPECT_THAT(outcome.err, HasSubstr("complaint\n"));
+}
+
+TEST_F(Programs, AFinishedJobRunsAgainOnlyWhenFresh) {
+  const Words command = {program("stepper"), "3"};
+  expect_survives(1, {}, command);
+  const Outcome again = run(1, {}, command);
+  EXPECT_THAT(again, ExitedWith(0));
+  EXPECT_THAT(again.out, IsEmpty());
+  EXPECT_THAT(again.err, HasSubstr("--fresh"));
+  expect_survives(1, {"--fresh"}, command);
+}
+
+}  // namespace
+}  // namespace reprise::end_to_end
