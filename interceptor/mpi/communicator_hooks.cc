@@ -37,8 +37,9 @@ void split(MPI_Comm handle, std::optional<uint64_t> color, int order, MPI_Comm* 
   for (int rank = 0; rank < parent.size(); ++rank) {
     if (choices[rank].joins != 0 && choices[rank].color == own.color) ranks.push_back(rank);
   }
-  std::stable_sort(ranks.begin(), ranks.end(),
-                   [&](int a, int b) { return choices[a].order < choices[b].order; });
+  std::sort(ranks.begin(), ranks.end(), [&](int a, int b) {
+    return std::pair(choices[a].order, a) < std::pair(choices[b].order, b);
+  });
   Communicator child{.key = derive_key(derive_key(parent.key, parent.collectives), own.color),
                      .errors_return = parent.errors_return};
   for (const int rank : ranks) {
