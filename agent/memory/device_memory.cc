@@ -154,8 +154,9 @@ Result<std::shared_ptr<MappedSlab>> DeviceMemory::slab_holding(uint64_t id, uint
 Result<ChunkTable> DeviceMemory::cut_into_chunks(
     std::span<const msg::Allocation> allocations) const {
   ChunkTable table{.slabs = slabs(), .allocations = {allocations.begin(), allocations.end()}};
-  std::stable_sort(table.allocations.begin(), table.allocations.end(),
-                   [](const auto& a, const auto& b) { return a.address < b.address; });
+  std::sort(table.allocations.begin(), table.allocations.end(), [](const auto& a, const auto& b) {
+    return std::tie(a.address, a.size_bytes) < std::tie(b.address, b.size_bytes);
+  });
   uint64_t end = 0;
   for (const auto& [address, slab, offset, size_bytes] : table.allocations) {
     REPRISE_TRY(slab_holding(slab, offset, size_bytes));

@@ -17,7 +17,7 @@ namespace reprise {
 
 // The value. An error fails the test.
 template <typename T>
-T must(Result<T> result) {
+T must(Result<T>&& result) {
   if (!result) throw std::runtime_error(result.error().text());
   return result.take();
 }
