@@ -83,14 +83,14 @@ install_wheels() {
 
 # Looks where cmake/dependencies.cmake does, in the same order.
 install_cuda() {
-  local nvcc
+  local nvcc nvcc_dir prefix
   nvcc=$(PATH=$deps/cuda/bin:$PATH:/usr/local/cuda/bin command -v nvcc || :)
   if [[ -z $nvcc || $("$nvcc" --version) != *"release 13."* ]]; then
     install_wheels bin/nvcc "${toolkit[@]}"
     nvcc=$deps/cuda/bin/nvcc
   fi
-  local prefix
-  for prefix in "$(dirname "$(realpath "$nvcc")")/.." "$deps/cuda" /usr/local /usr; do
+  nvcc_dir=$("$nvcc" --dryrun -E -x cu /dev/null 2>&1 | sed -n 's/.* _HERE_=//p')
+  for prefix in "$nvcc_dir/.." "$deps/cuda" /usr/local /usr; do
     [[ -f $prefix/include/nccl.h ]] && return
   done
   install_wheels include/nccl.h "$nccl"

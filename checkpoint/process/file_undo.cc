@@ -129,7 +129,7 @@ Status restore_length(const Entry& entry) {
 }
 
 template <typename Iterator>
-Status apply(Status (*step)(const Entry&), Iterator entry, Iterator end) {
+Status apply(Status (*step)(const Entry&), Iterator entry, const Iterator& end) {
   for (; entry != end; ++entry) {
     const Status done = step(*entry);
     if (!done) return done.error().within("cannot roll back " + entry->path);

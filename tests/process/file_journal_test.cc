@@ -1,7 +1,10 @@
 #include "checkpoint/process/file_journal.h"
 
 #include <fmt/core.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
+#include <csignal>
 #include <filesystem>
 #include <map>
 
@@ -115,6 +118,24 @@ TEST_F(FileJournalTest, UndoGoesThroughLaterCutsAndThenToOlderOnes) {
     EXPECT_EQ(listing(), at_cut[cut]);
   }
   EXPECT_THAT(failure_of(journal_.undo_to(3)), HasSubstr("does not hold cut 3"));
+}
+
+TEST_F(FileJournalTest, UndoThatIsKilledCanBeDoneAgain) {
+  run("mkdir d; for i in 1 2 3 4 5 6; do echo $i >d/$i; echo $i >log$i; done");
+  const Listing before = listing();
+  must(journal_.begin(1));
+  for (const useconds_t delay_us : {300, 1000, 2000, 4000, 8000, 16000}) {
+    run("for log in log*; do echo more >>$log; done; mv d e");
+    must(journal_.begin(2));
+    run("for log in log*; do : >$log; done; rm -r e; echo file >d");
+    const pid_t undoer = fork();
+    if (undoer == 0) _exit(journal_.undo_to(1) ? 0 : 1);
+    usleep(delay_us);
+    kill(undoer, SIGKILL);
+    waitpid(undoer, nullptr, 0);
+    must(journal_.undo_to(1));
+    ASSERT_EQ(listing(), before) << "killed after " << delay_us << " us";
+  }
 }
 
 TEST_F(FileJournalTest, FilesOpenAcrossTheCutRollBackWithTheProcess) {

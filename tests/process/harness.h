@@ -16,7 +16,7 @@ inline Deadline soon() { return Clock::now() + std::chrono::seconds(60); }
 
 // A failure ends the test, with the error's text.
 template <typename T>
-auto must(Result<T> result) {
+auto must(Result<T>&& result) {
   if (!result) throw std::runtime_error(result.error().text());
   return result.take();
 }
