@@ -25,7 +25,7 @@ constexpr const char* kInitProgram = "/libexec/reprise/reprise-init";
 constexpr auto kAnswerGrace = 10s;
 constexpr auto kDeathTimeout = 60s;
 constexpr const char* kNamespaceRemedy =
-    "run as root, or allow user namespaces (sysctl user.max_user_namespaces above 0, and on Ubuntu "
+    "run as root, or allow user namespaces (sysctl user.max_*_namespaces above 0, and on Ubuntu "
     "kernel.apparmor_restrict_unprivileged_userns=0); start a container with --privileged";
 
 // The child shares the caller's memory until it execs, which spares copying the page tables of a

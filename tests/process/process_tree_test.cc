@@ -158,6 +158,7 @@ TEST_F(ProcessTreeTest, WithoutNamespacesTheTreeStillEndsWhole) {
 void expect_no_orphan(std::chrono::milliseconds delay, const std::function<void(int)>& owner) {
   Pipe witness = must(make_pipe());
   const pid_t pid = fork();
+  // An exception must end the child, and not send it on into the other tests.
   if (pid == 0)
     [&]() noexcept {
       owner(witness.write_end.get());
@@ -197,7 +198,7 @@ TEST_F(ProcessTreeTest, NoProcessOutlivesItsOwner) {
   });
 }
 
-// All the other tests again, from a copy that the user can read wherever the build is.
+// All the other tests again, with the usual limit on descriptors, from a copy that the user can read wherever the build is.
 using OrdinaryUserTest = ScratchTest;
 TEST_F(OrdinaryUserTest, PassesEveryOtherTest) {
   ProcessSpec plain = spec({"sh", "-ec", R"sh(
@@ -208,6 +209,7 @@ TEST_F(OrdinaryUserTest, PassesEveryOtherTest) {
     export REPRISE_CRIU="$2"
     case $2 in */criu/criu) cp -r "${2%/criu}" criu; REPRISE_CRIU=$PWD/criu/criu ;; esac
     chmod -R a+rX .
+    ulimit -Sn 1024
     [ "$(id -u)" != 0 ] || drop='setpriv --reuid=nobody --regid=nogroup --clear-groups'
     $drop tests/process/process_test --gtest_filter=-OrdinaryUserTest.*)sh",
                             "sh", beside_test(""), criu().path()});

@@ -1,6 +1,7 @@
 #include "checkpoint/process/init/criu_run.h"
 
 #include <fmt/core.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -51,6 +52,24 @@ std::string quote_log(const std::string& path) {
   return quote;
 }
 
+const char* remedy_for(std::string_view quote) {
+  const auto has = [&](const char* text) { return quote.find(text) != std::string_view::npos; };
+  if (has("service_fd_base")) return "raise the hard limit on open files (ulimit -Hn) to 2048";
+  if (has("criu/sockets.c") || has("criu/sk-")) {
+    return "the application has a socket open; have it close its sockets when it is not using them";
+  }
+  return "";
+}
+
+// CRIU keeps its own descriptors above the application's highest. It raises the soft limit only
+// together with the hard one, which it may not do.
+void raise_descriptor_limit() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
 std::optional<int> wait_status(pid_t child, int signal_fd, Deadline deadline) {
   int status = 0;
   while (waitpid(child, &status, WNOHANG) == 0) {
@@ -73,6 +92,7 @@ Result<pid_t> run_criu(const InitRequest& request, int scratch_fd, int signal_fd
   const pid_t criu = fork();
   if (criu < 0) return errno_error("cannot start CRIU");
   if (criu == 0) {
+    raise_descriptor_limit();
     execute(command_line(request, scratch),
             {"XDG_RUNTIME_DIR=" + scratch, "PATH=/usr/sbin:/usr/bin:/sbin:/bin"}, request.pipes,
             report.write_end.get());
@@ -88,10 +108,11 @@ Result<pid_t> run_criu(const InitRequest& request, int scratch_fd, int signal_fd
     return Error{fmt::format("CRIU did not {} the application in time", verb)};
   }
   if (*status == 0) return criu;
+  const std::string quote = quote_log(log);
   return Error{fmt::format("CRIU could not {} the application ({} {} {}){}", verb, request.argv[0],
                            WIFEXITED(*status) ? "exited with" : "died by signal",
                            WIFEXITED(*status) ? WEXITSTATUS(*status) : WTERMSIG(*status),
-                           quote_log(log))};
+                           quote), remedy_for(quote)};
 }
 
 }  // namespace reprise::init
