@@ -76,7 +76,8 @@ class ProcessTree {
 
   // Becomes readable when the tree has ended, and stays so.
   [[nodiscard]] int ended_fd() const;
-  // How the application ended, or nothing while it lives. Does not block.
+  // How the application ended, or nothing while it lives. Does not block: its descendants are sure
+  // to be gone only after kill().
   [[nodiscard]] std::optional<ProcessEnd> ended();
 
  private:

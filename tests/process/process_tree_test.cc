@@ -198,7 +198,8 @@ TEST_F(ProcessTreeTest, NoProcessOutlivesItsOwner) {
   });
 }
 
-// All the other tests again, with the usual limit on descriptors, from a copy that the user can read wherever the build is.
+// All the other tests again, with the usual limit on descriptors, from a copy that the user can
+// read wherever the build is.
 using OrdinaryUserTest = ScratchTest;
 TEST_F(OrdinaryUserTest, PassesEveryOtherTest) {
   ProcessSpec plain = spec({"sh", "-ec", R"sh(

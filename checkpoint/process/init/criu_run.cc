@@ -111,8 +111,8 @@ Result<pid_t> run_criu(const InitRequest& request, int scratch_fd, int signal_fd
   const std::string quote = quote_log(log);
   return Error{fmt::format("CRIU could not {} the application ({} {} {}){}", verb, request.argv[0],
                            WIFEXITED(*status) ? "exited with" : "died by signal",
-                           WIFEXITED(*status) ? WEXITSTATUS(*status) : WTERMSIG(*status),
-                           quote), remedy_for(quote)};
+                           WIFEXITED(*status) ? WEXITSTATUS(*status) : WTERMSIG(*status), quote),
+               remedy_for(quote)};
 }
 
 }  // namespace reprise::init
