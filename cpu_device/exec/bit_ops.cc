@@ -78,6 +78,17 @@ uint32_t permute(uint32_t low, uint32_t high, uint32_t selectors) {
   return result;
 }
 
+// The position of the nth set bit from `start`, going down if n is negative.
+uint32_t find_nth_set(uint32_t mask, uint32_t start, uint32_t n) {
+  if (n == 0) return start < 32 && (mask >> start & 1) ? start : UINT32_MAX;
+  const uint32_t step = static_cast<int32_t>(n) < 0 ? UINT32_MAX : 1;
+  for (uint32_t position = start; position < 32; position += step) {
+    if (mask >> position & 1) n -= step;
+    if (n == 0) return position;
+  }
+  return UINT32_MAX;
+}
+
 // Counts beyond the width shift everything out. The count is given the width of the value so that
 // the loop vectorises.
 Slot shifted(Decoder& d, Type type, Slot a, Slot count, bool left) {
@@ -260,6 +271,7 @@ Opcodes bit_opcodes() {
           {"clz", count_bits},
           {"bfind", find_top_bit},
           {"brev", reverse_bits},
+          {"fns", word_function<find_nth_set, 1, 2, 3>},
           {"mov", move}};
 }
 

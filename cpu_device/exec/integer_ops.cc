@@ -39,24 +39,26 @@ Slot saturating_sum(Decoder& d, Slot a, Slot b, bool subtracts) {
 
 // a + b or a - b, with whatever carry or saturation the instruction asks for.
 Slot accumulate(Decoder& d, Type type, Slot a, Slot b, bool subtracts) {
-  const auto combine = subtracts ? difference : sum;
   const bool carries_in = d.opcode().ends_with('c');
   const bool carries_out = d.take("cc");
   if (!carries_in && !carries_out) {
     const bool saturates = type.is_signed() && type.bits == 32 && d.take("sat");
-    return saturates ? saturating_sum(d, a, b, subtracts) : combine(d, a, b);
+    if (saturates) return saturating_sum(d, a, b, subtracts);
+    return subtracts ? difference(d, a, b) : sum(d, a, b);
   }
   if (type.bits < 32) return d.refuse();
-  const Slot carry = carries_in ? kCarrySlot : d.constant(0);
+  // A subtraction is a + ~b + 1, so the flag is set when it does not borrow. The manual reads the
+  // other way, but nvcc's 128-bit division follows subc.cc with addc and relies on this.
+  if (subtracts) b = d.invert(b);
+  const Slot carry = carries_in ? kCarrySlot : d.constant(subtracts);
   if (carries_out) {
-    // a + b + carry overflows exactly when ~a - b - carry borrows.
-    const Slot room = subtracts ? a : d.invert(a);
-    d.write(kCarrySlot, with_unsigned(type, [&]<typename T>(T) {
-              return d.map([](T x, T y, uint32_t in) -> uint32_t { return in ? x <= y : x < y; },
-                           room, b, carry);
-            }));
+    const auto overflows = [&]<typename T>(T) {
+      return d.map([](T x, T y, uint32_t in) -> uint32_t { return in ? y >= ~x : y > ~x; }, a, b,
+                   carry);
+    };
+    d.write(kCarrySlot, with_unsigned(type, overflows));
   }
-  return combine(d, combine(d, a, b), d.resize(carry, kU32, type.wide()));
+  return sum(d, sum(d, a, b), d.resize(carry, kU32, type.wide()));
 }
 
 void add_or_subtract(Decoder& d) {
