@@ -107,9 +107,9 @@ __global__ void adam(float* weights, float* mean, float* variance, const float* 
 
 struct Options {
   int steps = 200;
-  int batch = 32;
+  int batch = 64;
   int inputs = 32;
-  int hidden = 64;
+  int hidden = 128;
   int outputs = 16;
   int log_every = 10;
   const char* weights_file = nullptr;
