@@ -106,7 +106,7 @@ class CoordinatorLink::Exchange {
 
   // Returns when the connection is lost, or closed and flushed.
   void forward_reports(CoordinatorClient& client, wire::ReportSink::Client sink) {
-    const auto event = client.io.lowLevelProvider->wrapInputFd(outbox_event_.get());
+    auto event = client.io.lowLevelProvider->wrapInputFd(outbox_event_.get());
     auto gone = client.rpc.onDisconnect().then([] { return true; }).fork();
     // Calls are served in order, so the answer to the last one stands for all.
     kj::Promise<void> last_answer = kj::READY_NOW;
