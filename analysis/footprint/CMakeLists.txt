@@ -1,3 +1,4 @@
 reprise_library(analysis_footprint
-  SOURCES allocation_map.cc footprint.cc kernel_summary.cc launch_evaluator.cc range_set.cc region.cc
+  SOURCES allocation_map.cc cell.cc footprint.cc form.cc kernel_summary.cc lattice.cc
+          launch_evaluator.cc operations.cc placement.cc range_set.cc region.cc surveyor.cc
   USES base)

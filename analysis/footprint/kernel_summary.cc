@@ -1,16 +1,140 @@
 #include "analysis/footprint/kernel_summary.h"
 
-namespace reprise {
+#include <algorithm>
+#include <cstring>
 
-KernelSummary KernelSummary::unknown(std::string reason) { return {std::move(reason)}; }
+namespace reprise {
+namespace {
+
+using expression::Node;
+using expression::Op;
+
+constexpr uint32_t kFormat = 0x52505301;
+
+class Writer {
+ public:
+  template <typename T>
+  void put(const T& value) {
+    static_assert(std::has_unique_object_representations_v<T>);
+    const size_t used = bytes_.size();
+    bytes_.resize(used + sizeof value);
+    std::memcpy(&bytes_[used], &value, sizeof value);
+  }
+  template <typename Sequence>
+  void put_all(const Sequence& values) {
+    put(uint64_t{values.size()});
+    for (const auto& value : values) put(value);
+  }
+  Bytes take() { return std::move(bytes_); }
+
+ private:
+  Bytes bytes_;
+};
+
+// Gives zeros once the bytes have run out.
+class Reader {
+ public:
+  explicit Reader(ByteView bytes) : rest_(bytes) {}
+
+  template <typename T>
+  T get() {
+    T value{};
+    short_ |= rest_.size() < sizeof value;
+    if (short_) return value;
+    std::memcpy(&value, rest_.data(), sizeof value);
+    rest_ = rest_.subspan(sizeof value);
+    return value;
+  }
+  template <typename Sequence>
+  void get_all(Sequence& values) {
+    for (auto count = get<uint64_t>(); count > 0 && !short_; --count) {
+      values.push_back(get<typename Sequence::value_type>());
+    }
+  }
+  [[nodiscard]] bool ran_out() const { return short_; }
+  [[nodiscard]] bool ended_exactly() const { return !short_ && rest_.empty(); }
+
+ private:
+  ByteView rest_;
+  bool short_ = false;
+};
+
+bool has_valid_value(const Node& node) {
+  const auto within = [&](int64_t low, int64_t high) {
+    return node.value >= low && node.value <= high;
+  };
+  if (node.op >= Op::kCountBelow) return within(-64, 64) && node.value != 0;
+  switch (node.op) {
+    case Op::kArgument:
+      return within(0, UINT32_MAX) && node.type.bits % 8 == 0;
+    case Op::kShape:
+      return within(0, expression::kGridSize + 2);
+    case Op::kThread:
+      return within(0, expression::kFirstCounter - 1);
+    case Op::kCounter:
+      return within(expression::kFirstCounter, UINT32_MAX);
+    default:
+      return true;
+  }
+}
+
+bool is_well_formed(const KernelSummary& summary) {
+  const std::vector<Node>& nodes = summary.nodes;
+  for (size_t id = 0; id < nodes.size(); ++id) {
+    const Node& node = nodes[id];
+    if (node.op > Op::kCountUnequal || node.type.bits == 0 || node.type.bits > 64) return false;
+    if (node.depth > expression::kMaxDepth || !has_valid_value(node)) return false;
+    for (const expression::NodeId input : node.inputs()) {
+      if (input >= id || nodes[input].depth >= node.depth) return false;
+    }
+  }
+  return std::all_of(summary.accesses.begin(), summary.accesses.end(), [&](const auto& access) {
+    return access.pointer < summary.pointers.size() && access.guard < nodes.size() &&
+           access.offset < nodes.size() && access.size_bytes > 0;
+  });
+}
+
+}  // namespace
+
+KernelSummary KernelSummary::unknown(std::string reason) {
+  KernelSummary summary;
+  if (!reason.empty()) summary.unknown_reason = std::move(reason);
+  return summary;
+}
 
 Bytes KernelSummary::serialize() const {
-  const ByteView bytes = bytes_of(unknown_reason);
-  return {bytes.begin(), bytes.end()};
+  Writer writer;
+  writer.put(kFormat);
+  writer.put_all(unknown_reason);
+  writer.put(uint8_t{deterministic});
+  writer.put_all(nodes);
+  writer.put_all(accesses);
+  writer.put(uint64_t{pointers.size()});
+  for (const Pointer& pointer : pointers) {
+    writer.put(pointer.argument_offset);
+    writer.put_all(pointer.name);
+  }
+  return writer.take();
 }
 
 Result<KernelSummary> KernelSummary::parse(ByteView bytes) {
-  return unknown(std::string(text_of(bytes)));
+  Reader reader(bytes);
+  const bool known_format = reader.get<uint32_t>() == kFormat;
+  KernelSummary summary{.unknown_reason = {}};
+  reader.get_all(summary.unknown_reason);
+  summary.deterministic = reader.get<uint8_t>() != 0;
+  reader.get_all(summary.nodes);
+  reader.get_all(summary.accesses);
+  for (auto count = reader.get<uint64_t>(); count > 0 && !reader.ran_out(); --count) {
+    Pointer& pointer = summary.pointers.emplace_back();
+    pointer.argument_offset = reader.get<uint32_t>();
+    reader.get_all(pointer.name);
+  }
+  if (!known_format || !reader.ended_exactly() || !is_well_formed(summary)) {
+    return Error{"a kernel summary is damaged or comes from another build",
+                 "install all parts of Reprise from one build"};
+  }
+  return summary;
 }
 
 }  // namespace reprise

@@ -1,4 +1,8 @@
 // What a kernel does to global memory, as expressions over its arguments and launch shape.
+//
+// Expressions form a graph in which operands come before their users. A value is an integer modulo
+// 2^64. Addition and multiplication need no type; every other operation reads the low bits of its
+// operands as its own type says, which is where wrap-around shows.
 #pragma once
 
 #include <string>
@@ -7,15 +11,122 @@
 #include "common/base/types.h"
 
 namespace reprise {
+namespace expression {
+
+using NodeId = uint32_t;
+
+// Bounds the evaluator's recursion, which runs on the application's stack.
+constexpr uint32_t kMaxDepth = 128;
+
+struct Type {
+  uint8_t bits = 64;
+  uint8_t is_signed = 0;
+
+  bool operator==(const Type&) const = default;
+};
+
+// The `value` of a kThread is one of these plus the axis. Loop counters are numbered after them.
+constexpr uint32_t kThreadInBlock = 0;
+constexpr uint32_t kBlockInGrid = 3;
+constexpr uint32_t kThreadInGrid = 6;
+constexpr uint32_t kFirstCounter = 9;
+// The same for a kShape.
+constexpr uint32_t kBlockSize = 0;
+constexpr uint32_t kGridSize = 3;
+
+// In order of the number of operands.
+enum class Op : uint8_t {
+  kConstant,
+  kArgument,  // The bytes at offset `value`.
+  kShape,
+  kThread,
+  kOpaque,  // Any value.
+
+  kCounter,  // Counter number `value`, which takes each value from 0 to its operand.
+  kExtend,
+
+  kAdd,
+  kMultiply,
+  kDivide,
+  kRemainder,
+  kMin,
+  kMax,
+  kAnd,
+  kOr,
+  kXor,
+  kShiftLeft,
+  kShiftRight,
+  kLess,  // 1 or 0.
+  kEqual,
+
+  kSelect,  // The second operand if the first is 1, the third if it is 0.
+  kDecide,  // A kSelect that is a node of a decision diagram, and so is 1 or 0 itself.
+  // Of (start, step, bound): the least k for which start + k * step does not stand in the relation
+  // to the bound. That sum wraps at |value| bits, and is signed if `value` is negative.
+  kCountBelow,
+  kCountAtMost,
+  kCountAbove,
+  kCountAtLeast,
+  kCountUnequal,
+};
+
+constexpr size_t operand_count(Op op) {
+  if (op < Op::kCounter) return 0;
+  if (op < Op::kAdd) return 1;
+  return op < Op::kSelect ? 2 : 3;
+}
+
+struct Node {
+  Op op = Op::kConstant;
+  Type type;
+  uint8_t depth = 0;  // 0 without operands, and otherwise more than theirs.
+  NodeId operands[3] = {};
+  int64_t value = 0;
+
+  [[nodiscard]] std::span<const NodeId> inputs() const { return {operands, operand_count(op)}; }
+  bool operator==(const Node&) const = default;
+};
+
+}  // namespace expression
 
 struct KernelSummary {
+  // A 64-bit argument, or member of one, that addresses are relative to.
+  struct Pointer {
+    uint32_t argument_offset = 0;
+    std::string name;
+  };
+
+  // Made by each thread, for each value of the loop counters, if the guard is 1.
+  struct Access {
+    enum Trait : uint32_t {
+      kReads = 1,
+      kWrites = 2,
+      kIndexed = 4,     // By a loaded index, so trusted to stay in the pointer's allocation.
+      kUnsteady = 8,    // A write whose guard or offset depends on data or on scheduling.
+      kScheduled = 16,  // One where it may be scheduling.
+      kTrusted = 32,    // A read that steers an indexed write.
+    };
+    uint32_t pointer = 0;
+    expression::NodeId guard = 0;
+    expression::NodeId offset = 0;
+    uint32_t size_bytes = 0;
+    uint32_t traits = 0;
+
+    bool operator==(const Access&) const = default;
+  };
+
   // Why the kernel is not understood. Empty if it is.
-  std::string unknown_reason;
+  std::string unknown_reason = "the kernel has not been analysed";
+  bool deterministic = false;
+  std::vector<expression::Node> nodes;
+  std::vector<Pointer> pointers;
+  std::vector<Access> accesses;
 
   static KernelSummary unknown(std::string reason);
 
   // The bytes are for another process of the same build, not for storage.
   [[nodiscard]] Bytes serialize() const;
+  // What it accepts is safe to evaluate.
   static Result<KernelSummary> parse(ByteView bytes);
 };
 

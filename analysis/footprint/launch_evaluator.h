@@ -12,15 +12,9 @@
 #include "analysis/footprint/allocation_map.h"
 #include "analysis/footprint/footprint.h"
 #include "analysis/footprint/kernel_summary.h"
+#include "analysis/footprint/launch_shape.h"
 
 namespace reprise {
-
-struct LaunchShape {
-  std::array<uint32_t, 3> grid{1, 1, 1};
-  std::array<uint32_t, 3> block{1, 1, 1};
-
-  bool operator==(const LaunchShape&) const = default;
-};
 
 enum class Verdict { kIdempotent, kNotIdempotent, kUnknown };
 
@@ -31,7 +25,7 @@ struct Judgement {
   Footprint footprint;
   Verdict verdict = Verdict::kUnknown;
   // Pieces of the reason. They live as long as the evaluator.
-  std::array<std::string_view, 3> reason_parts;
+  std::array<std::string_view, 4> reason_parts;
 
   // One sentence for the user, naming the argument or instruction at fault.
   [[nodiscard]] std::string reason() const;

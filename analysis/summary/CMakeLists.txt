@@ -1,1 +1,4 @@
-reprise_library(analysis_summary SOURCES module_analysis.cc USES analysis_footprint)
+reprise_library(analysis_summary
+  SOURCES control_flow.cc graph.cc induction.cc module_analysis.cc ptx_arithmetic.cc
+          ptx_lowering.cc summarize.cc tracer.cc
+  USES analysis_binary analysis_footprint)

@@ -1,18 +1,65 @@
 #include "analysis/summary/module_analysis.h"
 
-namespace reprise {
+#include <fmt/core.h>
 
-struct ModuleAnalysis::State {};
+#include <map>
+
+#include "analysis/binary/fatbin.h"
+#include "analysis/summary/ptx_lowering.h"
+#include "analysis/summary/summarize.h"
+
+namespace reprise {
+namespace {
+
+Result<ptx::Module> parse_target(ByteView image, int target) {
+  const std::vector<binary::PtxEntry> entries = REPRISE_TRY(binary::ptx_entries(image));
+  const binary::PtxEntry* match = nullptr;
+  for (const binary::PtxEntry& entry : entries) {
+    if (static_cast<int>(entry.arch) != target) continue;
+    // As for compute_90 and compute_90a. The driver does not say which one it took.
+    if (match != nullptr)
+      return Error{fmt::format("its module has PTX for compute_{} twice", target)};
+    match = &entry;
+  }
+  if (match == nullptr) {
+    return Error{fmt::format("its module has no PTX for compute_{}", target),
+                 fmt::format("build with -gencode arch=compute_{0},code=compute_{0} too", target)};
+  }
+  const std::string text = REPRISE_TRY(binary::ptx_text(*match));
+  return ptx::parse(text);
+}
+
+}  // namespace
+
+struct ModuleAnalysis::State {
+  Bytes image;
+  std::map<int, Result<ptx::Module>> modules;
+};
 
 ModuleAnalysis::ModuleAnalysis(std::unique_ptr<State> state) : state_(std::move(state)) {}
 ModuleAnalysis::ModuleAnalysis(ModuleAnalysis&&) noexcept = default;
 ModuleAnalysis& ModuleAnalysis::operator=(ModuleAnalysis&&) noexcept = default;
 ModuleAnalysis::~ModuleAnalysis() = default;
 
-ModuleAnalysis ModuleAnalysis::of(ByteView) { return ModuleAnalysis(std::make_unique<State>()); }
+ModuleAnalysis ModuleAnalysis::of(ByteView image) {
+  return ModuleAnalysis(std::make_unique<State>(State{{image.begin(), image.end()}}));
+}
 
-KernelSummary ModuleAnalysis::summarize(std::string_view, int) {
-  return KernelSummary::unknown("PTX is not lowered");
+KernelSummary ModuleAnalysis::summarize(std::string_view mangled_kernel, int ptx_target) {
+  if (!state_->modules.contains(ptx_target)) {
+    state_->modules.emplace(ptx_target, parse_target(state_->image, ptx_target));
+  }
+  const Result<ptx::Module>& module = state_->modules.at(ptx_target);
+  if (!module) return KernelSummary::unknown(module.error().text());
+  const ptx::Function* kernel = module->find_function(mangled_kernel);
+  if (kernel == nullptr || !kernel->is_kernel || !kernel->has_body) {
+    return KernelSummary::unknown("its module's PTX does not define it");
+  }
+  try {
+    return ir::summarize(ir::lower(*module, *kernel));
+  } catch (const ir::NotUnderstood& failure) {
+    return KernelSummary::unknown(failure.reason);
+  }
 }
 
 }  // namespace reprise

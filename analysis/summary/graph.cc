@@ -1,0 +1,250 @@
+#include "analysis/summary/graph.h"
+
+#include <algorithm>
+
+namespace reprise::ir {
+namespace {
+
+constexpr size_t kMaxWork = 4'000'000;
+// Leaves room for the conditions that are built on top of values.
+constexpr uint32_t kMaxValueDepth = expression::kMaxDepth / 2;
+constexpr NodeId kNoTest = UINT32_MAX;
+
+int64_t extended(int64_t value, Type type) {
+  const int unused = 64 - type.bits;
+  const uint64_t high = static_cast<uint64_t>(value) << unused;
+  return type.is_signed != 0 ? static_cast<int64_t>(high) >> unused
+                             : static_cast<int64_t>(high >> unused);
+}
+
+}  // namespace
+
+size_t Graph::Hash::operator()(const Node& node) const {
+  return std::hash<std::string_view>{}(text_of(std::as_bytes(std::span(&node, 1))));
+}
+
+Graph::Graph() { REPRISE_CHECK(constant(0) == kFalse && constant(1) == kTrue); }
+
+void Graph::spend(size_t work) {
+  work_ += work;
+  if (work_ > kMaxWork) throw NotUnderstood{"it is too complex"};
+}
+
+std::optional<int64_t> Graph::constant_of(NodeId id) const {
+  return nodes_[id].op == Op::kConstant ? std::optional(nodes_[id].value) : std::nullopt;
+}
+
+NodeId Graph::intern(Node node) {
+  spend(4);
+  node.depth = 0;
+  for (const NodeId input : node.inputs()) {
+    node.depth = std::max<uint8_t>(node.depth, nodes_[input].depth + 1);
+  }
+  if (node.depth > expression::kMaxDepth) throw NotUnderstood{"its conditions nest too deeply"};
+  if (node.depth > kMaxValueDepth && node.op != Op::kDecide) {
+    return opaque({.values = {node.inputs().begin(), node.inputs().end()}});
+  }
+  const auto [entry, is_new] = ids_.emplace(node, size());
+  if (is_new) nodes_.push_back(node);
+  return entry->second;
+}
+
+NodeId Graph::opaque(Provenance provenance) {
+  provenances_.push_back(std::move(provenance));
+  return intern({.op = Op::kOpaque, .value = static_cast<int64_t>(provenances_.size() - 1)});
+}
+
+// The sums that compilers write for a thread's index in the grid, and for a remainder.
+std::optional<NodeId> Graph::recognize_sum(NodeId term, NodeId other) {
+  const Node product = nodes_[term];
+  if (product.op != Op::kMultiply) return std::nullopt;
+  const Node thread = nodes_[other];
+  if (thread.op == Op::kThread && thread.value < expression::kBlockInGrid) {
+    const auto along = [&](Op op, int64_t x) {
+      return intern({.op = op, .value = x + thread.value});
+    };
+    if (term == multiply(along(Op::kThread, expression::kBlockInGrid),
+                         along(Op::kShape, expression::kBlockSize))) {
+      return along(Op::kThread, expression::kThreadInGrid);
+    }
+  }
+  const Node subtracted = nodes_[product.operands[0]];
+  if (constant_of(product.operands[1]) != -1 || subtracted.op != Op::kMultiply) return std::nullopt;
+  for (const int side : {0, 1}) {
+    Node division = nodes_[subtracted.operands[side]];
+    if (division.op == Op::kDivide && division.operands[0] == other &&
+        division.operands[1] == subtracted.operands[1 - side]) {
+      division.op = Op::kRemainder;
+      return intern(division);
+    }
+  }
+  return std::nullopt;
+}
+
+NodeId Graph::add(NodeId left, NodeId right) {
+  if (constant_of(left) || (!constant_of(right) && left > right)) std::swap(left, right);
+  if (const auto addend = constant_of(right)) {
+    const auto plus = [&](uint64_t value) {
+      return constant(static_cast<int64_t>(value + *addend));
+    };
+    if (*addend == 0) return left;
+    if (const auto value = constant_of(left)) return plus(*value);
+    const Node sum = nodes_[left];
+    if (const auto value = sum.op == Op::kAdd ? constant_of(sum.operands[1]) : std::nullopt) {
+      return add(sum.operands[0], plus(*value));
+    }
+  }
+  if (const auto known = recognize_sum(left, right)) return *known;
+  if (const auto known = recognize_sum(right, left)) return *known;
+  return intern({.op = Op::kAdd, .operands = {left, right}});
+}
+
+NodeId Graph::multiply(NodeId left, NodeId right) {
+  if (constant_of(left) || (!constant_of(right) && left > right)) std::swap(left, right);
+  if (const auto factor = constant_of(right)) {
+    if (*factor == 0) return right;
+    if (*factor == 1) return left;
+    if (const auto value = constant_of(left)) {
+      return constant(static_cast<int64_t>(static_cast<uint64_t>(*value) * *factor));
+    }
+  }
+  return intern({.op = Op::kMultiply, .operands = {left, right}});
+}
+
+NodeId Graph::select(NodeId condition, NodeId if_true, NodeId if_false) {
+  if (condition == kTrue || if_true == if_false) return if_true;
+  if (condition == kFalse) return if_false;
+  if (is_condition(if_true) && is_condition(if_false)) return choose(condition, if_true, if_false);
+  return intern({.op = Op::kSelect, .operands = {condition, if_true, if_false}});
+}
+
+NodeId Graph::low_bits(NodeId id, uint8_t bits) {
+  const Node node = nodes_[id];
+  if (node.op == Op::kExtend && node.type.bits >= bits) return low_bits(node.operands[0], bits);
+  if (node.op == Op::kConstant) return constant(extended(node.value, {bits, bits > 1}));
+  if (bits == 64 || (node.op != Op::kAdd && node.op != Op::kMultiply)) return id;
+  if (const auto known = low_bits_.find({id, bits}); known != low_bits_.end()) return known->second;
+  const NodeId left = low_bits(node.operands[0], bits);
+  const NodeId right = low_bits(node.operands[1], bits);
+  return low_bits_[{id, bits}] = node.op == Op::kAdd ? add(left, right) : multiply(left, right);
+}
+
+NodeId Graph::make(Node node) {
+  const auto [a, b, c] = node.operands;
+  if (node.inputs().empty() || node.op == Op::kCounter || node.op >= Op::kCountBelow) {
+    return intern(node);
+  }
+  if (node.op == Op::kAdd) return add(a, b);
+  if (node.op == Op::kMultiply) return multiply(a, b);
+  if (node.op == Op::kSelect || node.op == Op::kDecide) return select(truth(a), b, c);
+  if (node.type.bits == 1) {
+    if (const auto logical = make_logical(node)) return *logical;
+  }
+  return make_typed(node);
+}
+
+std::optional<NodeId> Graph::make_logical(const Node& node) {
+  if (node.op != Op::kAnd && node.op != Op::kOr && node.op != Op::kXor) return std::nullopt;
+  const NodeId left = truth(node.operands[0]);
+  const NodeId right = truth(node.operands[1]);
+  if (node.op == Op::kXor) return choose(left, opposite(right), right);
+  return node.op == Op::kAnd ? both(left, right) : either(left, right);
+}
+
+NodeId Graph::make_typed(Node node) {
+  const Type type = node.type;
+  const bool is_shift = node.op == Op::kShiftLeft || node.op == Op::kShiftRight;
+  const NodeId left = node.operands[0] = low_bits(node.operands[0], type.bits);
+  const Node inner = nodes_[left];
+  if (node.op == Op::kExtend) {
+    if (inner.op == Op::kConstant) return constant(extended(inner.value, type));
+    const bool is_small = inner.op == Op::kShape ||
+                          (inner.op == Op::kThread && inner.value < expression::kThreadInGrid);
+    return type.bits == 64 || (is_small && type.bits >= 32) ? left : intern(node);
+  }
+  node.operands[1] = low_bits(node.operands[1], is_shift ? 32 : type.bits);
+  const auto right = constant_of(node.operands[1]);
+  if (node.op == Op::kXor && right == -1) return add(multiply(left, constant(-1)), constant(-1));
+  if (is_shift && right && *right >= 0 && *right < type.bits) {
+    if (node.op == Op::kShiftLeft) return multiply(left, constant(int64_t{1} << *right));
+    // Joins the two shifts of a division by a constant, which is recognised only as a whole.
+    const bool shifts_high_half = inner.op == Op::kShiftRight &&
+                                  inner.type == Type{64, type.is_signed} && type.bits == 32 &&
+                                  constant_of(inner.operands[1]) == 32;
+    if (shifts_high_half) {
+      return intern({inner.op, inner.type, 0, {inner.operands[0], constant(32 + *right)}});
+    }
+  }
+  return intern(node);
+}
+
+NodeId Graph::substitute(NodeId id, Substitution& substitution) {
+  if (const auto known = substitution.find(id); known != substitution.end()) return known->second;
+  spend();
+  Node node = nodes_[id];
+  for (size_t index = 0; index < node.inputs().size(); ++index) {
+    node.operands[index] = substitute(node.operands[index], substitution);
+  }
+  return substitution[id] = node == nodes_[id] ? id : make(node);
+}
+
+bool Graph::is_condition(NodeId id) const { return id <= kTrue || nodes_[id].op == Op::kDecide; }
+
+NodeId Graph::truth(NodeId id) {
+  id = low_bits(id, 1);
+  if (is_condition(id)) return id;
+  const Node node = nodes_[id];
+  if (node.op == Op::kSelect) {
+    spend();
+    return choose(node.operands[0], truth(node.operands[1]), truth(node.operands[2]));
+  }
+  if (node.op != Op::kLess && node.op != Op::kEqual) {
+    id = intern({Op::kExtend, kPredicate, 0, {id}});
+    if (nodes_[id].op == Op::kOpaque) return truth(id);
+  }
+  return intern({.op = Op::kDecide, .operands = {id, kTrue, kFalse}});
+}
+
+NodeId Graph::first_test(NodeId condition) const {
+  return condition <= kTrue ? kNoTest : nodes_[condition].operands[0];
+}
+
+NodeId Graph::branch(NodeId condition, NodeId test, bool outcome) const {
+  return first_test(condition) == test ? nodes_[condition].operands[outcome ? 1 : 2] : condition;
+}
+
+NodeId Graph::choose(NodeId condition, NodeId if_true, NodeId if_false) {
+  if (condition == kTrue || if_true == if_false) return if_true;
+  if (condition == kFalse) return if_false;
+  const std::array key{condition, if_true, if_false};
+  if (const auto known = choices_.find(key); known != choices_.end()) return known->second;
+  spend(4);
+  const NodeId test = std::min({first_test(condition), first_test(if_true), first_test(if_false)});
+  const auto given = [&](bool outcome) {
+    return choose(branch(condition, test, outcome), branch(if_true, test, outcome),
+                  branch(if_false, test, outcome));
+  };
+  const NodeId yes = given(true);
+  const NodeId no = given(false);
+  return choices_[key] = yes == no ? yes : intern({.op = Op::kDecide, .operands = {test, yes, no}});
+}
+
+NodeId Graph::assuming(NodeId condition, NodeId given) {
+  if (condition <= kTrue || given <= kTrue) return condition;
+  if (condition == given) return kTrue;
+  spend();
+  const NodeId test = std::min(first_test(condition), first_test(given));
+  const auto under = [&](bool outcome) {
+    return assuming(branch(condition, test, outcome), branch(given, test, outcome));
+  };
+  if (branch(given, test, true) == kFalse) return under(false);
+  if (branch(given, test, false) == kFalse) return under(true);
+  if (first_test(condition) != test) {
+    return assuming(condition, either(branch(given, test, true), branch(given, test, false)));
+  }
+  const NodeId yes = under(true);
+  const NodeId no = under(false);
+  return yes == no ? yes : intern({.op = Op::kDecide, .operands = {test, yes, no}});
+}
+
+}  // namespace reprise::ir

@@ -1,0 +1,28 @@
+// Closed forms for one loop, whose body has been traced once with a placeholder for what each
+// register holds at the start of an iteration.
+#pragma once
+
+#include "analysis/summary/graph.h"
+
+namespace reprise::ir {
+
+struct CarriedValue {
+  NodeId placeholder;
+  std::optional<NodeId> initial;
+  NodeId next;  // At the start of the following iteration.
+  uint8_t bits;
+};
+
+// A placeholder that has no closed form is left as it is, and so may be anything.
+struct LoopSolution {
+  Substitution in_any_iteration;
+  Substitution in_last_iteration;
+};
+
+// `repeats` is the condition for another iteration. The nodes from `first_node` on were made while
+// the body was traced. `counter` is a variable number that no other loop has.
+[[nodiscard]] LoopSolution solve_loop(Graph& graph, NodeId first_node,
+                                      const std::vector<CarriedValue>& carried, NodeId repeats,
+                                      uint32_t counter);
+
+}  // namespace reprise::ir

@@ -1,0 +1,292 @@
+#include "analysis/summary/tracer.h"
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+#include <utility>
+
+#include "analysis/summary/control_flow.h"
+#include "analysis/summary/induction.h"
+
+namespace reprise::ir {
+namespace {
+
+constexpr NodeId kUnset = UINT32_MAX;
+constexpr int kMaxLoopDepth = 16;
+
+struct Uses {
+  std::vector<Operand> read;
+  std::vector<Register> written;
+};
+
+Uses uses_of(const Instruction& instruction) {
+  Uses uses = std::visit(
+      Overloaded{
+          [](const Move& it) { return Uses{{it.from}, {it.to}}; },
+          [](const Compute& it) { return Uses{{it.operands.begin(), it.operands.end()}, {it.to}}; },
+          [](const Obscure& it) { return Uses{it.sources, {it.to}}; },
+          [](const Access& it) {
+            Uses all{it.stored, it.loaded};
+            all.read.push_back(it.address);
+            return all;
+          },
+          [](const Jump&) { return Uses{}; }},
+      instruction.action);
+  if (instruction.guard) uses.read.emplace_back(*instruction.guard);
+  return uses;
+}
+
+// Conditions are relative to the start of the current iteration of the innermost loop.
+struct Path {
+  NodeId condition = Graph::kTrue;
+  std::vector<NodeId> values;  // Of the lasting registers.
+};
+
+struct Scope {
+  const std::vector<uint32_t>& blocks;
+  int depth = 0;  // 0 for the whole kernel, and otherwise a loop.
+  std::vector<Path> repeats;
+  std::vector<std::pair<uint32_t, Path>> exits;
+};
+
+class Tracer {
+ public:
+  Tracer(const Kernel& kernel, Graph& graph)
+      : kernel_(kernel),
+        graph_(graph),
+        blocks_(find_blocks(kernel)),
+        arrivals_(blocks_.size()),
+        registers_(kernel.registers.size(), kUnset) {
+    find_lasting_registers();
+  }
+
+  std::vector<Event> run() {
+    std::vector<uint32_t> all(blocks_.size());
+    std::iota(all.begin(), all.end(), 0);
+    Scope scope{all};
+    run(scope, {Graph::kTrue, std::vector(lasting_.size(), kUnset)});
+    return std::move(events_);
+  }
+
+ private:
+  // Most registers live within one block, and need not be merged where paths meet.
+  void find_lasting_registers() {
+    std::vector<const Block*> last_written_in(kernel_.registers.size());
+    std::set<uint32_t> lasting;
+    for (const Block& block : blocks_) {
+      for (uint32_t position = block.begin; position < block.end; ++position) {
+        const Instruction& instruction = kernel_.instructions[position];
+        const Uses uses = uses_of(instruction);
+        for (const Operand& operand : uses.read) {
+          const auto* read = std::get_if<Register>(&operand);
+          if (read != nullptr && last_written_in[read->index] != &block)
+            lasting.insert(read->index);
+        }
+        for (const Register written : uses.written) {
+          if (instruction.guard) lasting.insert(written.index);
+          last_written_in[written.index] = &block;
+        }
+      }
+    }
+    lasting_.assign(lasting.begin(), lasting.end());
+  }
+
+  void run(Scope& scope, Path entry) {
+    arrivals_[scope.blocks.front()].push_back(std::move(entry));
+    for (const uint32_t index : scope.blocks) {
+      if (arrivals_[index].empty()) continue;
+      Path path = merge(std::exchange(arrivals_[index], {}));
+      const bool is_own_header = scope.depth > 0 && index == scope.blocks.front();
+      if (blocks_[index].loop.empty() || is_own_header) {
+        run_block(scope, blocks_[index], std::move(path));
+      } else {
+        run_loop(scope, blocks_[index].loop, path);
+      }
+    }
+  }
+
+  void send(Scope& scope, uint32_t target, Path path) {
+    if (path.condition == Graph::kFalse) return;
+    graph_.spend(path.values.size() / 16);
+    if (scope.depth > 0 && target == scope.blocks.front()) {
+      scope.repeats.push_back(std::move(path));
+    } else if (std::binary_search(scope.blocks.begin(), scope.blocks.end(), target)) {
+      arrivals_[target].push_back(std::move(path));
+    } else {
+      scope.exits.emplace_back(target, std::move(path));
+    }
+  }
+
+  // A program may not use a register on a path that has not set it.
+  NodeId pick(NodeId condition, NodeId if_true, NodeId if_false) {
+    if (if_true == kUnset || if_false == kUnset) return std::min(if_true, if_false);
+    return graph_.select(condition, if_true, if_false);
+  }
+
+  Path merge(std::vector<Path> paths) {
+    Path merged = std::move(paths.back());
+    paths.pop_back();
+    for (const Path& path : paths) {
+      merged.condition = graph_.either(merged.condition, path.condition);
+      const NodeId taken = graph_.assuming(path.condition, merged.condition);
+      for (size_t slot = 0; slot < lasting_.size(); ++slot) {
+        merged.values[slot] = pick(taken, path.values[slot], merged.values[slot]);
+      }
+    }
+    return merged;
+  }
+
+  std::vector<size_t> slots_written_in(const std::vector<uint32_t>& loop) {
+    std::set<size_t> slots;
+    for (const uint32_t index : loop) {
+      for (uint32_t position = blocks_[index].begin; position < blocks_[index].end; ++position) {
+        for (const Register written : uses_of(kernel_.instructions[position]).written) {
+          const auto slot = std::lower_bound(lasting_.begin(), lasting_.end(), written.index);
+          if (slot != lasting_.end() && *slot == written.index)
+            slots.insert(slot - lasting_.begin());
+        }
+      }
+    }
+    return {slots.begin(), slots.end()};
+  }
+
+  void run_loop(Scope& outer, const std::vector<uint32_t>& loop, const Path& entry) {
+    if (outer.depth == kMaxLoopDepth) throw NotUnderstood{"its loops nest too deeply"};
+    const NodeId first_node = graph_.size();
+    const size_t first_event = events_.size();
+    const std::vector<size_t> slots = slots_written_in(loop);
+    Path start{Graph::kTrue, entry.values};
+    for (const size_t slot : slots) start.values[slot] = graph_.opaque({});
+    Scope scope{loop, outer.depth + 1};
+    run(scope, start);
+
+    const Path again =
+        scope.repeats.empty() ? Path{Graph::kFalse, start.values} : merge(std::move(scope.repeats));
+    std::vector<CarriedValue> carried;
+    for (const size_t slot : slots) {
+      carried.push_back(
+          {start.values[slot], {}, again.values[slot], kernel_.registers[lasting_[slot]].bits});
+      if (entry.values[slot] != kUnset) carried.back().initial = entry.values[slot];
+    }
+    LoopSolution solution =
+        solve_loop(graph_, first_node, carried, again.condition, next_counter_++);
+    for (Event& event : std::span(events_).subspan(first_event)) {
+      event.address = graph_.substitute(event.address, solution.in_any_iteration);
+      event.guard =
+          graph_.both(entry.condition, graph_.substitute(event.guard, solution.in_any_iteration));
+    }
+    leave_loop(outer, scope, entry.condition, solution.in_last_iteration);
+  }
+
+  // An execution that completes leaves by some exit, so the last one needs no test.
+  void leave_loop(Scope& outer, Scope& loop, NodeId remaining, Substitution& in_last_iteration) {
+    for (auto& exit : loop.exits) {
+      auto& [target, path] = exit;
+      const NodeId taken = &exit == &loop.exits.back()
+                               ? Graph::kTrue
+                               : graph_.substitute(path.condition, in_last_iteration);
+      path.condition = graph_.both(remaining, taken);
+      remaining = graph_.both(remaining, graph_.opposite(taken));
+      for (NodeId& value : path.values) {
+        if (value != kUnset) value = graph_.substitute(value, in_last_iteration);
+      }
+      send(outer, target, std::move(path));
+    }
+  }
+
+  void run_block(Scope& scope, const Block& block, Path path) {
+    for (size_t slot = 0; slot < lasting_.size(); ++slot) {
+      registers_[lasting_[slot]] = path.values[slot];
+    }
+    for (uint32_t position = block.begin; position < block.end; ++position) {
+      const Instruction& instruction = kernel_.instructions[position];
+      guard_ = instruction.guard ? graph_.truth(get(*instruction.guard)) : Graph::kTrue;
+      execute(instruction, path.condition);
+    }
+    for (size_t slot = 0; slot < lasting_.size(); ++slot) {
+      path.values[slot] = registers_[lasting_[slot]];
+    }
+    if (block.jump) {
+      send(scope, *block.jump, {graph_.both(path.condition, guard_), path.values});
+      path.condition = graph_.both(path.condition, graph_.opposite(guard_));
+    }
+    if (block.next) send(scope, *block.next, std::move(path));
+  }
+
+  NodeId get(const Operand& operand) {
+    if (const auto* leaf = std::get_if<Leaf>(&operand)) {
+      return graph_.make({.op = leaf->op, .value = leaf->value});
+    }
+    const NodeId value = registers_[std::get<Register>(operand).index];
+    return value != kUnset ? value : graph_.opaque({Origin::kScheduling});
+  }
+
+  std::vector<NodeId> get(const std::vector<Operand>& operands) {
+    std::vector<NodeId> values;
+    values.reserve(operands.size());
+    for (const Operand& operand : operands) values.push_back(get(operand));
+    return values;
+  }
+
+  void set(Register to, NodeId value) {
+    registers_[to.index] = pick(guard_, value, registers_[to.index]);
+  }
+
+  void execute(const Instruction& instruction, NodeId condition) {
+    const auto compute = [&](const Compute& it) {
+      Node node{it.op, it.type};
+      for (size_t index = 0; index < node.inputs().size(); ++index) {
+        node.operands[index] = get(it.operands[index]);
+      }
+      set(it.to, graph_.make(node));
+    };
+    std::visit(
+        Overloaded{
+            [&](const Move& it) { set(it.to, get(it.from)); }, compute,
+            [&](const Obscure& it) { set(it.to, graph_.opaque({it.origin, get(it.sources)})); },
+            [&](const Access& it) { access(instruction, it, condition); }, [](const Jump&) {}},
+        instruction.action);
+  }
+
+  // The argument at a fixed offset, if there is one.
+  std::optional<NodeId> argument(NodeId address, size_t element, Type type) {
+    const auto start = graph_.constant_of(address);
+    if (!start || *start < 0 || *start > UINT16_MAX) return std::nullopt;
+    const auto offset = static_cast<int64_t>(*start + element * type.bits / 8);
+    return graph_.make({.op = Op::kArgument, .type = {type.bits}, .value = offset});
+  }
+
+  void access(const Instruction& instruction, const Access& access, NodeId condition) {
+    Event event{
+        &instruction, graph_.both(condition, guard_), get(access.address), {}, get(access.stored)};
+    Provenance loaded{Origin::kLoaded, {}, {event.address}};
+    if (!access.stored.empty()) loaded.controls.push_back(graph_.opaque({Origin::kScheduling}));
+    for (size_t index = 0; index < access.loaded.size(); ++index) {
+      const auto known = access.space == Space::kArguments
+                             ? argument(event.address, index, access.element)
+                             : std::nullopt;
+      event.loaded.push_back(known ? *known : graph_.opaque(loaded));
+      set(access.loaded[index],
+          graph_.make({Op::kExtend, access.element, 0, {event.loaded.back()}}));
+    }
+    if (access.space == Space::kScratch || access.space == Space::kAddressed) {
+      events_.push_back(std::move(event));
+    }
+  }
+
+  const Kernel& kernel_;
+  Graph& graph_;
+  std::vector<Block> blocks_;
+  std::vector<std::vector<Path>> arrivals_;  // For each block.
+  std::vector<uint32_t> lasting_;            // Sorted.
+  std::vector<NodeId> registers_;
+  NodeId guard_ = Graph::kTrue;  // Of the current instruction.
+  std::vector<Event> events_;
+  uint32_t next_counter_ = expression::kFirstCounter;
+};
+
+}  // namespace
+
+std::vector<Event> trace(const Kernel& kernel, Graph& graph) { return Tracer(kernel, graph).run(); }
+
+}  // namespace reprise::ir
