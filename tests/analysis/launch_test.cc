@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "analysis/binary/elf.h"
+#include "analysis/binary/fatbin.h"
 #include "analysis/footprint/launch_evaluator.h"
 #include "analysis/summary/module_analysis.h"
 #include "common/base/files.h"
@@ -267,6 +269,49 @@ TEST(Launch, RememberedJudgementsFollowArgumentsAndAllocations) {
   map.remove(DeviceAddress{kB});
   EXPECT_EQ(judge(kB, 100).verdict, Verdict::kUnknown);
   EXPECT_EQ(evaluator.judge(line(1, 1), Bytes(4), map).verdict, Verdict::kUnknown);
+}
+
+TEST(Launch, LargeLaunchesAreExactToo) {
+  constexpr int64_t kRows = 10'007;
+  constexpr int64_t kColumns = 9'973;
+  constexpr int64_t kCount = kRows * kColumns;
+  constexpr int64_t kIn = 2 * kA;
+  AllocationMap map;
+  for (const int64_t begin : {kA, kIn}) {
+    map.add({DeviceAddress(begin), DeviceAddress(begin + kCount * 4)});
+  }
+  const LaunchShape flat = line(kCount / 256 + 1, 256);
+  for (const Launch& launch : std::vector<Launch>{
+           {"scale_striding", line(132, 256), {kA, kIn, kCount}},
+           {"scale_rows", flat, {kA, kIn, kRows, kColumns}},
+           {"transpose_flat", flat, {kA, kIn, kRows, kColumns}},
+           {"matmul_flat", flat, {kA, kIn, kIn, kRows, kColumns, 4099}},
+           {"matmul_tiled", plane(2502, 2502), {kA, kIn, kIn, kRows, kColumns, 4099}}}) {
+    LaunchEvaluator evaluator(summary_of(launch.kernel));
+    const Judgement& judgement = evaluator.judge(launch.shape, launch.packed(), map);
+    EXPECT_EQ(judgement.verdict, Verdict::kIdempotent) << launch.kernel;
+    EXPECT_TRUE(
+        (judgement.footprint.must_write == std::vector<Box>{{DeviceAddress{kA}, kCount * 4}}))
+        << launch.kernel;
+  }
+}
+
+TEST(Summary, EveryKernelOfTheExampleIsUnderstood) {
+  size_t kernels = 0;
+  for (const Bytes& image :
+       binary::embedded_fatbins(REPRISE_BUILD_DIR "/examples/train/train").take()) {
+    ModuleAnalysis analysis = ModuleAnalysis::of(image);
+    for (const binary::PtxEntry& entry : binary::ptx_entries(image).take()) {
+      const ptx::Module module = ptx::parse(binary::ptx_text(entry).take()).take();
+      for (const ptx::Function& function : module.functions) {
+        if (!function.is_kernel) continue;
+        EXPECT_EQ(analysis.summarize(function.name, entry.arch).unknown_reason, "")
+            << function.name;
+        ++kernels;
+      }
+    }
+  }
+  EXPECT_GT(kernels, 0);
 }
 
 TEST(Summary, TruncatedBytesAreRefused) {
