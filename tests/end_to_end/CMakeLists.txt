@@ -18,7 +18,6 @@ target_compile_definitions(end_to_end_test PRIVATE
   REPRISE_BUILD_DIR="${PROJECT_BINARY_DIR}" REPRISE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_libraries(end_to_end_test PRIVATE
   base nlohmann_json::nlohmann_json GTest::gmock GTest::gtest_main)
-target_precompile_headers(end_to_end_test PRIVATE <gmock/gmock.h> <nlohmann/json.hpp>)
 add_dependencies(end_to_end_test
   aliasing_program aliasing_static_program bindings_program exchange_program stepper_program
   train_program)
