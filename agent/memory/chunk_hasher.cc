@@ -50,6 +50,7 @@ Result<Clock::duration> time_of(const Run& run) {
 
 ChunkHasher::~ChunkHasher() {
   const Driver& driver = device_.enter();
+  for (const Lane& lane : lanes_) driver.cuStreamDestroy(lane.stream);
   if (scratch_ != 0) driver.cuMemFree(scratch_);
   if (module_) driver.cuModuleUnload(module_);
 }
@@ -91,24 +92,34 @@ Result<HashMethod> ChunkHasher::race(Chunks sample) {
   return HashMethod::kKernel;
 }
 
+Status ChunkHasher::add_lane() {
+  Lane lane{.buffer = REPRISE_TRY(pin(device_, kChunkBytes))};
+  const Driver& driver = device_.enter();
+  REPRISE_TRY(driver.check(driver.cuStreamCreate(&lane.stream, CU_STREAM_NON_BLOCKING),
+                           "cannot make a stream"));
+  lanes_.push_back(std::move(lane));
+  return {};
+}
+
 Status ChunkHasher::on_host(Chunks chunks, msg::ChunkHash* hashes) {
   const size_t threads = host_threads(size_bytes_of(chunks));
-  while (buffers_.size() < threads) buffers_.push_back(REPRISE_TRY(pin(device_, kChunkBytes)));
+  while (lanes_.size() < threads) REPRISE_TRY(add_lane());
   std::atomic<size_t> next = 0;
-  const auto work = [&](std::byte* buffer) -> Status {
+  const auto work = [&](size_t thread) -> Status {
     const Driver& driver = device_.enter();
+    const auto& [buffer, stream] = lanes_[thread];
     for (size_t i = next++; i < chunks.size(); i = next++) {
-      REPRISE_TRY(driver.check(driver.cuMemcpyDtoH(buffer, chunks[i].address, chunks[i].size_bytes),
-                               "cannot read device memory"));
-      hashes[i] = hash_chunk({buffer, chunks[i].size_bytes});
+      const auto [address, size_bytes] = chunks[i];
+      CUresult result = driver.cuMemcpyDtoHAsync(buffer.get(), address, size_bytes, stream);
+      if (result == CUDA_SUCCESS) result = driver.cuStreamSynchronize(stream);
+      REPRISE_TRY(driver.check(result, "cannot read device memory"));
+      hashes[i] = hash_chunk({buffer.get(), size_bytes});
     }
     return {};
   };
   std::vector<std::future<Status>> helpers;
-  for (size_t i = 1; i < threads; ++i) {
-    helpers.push_back(std::async(std::launch::async, work, buffers_[i].get()));
-  }
-  REPRISE_TRY(work(buffers_[0].get()));
+  for (size_t i = 1; i < threads; ++i) helpers.push_back(std::async(std::launch::async, work, i));
+  REPRISE_TRY(work(0));
   for (std::future<Status>& helper : helpers) REPRISE_TRY(helper.get());
   return {};
 }

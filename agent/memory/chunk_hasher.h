@@ -24,6 +24,13 @@ class ChunkHasher {
  private:
   using Chunks = std::span<const HashInput>;
 
+  // What one host thread works with. On a shared stream their copies would take turns.
+  struct Lane {
+    PinnedBytes buffer;
+    CUstream stream = nullptr;
+  };
+
+  Status add_lane();
   Result<HashMethod> choose(Chunks chunks);
   Result<HashMethod> race(Chunks sample);
   Status on_host(Chunks chunks, msg::ChunkHash* hashes);
@@ -32,7 +39,7 @@ class ChunkHasher {
 
   const Device& device_;
   std::optional<HashMethod> faster_;
-  std::vector<PinnedBytes> buffers_;  // One for each host thread.
+  std::vector<Lane> lanes_;
   CUmodule module_ = nullptr;
   CUfunction kernel_ = nullptr;
   CUdeviceptr scratch_ = 0;  // A batch's digests, then its inputs.

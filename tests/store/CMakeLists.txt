@@ -1,3 +1,9 @@
 reprise_test(store_test
   SOURCES memory_file_system.cc save_board_test.cc store_test.cc
   USES checkpoint_store save_board)
+
+reprise_test(device_memory_test
+  SOURCES device_memory_test.cc memory_file_system.cc
+  USES agent_memory
+  NEEDS cpu_device
+  ENVIRONMENT LD_LIBRARY_PATH=${REPRISE_CPU_DEVICE_DIR})
