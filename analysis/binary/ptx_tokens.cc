@@ -26,9 +26,10 @@ bool has_prefix(std::string_view text, char letter) {
 template <typename T, typename... Base>
 std::optional<T> whole_number(std::string_view text, Base... base) {
   T value{};
-  const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, value, base...);
-  return error == std::errc() && stop == end ? std::optional(value) : std::nullopt;
+  const auto [stop, error] =
+      std::from_chars(text.data(), text.data() + text.size(), value, base...);
+  return error == std::errc() && stop == text.data() + text.size() ? std::optional(value)
+                                                                   : std::nullopt;
 }
 
 std::optional<uint64_t> integer_literal(std::string_view text) {

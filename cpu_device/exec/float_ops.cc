@@ -1,4 +1,6 @@
 // Floating-point arithmetic. The .approx forms are computed more exactly than a device does.
+#include <functional>
+
 #include "cpu_device/exec/floats.h"
 
 namespace reprise::exec {
@@ -107,7 +109,7 @@ T extreme_of(T a, T b) {
   const T tie = std::bit_cast<T>(kLargest ? x & y : x | y);
   const T winner = (kLargest ? a > b : a < b) ? a : b;
   const T ordered = a == b ? tie : winner;
-  return canonical(b != b ? a : ordered);
+  return canonical(std::isnan(b) ? a : ordered);
 }
 
 template <bool kLargest, bool kNanWins>

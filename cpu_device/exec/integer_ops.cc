@@ -1,6 +1,5 @@
 // Integer arithmetic. It wraps, so most of it is done on unsigned values.
 #include <algorithm>
-#include <limits>
 
 #include "cpu_device/exec/decoder.h"
 

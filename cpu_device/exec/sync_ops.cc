@@ -1,5 +1,6 @@
 // Barriers, and what the lanes of a warp do together. The waiting itself is the scheduler's.
 #include <algorithm>
+#include <functional>
 
 #include "cpu_device/exec/decoder.h"
 #include "cpu_device/exec/scheduler.h"
