@@ -31,6 +31,9 @@ inline uint32_t checksum(const uint32_t* data, size_t count) {
   std::vector<uint32_t> words(count);
   CHECK(cudaMemcpy(words.data(), data, count * sizeof *data, cudaMemcpyDeviceToHost));
   uint32_t sum = 0;
-  for (const uint32_t word : words) sum = sum * 31 + word;
+  for (const uint32_t word : words) {
+    sum = (sum ^ word) * 0x85ebca6bU;
+    sum ^= sum >> 15;  // A linear sum would cancel an error that all the words share.
+  }
   return sum;
 }
