@@ -6,6 +6,7 @@
 #include <span>
 #include <string_view>
 
+#include "common/base/result.h"
 #include "common/protocol/counted_call.h"
 
 namespace reprise::interceptor {
@@ -24,6 +25,11 @@ class Pass {
   Pass& operator=(const Pass&) = delete;
   ~Pass();
 
+  // Whether this thread holds one: its call then comes from a library that we called.
+  [[nodiscard]] static bool held();
+  // Makes the service thread's calls, and those of the libraries under it, count as nested.
+  static void hold_for_ever();
+
   [[nodiscard]] uint32_t rank() const;
   [[nodiscard]] uint32_t ranks() const;
   // The mailbox that the agent's MpiKeeper made. It moves between passes.
@@ -36,6 +42,9 @@ class Pass {
 // Ends the job with status 125 and "`what` is not supported; `remedy`". An error code would not do:
 // many programs ignore them, and would go on to a wrong result.
 [[noreturn]] void refuse(std::string_view what, std::string_view remedy);
+
+// Ends the job with status 125, for a failure of ours.
+[[noreturn]] void stop_job(const Error& error);
 
 // Ends the job with the application's own status, as MPI_Abort does.
 [[noreturn]] void abort_job(int status);

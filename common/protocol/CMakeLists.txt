@@ -1,4 +1,4 @@
-reprise_library(protocol USES base PkgConfig::capnp)
+reprise_library(protocol SOURCES channel.cc cut_position.cc USES base PkgConfig::capnp)
 reprise_schema(protocol image.capnp)
 reprise_schema(protocol job.capnp)
 reprise_schema(protocol rank.capnp)

@@ -1,0 +1,16 @@
+add_subdirectory(files)
+add_subdirectory(mpi)
+
+add_library(reprise_interceptor SHARED
+  agent_link.cc communicators.cc gate.cc libraries.cc pass.cc session.cc
+  device/allocations.cc device/device.cc device/injector.cc device/kernels.cc
+  device/replay_log.cc device/work.cc
+  hooks/exports.cc hooks/launch.cc hooks/lookup.cc hooks/memory.cc hooks/nccl.cc)
+target_link_libraries(reprise_interceptor PRIVATE
+  interceptor_files interceptor_mpi
+  api protocol save_board device_driver device_kernels analysis_footprint)
+target_compile_options(reprise_interceptor PRIVATE -ftls-model=initial-exec)
+target_link_options(reprise_interceptor PRIVATE
+  -Wl,-Bsymbolic -Wl,-z,defs -Wl,--as-needed -Wl,--exclude-libs,ALL
+  -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+set_target_properties(reprise_interceptor PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${REPRISE_LIB_DIR})

@@ -1,0 +1,125 @@
+#include "interceptor/agent_link.h"
+
+#include <unistd.h>
+
+#include <array>
+
+namespace reprise::interceptor {
+namespace {
+
+using namespace std::chrono_literals;
+
+Result<Channel> connect_through(const std::string& agent_link) {
+  std::array<char, 108> name{};
+  if (readlink(agent_link.c_str(), name.data(), name.size() - 1) < 0) {
+    return errno_error("cannot read " + agent_link);
+  }
+  return Channel::connect(name.data());
+}
+
+Result<Attachment> attach(Channel::Message message) {
+  msg::ToInterceptor first = REPRISE_TRY(msg::decode<msg::ToInterceptor>(message.bytes));
+  auto* welcome = std::get_if<msg::Welcome>(&first.body);
+  if (welcome == nullptr || welcome->version != msg::kProtocolVersion) {
+    return Error{"the application holds the interceptor of another version of Reprise",
+                 "resume the job with the version that started it"};
+  }
+  Attachment attachment{.welcome = std::move(*welcome)};
+  REPRISE_CHECK(message.fds.size() ==
+                2U + attachment.settings().verdicts + attachment.welcome.saving);
+  attachment.block_memory = REPRISE_TRY(Mapping::of(message.fds[0].get()));
+  attachment.mailbox = REPRISE_TRY(Mapping::of(message.fds[1].get()));
+  if (attachment.settings().verdicts) attachment.verdicts = std::move(message.fds[2]);
+  if (attachment.welcome.saving) {
+    attachment.board = REPRISE_TRY(SaveBoard::attach(message.fds.back().get()));
+  }
+  return attachment;
+}
+
+}  // namespace
+
+void wait_to_be_killed() {
+  for (;;) pause();
+}
+
+Result<Attachment> AgentLink::connect(const std::string& agent_link) {
+  service_thread_ = std::this_thread::get_id();
+  // Polling holds nothing open that a snapshot could not take.
+  for (;; std::this_thread::sleep_for(1ms)) {
+    Result<Channel> channel = connect_through(agent_link);
+    if (!channel) continue;
+    Result<Channel::Message> first = channel->receive();
+    if (!first) continue;  // The agent stopped listening, for a snapshot.
+    const std::lock_guard lock(send_mutex_);
+    channel_ = channel.take();
+    ++connections_;
+    return attach(first.take());
+  }
+}
+
+void AgentLink::disconnect() {
+  const std::scoped_lock lock(send_mutex_, mutex_);
+  channel_.reset();
+  shared_.clear();
+}
+
+void AgentLink::pump(std::chrono::milliseconds timeout) {
+  if (!wait_readable(channel_->fd(), Clock::now() + timeout)) return;
+  Result<Channel::Message> message = channel_->receive();
+  if (!message) wait_to_be_killed();  // We do not outlive the agent.
+  Result<msg::ToInterceptor> decoded = msg::decode<msg::ToInterceptor>(message->bytes);
+  REPRISE_CHECK(decoded.ok());
+
+  std::unique_lock lock(mutex_);
+  if (auto* reply = std::get_if<msg::Reply>(&decoded->body)) {
+    Answer& answer = answers_[reply->request];
+    answer = {std::move(*reply), message->fds.empty() ? Fd() : std::move(message->fds[0])};
+  } else if (const auto* decision = std::get_if<msg::Decision>(&decoded->body)) {
+    decision_ = decision->rung;
+  } else if (auto* shared = std::get_if<msg::Shared>(&decoded->body)) {
+    shared_[shared->key] = std::move(shared->value);
+  } else {
+    lock.unlock();
+    handler_(decoded->body);
+  }
+  arrival_.notify_all();
+}
+
+void AgentLink::send(msg::ToAgent::Body body, std::span<const int> fds) {
+  const Bytes bytes = encode(msg::ToAgent{std::move(body)});
+  const std::lock_guard lock(send_mutex_);
+  if (!channel_ || !channel_->send(bytes, fds)) wait_to_be_killed();
+}
+
+std::unique_lock<std::mutex> AgentLink::wait_until(FunctionRef<bool()> arrived) {
+  std::unique_lock lock(mutex_);
+  while (!arrived()) {
+    if (std::this_thread::get_id() == service_thread_) {
+      lock.unlock();
+      pump(1s);
+      lock.lock();
+    } else {
+      arrival_.wait(lock);
+    }
+  }
+  return lock;
+}
+
+AgentLink::Answer AgentLink::answer_to(uint64_t request) {
+  const auto lock = wait_until([&] { return answers_.contains(request); });
+  return std::move(answers_.extract(request).mapped());
+}
+
+msg::Rung AgentLink::decide(msg::Fault fault) {
+  send(std::move(fault));
+  const auto lock = wait_until([&] { return decision_.has_value(); });
+  return *std::exchange(decision_, std::nullopt);
+}
+
+Bytes AgentLink::share(const std::string& key, Bytes value) {
+  send(msg::Share{key, std::move(value)});
+  const auto lock = wait_until([&] { return shared_.contains(key); });
+  return shared_[key];
+}
+
+}  // namespace reprise::interceptor

@@ -1,0 +1,63 @@
+// Virtual NCCL communicators. The application's handles and unique ids are ours; the real ones are
+// destroyed before a snapshot and made again after it, from ids that ranks share by the
+// coordinator.
+#pragma once
+
+#include <nccl.h>
+
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "interceptor/agent_link.h"
+#include "interceptor/libraries.h"
+
+// The real function of that name.
+#define REPRISE_NCCL(name) \
+  reinterpret_cast<decltype(&::name)>(real_symbol(api::Library::kNccl, #name))
+
+namespace reprise::interceptor {
+
+// A virtual handle points to one of these: all that is needed to make the real one.
+struct Communicator {
+  uint64_t key = 0;  // From the unique id, so the same on every member.
+  int ranks = 0;
+  int rank = 0;
+  CUcontext context = nullptr;
+  std::optional<ncclConfig_t> config;
+  std::string net_name;  // What config's netName pointed to.
+
+  ncclComm_t real = nullptr;
+  bool finalized = false;  // By the application, and so on every member at any cut.
+  bool released = false;   // By us, for a snapshot.
+
+  static Communicator& of(ncclComm_t handle) { return *reinterpret_cast<Communicator*>(handle); }
+  [[nodiscard]] ncclComm_t handle() { return reinterpret_cast<ncclComm_t>(this); }
+};
+
+class Communicators {
+ public:
+  Communicators(AgentLink& link, const Attachment& attachment)
+      : link_(link), attachment_(attachment) {}
+
+  // The result stays where it is until remove().
+  Communicator& add(Communicator communicator);
+  void remove(const Communicator& communicator);
+
+  // Makes the real communicator, with the other members. Under a Pass.
+  ncclResult_t connect(Communicator& communicator);
+
+  // With the gate closed and the device idle. All ranks call each of them, or none does.
+  Status release();
+  Status reacquire();
+
+ private:
+  AgentLink& link_;
+  const Attachment& attachment_;
+  std::mutex mutex_;
+  // Every rank goes through them in this order, so collective steps cannot cross.
+  std::multimap<uint64_t, Communicator> by_key_;
+};
+
+}  // namespace reprise::interceptor

@@ -1,0 +1,164 @@
+#include "interceptor/device/allocations.h"
+
+#include <algorithm>
+
+namespace reprise::interceptor {
+namespace {
+
+constexpr uint64_t kAlignmentBytes = 512;  // As the driver's own allocations.
+// Smaller allocations share a slab of one granule. Larger ones have a slab each, so that freeing
+// them gives the memory back.
+constexpr uint64_t kMostSharedBytes = kMiB;
+// More than any device holds, and small enough to round up without overflow.
+constexpr uint64_t kMostBytes = uint64_t{1} << 56;
+
+DeviceRange range_of(CUdeviceptr address, uint64_t size_bytes) {
+  return {DeviceAddress{address}, DeviceAddress{address + size_bytes}};
+}
+
+}  // namespace
+
+CUresult Allocations::allocate(CUdeviceptr& address, size_t size_bytes) {
+  CUcontext context = current_context();
+  Slab* slab = nullptr;
+  // The driver words its own refusals best.
+  if (attachment_.settings().save == msg::SaveMode::kDriver || context == nullptr ||
+      size_bytes == 0 || size_bytes > kMostBytes) {
+    REPRISE_TRY_CUDA(driver().cuMemAlloc(&address, size_bytes));
+    if (size_bytes == 0) return CUDA_SUCCESS;
+  } else {
+    REPRISE_TRY_CUDA(place(context, round_up(size_bytes, kAlignmentBytes), slab, address));
+    slab->used_bytes += round_up(size_bytes, kAlignmentBytes);
+  }
+  allocations_[address] = {size_bytes, context, slab == nullptr ? 0 : slab->shape.id};
+  map_.add(range_of(address, size_bytes));
+  return CUDA_SUCCESS;
+}
+
+CUresult Allocations::place(CUcontext context, uint64_t size_bytes, Slab*& slab,
+                            CUdeviceptr& address) {
+  if (size_bytes <= kMostSharedBytes) {
+    for (auto& [id, candidate] : slabs_) {
+      if (candidate.context != context || candidate.shape.size_bytes > 2 * kMostSharedBytes)
+        continue;
+      if (const CUdeviceptr gap = find_gap(candidate, size_bytes)) {
+        slab = &candidate;
+        address = gap;
+        return CUDA_SUCCESS;
+      }
+    }
+  }
+  REPRISE_TRY_CUDA(add_slab(context, size_bytes, slab));
+  address = slab->start;
+  return CUDA_SUCCESS;
+}
+
+CUdeviceptr Allocations::find_gap(const Slab& slab, uint64_t size_bytes) const {
+  if (slab.used_bytes + size_bytes > slab.shape.size_bytes) return 0;
+  const CUdeviceptr end = slab.start + slab.shape.size_bytes;
+  CUdeviceptr gap = slab.start;
+  for (auto next = allocations_.lower_bound(gap);
+       next != allocations_.end() && next->first < std::min(end, gap + size_bytes); ++next) {
+    gap = next->first + round_up(next->second.size_bytes, kAlignmentBytes);
+  }
+  return gap + size_bytes <= end ? gap : 0;
+}
+
+CUresult Allocations::add_slab(CUcontext context, uint64_t size_bytes, Slab*& added) {
+  CUdevice device = 0;
+  REPRISE_TRY_CUDA(driver().cuCtxGetDevice(&device));
+  const CUmemAllocationProp kind{.type = CU_MEM_ALLOCATION_TYPE_PINNED,
+                                 .requestedHandleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
+                                 .location = {CU_MEM_LOCATION_TYPE_DEVICE, device}};
+  size_t granule = 0;
+  REPRISE_TRY_CUDA(
+      driver().cuMemGetAllocationGranularity(&granule, &kind, CU_MEM_ALLOC_GRANULARITY_MINIMUM));
+  Slab slab{.shape = {++last_slab_, device, round_up(size_bytes, granule)}, .context = context};
+  REPRISE_TRY_CUDA(driver().cuMemAddressReserve(&slab.start, slab.shape.size_bytes, 0, 0, 0));
+  if (const CUresult mapped = map_slab(slab, true); mapped != CUDA_SUCCESS) {
+    driver().cuMemAddressFree(slab.start, slab.shape.size_bytes);
+    link_.send(msg::FreeSlab{slab.shape.id});
+    return mapped;
+  }
+  added = &(slabs_[slab.shape.id] = slab);
+  return CUDA_SUCCESS;
+}
+
+CUresult Allocations::map_slab(Slab& slab, bool create) {
+  const AgentLink::Answer answer = link_.ask(msg::OpenSlab{.slab = slab.shape, .create = create});
+  REPRISE_TRY_CUDA(static_cast<CUresult>(answer.reply.status));
+  CUmemGenericAllocationHandle handle = 0;
+  REPRISE_TRY_CUDA(driver().cuMemImportFromShareableHandle(
+      &handle, reinterpret_cast<void*>(static_cast<intptr_t>(answer.fd.get())),
+      CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR));
+  const CUresult mapped = driver().cuMemMap(slab.start, slab.shape.size_bytes, 0, handle, 0);
+  driver().cuMemRelease(handle);  // The mapping keeps the memory.
+  REPRISE_TRY_CUDA(mapped);
+  const CUmemAccessDesc access{{CU_MEM_LOCATION_TYPE_DEVICE, slab.shape.device},
+                               CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+  const CUresult opened = driver().cuMemSetAccess(slab.start, slab.shape.size_bytes, &access, 1);
+  slab.mapped = opened == CUDA_SUCCESS;
+  if (!slab.mapped) driver().cuMemUnmap(slab.start, slab.shape.size_bytes);
+  return opened;
+}
+
+CUresult Allocations::free(CUdeviceptr address) {
+  const auto allocation = allocations_.find(address);
+  if (allocation->second.slab == 0) REPRISE_TRY_CUDA(driver().cuMemFree(address));
+  remove(allocation);
+  return CUDA_SUCCESS;
+}
+
+void Allocations::forget(CUcontext context) {
+  for (auto next = allocations_.begin(); next != allocations_.end();) {
+    const auto allocation = next++;
+    if (allocation->second.context == context) remove(allocation);
+  }
+}
+
+void Allocations::remove(std::map<CUdeviceptr, Allocation>::iterator allocation) {
+  const auto [address, gone] = *allocation;
+  allocations_.erase(allocation);
+  map_.remove(DeviceAddress{address});
+  if (gone.slab == 0) return;
+  Slab& slab = slabs_.at(gone.slab);
+  slab.used_bytes -= round_up(gone.size_bytes, kAlignmentBytes);
+  if (slab.used_bytes != 0) return;
+  driver().cuMemUnmap(slab.start, slab.shape.size_bytes);
+  driver().cuMemAddressFree(slab.start, slab.shape.size_bytes);
+  link_.send(msg::FreeSlab{gone.slab});
+  slabs_.erase(gone.slab);
+}
+
+std::vector<msg::Allocation> Allocations::in_slabs() const {
+  std::vector<msg::Allocation> all;
+  for (const auto& [address, allocation] : allocations_) {
+    if (allocation.slab == 0) continue;
+    all.push_back({.address = address,
+                   .slab = allocation.slab,
+                   .offset = address - slabs_.at(allocation.slab).start,
+                   .size_bytes = allocation.size_bytes});
+  }
+  return all;
+}
+
+Status Allocations::release() {
+  for (auto& [id, slab] : slabs_) {
+    const ScopedContext scope(slab.context);
+    REPRISE_TRY(driver().check(driver().cuMemUnmap(slab.start, slab.shape.size_bytes),
+                               "cannot unmap device memory"));
+    slab.mapped = false;
+  }
+  return {};
+}
+
+Status Allocations::reacquire() {
+  for (auto& [id, slab] : slabs_) {
+    if (slab.mapped) continue;
+    const ScopedContext scope(slab.context);
+    REPRISE_TRY(driver().check(map_slab(slab, false), "cannot map device memory again"));
+  }
+  return {};
+}
+
+}  // namespace reprise::interceptor

@@ -1,0 +1,62 @@
+// The application's device allocations. Unless they are left to the driver, they lie in slabs that
+// the agent owns, mapped at addresses that stay reserved while the slabs are let go for a snapshot.
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "analysis/footprint/allocation_map.h"
+#include "interceptor/agent_link.h"
+#include "interceptor/libraries.h"
+
+namespace reprise::interceptor {
+
+class Allocations {
+ public:
+  Allocations(AgentLink& link, const Attachment& attachment)
+      : link_(link), attachment_(attachment) {}
+
+  // In the current context.
+  CUresult allocate(CUdeviceptr& address, size_t size_bytes);
+  // `address` begins an allocation that neither the device nor a save still uses.
+  CUresult free(CUdeviceptr address);
+  // The context has been destroyed, and with it what was allocated there.
+  void forget(CUcontext context);
+
+  [[nodiscard]] const AllocationMap& map() const { return map_; }
+  [[nodiscard]] std::vector<msg::Allocation> in_slabs() const;
+
+  // With the device idle.
+  Status release();
+  Status reacquire();
+
+ private:
+  struct Slab {
+    msg::Slab shape;
+    CUcontext context = nullptr;
+    CUdeviceptr start = 0;
+    bool mapped = false;
+    uint64_t used_bytes = 0;
+  };
+  struct Allocation {
+    uint64_t size_bytes;
+    CUcontext context;
+    uint64_t slab;  // 0 if it is the driver's.
+  };
+
+  CUresult place(CUcontext context, uint64_t size_bytes, Slab*& slab, CUdeviceptr& address);
+  // 0 if there is none.
+  [[nodiscard]] CUdeviceptr find_gap(const Slab& slab, uint64_t size_bytes) const;
+  CUresult add_slab(CUcontext context, uint64_t size_bytes, Slab*& added);
+  CUresult map_slab(Slab& slab, bool create);
+  void remove(std::map<CUdeviceptr, Allocation>::iterator allocation);
+
+  AgentLink& link_;
+  const Attachment& attachment_;
+  AllocationMap map_;
+  std::map<CUdeviceptr, Allocation> allocations_;
+  std::map<uint64_t, Slab> slabs_;
+  uint64_t last_slab_ = 0;
+};
+
+}  // namespace reprise::interceptor

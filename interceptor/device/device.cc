@@ -1,0 +1,54 @@
+#include "interceptor/device/device.h"
+
+#include <unistd.h>
+
+namespace reprise::interceptor {
+namespace {
+
+constexpr unsigned kLockTimeoutMilliseconds = 60'000;
+
+}  // namespace
+
+Status Device::drain() {
+  if (!initialized) return {};
+  const CUresult drained = recovering([&] {
+    const std::lock_guard lock(turn);
+    return work.drain();
+  });
+  return driver().check(drained, "cannot drain the device");
+}
+
+Status Device::release() {
+  if (!initialized) return {};
+  work.release();
+  REPRISE_TRY(allocations.release());
+
+  CUcheckpointLockArgs lock{.timeoutMs = kLockTimeoutMilliseconds};
+  if (const Status done = driver().check(driver().cuCheckpointProcessLock(getpid(), &lock),
+                                         "the driver cannot lock the process");
+      !done) {
+    return Error{done.error().cause, "checkpoints need driver 570 or later"};
+  }
+  locked_ = true;
+  CUcheckpointCheckpointArgs checkpoint{};
+  REPRISE_TRY(driver().check(driver().cuCheckpointProcessCheckpoint(getpid(), &checkpoint),
+                             "the driver cannot checkpoint the process"));
+  checkpointed_ = true;
+  return {};
+}
+
+Status Device::reacquire() {
+  if (std::exchange(checkpointed_, false)) {
+    CUcheckpointRestoreArgs restore{};
+    REPRISE_TRY(driver().check(driver().cuCheckpointProcessRestore(getpid(), &restore),
+                               "the driver cannot restore the process"));
+  }
+  if (std::exchange(locked_, false)) {
+    CUcheckpointUnlockArgs unlock{};
+    REPRISE_TRY(driver().check(driver().cuCheckpointProcessUnlock(getpid(), &unlock),
+                               "the driver cannot unlock the process"));
+  }
+  return allocations.reacquire();
+}
+
+}  // namespace reprise::interceptor

@@ -1,0 +1,58 @@
+// The application's use of the device, and the lock that puts its threads' operations in one order.
+//
+// The log of a region must be in the order in which the driver took its operations. So `turn` is
+// held while one is issued and while a region closes, though both can block. It is never held for a
+// wait, transfer or collective of the application's own.
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <mutex>
+
+#include "interceptor/device/allocations.h"
+#include "interceptor/device/injector.h"
+#include "interceptor/device/kernels.h"
+#include "interceptor/device/work.h"
+
+namespace reprise::interceptor {
+
+class Device {
+ public:
+  Device(AgentLink& link, const Attachment& attachment)
+      : injector(link),
+        kernels(link, attachment),
+        allocations(link, attachment),
+        work(link, attachment, injector) {}
+
+  Injector injector;
+  std::atomic<bool> initialized = false;  // Whether the process has called cuInit.
+
+  std::mutex turn;  // Guards the next five.
+  Kernels kernels;
+  Allocations allocations;
+  Work work;
+  std::map<CUdevice, CUcontext> primary_contexts;
+  Bytes argument_scratch;
+
+  // Repeats `call`, which takes `turn` if it needs it, until it reports no fault that we repair.
+  CUresult recovering(Issue call) {
+    for (;;) {
+      const uint64_t settlements = work.settlements();
+      const CUresult result = call();
+      if (result == CUDA_SUCCESS || !is_fault(result)) return result;
+      const std::lock_guard lock(turn);
+      if (!work.recover(result, settlements)) return result;
+    }
+  }
+
+  // The steps of a snapshot, with the gate closed.
+  Status drain();
+  Status release();
+  Status reacquire();
+
+ private:
+  bool locked_ = false;
+  bool checkpointed_ = false;
+};
+
+}  // namespace reprise::interceptor

@@ -1,0 +1,127 @@
+#include "interceptor/device/injector.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstring>
+#include <map>
+
+#include "common/device/kernels.h"
+#include "common/protocol/counted_call.h"
+
+namespace reprise::interceptor {
+namespace {
+
+using Kind = msg::InjectionKind;
+
+constexpr size_t kPieceBytes = 64;
+
+Result<Bytes> download(DeviceRange range) {
+  Bytes bytes(range.size_bytes());
+  REPRISE_TRY(driver().check(driver().cuMemcpyDtoH(bytes.data(), raw(range.begin), bytes.size()),
+                             "cannot download"));
+  return bytes;
+}
+
+// The contents of every allocation that a word of the arguments points into.
+Result<std::map<DeviceAddress, Bytes>> download_reachable(ByteView arguments,
+                                                          const AllocationMap& allocations) {
+  std::map<DeviceAddress, Bytes> contents;
+  for (DeviceAddress word{}; arguments.size() >= sizeof word;
+       arguments = arguments.subspan(sizeof word)) {
+    std::memcpy(&word, arguments.data(), sizeof word);
+    const std::optional<DeviceRange> range = allocations.find(word);
+    if (range && !contents.contains(range->begin)) {
+      contents[range->begin] = REPRISE_TRY(download(*range));
+    }
+  }
+  return contents;
+}
+
+// Undoes the first piece that changed, so that there is always damage, and half of the others.
+Status undo_some(DeviceAddress start, const Bytes& before, uint64_t seed) {
+  Bytes now = REPRISE_TRY(download({start, start + before.size()}));
+  bool undone = false;
+  for (size_t at = 0; at < now.size(); at += kPieceBytes) {
+    const size_t size = std::min(kPieceBytes, now.size() - at);
+    if (std::memcmp(&now[at], &before[at], size) == 0) continue;
+    if (!std::exchange(undone, true) || derive_key(seed, at) % 2 == 0) {
+      std::memcpy(&now[at], &before[at], size);
+    }
+  }
+  if (!undone) return {};
+  return driver().check(driver().cuMemcpyHtoD(raw(start), now.data(), now.size()), "cannot upload");
+}
+
+CUresult cut_short(uint64_t seed, ByteView arguments, const AllocationMap& allocations,
+                   Issue issue) {
+  REPRISE_TRY_CUDA(driver().cuCtxSynchronize());
+  const auto before = download_reachable(arguments, allocations);
+  REPRISE_TRY_CUDA(issue());
+  // A real fault from here on is sticky, and the next wait reports it in place of ours.
+  if (!before || driver().cuCtxSynchronize() != CUDA_SUCCESS) return CUDA_SUCCESS;
+  for (const auto& [start, bytes] : *before) (void)undo_some(start, bytes, seed);
+  driver().cuCtxSynchronize();
+  return CUDA_SUCCESS;
+}
+
+CUresult store_wildly(CUstream stream) {
+  CUmodule module = nullptr;
+  CUfunction function = nullptr;
+  REPRISE_TRY_CUDA(driver().cuModuleLoadData(&module, kernels_ptx()));
+  REPRISE_TRY_CUDA(driver().cuModuleGetFunction(&function, module, kWildStoreKernel));
+  CUdeviceptr nowhere = sizeof(int);
+  void* argument = &nowhere;
+  return driver().cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, stream, &argument, nullptr);
+}
+
+}  // namespace
+
+void Injector::expect(std::vector<msg::Injection> injections) {
+  const std::lock_guard lock(mutex_);
+  pending_ = std::move(injections);
+  update_earliest();
+}
+
+void Injector::arm(const msg::Injection& injection) {
+  const std::lock_guard lock(mutex_);
+  pending_.push_back(injection);
+  update_earliest();
+}
+
+void Injector::update_earliest() {
+  uint64_t earliest = UINT64_MAX;
+  for (const msg::Injection& injection : pending_) earliest = std::min(earliest, injection.launch);
+  earliest_ = earliest;
+}
+
+bool Injector::take(Kind kind, uint64_t launch) {
+  const std::lock_guard lock(mutex_);
+  const auto due = std::find_if(pending_.begin(), pending_.end(), [&](const msg::Injection& one) {
+    return one.kind == kind && one.launch <= launch;
+  });
+  if (due == pending_.end()) return false;
+  link_.send(msg::Fired{due->id});
+  pending_.erase(due);
+  update_earliest();
+  return true;
+}
+
+CUresult Injector::launch(uint64_t launch, CUstream stream, ByteView arguments,
+                          const AllocationMap& allocations, Issue issue) {
+  if (!is_near(launch)) return issue();
+  if (take(Kind::kKill, launch)) kill(getpid(), SIGKILL);
+  if (take(Kind::kSticky, launch)) REPRISE_TRY_CUDA(store_wildly(stream));
+  if (!take(Kind::kKernel, launch)) return issue();
+  REPRISE_TRY_CUDA(cut_short(launch, arguments, allocations, issue));
+  error_owed_ = true;
+  return CUDA_SUCCESS;
+}
+
+CUresult Injector::after_wait(CUresult result) {
+  const bool owed = result == CUDA_SUCCESS && error_owed_.load() && error_owed_.exchange(false);
+  return owed ? CUDA_ERROR_LAUNCH_TIMEOUT : result;
+}
+
+}  // namespace reprise::interceptor

@@ -1,0 +1,48 @@
+// The layer beneath the interceptor that makes faults, by documented calls alone. It knows nothing
+// of footprints or regions, and recovery learns of its faults only as errors from the driver.
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "analysis/footprint/allocation_map.h"
+#include "interceptor/agent_link.h"
+#include "interceptor/libraries.h"
+
+namespace reprise::interceptor {
+
+class Injector {
+ public:
+  explicit Injector(AgentLink& link) : link_(link) {}
+
+  // From any thread.
+  void expect(std::vector<msg::Injection> injections);
+  void arm(const msg::Injection& injection);
+  // Whether an injection of this kind is due at `launch`. It then counts as fired.
+  [[nodiscard]] bool fires(msg::InjectionKind kind, uint64_t launch) {
+    return is_near(launch) && take(kind, launch);
+  }
+
+  // Issues a launch, with any fault that is due at it.
+  CUresult launch(uint64_t launch, CUstream stream, ByteView arguments,
+                  const AllocationMap& allocations, Issue issue);
+  // What a call that has waited for the device returns, given what the driver returned.
+  [[nodiscard]] CUresult after_wait(CUresult result);
+
+ private:
+  [[nodiscard]] bool is_near(uint64_t launch) const {
+    return launch >= earliest_.load(std::memory_order_relaxed);
+  }
+  bool take(msg::InjectionKind kind, uint64_t launch);
+  void update_earliest();
+
+  AgentLink& link_;
+  std::mutex mutex_;
+  std::vector<msg::Injection> pending_;
+  std::atomic<uint64_t> earliest_ = UINT64_MAX;
+  std::atomic<bool> error_owed_ = false;
+};
+
+}  // namespace reprise::interceptor

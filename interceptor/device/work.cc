@@ -1,0 +1,228 @@
+#include "interceptor/device/work.h"
+
+#include <algorithm>
+
+namespace reprise::interceptor {
+namespace {
+
+// About what a GPU copies in the time that it stands idle for a wait.
+constexpr uint64_t kCloseCostBytes = 4 * kMiB;
+// Bounds the log, and the work that one replay repeats.
+constexpr uint64_t kMostOperations = 1024;
+
+bool is_hardware_fault(CUresult result) {
+  return result == CUDA_ERROR_ECC_UNCORRECTABLE || result == CUDA_ERROR_NVLINK_UNCORRECTABLE ||
+         result == CUDA_ERROR_CONTAINED;
+}
+
+template <typename T>
+void add_once(std::vector<T>& values, const T& value) {
+  if (std::find(values.begin(), values.end(), value) == values.end()) values.push_back(value);
+}
+
+}  // namespace
+
+bool is_fault(CUresult result) {
+  switch (result) {
+    case CUDA_ERROR_ILLEGAL_ADDRESS:
+    case CUDA_ERROR_LAUNCH_TIMEOUT:
+    case CUDA_ERROR_ASSERT:
+    case CUDA_ERROR_HARDWARE_STACK_ERROR:
+    case CUDA_ERROR_ILLEGAL_INSTRUCTION:
+    case CUDA_ERROR_MISALIGNED_ADDRESS:
+    case CUDA_ERROR_INVALID_ADDRESS_SPACE:
+    case CUDA_ERROR_INVALID_PC:
+    case CUDA_ERROR_LAUNCH_FAILED:
+      return true;
+    default:
+      return is_hardware_fault(result);
+  }
+}
+
+CUresult Work::submit(const Queue& queue, const Footprint& footprint, const Operation* replay,
+                      Issue issue) {
+  const Region::Plan* plan = nullptr;
+  if (replay != nullptr && footprint.bounded && queue.context != nullptr &&
+      attachment_.settings().analysis) {
+    REPRISE_TRY_CUDA(plan_for(queue, footprint, plan));
+  }
+  if (plan == nullptr && region_open()) REPRISE_TRY_CUDA(settle());
+
+  if (footprint.bounded) {
+    footprint.for_each_written_hull([&](DeviceRange range) { before_overwrite(range); });
+  } else {
+    before_overwrite(kAllMemory);
+  }
+  RankBlock& block = attachment_.block();
+  if (unproven_.empty()) unproven_launches_from_ = block.launches();
+
+  if (plan == nullptr) {
+    REPRISE_TRY_CUDA(issue());
+  } else {
+    REPRISE_TRY_CUDA(wait_for_exchanges(queue, plan->copy_aside));
+    REPRISE_TRY_CUDA(log_.append(queue, *replay, plan->copy_aside, issue));
+    region_->add(footprint, *plan);
+    block.copied_aside_bytes.add(plan->copy_bytes);
+    block.copy_skipped_bytes.add(plan->skipped_bytes);
+    block.region_launches.add(std::holds_alternative<LaunchOperation>(replay->what));
+    block.region_copied_bytes.add(plan->copy_bytes);
+  }
+  add_once(unproven_, queue);
+  note_context(queue.context);
+  return CUDA_SUCCESS;
+}
+
+CUresult Work::plan_for(const Queue& queue, const Footprint& footprint, const Region::Plan*& plan) {
+  const uint64_t budget_bytes = attachment_.settings().undo_bytes;
+  if (!region_) region_.emplace(budget_bytes, kCloseCostBytes);
+  if (region_open() && (unproven_.front() != queue || region_->operations() >= kMostOperations)) {
+    REPRISE_TRY_CUDA(settle());
+  }
+  const Region::Plan* found = &region_->plan(footprint);
+  if (!found->protectable) return CUDA_SUCCESS;
+  if (found->close_first || !region_open()) REPRISE_TRY_CUDA(settle());
+  if (!log_.has_room(queue.context, found->copy_bytes)) {
+    REPRISE_TRY_CUDA(settle());
+    found = &region_->plan(footprint);
+    if (!found->protectable || !log_.make_room(queue.context, found->copy_bytes, budget_bytes)) {
+      return CUDA_SUCCESS;
+    }
+  }
+  plan = found;
+  return CUDA_SUCCESS;
+}
+
+// A copy may cover more than the operation writes. Taken while another queue writes there, it would
+// put stale bytes back. Other exchanges are left to overlap with the region.
+CUresult Work::wait_for_exchanges(const Queue& queue, std::span<const DeviceRange> ranges) {
+  for (size_t i = exchanges_.size(); i-- > 0;) {
+    const Exchanges& other = exchanges_[i];
+    if (other.queue != queue && std::any_of(ranges.begin(), ranges.end(), [&](DeviceRange range) {
+          return other.written.overlaps(range);
+        })) {
+      REPRISE_TRY_CUDA(wait_for(Queue(other.queue)));
+    }
+  }
+  return CUDA_SUCCESS;
+}
+
+CUresult Work::before_exchange(const Queue& queue, DeviceRange written) {
+  REPRISE_TRY_CUDA(settle());
+  note_context(queue.context);
+  if (written.size_bytes() == 0) return CUDA_SUCCESS;
+  before_overwrite(written);
+  auto same = std::find_if(exchanges_.begin(), exchanges_.end(),
+                           [&](const Exchanges& known) { return known.queue == queue; });
+  if (same == exchanges_.end()) same = exchanges_.insert(same, {.queue = queue});
+  same->written.insert(written);
+  return CUDA_SUCCESS;
+}
+
+void Work::before_overwrite(DeviceRange range) const {
+  const std::optional<SaveBoard>& board = attachment_.board;
+  if (!board || board->finished() || board->is_safe(range)) return;
+  const auto start = Clock::now();
+  // A save that stands still is given up, and the agent says so. The job goes on either way.
+  (void)board->wait_for(range);
+  attachment_.block().save_wait_nanoseconds.add(
+      std::chrono::nanoseconds(Clock::now() - start).count());
+}
+
+CUresult Work::wait_for(const Queue& queue) {
+  const ScopedContext scope(queue.context);
+  REPRISE_TRY_CUDA(injector_.after_wait(queue.reachable()
+                                            ? driver().cuStreamSynchronize(queue.stream)
+                                            : driver().cuCtxSynchronize()));
+  std::erase_if(exchanges_, [&](const Exchanges& known) { return known.queue == queue; });
+  return CUDA_SUCCESS;
+}
+
+CUresult Work::settle() {
+  if (unproven_.empty()) return CUDA_SUCCESS;
+  for (const Queue& queue : unproven_) REPRISE_TRY_CUDA(wait_for(queue));
+  forget_work();
+  return CUDA_SUCCESS;
+}
+
+CUresult Work::drain() {
+  REPRISE_TRY_CUDA(settle());
+  for (CUcontext context : contexts_) {
+    const ScopedContext scope(context);
+    REPRISE_TRY_CUDA(driver().cuCtxSynchronize());
+  }
+  exchanges_.clear();
+  return CUDA_SUCCESS;
+}
+
+CUresult Work::forget(CUstream stream) {
+  REPRISE_TRY_CUDA(settle());
+  for (const Exchanges& known : exchanges_) {
+    if (known.queue.stream == stream) return wait_for(Queue(known.queue));
+  }
+  return CUDA_SUCCESS;
+}
+
+void Work::release() {
+  forget_work();
+  log_.free_space();
+  exchanges_.clear();
+  contexts_.clear();
+  region_.reset();
+}
+
+void Work::note_context(CUcontext context) {
+  if (context != nullptr) add_once(contexts_, context);
+}
+
+void Work::forget_work() {
+  if (region_) region_->clear();
+  log_.clear();
+  unproven_.clear();
+  ++settlements_;
+  attachment_.block().region_launches.set(0);
+  attachment_.block().region_copied_bytes.set(0);
+}
+
+msg::Fault Work::describe(msg::FaultKind kind, int code, std::string text) const {
+  const uint64_t launches = attachment_.block().launches();
+  const uint64_t first = unproven_.empty() ? launches : unproven_launches_from_;
+  return {.kind = kind,
+          .code = code,
+          .text = std::move(text),
+          .first_suspect = first,
+          .last_suspect = std::max(first + 1, launches) - 1,
+          .region_launches = attachment_.block().region_launches.get()};
+}
+
+bool Work::recover(CUresult fault, uint64_t settlements_before) {
+  // If work was forgotten since the call began, the fault may have been in that.
+  bool replayable = region_open() && settlements() == settlements_before;
+  while (!handed_over_) {
+    // An error that comes again is sticky. Asking also lets the rest of the region end.
+    const CUresult again =
+        unproven_.empty() ? driver().cuCtxSynchronize() : wait_for(unproven_.front());
+    const bool sticky = is_fault(again);
+    msg::Fault report = describe(sticky ? msg::FaultKind::kSticky : msg::FaultKind::kDevice, fault,
+                                 driver().name_of(fault));
+    report.hardware = is_hardware_fault(fault);
+    report.replayable = std::exchange(replayable, false) && again == CUDA_SUCCESS;
+    if (link_.decide(report) == msg::Rung::kHandOver) {
+      handed_over_ = sticky;
+      forget_work();
+      break;
+    }
+    REPRISE_CHECK(report.replayable);
+    attachment_.block().replayed_launches.add(report.region_launches);
+    fault = log_.replay(unproven_.front());
+    if (fault == CUDA_SUCCESS) fault = settle();
+    if (fault == CUDA_SUCCESS) return true;
+  }
+  return false;
+}
+
+uint64_t Work::unreserved_bytes() const {
+  const uint64_t budget_bytes = attachment_.settings().undo_bytes;
+  return budget_bytes - std::min(budget_bytes, log_.reserved_bytes(current_context()));
+}
+
+}  // namespace reprise::interceptor

@@ -1,0 +1,86 @@
+// The device's work that is not yet known to be good, and the first rung of recovery.
+//
+// That work is either one region, on one queue, which can be replayed; or unprotected operations on
+// any queues. Going from one to the other, and letting results leave the device, first waits for
+// it. A method that returns a fault has issued nothing: call recover(), and then the method again.
+#pragma once
+
+#include <atomic>
+#include <optional>
+#include <vector>
+
+#include "analysis/footprint/region.h"
+#include "interceptor/agent_link.h"
+#include "interceptor/device/injector.h"
+#include "interceptor/device/replay_log.h"
+
+namespace reprise::interceptor {
+
+inline constexpr DeviceRange kAllMemory{DeviceAddress{0}, DeviceAddress{UINT64_MAX}};
+
+// Whether the error comes from work that ran on the device, and not from the call that returns it.
+[[nodiscard]] bool is_fault(CUresult result);
+
+class Work {
+ public:
+  Work(AgentLink& link, const Attachment& attachment, Injector& injector)
+      : link_(link), attachment_(attachment), injector_(injector) {}
+
+  // Issues an operation that stays on the device. `replay` is null if it cannot be run again.
+  CUresult submit(const Queue& queue, const Footprint& footprint, const Operation* replay,
+                  Issue issue);
+  // Makes way for a transfer, collective or callback, which the caller then issues. No region
+  // includes these.
+  CUresult before_exchange(const Queue& queue, DeviceRange written);
+  // Waits until a save in progress needs none of these bytes.
+  void before_overwrite(DeviceRange range) const;
+
+  // Waits for the work, and forgets it if it was good.
+  CUresult settle();
+  // The same, and waits for exchanges too.
+  CUresult drain();
+  // Before a stream is destroyed.
+  CUresult forget(CUstream stream);
+  // Gives up all that we hold in contexts. After drain().
+  void release();
+
+  // Changes whenever work is forgotten. The one method that needs no lock.
+  [[nodiscard]] uint64_t settlements() const { return settlements_.load(); }
+  // Takes the rung that the coordinator chooses, for a fault seen in a call that began at
+  // `settlements_before`. False if the application is to see the error.
+  bool recover(CUresult fault, uint64_t settlements_before);
+  // A fault that happened somewhere in the work that is not known to be good.
+  [[nodiscard]] msg::Fault describe(msg::FaultKind kind, int code, std::string text) const;
+
+  // Of the budget for copies, the part that we may still take in the current context.
+  [[nodiscard]] uint64_t unreserved_bytes() const;
+
+ private:
+  struct Exchanges {
+    Queue queue;
+    RangeSet written;
+  };
+
+  // Yields a plan for the open region, with room for its copies, or null if there can be none.
+  CUresult plan_for(const Queue& queue, const Footprint& footprint, const Region::Plan*& plan);
+  CUresult wait_for_exchanges(const Queue& queue, std::span<const DeviceRange> ranges);
+  CUresult wait_for(const Queue& queue);
+  void note_context(CUcontext context);
+  void forget_work();
+  [[nodiscard]] bool region_open() const { return region_ && !region_->empty(); }
+
+  AgentLink& link_;
+  const Attachment& attachment_;
+  Injector& injector_;
+
+  std::optional<Region> region_;  // Made at first use, when the settings are known.
+  ReplayLog log_;
+  std::vector<Queue> unproven_;
+  uint64_t unproven_launches_from_ = 0;
+  std::vector<Exchanges> exchanges_;  // Those that may still be running.
+  std::vector<CUcontext> contexts_;
+  std::atomic<uint64_t> settlements_ = 0;
+  bool handed_over_ = false;
+};
+
+}  // namespace reprise::interceptor

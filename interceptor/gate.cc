@@ -1,0 +1,89 @@
+#include "interceptor/gate.h"
+
+namespace reprise::interceptor {
+
+void Gate::enter_when_open() {
+  leave();
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [&] { return !closed_; });
+  inside_.fetch_add(1);
+}
+
+void Gate::enter(std::span<const CountedCall> calls) {
+  if (calls.empty()) return enter();
+  std::unique_lock lock(mutex_);
+  wait_for_admission(lock, calls);
+}
+
+void Gate::expect_cut() {
+  const std::lock_guard lock(mutex_);
+  cut_requested_ = true;
+  due_launch_ = 0;
+}
+
+void Gate::hold_launch() {
+  std::unique_lock lock(mutex_);
+  // A closed gate is a cut that serves this launch, and the caller will wait for it at the gate.
+  if (closed_ || !is_due(attachment_.block().launches())) return;
+  if (!std::exchange(cut_requested_, true)) link_.send(msg::Due{});
+  wait_for_admission(lock, {});
+}
+
+void Gate::wait_for_admission(std::unique_lock<std::mutex>& lock,
+                              std::span<const CountedCall> calls) {
+  Waiter waiter{calls};
+  waiters_.push_back(&waiter);
+  admit(false);
+  changed_.wait(lock, [&] { return waiter.admitted; });
+}
+
+void Gate::admit(bool all) {
+  if (closed_) return;
+  // Calls are entered here, under the lock, so that no report can miss one that is about to run.
+  std::erase_if(waiters_, [&](Waiter* waiter) {
+    const bool launch = waiter->calls.empty();
+    const bool free = !launch && !position_.converging();
+    if (!all && !free && !position_.is_behind(waiter->calls)) return false;
+    if (launch) {
+      due_launch_ = UINT64_MAX;
+    } else {
+      position_.enter(waiter->calls);
+      attachment_.block().counted_calls.add(waiter->calls.size());
+      inside_.fetch_add(1);
+    }
+    return waiter->admitted = true;
+  });
+  if (position_.converging()) link_.send(position_.report(!waiters_.empty()));
+  changed_.notify_all();
+}
+
+void Gate::converge(const msg::Converge& round) {
+  const std::lock_guard lock(mutex_);
+  position_.converge(round);
+  admit(round.release);
+}
+
+void Gate::close() {
+  const std::lock_guard lock(mutex_);
+  closed_ = true;
+  position_.end_cut();
+}
+
+void Gate::open() {
+  const std::lock_guard lock(mutex_);
+  // While the gate was closed, the only round that can have come is one of a later cut.
+  if (!closed_) position_.end_cut();
+  std::erase_if(waiters_, [](Waiter* waiter) { return waiter->admitted = waiter->calls.empty(); });
+  const uint64_t every = attachment_.settings().every_launches;
+  due_launch_ = every == 0 ? UINT64_MAX : attachment_.block().launches() + every;
+  cut_requested_ = false;
+  closed_ = false;
+  admit(false);
+}
+
+std::vector<msg::Counter> Gate::counters() {
+  const std::lock_guard lock(mutex_);
+  return position_.counters();
+}
+
+}  // namespace reprise::interceptor

@@ -1,0 +1,89 @@
+// The symbols that the interceptor exports for the driver, NCCL and the refused part of MPI, made
+// from the tables in common/api, where entry_points.h explains the classes.
+
+#include <cudaTypedefs.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "interceptor/hooks/handles.h"
+#include "interceptor/hooks/launch.h"
+#include "interceptor/hooks/lookup.h"
+#include "interceptor/hooks/memory.h"
+#include "interceptor/hooks/nccl.h"
+#include "interceptor/session.h"
+
+namespace reprise::interceptor::hooks {
+namespace {
+
+auto local(auto real, auto... args) { return real(args...); }
+
+CUresult pass(auto real, auto... args) {
+  return guarded([&] { return real(args...); });
+}
+
+CUresult wait(auto real, auto... args) {
+  return guarded([&] { return session().device.injector.after_wait(real(args...)); });
+}
+
+CUresult reads(auto real, auto... args) {
+  return exchange({}, stream_among(args...), real.per_thread, [&] { return real(args...); });
+}
+
+CUresult writes(auto real, auto... args) {
+  return exchange(kAllMemory, stream_among(args...), real.per_thread,
+                  [&] { return real(args...); });
+}
+
+void* require(size_t index) {
+  void* function = real_function(index);
+  if (function == nullptr) {
+    stop_job({std::string(api::entry_points()[index].symbol) + " is not in the installed library",
+              "install the driver and NCCL that the program was built for"});
+  }
+  return function;
+}
+
+// The wrapper of every entry point. A call that comes from beneath one of ours is not the
+// application's, and carries real handles.
+template <typename Return, typename... Args>
+Return dispatch(Return (*)(Args...) noexcept, size_t index, bool per_thread, auto hook,
+                std::type_identity_t<Args>... args) {
+  const Real<Return(Args...)> real{reinterpret_cast<Return (*)(Args...)>(require(index)),
+                                   per_thread};
+  if (Pass::held()) return real(args...);
+  if constexpr (std::is_same_v<Return, CUresult>) {
+    // As the driver answers there. The runtime's exit handlers make such calls.
+    if (is_forked_child()) return CUDA_ERROR_NOT_INITIALIZED;
+  }
+  return hook(real, args...);
+}
+
+}  // namespace
+
+// The C++ names are our own, as the headers define many of the real ones as macros.
+#define REPRISE_EXPORT extern "C" [[gnu::visibility("default")]]
+
+#define REPRISE_WRAPPED(index, symbol, per_thread, hook, Return, parameters, ...)                \
+  REPRISE_EXPORT Return wrapped_##symbol parameters noexcept asm(#symbol);                       \
+  Return wrapped_##symbol parameters noexcept {                                                  \
+    return dispatch(&wrapped_##symbol, index, per_thread,                                        \
+                    [](auto... all) { return hooks::hook(all...); } __VA_OPT__(, ) __VA_ARGS__); \
+  }
+
+#define REPRISE_REFUSED(symbol, name, remedy)                   \
+  REPRISE_EXPORT void refused_##symbol() noexcept asm(#symbol); \
+  void refused_##symbol() noexcept { refuse(name, remedy); }
+
+#include "common/api/wrappers.inc"
+
+// These skip the exit handlers, which would otherwise make a wilful exit look like a crash.
+#define REPRISE_EXIT(symbol)                                       \
+  REPRISE_EXPORT void leaving_##symbol(int) noexcept asm(#symbol); \
+  void leaving_##symbol(int status) noexcept {                     \
+    say_goodbye();                                                 \
+    for (;;) syscall(SYS_exit_group, status);                      \
+  }
+REPRISE_EXIT(_exit)
+REPRISE_EXIT(_Exit)
+
+}  // namespace reprise::interceptor::hooks

@@ -1,0 +1,105 @@
+// Hooks for the driver's handles: they note where kernels come from, and make sure that no logged
+// operation outlives the module, stream or context that it names.
+#pragma once
+
+#include "interceptor/hooks/real.h"
+#include "interceptor/session.h"
+
+namespace reprise::interceptor::hooks {
+
+// Runs `issue` and, if it succeeds, `note`.
+inline CUresult noting(Issue issue, FunctionRef<void(Device&)> note) {
+  return in_turn([&](Device& device) {
+    REPRISE_TRY_CUDA(issue());
+    note(device);
+    return CUDA_SUCCESS;
+  });
+}
+
+// ---- Modules and kernels
+
+inline CUresult load_module(auto real, auto* module, const void* image, auto... options) {
+  return noting([&] { return real(module, image, options...); },
+                [&](Device& device) { device.kernels.add_module(*module, image); });
+}
+
+inline CUresult load_module_file(auto real, auto* module, const char* path, auto... options) {
+  return noting([&] { return real(module, path, options...); },
+                [&](Device& device) { device.kernels.add_module_file(*module, path); });
+}
+
+// A function from a module, or a kernel from a library.
+template <typename Handle>
+CUresult get_function(auto real, Handle* function, auto module, const char* name) {
+  return noting([&] { return real(function, module, name); },
+                [&](Device& device) {
+                  device.kernels.derive(*function, module, name, std::is_same_v<Handle, CUkernel>);
+                });
+}
+
+// The current context's instance of a kernel or a library.
+inline CUresult get_instance(auto real, auto* instance, auto original) {
+  return noting(
+      [&] { return real(instance, original); },
+      [&](Device& device) { device.kernels.derive(*instance, original, nullptr, false); });
+}
+
+inline CUresult unload_module(auto real, auto module) {
+  return in_turn([&](Device& device) {
+    if (const CUresult settled = device.work.settle(); is_fault(settled)) return settled;
+    device.kernels.remove_module(module);
+    return real(module);
+  });
+}
+
+// ---- Streams and contexts
+
+inline CUresult init(auto real, unsigned flags) {
+  return noting([&] { return real(flags); }, [](Device& device) { device.initialized = true; });
+}
+
+inline CUresult destroy_stream(auto real, CUstream stream) {
+  return in_turn([&](Device& device) {
+    REPRISE_TRY_CUDA(device.work.forget(stream));
+    return real(stream);
+  });
+}
+
+inline CUresult retain_primary_context(auto real, CUcontext* context, CUdevice ordinal) {
+  return noting([&] { return real(context, ordinal); },
+                [&](Device& device) { device.primary_contexts[ordinal] = *context; });
+}
+
+// `destroyed` is asked after `issue`, and yields the context that is gone, or null.
+inline CUresult end_context(Issue issue, FunctionRef<CUcontext(Device&)> destroyed) {
+  const Pass pass;
+  // A fault that was handed over must not keep the application from resetting its device.
+  (void)session().device.drain();
+  return in_turn([&](Device& device) {
+    device.work.before_overwrite(kAllMemory);
+    device.work.release();
+    REPRISE_TRY_CUDA(issue());
+    if (CUcontext gone = destroyed(device)) {
+      device.allocations.forget(gone);
+      device.kernels.forget_launched();
+    }
+    return CUDA_SUCCESS;
+  });
+}
+
+inline CUresult destroy_context(auto real, CUcontext context) {
+  return end_context([&] { return real(context); }, [&](Device&) { return context; });
+}
+
+// Only the last release ends the context.
+inline CUresult release_primary_context(auto real, CUdevice ordinal) {
+  return end_context([&] { return real(ordinal); },
+                     [&](Device& device) -> CUcontext {
+                       unsigned flags = 0;
+                       int active = 1;
+                       driver().cuDevicePrimaryCtxGetState(ordinal, &flags, &active);
+                       return active ? nullptr : device.primary_contexts[ordinal];
+                     });
+}
+
+}  // namespace reprise::interceptor::hooks

@@ -1,0 +1,114 @@
+#include "interceptor/hooks/lookup.h"
+
+#include <dlfcn.h>
+
+#include <atomic>
+#include <cctype>
+#include <string_view>
+
+#include "interceptor/libraries.h"
+#include "interceptor/pass.h"
+
+namespace reprise::interceptor::hooks {
+namespace {
+
+std::atomic<void*>& slot_of(size_t index) {
+  static auto* const slots = new std::atomic<void*>[api::entry_points().size()]();
+  return slots[index];
+}
+
+// Runtimes look up every function that they might need, so this is said only when one is called.
+[[noreturn]] void refuse_unlisted() {
+  refuse("a driver function that Reprise's CUDA headers do not declare",
+         "do without graphics interoperation, or build Reprise with the program's CUDA toolkit");
+}
+
+bool may_be_ours(std::string_view name) {
+  for (const std::string_view prefix : {"cu", "nccl"}) {
+    if (name.starts_with(prefix) && name.size() > prefix.size()) {
+      return std::isupper(static_cast<unsigned char>(name[prefix.size()])) != 0;
+    }
+  }
+  return name.starts_with("MPI_");
+}
+
+// NCCL's own memory and kernels go with its communicators, and are none of the application's.
+bool is_in_nccl(const void* code) {
+  Dl_info object{};
+  if (dladdr(code, &object) == 0 || object.dli_fname == nullptr) return false;
+  const std::string_view path = object.dli_fname;
+  return path.substr(path.rfind('/') + 1).starts_with("libnccl");
+}
+
+// Returned in two registers.
+struct Route {
+  void* answer;
+  Lookup forward;  // If not null, gives the answer.
+};
+
+extern "C" [[gnu::used]] Route reprise_route_dlsym(void* handle, const char* name,
+                                                   const void* caller) noexcept {
+  const Lookup real = real_dlsym();
+  if (handle != RTLD_NEXT && name != nullptr && may_be_ours(name) && !is_in_nccl(caller)) {
+    void* ours = own_symbol(name);
+    if (ours != nullptr && real(handle, name) != nullptr) return {ours, nullptr};
+  }
+  return {nullptr, real};
+}
+
+// The real dlsym is reached by a jump: it reads its return address to know which object asks, and
+// RTLD_NEXT depends on that. One unversioned definition serves both of glibc's versions.
+asm(R"(
+  .pushsection .text
+  .globl dlsym
+  .type dlsym, @function
+dlsym:
+  .cfi_startproc
+  endbr64
+  mov (%rsp), %rdx
+  sub $24, %rsp
+  .cfi_adjust_cfa_offset 24
+  mov %rdi, (%rsp)
+  mov %rsi, 8(%rsp)
+  call reprise_route_dlsym
+  mov (%rsp), %rdi
+  mov 8(%rsp), %rsi
+  add $24, %rsp
+  .cfi_adjust_cfa_offset -24
+  test %rdx, %rdx
+  jz 1f
+  jmp *%rdx
+1:
+  ret
+  .cfi_endproc
+  .size dlsym, .-dlsym
+  .popsection
+)");
+
+}  // namespace
+
+void* real_function(size_t index) {
+  std::atomic<void*>& slot = slot_of(index);
+  void* function = slot.load(std::memory_order_relaxed);
+  if (function == nullptr) {
+    const api::EntryPoint& entry = api::entry_points()[index];
+    function = real_symbol(entry.library, entry.symbol);
+    slot.store(function, std::memory_order_relaxed);
+  }
+  return function;
+}
+
+void* wrap(const char* name, int version, cuuint64_t flags, void* found,
+           FunctionRef<void*(int)> find_as_of) {
+  const api::EntryPoint* entry = api::find_driver_entry(
+      name, version, (flags & CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM) != 0);
+  // A version later than our headers may have other parameters.
+  if (entry == nullptr || (version > CUDA_VERSION && find_as_of(CUDA_VERSION) != found)) {
+    return reinterpret_cast<void*>(&refuse_unlisted);
+  }
+  void* ours = own_symbol(entry->symbol);
+  if (found != ours) slot_of(entry - api::entry_points().data()).store(found);
+  return ours;
+}
+
+}  // namespace reprise::interceptor::hooks

@@ -1,0 +1,100 @@
+#include "interceptor/hooks/memory.h"
+
+#include <algorithm>
+
+#include "interceptor/session.h"
+
+namespace reprise::interceptor::hooks {
+namespace {
+
+DeviceRange range_of(CUdeviceptr start, uint64_t size_bytes) {
+  return {DeviceAddress{start}, DeviceAddress{start + std::min(size_bytes, UINT64_MAX - start)}};
+}
+
+bool is_managed(const Device& device, DeviceRange range) {
+  const std::optional<DeviceRange> allocation = device.allocations.map().find(range.begin);
+  return allocation && range.size_bytes() > 0 && range.end <= allocation->end;
+}
+
+}  // namespace
+
+CUresult allocate_rows(CUdeviceptr* address, size_t row_bytes, size_t rows) {
+  if (address == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  size_t size_bytes = 0;
+  if (__builtin_mul_overflow(row_bytes, rows, &size_bytes)) return CUDA_ERROR_OUT_OF_MEMORY;
+  return in_turn([&](Device& device) { return device.allocations.allocate(*address, size_bytes); });
+}
+
+CUresult free_allocation(CUdeviceptr address, Issue issue) {
+  return in_turn([&](Device& device) {
+    const std::optional<DeviceRange> range = device.allocations.map().find(DeviceAddress{address});
+    if (!range) return issue();
+    if (raw(range->begin) != address) return CUDA_ERROR_INVALID_VALUE;
+    // cuMemFree waits for the device, and unmapping does not.
+    REPRISE_TRY_CUDA(device.work.drain());
+    device.work.before_overwrite(*range);
+    return device.allocations.free(address);
+  });
+}
+
+CUresult find_allocation(CUdeviceptr* start, size_t* size_bytes, CUdeviceptr address, Issue issue) {
+  return in_turn([&](Device& device) {
+    const std::optional<DeviceRange> range = device.allocations.map().find(DeviceAddress{address});
+    if (!range) return issue();
+    if (start != nullptr) *start = raw(range->begin);
+    if (size_bytes != nullptr) *size_bytes = range->size_bytes();
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult hide_reserve(size_t* free_bytes, size_t* total_bytes, Issue issue) {
+  return in_turn([&](Device& device) {
+    REPRISE_TRY_CUDA(issue());
+    const msg::RankSettings& settings = session().attachment.settings();
+    const auto hide = [&](size_t* figure, size_t bytes) {
+      if (figure != nullptr && settings.analysis) *figure -= std::min(*figure, bytes);
+    };
+    hide(free_bytes, device.work.unreserved_bytes());
+    hide(total_bytes, settings.undo_bytes);
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult exchange(DeviceRange written, CUstream stream, bool per_thread, Issue issue) {
+  return guarded([&] {
+    Device& device = session().device;
+    std::unique_lock lock(device.turn);
+    REPRISE_TRY_CUDA(device.work.before_exchange(Queue::current(stream, per_thread), written));
+    lock.unlock();
+    return issue();
+  });
+}
+
+CUresult submit_copy(const CopyOperation& copy, CUstream stream, bool per_thread, Issue issue) {
+  const DeviceRange to = range_of(copy.to, copy.size_bytes);
+  const DeviceRange from = range_of(copy.from, copy.size_bytes);
+  bool stays_on_device = false;
+  bool writes_managed = false;
+  const CUresult result = in_turn([&](Device& device) {
+    writes_managed = device.allocations.map().find(to.begin).has_value();
+    stays_on_device = is_managed(device, to) && is_managed(device, from);
+    if (!stays_on_device) return CUDA_SUCCESS;
+    const Operation replay{copy};
+    return device.work.submit(Queue::current(stream, per_thread), Footprint::copy(to, from),
+                              &replay, issue);
+  });
+  if (stays_on_device) return result;
+  return exchange(writes_managed ? to : DeviceRange{}, stream, per_thread, issue);
+}
+
+CUresult submit_fill(const FillOperation& fill, CUstream stream, bool per_thread, Issue issue) {
+  const DeviceRange to = range_of(fill.to, fill.count * fill.element_bytes);
+  return in_turn([&](Device& device) {
+    const Operation replay{fill};
+    return device.work.submit(Queue::current(stream, per_thread),
+                              is_managed(device, to) ? Footprint::fill(to) : Footprint{}, &replay,
+                              issue);
+  });
+}
+
+}  // namespace reprise::interceptor::hooks

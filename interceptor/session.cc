@@ -1,0 +1,156 @@
+#include "interceptor/session.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+
+#include "common/base/log.h"
+
+namespace reprise::interceptor {
+namespace {
+
+using namespace std::chrono_literals;
+
+std::atomic<pid_t> session_pid = 0;
+bool forked_child = false;
+
+void forget_in_child() {
+  if (forked_child) return;
+  session().link.close_in_child();
+  session().attachment.verdicts.reset();
+  forked_child = true;
+}
+
+// For when there is no agent to tell.
+[[noreturn]] void give_up(std::string_view why) {
+  say_line(why);
+  std::abort();
+}
+
+// Signals are the application's: none may be delivered to our thread.
+void start_without_signals(std::function<void()> body) {
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  std::thread(std::move(body)).detach();
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+}
+
+}  // namespace
+
+Session::Session()
+    : link([this](const msg::ToInterceptor::Body& body) { on_message(body); }),
+      gate(link, attachment),
+      device(link, attachment),
+      communicators(link, attachment) {
+  const char* agent_link = std::getenv(kAgentLinkVariable);
+  if (agent_link == nullptr) {
+    give_up(
+        fmt::format("{} is not set; start the program with `reprise run`, and keep that "
+                    "variable in its environment",
+                    kAgentLinkVariable));
+  }
+  session_pid = getpid();
+  pthread_atfork(nullptr, nullptr, forget_in_child);
+  std::atexit(say_goodbye);
+  // An MPI launcher gives a rank a terminal, and so its progress lines are not held back.
+  setlinebuf(stdout);
+  start_without_signals([this, path = std::string(agent_link)] { serve(path); });
+}
+
+void Session::serve(const std::string& agent_link) {
+  Pass::hold_for_ever();
+  pthread_setname_np(pthread_self(), "reprise");
+  attach(agent_link);
+  for (;;) {
+    if (cut_to_park_) {
+      park(*std::exchange(cut_to_park_, std::nullopt));
+    } else if (std::exchange(release_wanted_, false)) {
+      const Status released = release();
+      attachment = {};
+      link.send(msg::Released{released ? "" : released.error().text()});
+      link.disconnect();
+      attach(agent_link);
+    } else {
+      link.pump(60s);
+    }
+  }
+}
+
+void Session::on_message(const msg::ToInterceptor::Body& body) {
+  std::visit(Overloaded{
+                 [&](const msg::Converge& round) { gate.converge(round); },
+                 [&](const msg::Park& park) {
+                   gate.close();
+                   cut_to_park_ = park.cut;
+                 },
+                 [&](const msg::Abandon&) {
+                   cut_to_park_.reset();
+                   gate.open();
+                 },
+                 [&](const msg::Release&) { release_wanted_ = true; },
+                 [&](const msg::Arm& arm) { device.injector.arm(arm.injection); },
+                 [](const auto&) { give_up("the agent sent a message out of turn"); },
+             },
+             body);
+}
+
+void Session::attach(const std::string& agent_link) {
+  Result<Attachment> given = link.connect(agent_link);
+  if (!given) stop_job(given.error());
+  attachment = given.take();
+  device.injector.expect(attachment.welcome.injections);
+  if (attachment.welcome.converge.cut != 0) gate.converge(attachment.welcome.converge);
+  if (const Status back = reacquire(); !back) {
+    link.send(msg::Fault{.kind = msg::FaultKind::kResume, .text = back.error().text()});
+    wait_to_be_killed();
+  }
+  link.send(msg::Ready{});
+  gate.open();
+}
+
+void Session::park(uint64_t cut) {
+  // Calls in progress may be waiting for answers, which only this thread reads.
+  const auto superseded = [&] { return !gate.closed() || cut_to_park_; };
+  while (!superseded() && !gate.empty()) link.pump(1ms);
+  if (superseded()) return;
+  const Status drained = device.drain();
+  if (superseded()) return;
+  link.send(msg::Quiet{.cut = cut,
+                       .error = drained ? "" : drained.error().text(),
+                       .counters = gate.counters(),
+                       .allocations = device.allocations.in_slabs()});
+}
+
+Status Session::release() {
+  REPRISE_TRY(communicators.release());
+  return device.release();
+}
+
+Status Session::reacquire() {
+  REPRISE_TRY(device.reacquire());
+  return communicators.reacquire();
+}
+
+Session& session() {
+  if (forked_child) [[unlikely]] {
+    give_up("a forked child cannot use its parent's MPI or NCCL; exec a new program in it");
+  }
+  static Session& the_session = *new Session;
+  return the_session;
+}
+
+bool is_forked_child() { return forked_child; }
+
+void say_goodbye() {
+  // The child of a vfork shares our memory, and is told apart only by its id.
+  if (session_pid != getpid()) return;
+  const Pass pass;
+  session().link.send(msg::Goodbye{});
+}
+
+}  // namespace reprise::interceptor
