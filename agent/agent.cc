@@ -1,0 +1,230 @@
+#include "agent/agent.h"
+
+#include <cuda.h>
+#include <poll.h>
+#include <unistd.h>
+
+#include "common/base/log.h"
+#include "common/base/random.h"
+
+namespace reprise {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto kHeartbeatPeriod = 200ms;
+// A dying process closes its socket before its parent learns of its end.
+constexpr auto kTimeToDie = 300ms;
+
+bool is_readable(int fd) { return wait_readable(fd, {}); }
+
+}  // namespace
+
+Agent::Agent(MpiKeeper& mpi, CoordinatorLink& coordinator, Ledger ledger,
+             std::vector<std::string> environment)
+    : mpi_(mpi),
+      coordinator_(coordinator),
+      ledger_(std::move(ledger)),
+      application_(coordinator.settings(), std::move(environment), mpi) {}
+
+Status Agent::run() {
+  for (Deadline heartbeat = Clock::now() + kHeartbeatPeriod; !outcome_;) {
+    wait_for_event(heartbeat);
+    REPRISE_TRY(handle_events());
+    if (Clock::now() >= heartbeat && !outcome_) {
+      machine_.on_quiet_spell();
+      heartbeat = Clock::now() + kHeartbeatPeriod;
+    }
+  }
+  return *outcome_;
+}
+
+void Agent::wait_for_event(Deadline deadline) {
+  std::vector<pollfd> watched;
+  const auto watch = [&](int fd) { watched.push_back({.fd = fd, .events = POLLIN}); };
+  watch(coordinator_.ready_fd());
+  watch(listener_.get());
+  if (channel_) watch(channel_->fd());
+  if (const Saver* saver = application_.saver()) watch(saver->done_fd());
+  if (const ProcessTree* tree = application_.tree()) {
+    watch(tree->ended_fd());
+    for (const int fd : application_.output()->read_ends()) watch(fd);
+  }
+  const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now());
+  poll(watched.data(), watched.size(), static_cast<int>(std::max(left, 0ms).count()));
+}
+
+Status Agent::handle_events() {
+  keep_output();
+  // Asked first, so that all that the application said before its end is read before we act on it.
+  const std::optional<ProcessEnd> end =
+      application_.tree() != nullptr ? application_.tree()->ended() : std::nullopt;
+  read_interceptor();
+  if (end && application_.tree() != nullptr) {
+    kill();
+    machine_.on_ended(end->exit_code, end->signal);
+  }
+  if (listener_ && is_readable(listener_.get())) accept_interceptor();
+  if (application_.saver() != nullptr && is_readable(application_.saver()->done_fd())) {
+    machine_.on_saved(saving_cut_, application_.finish_save());
+  }
+  const std::vector<msg::Command> commands = REPRISE_TRY(coordinator_.receive());
+  for (const msg::Command& command : commands) {
+    if (!outcome_) machine_.on_command(command);
+  }
+  return {};
+}
+
+void Agent::keep_output() {
+  if (application_.output() == nullptr) return;
+  if (const Status kept = application_.output()->drain(); !kept) {
+    machine_.on_message(msg::Refused{kept.error().text()});
+  }
+}
+
+// ---- The interceptor
+
+void Agent::accept_interceptor() {
+  Result<Channel> accepted = Channel::accept(listener_.get());
+  if (!accepted) return;
+  // A process that follows another may come before we have seen the first one go.
+  read_interceptor();
+  if (!listener_) return;
+  if (!channel_) {
+    channel_ = accepted.take();
+    summaries_.end_connection();
+  }
+  if (!machine_.on_connected()) listen(false);
+}
+
+void Agent::read_interceptor() {
+  while (channel_ && is_readable(channel_->fd())) {
+    Result<Channel::Message> message = channel_->receive();
+    if (!message) return on_channel_end();
+    const Result<msg::ToAgent> decoded = msg::decode<msg::ToAgent>(message->bytes);
+    if (!decoded) {
+      return machine_.on_message(
+          msg::Refused{"the application wrote to Reprise's own socket; "
+                       "it must not use descriptors that it did not open"});
+    }
+    serve(decoded->body, message->fds.empty() ? Fd() : std::move(message->fds[0]));
+  }
+}
+
+void Agent::on_channel_end() {
+  channel_.reset();
+  const bool crashed_whole =
+      !machine_.expects_disconnection() &&
+      wait_readable(application_.tree()->ended_fd(), Clock::now() + kTimeToDie);
+  // Its end says more than the closed socket does.
+  if (!crashed_whole) machine_.on_disconnected();
+}
+
+void Agent::serve(const msg::ToAgent::Body& body, const Fd& fd) {
+  std::visit(
+      Overloaded{
+          [&](const msg::OpenSlab& request) { open_slab(request); },
+          [&](const msg::FreeSlab& request) { application_.memory().free(request.id); },
+          [&](const msg::Summarize& request) {
+            tell(msg::Reply{.request = request.request, .data = summaries_.summarize(request, fd)});
+          },
+          [&](const auto&) {
+            keep_output();  // What it printed before a fault or a refusal comes first.
+            machine_.on_message(body);
+          },
+      },
+      body);
+}
+
+void Agent::open_slab(const msg::OpenSlab& request) {
+  const Result<Fd> exported = application_.memory().open(request.slab, request.create);
+  if (exported) {
+    const int fd = exported->get();
+    return send(msg::Reply{.request = request.request}, std::span(&fd, 1));
+  }
+  if (DeviceMemory::is_out_of_memory(exported.error())) {
+    return tell(msg::Reply{.request = request.request, .status = CUDA_ERROR_OUT_OF_MEMORY});
+  }
+  const Error error{exported.error().within("the agent cannot provide device memory").cause,
+                    "leave device memory to the driver with --save driver"};
+  machine_.on_message(msg::Refused{error.text()});
+}
+
+void Agent::send(msg::ToInterceptor::Body body, std::span<const int> fds) {
+  // If it has died, the end of the channel tells us.
+  if (channel_) (void)channel_->send(encode(msg::ToInterceptor{std::move(body)}), fds);
+}
+
+void Agent::welcome(msg::Welcome welcome) {
+  welcome.version = msg::kProtocolVersion;
+  welcome.rank = mpi_.rank();
+  welcome.ranks = mpi_.ranks();
+  welcome.settings = coordinator_.settings().rank;
+  welcome.saving = application_.saver() != nullptr;
+  std::vector<int> fds{ledger_.fd(), mpi_.mailbox_fd()};
+  if (welcome.settings.verdicts) fds.push_back(application_.output()->verdict_fd());
+  if (welcome.saving) fds.push_back(application_.saver()->board_fd());
+  send(std::move(welcome), fds);
+}
+
+void Agent::listen(bool on) {
+  if (!on) return listener_.reset();
+  if (listener_) return;
+  if (Status opened = open_listener(); !opened) outcome_ = std::move(opened);
+}
+
+// A new name each time: nobody can have taken it while we were not listening.
+Status Agent::open_listener() {
+  const std::string name = fmt::format("reprise-{:016x}", random_u64());
+  listener_ = REPRISE_TRY(Channel::listen(name));
+  const std::string link = application_.paths().agent_link(mpi_.rank());
+  unlink(link.c_str());
+  if (symlink(name.c_str(), link.c_str()) != 0) return errno_error("cannot make " + link);
+  return {};
+}
+
+// ---- The rest of AgentMachine::Rank
+
+void Agent::report(uint64_t epoch, msg::Report::Body body) {
+  coordinator_.send({epoch, ledger_.progress(), std::move(body)});
+}
+
+void Agent::warn(std::string_view text) { say("rank {}: {}", mpi_.rank(), text); }
+
+Status Agent::start(const msg::Start& start) {
+  ledger_.go_back_to(start.image);
+  return application_.start(start);
+}
+
+Status Agent::capture(const std::vector<msg::Allocation>& allocations, uint64_t messages) {
+  return application_.capture(allocations, messages);
+}
+
+Status Agent::freeze(uint64_t cut, bool attached) {
+  return application_.freeze(cut, attached, ledger_.progress());
+}
+
+Status Agent::save(const msg::Save& save) {
+  saving_cut_ = save.cut;
+  return application_.save(save);
+}
+
+void Agent::kill() {
+  application_.kill();
+  listener_.reset();
+  channel_.reset();
+  keep_output();
+}
+
+void Agent::reset() {
+  application_.cancel_save();
+  if (Status done = mpi_.reset(Clock::now() + 2min); !done) outcome_ = std::move(done);
+}
+
+void Agent::finish() {
+  application_.cancel_save();
+  mpi_.finish();
+  outcome_ = Status{};
+}
+
+}  // namespace reprise

@@ -1,0 +1,70 @@
+// One rank's keeper: the event loop that joins the AgentMachine to the coordinator, the
+// interceptor, the application and MPI. It also serves the interceptor's requests for memory and
+// summaries.
+#pragma once
+
+#include <optional>
+
+#include "agent/application.h"
+#include "agent/ledger.h"
+#include "agent/summaries.h"
+#include "common/protocol/agent_machine.h"
+#include "common/protocol/channel.h"
+#include "common/protocol/coordinator_link.h"
+
+namespace reprise {
+
+class Agent final : private AgentMachine::Rank {
+ public:
+  Agent(MpiKeeper& mpi, CoordinatorLink& coordinator, Ledger ledger,
+        std::vector<std::string> environment);
+
+  // Until the coordinator says Finish. After an error the MPI job must be launched again.
+  Status run();
+
+ private:
+  void wait_for_event(Deadline deadline);
+  Status handle_events();
+  void read_interceptor();
+  void on_channel_end();
+  void serve(const msg::ToAgent::Body& body, const Fd& fd);
+  void open_slab(const msg::OpenSlab& request);
+  void accept_interceptor();
+  void keep_output();
+  Status open_listener();
+  void send(msg::ToInterceptor::Body body, std::span<const int> fds);
+
+  void report(uint64_t epoch, msg::Report::Body body) override;
+  void warn(std::string_view text) override;
+  void tell(msg::ToInterceptor::Body body) override { send(std::move(body), {}); }
+  void welcome(msg::Welcome welcome) override;
+  void listen(bool on) override;
+  void stall(bool on) override { ledger_.stall(on); }
+  Status start(const msg::Start& start) override;
+  void forget_process() override { application_.memory().clear(); }
+  void hold_messages(bool on) override { on ? mpi_.hold() : mpi_.release(); }
+  std::vector<msg::MessageCount> sent_messages() override { return mpi_.sent(); }
+  bool left_mpi_unfinished() override { return mpi_.unfinished(); }
+  uint64_t launches() override { return ledger_.progress().launches.total; }
+  Status capture(const std::vector<msg::Allocation>& allocations, uint64_t messages) override;
+  Status freeze(uint64_t cut, bool attached) override;
+  void thaw() override { application_.tree()->thaw(); }
+  Status save(const msg::Save& save) override;
+  void kill() override;
+  void reset() override;
+  void finish() override;
+
+  MpiKeeper& mpi_;
+  CoordinatorLink& coordinator_;
+  Ledger ledger_;
+  Application application_;
+  Summaries summaries_;
+  AgentMachine machine_{*this};
+
+  Fd listener_;
+  std::optional<Channel> channel_;
+  uint64_t saving_cut_ = 0;
+  std::optional<Status> outcome_;  // Ends the loop.
+};
+
+}  // namespace reprise

@@ -1,0 +1,118 @@
+#include "agent/application.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+
+#include "agent/memory/restore.h"
+#include "common/base/file_journal_format.h"
+#include "common/base/files.h"
+#include "common/protocol/rank_block.h"
+
+namespace reprise {
+namespace {
+
+constexpr const char* kMpiStateFile = "/mpi.state";
+
+Deadline mpi_deadline() { return Clock::now() + std::chrono::minutes(2); }
+Deadline criu_deadline() { return Clock::now() + std::chrono::minutes(10); }
+
+void set_variable(std::vector<std::string>& environment, const std::string& assignment) {
+  const std::string name = assignment.substr(0, assignment.find('=') + 1);
+  std::erase_if(environment, [&](const std::string& old) { return old.starts_with(name); });
+  environment.push_back(assignment);
+}
+
+}  // namespace
+
+Application::Application(msg::AgentSettings settings, std::vector<std::string> environment,
+                         MpiKeeper& mpi)
+    : settings_(std::move(settings)),
+      environment_(std::move(environment)),
+      mpi_(mpi),
+      paths_(settings_.directory),
+      image_folder_(fmt::format("{}/image-{}", settings_.scratch, mpi.rank())) {
+  for (const std::string& assignment : settings_.environment)
+    set_variable(environment_, assignment);
+  set_variable(environment_,
+               fmt::format("{}={}", kAgentLinkVariable, paths_.agent_link(mpi.rank())));
+  set_variable(environment_, fmt::format("{}={}", kFileJournalVariable, paths_.file_journal()));
+}
+
+Status Application::start(const msg::Start& start) {
+  output_ = REPRISE_TRY(Output::open(paths_, mpi_.rank(), settings_.rank.verdicts));
+  if (start.checkpoint == 0) return start_anew();
+  REPRISE_TRY(remove_tree(image_folder_));
+  const Status restored = restore_from(start.image);
+  (void)remove_tree(image_folder_);  // It only takes memory, and the next snapshot tries again.
+  return restored;
+}
+
+Status Application::start_anew() {
+  memory_.clear();
+  REPRISE_TRY(mpi_.restore({}, mpi_deadline()));
+  const ProcessSpec spec{.argv = settings_.command,
+                         .environment = environment_,
+                         .working_directory = settings_.working_directory,
+                         .isolated = !settings_.criu.empty()};
+  tree_ = REPRISE_TRY(ProcessTree::start(spec, output_->write_ends()));
+  return {};
+}
+
+Status Application::restore_from(const msg::RankImage& image) {
+  REPRISE_TRY(restore(paths_.store(), image, memory_, image_folder_));
+  const std::string mpi_state = REPRISE_TRY(read_file(image_folder_ + kMpiStateFile));
+  REPRISE_TRY(mpi_.restore(bytes_of(mpi_state), mpi_deadline()));
+  tree_ = REPRISE_TRY(ProcessTree::restore(Criu::at(settings_.criu), image_folder_,
+                                           output_->write_ends(), criu_deadline()));
+  return {};
+}
+
+Status Application::capture(const std::vector<msg::Allocation>& allocations, uint64_t messages) {
+  mpi_state_ = REPRISE_TRY(mpi_.drain(messages, mpi_deadline()));
+  table_ = REPRISE_TRY(memory_.hash(allocations));
+  return {};
+}
+
+Status Application::freeze(uint64_t cut, bool attached, const msg::Progress& progress) {
+  REPRISE_TRY(remove_tree(image_folder_));
+  REPRISE_TRY(tree_->dump(Criu::at(settings_.criu), image_folder_, criu_deadline()));
+  REPRISE_TRY(tree_->record_open_files(paths_.file_journal(), cut));
+  REPRISE_TRY(output_->drain());
+  const msg::OutputSizes sizes = REPRISE_TRY(output_->sizes());
+  at_cut_ = {.launches = progress.launches,
+             .calls = progress.calls,
+             .output = sizes,
+             .attached = attached};
+  const Fd file =
+      REPRISE_TRY(open_file(image_folder_ + kMpiStateFile, O_WRONLY | O_CREAT | O_EXCL));
+  return write_all(file.get(), std::exchange(mpi_state_, {}));
+}
+
+Status Application::save(const msg::Save& save) {
+  saver_ = REPRISE_TRY(Saver::start(memory_, {.store = paths_.store(),
+                                              .cut = save.cut,
+                                              .rank = mpi_.rank(),
+                                              .table = std::move(table_),
+                                              .folder = image_folder_,
+                                              .base = save.base}));
+  return {};
+}
+
+Result<msg::RankImage> Application::finish_save() {
+  Result<msg::RankImage> result = saver_->result();
+  cancel_save();
+  msg::RankImage image = REPRISE_TRY(std::move(result));
+  REPRISE_TRY(output_->sync());
+  image.launches = at_cut_.launches;
+  image.calls = at_cut_.calls;
+  image.output = at_cut_.output;
+  image.attached = at_cut_.attached;
+  return image;
+}
+
+void Application::cancel_save() {
+  saver_.reset();
+  (void)remove_tree(image_folder_);
+}
+
+}  // namespace reprise

@@ -1,0 +1,61 @@
+// One rank's application and all that is saved with it: started, snapshotted, stored and restored.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "agent/memory/device_memory.h"
+#include "agent/memory/saver.h"
+#include "agent/mpi/mpi_keeper.h"
+#include "agent/output.h"
+#include "checkpoint/process/process_tree.h"
+#include "common/protocol/job.h"
+#include "common/protocol/job_paths.h"
+
+namespace reprise {
+
+class Application {
+ public:
+  // `environment` is the one that the launcher gave this rank.
+  Application(msg::AgentSettings settings, std::vector<std::string> environment, MpiKeeper& mpi);
+
+  [[nodiscard]] const JobPaths& paths() const { return paths_; }
+  [[nodiscard]] DeviceMemory& memory() { return memory_; }
+  // Each is null while there is none.
+  [[nodiscard]] ProcessTree* tree() const { return tree_.get(); }
+  [[nodiscard]] Output* output() { return output_ ? &*output_ : nullptr; }
+  [[nodiscard]] const Saver* saver() const { return saver_.get(); }
+
+  // From the checkpoint, or from the beginning.
+  Status start(const msg::Start& start);
+  void kill() { tree_.reset(); }
+
+  // The steps of a checkpoint, in order.
+  Status capture(const std::vector<msg::Allocation>& allocations, uint64_t messages);
+  Status freeze(uint64_t cut, bool attached, const msg::Progress& progress);
+  Status save(const msg::Save& save);
+  // Once the saver is done.
+  Result<msg::RankImage> finish_save();
+  void cancel_save();
+
+ private:
+  Status start_anew();
+  Status restore_from(const msg::RankImage& image);
+
+  msg::AgentSettings settings_;
+  std::vector<std::string> environment_;
+  MpiKeeper& mpi_;
+  JobPaths paths_;
+  std::string image_folder_;
+
+  DeviceMemory memory_;
+  std::optional<Output> output_;
+  std::unique_ptr<ProcessTree> tree_;
+
+  ChunkTable table_;
+  Bytes mpi_state_;
+  msg::RankImage at_cut_;  // The fields that the saver does not fill.
+  std::unique_ptr<Saver> saver_;
+};
+
+}  // namespace reprise

@@ -1,0 +1,33 @@
+// One rank's figures: those that its interceptor writes to shared memory, and the time stalled.
+#pragma once
+
+#include <optional>
+
+#include "common/base/fd.h"
+#include "common/base/mapping.h"
+#include "common/protocol/job.h"
+#include "common/protocol/rank_block.h"
+
+namespace reprise {
+
+class Ledger {
+ public:
+  static Result<Ledger> create();
+
+  // Of the RankBlock.
+  [[nodiscard]] int fd() const { return fd_.get(); }
+  [[nodiscard]] msg::Progress progress() const;
+  // Only while no application exists.
+  void go_back_to(const msg::RankImage& image);
+  void stall(bool on);
+
+ private:
+  [[nodiscard]] RankBlock& block() const { return memory_.as<RankBlock>(); }
+
+  Fd fd_;
+  Mapping memory_;
+  std::optional<Clock::time_point> stalled_since_;
+  std::chrono::nanoseconds stalled_{0};
+};
+
+}  // namespace reprise
