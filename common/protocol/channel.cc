@@ -20,7 +20,7 @@ struct Control {
 };
 
 // A new socket on which `attach`, which is bind or connect, has succeeded.
-Result<Fd> socket_at(const std::string& name, decltype(&::bind) attach) {
+Result<Fd> socket_at(const std::string& name, decltype(&::connect) attach) {
   sockaddr_un address{.sun_family = AF_UNIX};
   const size_t length = name.copy(address.sun_path + 1, sizeof address.sun_path - 1);
   Fd fd(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
