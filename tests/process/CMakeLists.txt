@@ -1,6 +1,3 @@
-if(NOT TARGET interceptor_files)
-  add_subdirectory(${PROJECT_SOURCE_DIR}/interceptor/files interceptor_files)
-endif()
 add_library(file_hooks SHARED)
 target_link_libraries(file_hooks PRIVATE interceptor_files)
 
