@@ -18,7 +18,7 @@ lint: build
 	tests/lint.py $(FILES)
 
 bench: build
-	bench/run.sh
+	bench/run.py
 
 format: setup
 	tests/lint.py --format $(FILES)
