@@ -14,7 +14,8 @@ foreach(folder IN ITEMS
     analysis/binary analysis/footprint analysis/summary
     checkpoint/store checkpoint/process checkpoint/catalog
     interceptor agent coordinator cli cpu_device examples tests bench)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+  add_subdirectory(${folder})
 endforeach()
+
+add_custom_target(demo_parts)
+add_dependencies(demo_parts reprise train_program)

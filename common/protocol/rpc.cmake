@@ -3,3 +3,11 @@ reprise_library(protocol_rpc SOURCES coordinator_address.cc USES protocol PkgCon
 reprise_schema(protocol_rpc rpc.capnp WIRE_ONLY)
 
 reprise_library(protocol_link SOURCES coordinator_link.cc USES protocol_rpc)
+
+reprise_library(protocol_coordinator
+  SOURCES coordinator_machine.cc coordinator_machine_cut.cc coordinator_machine_recovery.cc
+          cut_agreement.cc progress_ledger.cc recovery_judge.cc
+  USES protocol)
+reprise_schema(protocol_coordinator plan.capnp)
+# Nothing here runs once per launch, and messages are slow to optimise.
+target_compile_options(protocol_coordinator PRIVATE -Og)

@@ -1,0 +1,172 @@
+#include "checkpoint/catalog/event_log.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <nlohmann/json.hpp>
+
+#include "common/base/files.h"
+
+namespace reprise {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+// In the order of their enums.
+constexpr std::array kKinds{"started",   "injected", "committed",
+                            "abandoned", "recovery", "finished"};
+constexpr std::array kRungs{"reexecute", "rollback", "relaunch"};
+constexpr std::array kOutcomes{"completed", "failed", "refused", "stopped", "lost"};
+
+std::string log_file(const std::string& job_directory) { return job_directory + "/events.jsonl"; }
+
+// Shows `fields` every field that follows the event's kind, so that one list serves both ways.
+template <typename Event, typename Fields>
+void visit_fields(Event& event, Fields& fields) {
+  fields.plain("time", event.unix_seconds);
+  fields.plain("epoch", event.epoch);
+  fields.plain("checkpoint", event.checkpoint);
+  fields.plain("text", event.text);
+  if (event.kind == EventKind::kRecovery) {
+    fields.named("rung", event.rung, kRungs);
+    fields.plain("lost_launches", event.lost_launches);
+  } else if (event.kind == EventKind::kCommitted) {
+    fields.plain("stall_seconds", event.stall_seconds);
+    fields.plain("device_allocated", event.saved.device_allocated);
+    fields.plain("device_stored", event.saved.device_stored);
+    fields.plain("device_unchanged", event.saved.device_unchanged);
+    fields.plain("host_image", event.saved.host_image);
+    fields.plain("host_stored", event.saved.host_stored);
+  } else if (event.kind == EventKind::kFinished) {
+    fields.named("outcome", event.outcome, kOutcomes);
+    fields.plain("status", event.status);
+  }
+  fields.plain("launches", event.launches.total);
+  fields.plain("idempotent", event.launches.idempotent);
+  fields.plain("not_idempotent", event.launches.not_idempotent);
+  fields.plain("unknown", event.launches.unknown);
+  fields.plain("copied_aside", event.effort.copied_aside_bytes);
+  fields.plain("copy_skipped", event.effort.copy_skipped_bytes);
+  fields.plain("replayed", event.effort.replayed_launches);
+  fields.plain("held_nanoseconds", event.effort.stall_nanoseconds);
+}
+
+struct FieldWriter {
+  void plain(const char* key, const auto& value) { json[key] = value; }
+  void named(const char* key, auto value, const auto& names) {
+    json[key] = names.at(static_cast<size_t>(value));
+  }
+  Json json;
+};
+
+struct FieldReader {
+  void plain(const char* key, auto& value) { value = json.value(key, value); }
+  template <typename Enum>
+  void named(const char* key, Enum& value, const auto& names) {
+    const auto found = std::find(names.begin(), names.end(), json.value(key, ""));
+    known = known && found != names.end();
+    if (known) value = static_cast<Enum>(found - names.begin());
+  }
+  Json json;
+  bool known = true;
+};
+
+}  // namespace
+
+const char* name_of(Outcome outcome) { return kOutcomes.at(static_cast<size_t>(outcome)); }
+
+std::string format_event(const JobEvent& event) {
+  FieldWriter writer;
+  writer.named("event", event.kind, kKinds);
+  if (event.rank) writer.plain("rank", *event.rank);
+  visit_fields(event, writer);
+  return writer.json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+std::optional<JobEvent> parse_event(std::string_view line) try {
+  FieldReader reader{Json::parse(line)};
+  JobEvent event;
+  reader.named("event", event.kind, kKinds);
+  if (reader.json.contains("rank")) reader.plain("rank", event.rank.emplace());
+  visit_fields(event, reader);
+  if (!reader.known) return std::nullopt;
+  return event;
+} catch (const Json::exception&) {
+  return std::nullopt;
+}
+
+Result<EventLog> EventLog::open(const std::string& job_directory) {
+  Fd file = REPRISE_TRY(open_file(log_file(job_directory), O_RDWR | O_CREAT | O_APPEND));
+  REPRISE_TRY(sync_directory(job_directory));
+  return EventLog(std::move(file));
+}
+
+Status EventLog::append(const JobEvent& event) {
+  std::byte last{'\n'};
+  if (const uint64_t size = REPRISE_TRY(size_of(file_.get())); size != 0) {
+    REPRISE_TRY(read_exactly_at(file_.get(), {&last, 1}, size - 1));
+  }
+  const std::string line = (last == std::byte{'\n'} ? "" : "\n") + format_event(event) + "\n";
+  if (Status written = write_all(file_.get(), bytes_of(line)); !written) {
+    return written.error().within("the event log");
+  }
+  return {};
+}
+
+Status EventLog::sync() const {
+  if (fdatasync(file_.get()) != 0) return errno_error("cannot sync the event log");
+  return {};
+}
+
+Result<std::string> read_event_lines(const std::string& job_directory) {
+  const std::string path = log_file(job_directory);
+  if (access(path.c_str(), F_OK) != 0 && errno == ENOENT) return std::string();
+  std::string text = REPRISE_TRY(read_file(path));
+  text.resize(text.rfind('\n') + 1);
+  return text;
+}
+
+std::string_view take_line(std::string_view& lines) {
+  const std::string_view line = lines.substr(0, lines.find('\n'));
+  lines.remove_prefix(std::min(lines.size(), line.size() + 1));
+  return line;
+}
+
+Result<JobHistory> read_history(const std::string& job_directory) {
+  const std::string text = REPRISE_TRY(read_event_lines(job_directory));
+  JobHistory history;
+  for (std::string_view rest = text; !rest.empty();) {
+    if (const auto event = parse_event(take_line(rest))) history.apply(*event);
+  }
+  return history;
+}
+
+std::string format_summary(const JobHistory& history) {
+  Json json;
+  json["launches"] = {{"total", history.launches.total},
+                      {"idempotent", history.launches.idempotent},
+                      {"not_idempotent", history.launches.not_idempotent},
+                      {"unknown", history.launches.unknown},
+                      {"repeated", history.effort.replayed_launches + history.lost_launches}};
+  json["checkpoints"] = {
+      {"committed", history.committed},
+      {"skipped", history.skipped},
+      {"abandoned", history.abandoned},
+      {"stall_seconds", static_cast<double>(history.effort.stall_nanoseconds) / 1e9}};
+  // The store neither shares chunks between ranks nor keeps recipes.
+  json["device_bytes"] = {{"allocated", history.saved.device_allocated},
+                          {"stored", history.saved.device_stored},
+                          {"unchanged", history.saved.device_unchanged},
+                          {"shared", 0},
+                          {"regenerable", 0},
+                          {"copied_aside", history.effort.copied_aside_bytes},
+                          {"copy_skipped", history.effort.copy_skipped_bytes}};
+  json["recoveries"] = {{"reexecute", history.reexecutions},
+                        {"rollback", history.rollbacks},
+                        {"relaunch", history.relaunches}};
+  return json.dump(2) + "\n";
+}
+
+}  // namespace reprise

@@ -1,0 +1,49 @@
+#include "checkpoint/catalog/job_history.h"
+
+#include <algorithm>
+
+#include "common/protocol/progress_ledger.h"
+
+namespace reprise {
+
+void JobHistory::apply(const JobEvent& event) {
+  if (epoch != 0 && !end && event.kind != EventKind::kStarted) {
+    run_seconds += std::max(0.0, event.unix_seconds - last_unix_seconds);
+  }
+  last_unix_seconds = event.unix_seconds;
+  epoch = std::max(epoch, event.epoch);
+  launches = event.launches;
+  add(effort, event.effort);
+
+  switch (event.kind) {
+    case EventKind::kStarted:
+      end.reset();
+      break;
+    case EventKind::kInjected:
+      injected.insert(event.text);
+      break;
+    case EventKind::kCommitted:
+      ++committed;
+      skipped += event.saved.device_stored == 0;
+      add(saved, event.saved);
+      last_stall_seconds = event.stall_seconds;
+      break;
+    case EventKind::kAbandoned:
+      ++abandoned;
+      break;
+    case EventKind::kRecovery:
+      reexecutions += event.rung == RecoveryRung::kReexecute;
+      rollbacks += event.rung == RecoveryRung::kRollback;
+      relaunches += event.rung == RecoveryRung::kRelaunch;
+      failures += event.rung == RecoveryRung::kRollback;
+      // Replays are counted as effort.
+      if (event.rung != RecoveryRung::kReexecute) lost_launches += event.lost_launches;
+      break;
+    case EventKind::kFinished:
+      failures += event.outcome == Outcome::kLost;
+      end = event;
+      break;
+  }
+}
+
+}  // namespace reprise

@@ -1,0 +1,39 @@
+// What a job's events add up to, over all its runs.
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+
+#include "common/protocol/job_event.h"
+
+namespace reprise {
+
+struct JobHistory {
+  void apply(const JobEvent& event);
+
+  [[nodiscard]] bool ended_as(Outcome outcome) const { return end && end->outcome == outcome; }
+
+  uint64_t epoch = 0;           // 0 until the job has started.
+  std::optional<JobEvent> end;  // Of the latest launch, if it lived to record one.
+  std::set<std::string> injected;
+
+  msg::LaunchCounts launches;  // Where the job stood at the latest event.
+  uint64_t lost_launches = 0;  // By rollback and relaunch.
+  msg::Effort effort;
+  msg::SavedBytes saved;
+
+  uint64_t committed = 0;
+  uint64_t skipped = 0;
+  uint64_t abandoned = 0;
+  uint64_t reexecutions = 0;
+  uint64_t rollbacks = 0;
+  uint64_t relaunches = 0;
+
+  uint64_t failures = 0;  // That lost the work since a checkpoint, which a stop does not.
+  double run_seconds = 0;
+  std::optional<double> last_stall_seconds;
+  double last_unix_seconds = 0;
+};
+
+}  // namespace reprise

@@ -1,0 +1,194 @@
+#include "cli/verbs.h"
+
+#include <fmt/chrono.h>
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <functional>
+#include <nlohmann/json.hpp>
+#include <thread>
+
+#include "checkpoint/catalog/catalog.h"
+#include "checkpoint/store/store.h"
+#include "cli/coordinator_calls.h"
+#include "common/protocol/coordinator_address.h"
+#include "common/protocol/job_paths.h"
+#include "coordinator/supervisor/job_directory.h"
+
+namespace reprise::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr std::chrono::seconds kRunLimit{120};
+
+Status await(const char* what, const std::function<bool()>& done) {
+  for (const Deadline deadline = Clock::now() + kRunLimit; !done();) {
+    if (Clock::now() >= deadline) {
+      return Error{fmt::format("the job did not {} within {} s", what, kRunLimit.count())};
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  }
+  return {};
+}
+
+void print_json(const Json& json) {
+  fmt::print("{}\n", json.dump(2, ' ', false, Json::error_handler_t::replace));
+}
+
+std::string size_text(uint64_t bytes) {
+  if (bytes < kMiB) return fmt::format("{:.1f} KiB", static_cast<double>(bytes) / kKiB);
+  if (bytes < kGiB) return fmt::format("{:.1f} MiB", static_cast<double>(bytes) / kMiB);
+  return fmt::format("{:.1f} GiB", static_cast<double>(bytes) / kGiB);
+}
+
+std::string time_text(double unix_seconds) {
+  return fmt::format("{:%F %T}", fmt::localtime(static_cast<std::time_t>(unix_seconds)));
+}
+
+uint64_t number(const Json& object, const char* key) { return object.at(key); }
+
+Result<Json> describe(const std::string& directory) {
+  const JobIdentity job = REPRISE_TRY(read_job_identity(directory));
+  Json json{{"directory", job.directory},
+            {"command", job.command},
+            {"ranks", job.ranks},
+            {"device", job.device}};
+  const bool running = job_is_running(directory);
+  const Result<std::string> answer = running ? ask_description(directory) : Error{};
+  if (answer) {
+    const Json live = Json::parse(*answer);
+    json.update(live.at("job"));
+    json["phase"] = live.at("phase");
+    json["progress"] = live.at("ranks");
+  } else {
+    // Between two launches there is no coordinator to ask, but the next will want the index.
+    json.update(Json::parse(REPRISE_TRY(Catalog(directory, !running).describe())));
+    if (running) json["phase"] = "launching";
+  }
+  if (running) json["state"] = "running";
+  return json;
+}
+
+void print_status(const Json& json) {
+  const Json& summary = json.at("summary");
+  const Json& recoveries = summary.at("recoveries");
+  const Json& kept = json.at("checkpoints");
+  std::string state = json.at("state");
+  if (json.contains("phase")) {
+    if (json["phase"] != "running") state += ": " + json["phase"].get<std::string>();
+  } else if (const Json& end = json.at("last_end"); !end.is_null()) {
+    state += fmt::format(", with status {}", number(end, "status"));
+    if (const std::string text = end.at("text"); !text.empty()) state += ": " + text;
+  }
+  fmt::print("command      {}\n",
+             fmt::join(json.at("command").get<std::vector<std::string>>(), " "));
+  fmt::print("ranks        {} on the {} device\n", number(json, "ranks"), json.value("device", ""));
+  fmt::print("state        {}\n", state);
+  fmt::print(
+      "checkpoints  {} committed, {} abandoned{}\n", number(summary["checkpoints"], "committed"),
+      number(summary["checkpoints"], "abandoned"),
+      kept.empty() ? "" : fmt::format("; the newest is {}", number(kept.back(), "checkpoint")));
+  fmt::print("recoveries   {} re-execute, {} rollback, {} relaunch\n",
+             number(recoveries, "reexecute"), number(recoveries, "rollback"),
+             number(recoveries, "relaunch"));
+  if (!json.contains("progress")) {
+    fmt::print("launches     {}\n", number(summary["launches"], "total"));
+  }
+  for (const Json& rank : json.value("progress", Json::array())) {
+    fmt::print("rank {:<7} {} launches, {} in its open region\n", number(rank, "rank"),
+               number(rank, "launches"), number(rank, "region_launches"));
+  }
+}
+
+void print_checkpoints(const Json& checkpoints) {
+  constexpr const char* kRow = "{:>10}  {:<19}  {:>10}  {:>10}  {:>10}  {:>10}  {:>8}\n";
+  fmt::print(kRow, "CHECKPOINT", "TIME", "LAUNCHES", "DEVICE", "HOST", "STORED", "STALL");
+  for (const Json& row : checkpoints) {
+    if (row.contains("damage")) {
+      fmt::print("{:>10}  {}\n", number(row, "checkpoint"), row.value("damage", ""));
+      continue;
+    }
+    fmt::print(kRow, number(row, "checkpoint"), time_text(row.at("time")), number(row, "launches"),
+               size_text(row.at("device_allocated")), size_text(row.at("host_image")),
+               size_text(number(row, "device_stored") + number(row, "host_stored")),
+               fmt::format("{:.3f} s", row.value("stall_seconds", 0.0)));
+  }
+}
+
+// A running job collects old checkpoints, and one that goes while it is read looks damaged.
+Result<Verified> verify_settled(const Store& store) {
+  for (int attempt = 1;; ++attempt) {
+    Verified verified = REPRISE_TRY(store.verify());
+    const std::vector<uint64_t> listed = REPRISE_TRY(store.list());
+    if (verified.damage.empty() || listed == verified.checkpoints || attempt == 3) return verified;
+  }
+}
+
+}  // namespace
+
+Result<int> checkpoint(const VerbFlags& flags) {
+  const std::string& directory = flags.directory;
+  REPRISE_TRY(read_job_identity(directory));
+  REPRISE_TRY(await("start", [&] {
+    return !job_is_running(directory) ||
+           access(coordinator_address_file(directory).c_str(), F_OK) == 0;
+  }));
+  if (!job_is_running(directory)) {
+    return Error{"the job in " + directory + " is not running",
+                 "`reprise run` resumes it, and `reprise ls` shows its checkpoints"};
+  }
+  const uint64_t id = REPRISE_TRY(ask_checkpoint(directory, flags.stop));
+  if (flags.stop) REPRISE_TRY(await("stop", [&] { return !job_is_running(directory); }));
+  if (flags.json) {
+    print_json({{"checkpoint", id}, {"stopped", flags.stop}});
+  } else {
+    fmt::print("checkpoint {} committed{}\n", id, flags.stop ? "; the job has stopped" : "");
+  }
+  return 0;
+}
+
+Result<int> status(const VerbFlags& flags) {
+  const Json json = REPRISE_TRY(describe(flags.directory));
+  flags.json ? print_json(json) : print_status(json);
+  return 0;
+}
+
+Result<int> list(const VerbFlags& flags) {
+  const Json checkpoints = REPRISE_TRY(describe(flags.directory)).at("checkpoints");
+  flags.json ? print_json({{"checkpoints", checkpoints}}) : print_checkpoints(checkpoints);
+  return 0;
+}
+
+Result<int> verify(const VerbFlags& flags) {
+  REPRISE_TRY(read_job_identity(flags.directory));
+  const JobPaths paths(flags.directory);
+  Verified verified = REPRISE_TRY(verify_settled(Store(paths.store())));
+  if (verified.checkpoints.empty()) {
+    const Json job = REPRISE_TRY(describe(flags.directory));
+    if (job["checkpoints"].empty() && job["summary"]["checkpoints"]["committed"] != 0) {
+      verified.damage.push_back({paths.store(), "the job's checkpoints are missing"});
+    }
+  }
+  Json damage = Json::array();
+  for (const Damage& found : verified.damage) {
+    damage.push_back(
+        {{"file", found.file}, {"problem", found.problem}, {"checkpoints", found.checkpoints}});
+    if (flags.json) continue;
+    fmt::print("damaged: {}: {}; checkpoints that need it: [{}]\n", found.file, found.problem,
+               fmt::join(found.checkpoints, ", "));
+  }
+  if (flags.json) {
+    print_json({{"ok", damage.empty()},
+                {"checkpoints", verified.checkpoints},
+                {"chunks", verified.chunks},
+                {"bytes", verified.bytes},
+                {"damage", damage}});
+  } else {
+    fmt::print("{} checkpoints, {} chunks, {}: {}\n", verified.checkpoints.size(), verified.chunks,
+               size_text(verified.bytes), damage.empty() ? "intact" : "DAMAGED");
+  }
+  return damage.empty() ? 0 : 1;
+}
+
+}  // namespace reprise::cli

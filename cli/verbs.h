@@ -1,0 +1,23 @@
+// The verbs that act on a job's directory. Each prints its report on stdout and gives the exit
+// status.
+#pragma once
+
+#include <string>
+
+#include "common/base/result.h"
+
+namespace reprise::cli {
+
+struct VerbFlags {
+  std::string directory;
+  bool json = false;
+  bool stop = false;
+};
+
+Result<int> checkpoint(const VerbFlags& flags);
+Result<int> status(const VerbFlags& flags);
+Result<int> list(const VerbFlags& flags);
+// 1 if anything is damaged.
+Result<int> verify(const VerbFlags& flags);
+
+}  // namespace reprise::cli

@@ -1,0 +1,102 @@
+// All that goes into the coordinator's state machine, and all that comes out.
+#pragma once
+
+#include <limits>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "common/base/result.h"
+#include "common/protocol/job.h"
+#include "common/protocol/job_event.h"
+
+namespace reprise::coordinator {
+
+struct StartPoint {
+  uint64_t checkpoint = 0;
+  std::vector<msg::RankImage> images;  // One for each rank, or none for the beginning.
+};
+
+namespace input {
+
+struct Tick {};
+struct Joined {
+  uint32_t rank;
+};
+struct Reported {
+  uint32_t rank;
+  msg::Report report;
+};
+struct Lost {
+  std::string what;
+};
+struct CheckpointWanted {
+  bool stop = false;  // If the checkpoint fails, the job runs on.
+};
+struct Preempted {};  // The job stops, even if its checkpoint fails.
+struct Prepared {
+  Result<StartPoint> point;
+};
+struct JournalBegun {
+  uint64_t cut;
+  Status status;
+};
+struct Committed {
+  uint64_t cut;
+  Status status;
+};
+
+}  // namespace input
+
+using Input =
+    std::variant<input::Tick, input::Joined, input::Reported, input::Lost, input::CheckpointWanted,
+                 input::Preempted, input::Prepared, input::JournalBegun, input::Committed>;
+
+// Effects on the disk must be carried out in the order given.
+namespace effect {
+
+struct Send {
+  uint32_t rank;
+  msg::Command command;
+};
+struct Say {
+  std::string line;
+};
+struct Record {
+  JobEvent event;
+};
+// Put files and output back to the newest usable checkpoint. Answered by Prepared.
+struct Prepare {
+  uint64_t below = std::numeric_limits<uint64_t>::max();  // This one could not be restored.
+  bool first = false;                                     // The job has never run.
+};
+struct ReserveCut {
+  uint64_t cut;
+};
+// Answered by JournalBegun.
+struct BeginJournal {
+  uint64_t cut;
+};
+// Answered by Committed.
+struct Commit {
+  uint64_t epoch;
+  StartPoint point;
+  Clock::duration stall;
+};
+// Answers the requests that this cut serves.
+struct CutEnded {
+  uint64_t cut;
+  std::string error;
+};
+// The last effect. `event` is to be recorded once the job's output has been delivered.
+struct End {
+  JobEvent event;
+};
+
+}  // namespace effect
+
+using Effect =
+    std::variant<effect::Send, effect::Say, effect::Record, effect::Prepare, effect::ReserveCut,
+                 effect::BeginJournal, effect::Commit, effect::CutEnded, effect::End>;
+
+}  // namespace reprise::coordinator

@@ -1,0 +1,187 @@
+// The coordinator's side of job.capnp, for one launch of a job: starts, cuts, commits, recoveries.
+//
+// It has no I/O, clock or threads. Whatever it waits for has a deadline, and after effect::End it
+// does nothing more. coordinator_machine_cut.cc holds the steps of a checkpoint, and
+// coordinator_machine_recovery.cc those of starting and recovering.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "common/protocol/coordinator_io.h"
+#include "common/protocol/cut_agreement.h"
+#include "common/protocol/plan.h"
+#include "common/protocol/progress_ledger.h"
+#include "common/protocol/recovery_judge.h"
+
+namespace reprise::coordinator {
+
+// What earlier launches of the job have left.
+struct Inheritance {
+  uint64_t epoch = 0;  // The highest used. 0 if the job has never started.
+  uint64_t cut = 0;    // Likewise.
+  msg::LaunchCounts launches;
+};
+
+// In the order in which they occur.
+enum class Phase {
+  kJoining,
+  kHalting,
+  kPreparing,
+  kStarting,
+  kRunning,
+  kConverging,
+  kParking,
+  kSnapshotting,
+  kJournalling,
+  kSaving,
+  kCommitting,
+  kResuming,  // What is left of it once the save is over.
+  kEnded,
+};
+
+const char* name_of(Phase phase);
+
+class Machine {
+ public:
+  Machine(msg::Plan plan, const Inheritance& inheritance, Deadline now);
+
+  [[nodiscard]] std::vector<Effect> step(Input input, Deadline now);
+  // When to step with a Tick, if nothing else comes first.
+  [[nodiscard]] Deadline next_tick() const;
+
+  [[nodiscard]] Phase phase() const { return phase_; }
+  [[nodiscard]] const ProgressLedger& progress() const { return ledger_; }
+  // The first cut that would serve a CheckpointWanted given now.
+  [[nodiscard]] uint64_t serving_cut() const;
+
+ private:
+  struct Cut {
+    uint64_t id;
+    CutAgreement agreement;
+    std::vector<std::vector<msg::Counter>> counters;
+    std::vector<uint64_t> messages;
+    std::vector<msg::RankImage> images;
+    Deadline began;
+    std::optional<Deadline> released;  // When the last rank resumed.
+    bool frozen = false;
+    std::string error;  // The first.
+  };
+  // A rollback or relaunch, from when it is decided until the job runs again.
+  struct Recovery {
+    RecoveryRung rung;
+    std::optional<uint32_t> rank;
+    std::string cause;
+    uint64_t reached_launches = 0;
+    Clock::duration lost_time{};
+  };
+  struct Ending {
+    Outcome outcome;
+    int status;
+    std::string text;
+  };
+  struct Rendezvous {
+    Bytes value;
+    std::vector<uint32_t> askers;
+  };
+  enum class Trigger { kPending, kArmed, kFired };
+
+  void handle(input::Tick);
+  void handle(input::Joined joined);
+  void handle(const input::Reported& reported);
+  void handle(const input::Lost& lost);
+  void handle(input::CheckpointWanted wanted);
+  void handle(input::Preempted);
+  void handle(input::Prepared& prepared);
+  void handle(const input::JournalBegun& begun);
+  void handle(const input::Committed& committed);
+
+  void on(uint32_t /*rank*/, msg::Heartbeat) {}
+  void on(uint32_t rank, const msg::Started& started);
+  void on(uint32_t rank, msg::Due);
+  void on(uint32_t rank, const msg::Position& position);
+  void on(uint32_t rank, const msg::Parked& parked);
+  void on(uint32_t rank, const msg::Snapshotted& snapshotted);
+  void on(uint32_t rank, msg::Resumed resumed);
+  void on(uint32_t rank, const msg::Saved& saved);
+  void on(uint32_t rank, const msg::Fault& fault);
+  void on(uint32_t rank, msg::Exited exited);
+  void on(uint32_t rank, const msg::Refused& refused);
+  void on(uint32_t rank, msg::Fired fired);
+  void on(uint32_t rank, const msg::Share& share);
+  void on(uint32_t rank, msg::Halted);
+
+  // Does whatever is wanted and has become possible.
+  void advance();
+  void expire();
+  void fire_timed_injections();
+  [[nodiscard]] Deadline time_of(uint32_t injection) const;
+  void fire(uint32_t injection);
+  void end(Outcome outcome, int status, std::string text = {});
+  void stop(const std::string& trouble);
+  void conclude();
+
+  void begin_cut();
+  void abandon_cut(const std::string& why);
+  void resume();
+  void close_cut();
+  void fail_cut(uint32_t rank, const std::string& error);
+  void report_abandoned(const std::string& why);
+  [[nodiscard]] bool in_cut(Phase phase, uint64_t cut) const;
+  [[nodiscard]] bool can_cut() const;
+  [[nodiscard]] Clock::duration stall() const;
+
+  void decide(const Failure& failure);
+  void roll_back(std::optional<uint32_t> rank, std::string cause);
+  void halt();
+  void prepare();
+  void report_recovery();
+
+  void enter(Phase phase);
+  // Notes a rank's answer in this phase, and says whether it was the last.
+  bool answered(uint32_t rank);
+  void send(uint32_t rank, msg::Command::Body body);
+  void send_all(const msg::Command::Body& body);
+  void tell(std::string line);
+  JobEvent stamp(JobEvent event);
+  void record(JobEvent event);
+  [[nodiscard]] std::string start_point_name() const;
+
+  const msg::Plan plan_;
+  const Inheritance inheritance_;
+  Deadline now_;
+  std::vector<Effect> effects_;
+
+  Phase phase_ = Phase::kJoining;
+  Deadline phase_began_;
+  std::set<uint32_t> awaited_;
+  uint64_t epoch_;
+  ProgressLedger ledger_;
+  std::vector<Trigger> triggers_;  // One for each injection of the plan.
+  std::map<std::string, Rendezvous> rendezvous_;
+  std::set<uint32_t> exited_;
+
+  uint64_t last_cut_;
+  std::optional<Cut> cut_;
+  std::set<uint32_t> resuming_;
+  bool cut_wanted_ = false;
+  bool stop_wanted_ = false;
+  bool preempted_ = false;
+  Deadline stop_deadline_ = Deadline::max();
+  std::set<std::string> reasons_told_;
+
+  std::optional<StartPoint> safe_;  // What a rollback would return to, once that is known.
+  Deadline safe_since_;
+  effect::Prepare next_prepare_;
+  RecoveryJudge judge_;
+  std::vector<Failure> echoes_;  // NCCL errors that may only follow from another rank's failure.
+  Deadline echo_deadline_ = Deadline::max();
+  std::optional<Recovery> recovery_;
+  bool halt_wanted_ = false;
+  std::optional<Ending> ending_;
+};
+
+}  // namespace reprise::coordinator

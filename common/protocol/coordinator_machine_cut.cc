@@ -1,0 +1,175 @@
+// The steps of a checkpoint, from the first round of its cut to its commit.
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "common/protocol/coordinator_machine.h"
+
+namespace reprise::coordinator {
+
+uint64_t Machine::serving_cut() const {
+  return phase_ == Phase::kConverging || phase_ == Phase::kParking ? last_cut_ : last_cut_ + 1;
+}
+
+bool Machine::can_cut() const { return !plan_.agents.criu.empty() && exited_.empty(); }
+
+bool Machine::in_cut(Phase phase, uint64_t cut) const { return phase_ == phase && cut_->id == cut; }
+
+Clock::duration Machine::stall() const { return cut_->released.value_or(now_) - cut_->began; }
+
+void Machine::handle(input::CheckpointWanted wanted) {
+  if (wanted.stop) {
+    stop_wanted_ = true;
+  } else if (serving_cut() > last_cut_) {
+    cut_wanted_ = true;
+  }
+}
+
+void Machine::on(uint32_t /*rank*/, msg::Due) {
+  const bool served = cut_ && (phase_ < Phase::kSaving || cut_->frozen);
+  if (!served) cut_wanted_ = true;
+}
+
+void Machine::begin_cut() {
+  const uint32_t ranks = plan_.ranks;
+  cut_wanted_ = false;
+  ++last_cut_;
+  cut_ = Cut{.id = last_cut_,
+             .agreement = CutAgreement(last_cut_, ranks),
+             .counters = std::vector<std::vector<msg::Counter>>(ranks),
+             .messages = std::vector<uint64_t>(ranks),
+             .images = std::vector<msg::RankImage>(ranks),
+             .began = now_};
+  enter(Phase::kConverging);
+  send_all(cut_->agreement.begin());
+  effects_.emplace_back(effect::ReserveCut{last_cut_});
+}
+
+void Machine::on(uint32_t rank, const msg::Position& position) {
+  if (!in_cut(Phase::kConverging, position.cut)) return;
+  if (auto round = cut_->agreement.update(rank, position, now_)) return send_all(*round);
+  if (!cut_->agreement.agreed()) return;
+  enter(Phase::kParking);
+  send_all(msg::Park{cut_->id});
+}
+
+void Machine::on(uint32_t rank, const msg::Parked& parked) {
+  if (!in_cut(Phase::kParking, parked.cut)) return;
+  if (!parked.error.empty()) return abandon_cut(fmt::format("rank {}: {}", rank, parked.error));
+  cut_->counters[rank] = parked.counters;
+  for (const msg::MessageCount& sent : parked.sent) {
+    if (sent.rank < plan_.ranks) cut_->messages[sent.rank] += sent.count;
+  }
+  if (!answered(rank)) return;
+  if (!counters_agree(cut_->counters)) return abandon_cut("the ranks parked at different calls");
+  enter(Phase::kSnapshotting);
+  cut_->frozen = true;
+  for (uint32_t to = 0; to < plan_.ranks; ++to) {
+    send(to, msg::Snapshot{cut_->id, cut_->messages[to]});
+  }
+}
+
+void Machine::on(uint32_t rank, const msg::Snapshotted& snapshotted) {
+  if (!in_cut(Phase::kSnapshotting, snapshotted.cut)) return;
+  fail_cut(rank, snapshotted.error);
+  if (!answered(rank)) return;
+  if (!cut_->error.empty()) return close_cut();
+  enter(Phase::kJournalling);
+  effects_.emplace_back(effect::BeginJournal{cut_->id});
+}
+
+void Machine::handle(const input::JournalBegun& begun) {
+  if (!in_cut(Phase::kJournalling, begun.cut)) return;
+  if (!begun.status) {
+    cut_->error = begun.status.error().text();
+    return close_cut();
+  }
+  enter(Phase::kSaving);
+  for (uint32_t rank = 0; rank < plan_.ranks; ++rank) {
+    send(rank, msg::Save{cut_->id, safe_->images.empty() ? msg::RankImage{} : safe_->images[rank]});
+  }
+  if (!preempted_ && !stop_wanted_) resume();
+}
+
+void Machine::resume() {
+  if (ending_ || halt_wanted_) return;
+  cut_->frozen = false;
+  send_all(msg::Resume{cut_->id});
+  for (uint32_t rank = 0; rank < plan_.ranks; ++rank) {
+    if (!exited_.contains(rank)) resuming_.insert(rank);
+  }
+}
+
+void Machine::on(uint32_t rank, msg::Resumed resumed) {
+  if (resumed.cut != last_cut_) return;
+  resuming_.erase(rank);
+  if (resuming_.empty() && cut_) cut_->released = now_;
+}
+
+void Machine::on(uint32_t rank, const msg::Saved& saved) {
+  if (!in_cut(Phase::kSaving, saved.cut)) return;
+  fail_cut(rank, saved.error);
+  cut_->images[rank] = saved.image;
+  if (!answered(rank)) return;
+  if (!cut_->error.empty()) return close_cut();
+  enter(Phase::kCommitting);
+  effects_.emplace_back(effect::Commit{epoch_, {cut_->id, cut_->images}, stall()});
+}
+
+void Machine::handle(const input::Committed& committed) {
+  if (!in_cut(Phase::kCommitting, committed.cut)) return;
+  if (!committed.status) {
+    cut_->error = committed.status.error().text();
+    return close_cut();
+  }
+  JobEvent event{.kind = EventKind::kCommitted,
+                 .checkpoint = cut_->id,
+                 .stall_seconds = std::chrono::duration<double>(stall()).count()};
+  for (const msg::RankImage& image : cut_->images) add(event.saved, image.saved);
+  record(std::move(event));
+  effects_.emplace_back(effect::CutEnded{cut_->id, {}});
+  safe_ = StartPoint{cut_->id, std::move(cut_->images)};
+  safe_since_ = cut_->began;
+  // A checkpoint from before a failure says nothing of whether the job gets past it.
+  if (!halt_wanted_) judge_.note_progress();
+  close_cut();
+}
+
+void Machine::fail_cut(uint32_t rank, const std::string& error) {
+  if (!error.empty() && cut_->error.empty()) cut_->error = fmt::format("rank {}: {}", rank, error);
+}
+
+// Ends a cut that has reached Snapshot.
+void Machine::close_cut() {
+  const std::string error = cut_->error;
+  if (cut_->frozen) {
+    // A rank that exits spoils the snapshot, and the job may be about to finish.
+    if (error.empty() ? preempted_ || stop_wanted_ : preempted_ && exited_.empty()) stop(error);
+    resume();
+    stop_wanted_ = false;
+  }
+  if (!error.empty()) report_abandoned(error);
+  cut_.reset();
+  enter(Phase::kResuming);
+}
+
+// Ends a cut that has not.
+void Machine::abandon_cut(const std::string& why) {
+  report_abandoned(why);
+  stop_wanted_ = false;
+  if (preempted_ && exited_.empty()) stop(why);
+  send_all(msg::Abandon{});
+  enter(Phase::kRunning);
+}
+
+void Machine::report_abandoned(const std::string& why) {
+  const bool job_goes_on = !ending_ && !halt_wanted_ && exited_.empty();
+  if (job_goes_on && reasons_told_.insert(why).second) {
+    tell(fmt::format("checkpoint {} abandoned: {}", cut_->id, why));
+  }
+  record({.kind = EventKind::kAbandoned, .checkpoint = cut_->id, .text = why});
+  effects_.emplace_back(effect::CutEnded{cut_->id, why});
+  cut_.reset();
+}
+
+}  // namespace reprise::coordinator

@@ -1,0 +1,163 @@
+// The steps of starting a job, and of answering a fault.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "common/protocol/coordinator_machine.h"
+
+namespace reprise::coordinator {
+namespace {
+
+// A rank's death reaches its peers as a NCCL error, and may reach us that way first.
+constexpr std::chrono::milliseconds kEchoWait{250};
+
+std::string describe(const msg::Fault& fault) {
+  if (fault.kind == msg::FaultKind::kResume) return fault.text;
+  return fmt::format("{} near launch {}", fault.text, fault.last_suspect);
+}
+
+std::string count_launches(uint64_t count) { return fmt::format("{} launches", count); }
+
+}  // namespace
+
+void Machine::on(uint32_t rank, const msg::Fault& fault) {
+  if (phase_ == Phase::kStarting && fault.kind == msg::FaultKind::kResume) {
+    return on(rank, msg::Started{describe(fault)});
+  }
+  if (phase_ < Phase::kStarting) return;
+  const Failure failure{rank, fault, ledger_.ranks()[rank].calls};
+  if (fault.kind != msg::FaultKind::kNccl || plan_.ranks == 1) return decide(failure);
+  echoes_.push_back(failure);
+  echo_deadline_ = std::min(echo_deadline_, now_ + kEchoWait);
+}
+
+void Machine::decide(const Failure& failure) {
+  if (halt_wanted_ || ending_) return;
+  const uint32_t rank = failure.rank;
+  const std::string cause = describe(failure.fault);
+  const auto hand_over = [&](const std::string& why) {
+    tell(fmt::format("rank {}: {}: {}, so it is the application's own failure; handing it over",
+                     rank, cause, why));
+    send(rank, msg::Decision{msg::Rung::kHandOver});
+  };
+  switch (judge_.judge(failure)) {
+    case Judgement::kReexecute:
+      send(rank, msg::Decision{msg::Rung::kReexecute});
+      tell(fmt::format("rank {}: {}: re-execute; lost {}", rank, cause,
+                       count_launches(failure.fault.region_launches)));
+      return record({.kind = EventKind::kRecovery,
+                     .checkpoint = safe_->checkpoint,
+                     .rank = rank,
+                     .text = cause,
+                     .rung = RecoveryRung::kReexecute,
+                     .lost_launches = failure.fault.region_launches});
+    case Judgement::kRollback:
+      return roll_back(rank, cause);
+    case Judgement::kHandOverRepeated:
+      return hand_over("it came back at the same point");
+    case Judgement::kHandOverErratic:
+      return hand_over(fmt::format("it has failed {} times in a row", RecoveryJudge::kMostCrashes));
+    case Judgement::kGiveUp:
+      return end(Outcome::kRefused, kExitOurFailure,
+                 fmt::format("rank {}: {}: giving up after {} recoveries without progress; remove "
+                             "the cause and run the same command again",
+                             rank, cause, RecoveryJudge::kMostRecoveries));
+  }
+}
+
+void Machine::roll_back(std::optional<uint32_t> rank, std::string cause) {
+  report_recovery();  // One that the job had not yet come out of.
+  recovery_ = {.rung = RecoveryRung::kRollback, .rank = rank, .cause = std::move(cause)};
+  halt_wanted_ = true;
+}
+
+void Machine::halt() {
+  if (cut_) {
+    report_abandoned(fmt::format("rank {}: {}", *recovery_->rank, recovery_->cause));
+    stop_wanted_ = false;
+  }
+  if (phase_ != Phase::kStarting) recovery_->lost_time = now_ - safe_since_;
+  halt_wanted_ = false;
+  ++epoch_;
+  rendezvous_.clear();
+  exited_.clear();
+  resuming_.clear();
+  echoes_.clear();
+  echo_deadline_ = stop_deadline_ = Deadline::max();
+  enter(Phase::kHalting);
+  send_all(msg::Halt{});
+}
+
+void Machine::on(uint32_t rank, msg::Halted) {
+  if (phase_ != Phase::kHalting || !answered(rank)) return;
+  recovery_->reached_launches = std::max(recovery_->reached_launches, ledger_.launches().total);
+  prepare();
+}
+
+void Machine::prepare() {
+  enter(Phase::kPreparing);
+  effects_.emplace_back(std::exchange(next_prepare_, {}));
+}
+
+void Machine::handle(input::Prepared& prepared) {
+  if (phase_ != Phase::kPreparing) return;
+  if (!prepared.point)
+    return end(Outcome::kRefused, kExitOurFailure, prepared.point.error().text());
+  safe_ = prepared.point.take();
+  safe_since_ = now_;
+  std::replace(triggers_.begin(), triggers_.end(), Trigger::kArmed, Trigger::kPending);
+  enter(Phase::kStarting);
+
+  std::vector<msg::Start> starts(plan_.ranks, {.checkpoint = safe_->checkpoint});
+  for (uint32_t rank = 0; rank < plan_.ranks; ++rank) {
+    if (!safe_->images.empty()) starts[rank].image = safe_->images[rank];
+    ledger_.note_position(rank, {starts[rank].image.launches, starts[rank].image.calls});
+  }
+  for (uint32_t id = 0; id < triggers_.size(); ++id) {
+    const msg::PlannedInjection& planned = plan_.injections[id];
+    if (planned.timed || triggers_[id] == Trigger::kFired) continue;
+    starts[planned.rank].injections.push_back({id, planned.kind, planned.launch});
+  }
+  record({.kind = EventKind::kStarted, .checkpoint = safe_->checkpoint});
+  for (uint32_t rank = 0; rank < plan_.ranks; ++rank) send(rank, std::move(starts[rank]));
+}
+
+void Machine::on(uint32_t rank, const msg::Started& started) {
+  if (phase_ != Phase::kStarting) return;
+  if (started.error.empty()) {
+    if (!answered(rank)) return;
+    report_recovery();
+    enter(Phase::kRunning);
+  } else if (safe_->checkpoint == 0) {
+    end(Outcome::kRefused, kExitOurFailure,
+        fmt::format("rank {}: cannot start the application: {}", rank, started.error));
+  } else {
+    tell(fmt::format("rank {}: cannot restore {}: {}", rank, start_point_name(), started.error));
+    next_prepare_.below = safe_->checkpoint;
+    halt_wanted_ = true;
+  }
+}
+
+void Machine::report_recovery() {
+  if (!recovery_) return;
+  const Recovery recovery = *std::exchange(recovery_, std::nullopt);
+  uint64_t kept = 0;
+  for (const msg::RankImage& image : safe_->images) kept += image.launches.total;
+  const uint64_t lost = std::max(recovery.reached_launches, kept) - kept;
+  if (recovery.rung == RecoveryRung::kRelaunch) {
+    tell(fmt::format("relaunch from {}; lost {}", start_point_name(), count_launches(lost)));
+  } else {
+    tell(fmt::format("rank {}: {}: rollback to {}; lost {} ({:.1f} s)", *recovery.rank,
+                     recovery.cause, start_point_name(), count_launches(lost),
+                     std::chrono::duration<double>(recovery.lost_time).count()));
+  }
+  record({.kind = EventKind::kRecovery,
+          .checkpoint = safe_->checkpoint,
+          .rank = recovery.rank,
+          .text = recovery.cause,
+          .rung = recovery.rung,
+          .lost_launches = lost});
+}
+
+}  // namespace reprise::coordinator

@@ -1,0 +1,49 @@
+// What a job's event log records. Everything that one run must know of earlier ones is here.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "common/protocol/job.h"
+
+namespace reprise {
+
+inline constexpr int kExitRunAgain = 75;
+inline constexpr int kExitOurFailure = 125;
+
+enum class EventKind { kStarted, kInjected, kCommitted, kAbandoned, kRecovery, kFinished };
+enum class RecoveryRung { kReexecute, kRollback, kRelaunch };
+
+// How one launch of a job ended.
+enum class Outcome {
+  kCompleted,
+  kFailed,   // With the application's own status.
+  kRefused,  // Reprise could not go on.
+  kStopped,
+  kLost,  // An agent or the launcher has gone: relaunch.
+};
+
+struct JobEvent {
+  EventKind kind{};
+  double unix_seconds = 0;  // Set by whoever writes the log.
+  uint64_t epoch = 0;
+  uint64_t checkpoint = 0;  // 0: the beginning.
+  std::optional<uint32_t> rank;
+  std::string text;  // The fault, the reason, or the injection's name.
+
+  // Summed over ranks: where the job stands, and the effort since the event before.
+  msg::LaunchCounts launches;
+  msg::Effort effort;
+
+  RecoveryRung rung{};  // kRecovery.
+  uint64_t lost_launches = 0;
+
+  msg::SavedBytes saved;  // kCommitted.
+  double stall_seconds = 0;
+
+  Outcome outcome{};  // kFinished.
+  int status = 0;
+};
+
+}  // namespace reprise

@@ -1,0 +1,52 @@
+#include "common/protocol/progress_ledger.h"
+
+#include <utility>
+
+namespace reprise {
+
+void add(msg::LaunchCounts& sum, const msg::LaunchCounts& more) {
+  sum.total += more.total;
+  sum.idempotent += more.idempotent;
+  sum.not_idempotent += more.not_idempotent;
+  sum.unknown += more.unknown;
+}
+
+void add(msg::SavedBytes& sum, const msg::SavedBytes& more) {
+  sum.device_allocated += more.device_allocated;
+  sum.device_stored += more.device_stored;
+  sum.device_unchanged += more.device_unchanged;
+  sum.host_image += more.host_image;
+  sum.host_stored += more.host_stored;
+}
+
+void add(msg::Effort& sum, const msg::Effort& more) {
+  sum.copied_aside_bytes += more.copied_aside_bytes;
+  sum.copy_skipped_bytes += more.copy_skipped_bytes;
+  sum.replayed_launches += more.replayed_launches;
+  sum.stall_nanoseconds += more.stall_nanoseconds;
+}
+
+void ProgressLedger::note_effort(uint32_t rank, const msg::Effort& total) {
+  const auto growth = [&](uint64_t msg::Effort::* field) {
+    uint64_t& known = ranks_[rank].effort.*field;
+    return total.*field > known ? total.*field - std::exchange(known, total.*field) : 0;
+  };
+  add(untaken_, {growth(&msg::Effort::copied_aside_bytes), growth(&msg::Effort::copy_skipped_bytes),
+                 growth(&msg::Effort::replayed_launches), growth(&msg::Effort::stall_nanoseconds)});
+}
+
+void ProgressLedger::note_position(uint32_t rank, const msg::Progress& progress) {
+  ranks_[rank].launches = progress.launches;
+  ranks_[rank].calls = progress.calls;
+  ranks_[rank].region = progress.region;
+}
+
+msg::LaunchCounts ProgressLedger::launches() const {
+  msg::LaunchCounts sum;
+  for (const msg::Progress& rank : ranks_) add(sum, rank.launches);
+  return sum;
+}
+
+msg::Effort ProgressLedger::take_effort() { return std::exchange(untaken_, {}); }
+
+}  // namespace reprise

@@ -1,0 +1,22 @@
+reprise_library(coordinator_policy SOURCES policy/young_daly.cc)
+
+reprise_library(coordinator_service
+  SOURCES service/job_disk.cc service/job_driver.cc service/output_relay.cc service/rpc_service.cc
+          service/worker.cc
+  USES coordinator_policy protocol_coordinator protocol_rpc checkpoint_catalog checkpoint_process)
+
+add_executable(reprise_coordinator service/main.cc)
+target_link_libraries(reprise_coordinator PRIVATE coordinator_service)
+set_target_properties(reprise_coordinator PROPERTIES
+  OUTPUT_NAME reprise-coordinator RUNTIME_OUTPUT_DIRECTORY ${REPRISE_LIBEXEC_DIR})
+
+reprise_library(coordinator_supervisor
+  SOURCES supervisor/children.cc supervisor/device_choice.cc supervisor/installation.cc
+          supervisor/job_directory.cc supervisor/launcher.cc supervisor/report_files.cc
+          supervisor/run.cc supervisor/run_options.cc
+  USES protocol_coordinator protocol_rpc checkpoint_events checkpoint_process analysis_binary)
+target_link_libraries(coordinator_supervisor PRIVATE nlohmann_json::nlohmann_json cuda_headers)
+
+# Nothing here runs once per launch, and messages and JSON are slow to optimise.
+target_compile_options(coordinator_service PRIVATE -Og)
+target_compile_options(coordinator_supervisor PRIVATE -O0)

@@ -1,0 +1,86 @@
+#include "coordinator/service/job_disk.h"
+
+#include "common/base/log.h"
+
+namespace reprise::coordinator {
+namespace {
+
+constexpr size_t kCheckpointsKept = 2;
+constexpr const char* kRemedy =
+    "remove the cause and run the same command again, or add --fresh to start from the beginning";
+
+}  // namespace
+
+uint64_t unix_nanoseconds() {
+  return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
+Result<StartPoint> JobDisk::load(uint64_t checkpoint) const {
+  msg::Manifest manifest = REPRISE_TRY(store_.read(checkpoint));
+  if (manifest.ranks.size() != facts_.ranks) return Error{"it has another number of ranks"};
+  for (uint32_t rank = 0; rank < facts_.ranks; ++rank) {
+    REPRISE_TRY(output_.check(rank, manifest.ranks[rank].output));
+  }
+  return StartPoint{checkpoint, std::move(manifest.ranks)};
+}
+
+Result<StartPoint> JobDisk::choose(const std::vector<uint64_t>& listed, uint64_t below) const {
+  if (listed.empty()) {
+    if (!facts_.has_committed) return StartPoint{};
+    return Error{"the job's checkpoints are missing from its directory", kRemedy};
+  }
+  if (!facts_.can_restore) {
+    return Error{"the job has checkpoints, and this machine cannot restore them", kRemedy};
+  }
+  for (auto id = listed.rbegin(); id != listed.rend(); ++id) {
+    if (*id >= below) continue;
+    Result<StartPoint> point = load(*id);
+    if (point) return point;
+    say("cannot use checkpoint {}: {}", *id, point.error().text());
+  }
+  return Error{"none of the job's checkpoints can be restored, for the reasons above", kRemedy};
+}
+
+Result<StartPoint> JobDisk::prepare(const effect::Prepare& request) {
+  const std::vector<uint64_t> listed = REPRISE_TRY(store_.list());
+  StartPoint point = REPRISE_TRY(choose(listed, request.below));
+
+  // Once the files go back, newer checkpoints belong to a history that they no longer have.
+  for (const uint64_t id : listed) {
+    if (id > point.checkpoint) REPRISE_TRY(store_.set_aside(id));
+  }
+  const Status files = request.first ? journal_.begin(0) : journal_.undo_to(point.checkpoint);
+  if (!files) return Error{"cannot put the job's files back: " + files.error().text(), kRemedy};
+
+  std::vector<msg::OutputSizes> sizes(facts_.ranks);
+  for (size_t rank = 0; rank < point.images.size(); ++rank) sizes[rank] = point.images[rank].output;
+  REPRISE_TRY(output_.cut_back(sizes, std::exchange(facts_.failed_before, false)));
+  return point;
+}
+
+void JobDisk::reserve(uint64_t cut) { reserved_ = store_.reserve(cut); }
+
+Status JobDisk::begin_journal(uint64_t cut) {
+  REPRISE_TRY(reserved_);
+  return journal_.begin(cut);
+}
+
+Status JobDisk::commit(const effect::Commit& commit) {
+  REPRISE_TRY(output_.sync());
+  REPRISE_TRY(store_.publish(
+      {.checkpoint = commit.point.checkpoint,
+       .epoch = commit.epoch,
+       .created_unix_nanoseconds = unix_nanoseconds(),
+       .stall_nanoseconds = static_cast<uint64_t>(std::chrono::nanoseconds(commit.stall).count()),
+       .ranks = commit.point.images}));
+  facts_.has_committed = true;
+  return {};
+}
+
+Status JobDisk::collect() {
+  REPRISE_TRY(store_.collect(kCheckpointsKept));
+  const std::vector<uint64_t> kept = REPRISE_TRY(store_.list());
+  return kept.empty() ? Status() : journal_.forget_before(kept.front());
+}
+
+}  // namespace reprise::coordinator

@@ -1,0 +1,48 @@
+// The coordinator's changes to the job directory, each ordered so that a crash at any point leaves
+// a job that resumes correctly. Not thread-safe.
+#pragma once
+
+#include "checkpoint/process/file_journal.h"
+#include "checkpoint/store/store.h"
+#include "common/protocol/coordinator_io.h"
+#include "coordinator/service/output_relay.h"
+
+namespace reprise::coordinator {
+
+class JobDisk {
+ public:
+  struct Facts {
+    uint32_t ranks = 1;
+    bool can_restore = true;
+    bool has_committed = false;  // According to the event log.
+    bool failed_before = false;  // So its output may now differ from what was delivered.
+  };
+
+  JobDisk(const JobPaths& paths, OutputRelay& output, Facts facts)
+      : store_(paths.store()), journal_(paths.file_journal()), output_(output), facts_(facts) {}
+
+  // The beginning is chosen only for a job that has never committed a checkpoint. The oldest
+  // checkpoint is never set aside, so a restore that failed for a passing reason can be tried
+  // again.
+  Result<StartPoint> prepare(const effect::Prepare& request);
+
+  Status begin_journal(uint64_t cut);
+  void reserve(uint64_t cut);
+  Status commit(const effect::Commit& commit);
+  // No save may be in flight.
+  Status collect();
+
+ private:
+  Result<StartPoint> choose(const std::vector<uint64_t>& listed, uint64_t below) const;
+  Result<StartPoint> load(uint64_t checkpoint) const;
+
+  Store store_;
+  FileJournal journal_;
+  OutputRelay& output_;
+  Facts facts_;
+  Status reserved_;  // Of the latest cut.
+};
+
+uint64_t unix_nanoseconds();
+
+}  // namespace reprise::coordinator

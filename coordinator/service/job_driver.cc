@@ -1,0 +1,201 @@
+#include "coordinator/service/job_driver.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include "common/base/log.h"
+#include "coordinator/policy/young_daly.h"
+
+namespace reprise::coordinator {
+namespace {
+
+constexpr std::chrono::seconds kLastWritesLimit{120};
+
+Result<Inheritance> inherit(const JobPaths& paths, const JobHistory& history) {
+  const Store store(paths.store());
+  Inheritance inheritance{history.epoch, 0, history.launches};
+  inheritance.cut = REPRISE_TRY(store.highest_id());
+  if (history.epoch != 0) return inheritance;
+  // A job whose log has been lost must not be taken for a new one.
+  const std::vector<uint64_t> listed = REPRISE_TRY(store.list());
+  for (const uint64_t id : listed) {
+    const Result<msg::Manifest> manifest = store.read(id);
+    inheritance.epoch = std::max<uint64_t>(inheritance.epoch, manifest ? manifest->epoch : 1);
+  }
+  return inheritance;
+}
+
+}  // namespace
+
+Result<std::unique_ptr<JobDriver>> JobDriver::open(const msg::Plan& plan) {
+  const JobPaths paths(plan.agents.directory);
+  JobHistory history = REPRISE_TRY(read_history(paths.directory()));
+  const Inheritance inheritance = REPRISE_TRY(inherit(paths, history));
+  EventLog log = REPRISE_TRY(EventLog::open(paths.directory()));
+  auto output = REPRISE_TRY(OutputRelay::start(paths, plan.ranks, STDOUT_FILENO, STDERR_FILENO));
+  return std::unique_ptr<JobDriver>(
+      new JobDriver(plan, std::move(log), std::move(history), std::move(output), inheritance));
+}
+
+JobDriver::JobDriver(const msg::Plan& plan, EventLog log, JobHistory history,
+                     std::unique_ptr<OutputRelay> output, const Inheritance& inheritance)
+    : plan_(plan),
+      log_(std::move(log)),
+      history_(std::move(history)),
+      machine_(plan, inheritance, Clock::now()),
+      output_(std::move(output)),
+      disk_(JobPaths(plan.agents.directory), *output_,
+            {.ranks = plan.ranks,
+             .can_restore = !plan.agents.criu.empty(),
+             .has_committed = history_.committed != 0,
+             .failed_before = history_.ended_as(Outcome::kFailed)}),
+      catalog_(plan.agents.directory, true) {
+  worker_.run([this] { warn_once(catalog_.refresh()); });
+}
+
+void JobDriver::feed(Input input) {
+  for (Effect& effect : machine_.step(std::move(input), Clock::now())) {
+    if (!ended()) std::visit([this](auto& held) { apply(held); }, effect);
+  }
+  schedule();
+}
+
+void JobDriver::tick() {
+  if (Clock::now() >= checkpoint_due_) {
+    checkpoint_due_ = Deadline::max();
+    feed(input::CheckpointWanted{});
+  }
+  if (Clock::now() >= machine_.next_tick()) feed(input::Tick{});
+}
+
+Deadline JobDriver::next_tick() const { return std::min(checkpoint_due_, machine_.next_tick()); }
+
+// The interval is time spent running, so a slow checkpoint cannot crowd the job out.
+void JobDriver::schedule() {
+  if (machine_.phase() != Phase::kRunning || plan_.agents.rank.every_launches != 0) {
+    checkpoint_due_ = Deadline::max();
+    return;
+  }
+  if (checkpoint_due_ != Deadline::max()) return;
+  Clock::duration interval = std::chrono::nanoseconds(plan_.every_nanoseconds);
+  if (plan_.every_nanoseconds == 0) {
+    policy::Observations seen{.failures = history_.failures,
+                              .run_time = policy::Seconds(history_.run_seconds)};
+    if (history_.last_stall_seconds) seen.checkpoint_cost.emplace(*history_.last_stall_seconds);
+    interval = std::chrono::duration_cast<Clock::duration>(policy::young_daly_interval(seen));
+  }
+  checkpoint_due_ = Clock::now() + interval;
+}
+
+void JobDriver::request_checkpoint(bool stop, std::function<void(const effect::CutEnded&)> done) {
+  if (ended()) return done({0, "the job has ended"});
+  requests_.emplace(machine_.serving_cut(), std::move(done));
+  feed(input::CheckpointWanted{stop});
+}
+
+void JobDriver::describe(std::function<void(const Result<std::string>&)> done) {
+  std::vector<std::string> ranks;
+  for (const msg::Progress& rank : machine_.progress().ranks()) {
+    ranks.push_back(fmt::format(
+        R"({{"rank":{},"launches":{},"calls":{},"region_launches":{},"region_copied_aside":{}}})",
+        ranks.size(), rank.launches.total, rank.calls, rank.region.launches,
+        rank.region.copied_aside_bytes));
+  }
+  std::string live =
+      fmt::format(R"("phase":"{}","ranks":[{}])", name_of(machine_.phase()), fmt::join(ranks, ","));
+  worker_.run([this, live = std::move(live), done = std::move(done)] {
+    Result<std::string> json = catalog_.describe();
+    if (json) json = fmt::format(R"({{{},"job":{}}})", live, *json);
+    worker_.reply([done, json = std::move(json)] { done(json); });
+  });
+}
+
+void JobDriver::apply(effect::Send& send) { commands_.push_back(std::move(send)); }
+
+void JobDriver::apply(const effect::Say& said) { say_line(said.line); }
+
+void JobDriver::apply(const effect::Record& record) {
+  Status logged = append(record.event);
+  if (record.event.kind == EventKind::kStarted) {
+    // Without this event, a later run would take the files that this one changes for the originals.
+    if (logged) logged = log_.sync();
+    if (!logged) {
+      say("cannot start the job: {}; make room in its directory", logged.error().text());
+      JobEvent end = record.event;
+      end.kind = EventKind::kFinished;
+      end.outcome = Outcome::kRefused;
+      end.status = kExitOurFailure;
+      for (uint32_t rank = 0; rank < plan_.ranks; ++rank) {
+        commands_.push_back({rank, {end.epoch, msg::Finish{}}});
+      }
+      return apply(effect::End{end});
+    }
+  }
+  worker_.run([this, logged, committed = record.event.kind == EventKind::kCommitted] {
+    warn_once(logged ? log_.sync() : logged);
+    if (!committed) return;
+    warn_once(disk_.collect());
+    warn_once(catalog_.refresh());
+  });
+}
+
+void JobDriver::apply(const effect::Prepare& prepare) {
+  worker_.run([this, prepare] {
+    worker_.reply([this, point = disk_.prepare(prepare)] { feed(input::Prepared{point}); });
+  });
+}
+
+void JobDriver::apply(effect::ReserveCut reserve) {
+  worker_.run([this, reserve] { disk_.reserve(reserve.cut); });
+}
+
+void JobDriver::apply(effect::BeginJournal begin) {
+  worker_.run([this, cut = begin.cut] {
+    worker_.reply(
+        [this, begun = input::JournalBegun{cut, disk_.begin_journal(cut)}] { feed(begun); });
+  });
+}
+
+void JobDriver::apply(effect::Commit& commit) {
+  worker_.run([this, commit = std::move(commit)] {
+    const input::Committed committed{commit.point.checkpoint, disk_.commit(commit)};
+    worker_.reply([this, committed] { feed(committed); });
+  });
+}
+
+void JobDriver::apply(const effect::CutEnded& ended) {
+  while (!requests_.empty() && requests_.begin()->first <= ended.cut) {
+    requests_.extract(requests_.begin()).mapped()(ended);
+  }
+}
+
+void JobDriver::apply(const effect::End& end) {
+  end_ = end.event;
+  for (const auto& [cut, done] : std::exchange(requests_, {})) done({0, "the job has ended"});
+}
+
+Status JobDriver::append(JobEvent event) {
+  event.unix_seconds = static_cast<double>(unix_nanoseconds()) / 1e9;
+  history_.apply(event);
+  return log_.append(event);
+}
+
+void JobDriver::warn_once(const Status& status) {
+  if (!status && warnings_.insert(status.error().cause).second) say_line(status.error().text());
+}
+
+LaunchEnd JobDriver::finish() {
+  output_->drain(end_->outcome == Outcome::kCompleted || end_->outcome == Outcome::kFailed);
+  worker_.run([this, logged = append(*end_)] {
+    warn_once(logged ? log_.sync() : logged);
+    warn_once(output_->sync());
+    warn_once(catalog_.refresh());
+  });
+  if (!worker_.wait_idle(Clock::now() + kLastWritesLimit)) {
+    say("ending took more than {} s, waiting for the job directory's disk",
+        kLastWritesLimit.count());
+  }
+  return {end_->outcome, end_->status};
+}
+
+}  // namespace reprise::coordinator

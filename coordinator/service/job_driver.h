@@ -1,0 +1,74 @@
+// Gives the coordinator's state machine its clock, disk and policy. All calls and callbacks are on
+// the event loop's thread, and none but finish() waits for a disk for long.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <set>
+
+#include "checkpoint/catalog/catalog.h"
+#include "checkpoint/catalog/event_log.h"
+#include "common/protocol/coordinator_machine.h"
+#include "coordinator/service/job_disk.h"
+#include "coordinator/service/supervision.h"
+#include "coordinator/service/worker.h"
+
+namespace reprise::coordinator {
+
+class JobDriver {
+ public:
+  static Result<std::unique_ptr<JobDriver>> open(const msg::Plan& plan);
+
+  void feed(Input input);
+  void tick();
+  [[nodiscard]] Deadline next_tick() const;
+  // The commands that have arisen since the last call.
+  std::vector<effect::Send> take_commands() { return std::exchange(commands_, {}); }
+  Worker& worker() { return worker_; }
+
+  void request_checkpoint(bool stop, std::function<void(const effect::CutEnded&)> done);
+  // JSON: the catalog's description under "job", with the "phase" and the "ranks" as they are now.
+  void describe(std::function<void(const Result<std::string>&)> done);
+
+  [[nodiscard]] bool ended() const { return end_.has_value(); }
+  // Once the job has ended and its agents have gone: delivers its output and records its end.
+  LaunchEnd finish();
+
+ private:
+  JobDriver(const msg::Plan& plan, EventLog log, JobHistory history,
+            std::unique_ptr<OutputRelay> output, const Inheritance& inheritance);
+
+  void apply(effect::Send& send);
+  void apply(const effect::Say& said);
+  void apply(const effect::Record& record);
+  void apply(const effect::Prepare& prepare);
+  void apply(effect::ReserveCut reserve);
+  void apply(effect::BeginJournal begin);
+  void apply(effect::Commit& commit);
+  void apply(const effect::CutEnded& ended);
+  void apply(const effect::End& end);
+
+  Status append(JobEvent event);
+  void schedule();
+  // From the worker: for trouble that the job can run on with.
+  void warn_once(const Status& status);
+
+  const msg::Plan plan_;
+  EventLog log_;
+  JobHistory history_;
+  Machine machine_;
+  Deadline checkpoint_due_ = Deadline::max();
+  std::vector<effect::Send> commands_;
+  std::multimap<uint64_t, std::function<void(const effect::CutEnded&)>> requests_;  // By cut.
+  std::optional<JobEvent> end_;
+  std::unique_ptr<OutputRelay> output_;
+
+  // Only the worker uses these.
+  JobDisk disk_;
+  Catalog catalog_;
+  std::set<std::string> warnings_;
+  Worker worker_;
+};
+
+}  // namespace reprise::coordinator

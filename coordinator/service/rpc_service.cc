@@ -1,0 +1,205 @@
+#include "coordinator/service/rpc_service.h"
+
+#include <capnp/rpc-twoparty.h>
+#include <kj/async-io.h>
+#include <kj/debug.h>
+#include <sys/eventfd.h>
+#include <sys/signalfd.h>
+
+#include "common/base/log.h"
+#include "common/protocol/job_codec.h"
+#include "common/protocol/rpc.capnp.h"
+
+namespace reprise::coordinator {
+namespace {
+
+constexpr std::chrono::seconds kFinishLimit{15};
+constexpr std::chrono::seconds kLongestSleep{3600};
+
+// The ranks' connections. Commands for a rank wait until it has joined.
+class Agents {
+ public:
+  Agents(JobDriver& driver, uint32_t ranks) : driver_(driver), ranks_(ranks) {}
+
+  JobDriver& driver() { return driver_; }
+
+  void join(uint32_t rank, wire::CommandSink::Client commands) {
+    KJ_REQUIRE(rank < ranks_.size() && !ranks_[rank].commands, "the job has no such free rank");
+    ranks_[rank].commands = kj::mv(commands);
+    feed(input::Joined{rank});
+  }
+
+  void leave(uint32_t rank) {
+    ranks_[rank].gone = true;
+    driver_.worker().reply([&driver = driver_, rank] {
+      driver.feed(input::Lost{fmt::format("rank {}: its agent has gone", rank)});
+    });
+  }
+
+  void feed(Input input) {
+    driver_.feed(std::move(input));
+    wake();
+  }
+
+  // Has the loop send commands and look at its deadlines again.
+  void wake() { eventfd_write(driver_.worker().replies_fd(), 1); }
+
+  void send_commands() {
+    for (effect::Send& send : driver_.take_commands()) {
+      finishing_ = finishing_ || std::holds_alternative<msg::Finish>(send.command.body);
+      ranks_[send.rank].unsent.push_back(std::move(send.command));
+    }
+    for (Rank& rank : ranks_) {
+      if (!rank.commands) continue;
+      for (const msg::Command& command : std::exchange(rank.unsent, {})) {
+        auto request = rank.commands->commandRequest();
+        msg::to_wire(command, request.initCommand());
+        request.send().detach([](kj::Exception&&) {});  // leave() reports a lost connection.
+      }
+    }
+  }
+
+  // One that has been told to finish and has not yet gone.
+  [[nodiscard]] std::optional<uint32_t> lingering() const {
+    for (uint32_t rank = 0; finishing_ && rank < ranks_.size(); ++rank) {
+      if (ranks_[rank].commands && !ranks_[rank].gone) return rank;
+    }
+    return std::nullopt;
+  }
+
+ private:
+  struct Rank {
+    std::optional<wire::CommandSink::Client> commands;
+    std::vector<msg::Command> unsent;
+    bool gone = false;
+  };
+
+  JobDriver& driver_;
+  std::vector<Rank> ranks_;
+  bool finishing_ = false;
+};
+
+class ReportServer final : public wire::ReportSink::Server {
+ public:
+  ReportServer(Agents& agents, uint32_t rank) : agents_(agents), rank_(rank) {}
+  ~ReportServer() { agents_.leave(rank_); }
+
+  kj::Promise<void> report(ReportContext context) override {
+    input::Reported reported{rank_};
+    msg::from_wire(context.getParams().getReport(), reported.report);
+    agents_.feed(std::move(reported));
+    return kj::READY_NOW;
+  }
+
+ private:
+  Agents& agents_;
+  uint32_t rank_;
+};
+
+// A promise, and a copyable callback that fulfils it.
+template <typename T>
+std::pair<kj::Promise<T>, std::function<void(const T&)>> promised() {
+  auto pair = kj::newPromiseAndFulfiller<T>();
+  auto fulfiller = std::make_shared<kj::Own<kj::PromiseFulfiller<T>>>(kj::mv(pair.fulfiller));
+  return {kj::mv(pair.promise), [fulfiller](const T& value) { (*fulfiller)->fulfill(T(value)); }};
+}
+
+class CoordinatorServer final : public wire::Coordinator::Server {
+ public:
+  CoordinatorServer(Agents& agents, const msg::Plan& plan, std::string secret)
+      : agents_(agents), plan_(plan), secret_(std::move(secret)) {}
+
+  kj::Promise<void> join(JoinContext context) override {
+    const auto params = context.getParams();
+    admit(params.getSecret());
+    KJ_REQUIRE(params.getRanks() == plan_.ranks, "the launcher started another number of ranks");
+    agents_.join(params.getRank(), params.getCommands());
+    msg::to_wire(plan_.agents, context.getResults().initSettings());
+    context.getResults().setReports(kj::heap<ReportServer>(agents_, params.getRank()));
+    return kj::READY_NOW;
+  }
+
+  kj::Promise<void> describe(DescribeContext context) override {
+    admit(context.getParams().getSecret());
+    auto [promise, done] = promised<Result<std::string>>();
+    agents_.driver().describe(std::move(done));
+    return promise.then([context](const Result<std::string>& json) mutable {
+      KJ_REQUIRE(json.ok(), json.error().text().c_str());
+      context.getResults().setJson(*json);
+    });
+  }
+
+  kj::Promise<void> checkpoint(CheckpointContext context) override {
+    admit(context.getParams().getSecret());
+    auto [promise, done] = promised<effect::CutEnded>();
+    agents_.driver().request_checkpoint(context.getParams().getStop(), std::move(done));
+    agents_.wake();
+    return promise.then([context](const effect::CutEnded& ended) mutable {
+      context.getResults().setCheckpoint(ended.cut);
+      context.getResults().setError(ended.error);
+    });
+  }
+
+ private:
+  // Takes the same time wherever the first wrong character is.
+  void admit(capnp::Text::Reader offered) const {
+    unsigned difference = offered.size() != secret_.size();
+    for (size_t i = 0; i < std::min(offered.size(), secret_.size()); ++i) {
+      difference |= static_cast<unsigned char>(offered[i] ^ secret_[i]);
+    }
+    KJ_REQUIRE(difference == 0, "that is not this job's secret");
+  }
+
+  Agents& agents_;
+  const msg::Plan& plan_;
+  const std::string secret_;
+};
+
+kj::Promise<void> follow_signals(kj::AsyncInputStream& stream, signalfd_siginfo& info,
+                                 Agents& agents) {
+  return stream.read(&info, sizeof info).then([&] {
+    if (info.ssi_signo == kStopSignal) {
+      agents.feed(input::Preempted{});
+    } else {
+      agents.feed(input::Lost{"the launcher has gone"});
+    }
+    return follow_signals(stream, info, agents);
+  });
+}
+
+}  // namespace
+
+void serve(JobDriver& driver, const msg::Plan& plan, CoordinatorListener listener, Fd signals) {
+  kj::AsyncIoContext io = kj::setupAsyncIo();
+  Agents agents(driver, plan.ranks);
+  auto receiver = io.lowLevelProvider->wrapListenSocketFd(listener.socket.get());
+  capnp::TwoPartyServer server(kj::heap<CoordinatorServer>(agents, plan, listener.address.secret));
+  auto signal_stream = io.lowLevelProvider->wrapInputFd(signals.get());
+  auto replies = io.lowLevelProvider->wrapInputFd(driver.worker().replies_fd());
+  signalfd_siginfo info{};
+  auto background =
+      server.listen(*receiver).exclusiveJoin(follow_signals(*signal_stream, info, agents)).fork();
+
+  const auto turn = [&](Deadline until) {
+    const std::chrono::nanoseconds sleep =
+        std::clamp<Clock::duration>(until - Clock::now(), {}, kLongestSleep);
+    eventfd_t count = 0;
+    replies->read(&count, sizeof count)
+        .exclusiveJoin(io.provider->getTimer().afterDelay(sleep.count() * kj::NANOSECONDS))
+        .exclusiveJoin(background.addBranch())
+        .wait(io.waitScope);
+    driver.worker().run_replies();
+    driver.tick();
+    agents.send_commands();
+  };
+  while (!driver.ended()) turn(driver.next_tick());
+
+  const Deadline limit = Clock::now() + kFinishLimit;
+  while (agents.lingering() && Clock::now() < limit) turn(limit);
+  if (const auto rank = agents.lingering()) {
+    say("finishing took more than {} s, waiting for rank {}", kFinishLimit.count(), *rank);
+  }
+  io.waitScope.poll();  // Sends the last answers to verbs.
+}
+
+}  // namespace reprise::coordinator

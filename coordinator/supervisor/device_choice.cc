@@ -1,0 +1,115 @@
+#include "coordinator/supervisor/device_choice.h"
+
+#include <cuda.h>
+#include <dlfcn.h>
+#include <fmt/format.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "analysis/binary/elf.h"
+#include "common/base/fd.h"
+#include "common/base/log.h"
+
+namespace reprise {
+namespace {
+
+constexpr std::chrono::seconds kProbeLimit{120};
+constexpr std::string_view kGpuFound = "found";
+
+std::string look_for_gpu() {
+  void* driver = dlopen("libcuda.so.1", RTLD_NOW);
+  if (driver == nullptr) return "there is no libcuda.so.1";
+  if (dlsym(driver, "reprise_cpu_device_link") != nullptr)
+    return "libcuda.so.1 is the CPU device's";
+  const auto init = reinterpret_cast<decltype(&cuInit)>(dlsym(driver, "cuInit"));
+  const auto count =
+      reinterpret_cast<decltype(&cuDeviceGetCount)>(dlsym(driver, "cuDeviceGetCount"));
+  if (init == nullptr || count == nullptr) return "libcuda.so.1 is not a driver";
+  if (const CUresult result = init(0); result != CUDA_SUCCESS) {
+    return fmt::format("cuInit fails with error {}", static_cast<int>(result));
+  }
+  int devices = 0;
+  if (count(&devices) != CUDA_SUCCESS || devices == 0) return "the driver shows no device";
+  return std::string(kGpuFound);
+}
+
+// In a child, since a process that has initialised the driver must not fork.
+Status probe_gpu() {
+  Pipe pipe = REPRISE_TRY(make_pipe());
+  const pid_t child = fork();
+  if (child < 0) return errno_error("cannot fork");
+  if (child == 0) _exit(write_all(pipe.write_end.get(), bytes_of(look_for_gpu())) ? 0 : 1);
+  pipe.write_end.reset();
+  std::string answer(256, '\0');
+  const ssize_t size = wait_readable(pipe.read_end.get(), Clock::now() + kProbeLimit)
+                           ? read(pipe.read_end.get(), answer.data(), answer.size())
+                           : 0;
+  kill(child, SIGKILL);
+  waitpid(child, nullptr, 0);
+  if (size <= 0) return Error{"the driver crashes or does not answer"};
+  answer.resize(size);
+  if (answer != kGpuFound) return Error{answer};
+  return {};
+}
+
+// NAME=first:...:whatever the user has in NAME.
+std::string prepended(const char* name, std::vector<std::string> paths) {
+  if (const char* own = std::getenv(name); own != nullptr && *own != '\0') paths.emplace_back(own);
+  return fmt::format("{}={}", name, fmt::join(paths, ":"));
+}
+
+Result<DeviceChoice> cpu_device(const Installation& installation, const std::string& program,
+                                uint32_t ranks) {
+  if (binary::is_elf_file(program)) {
+    if (const Result<bool> is_static = binary::has_static_cuda_runtime(program);
+        is_static && *is_static) {
+      return Error{program +
+                       " has the CUDA runtime linked statically, which the CPU device cannot "
+                       "replace",
+                   "build it with `nvcc -cudart shared`, or run it on a GPU"};
+    }
+  }
+  const std::string folder = "lib/reprise/cpu_device";
+  const std::string path = REPRISE_TRY(installation.part(folder));
+  DeviceChoice choice{
+      "cpu", {prepended("LD_LIBRARY_PATH", {path}), fmt::format("REPRISE_CPU_DEVICES={}", ranks)}};
+  // Preloaded as well, since a program's RPATH comes before LD_LIBRARY_PATH.
+  for (const char* library : {"/libcudart.so.13", "/libnccl.so.2", "/libcuda.so.1"}) {
+    choice.libraries.push_back(REPRISE_TRY(installation.part(folder + library)));
+  }
+  return choice;
+}
+
+}  // namespace
+
+Result<DeviceChoice> choose_device(const std::string& wanted, const Installation& installation,
+                                   const std::string& program, uint32_t ranks) {
+  if (wanted != "cpu") {
+    const Status gpu = probe_gpu();
+    if (gpu) return DeviceChoice{"gpu"};
+    if (wanted == "gpu") {
+      return Error{"--device gpu: no GPU found: " + gpu.error().cause,
+                   "check the driver with nvidia-smi, or use --device cpu"};
+    }
+    say("no GPU found ({}): running on the CPU device", gpu.error().cause);
+  }
+  return cpu_device(installation, program, ranks);
+}
+
+std::vector<std::string> application_environment(const DeviceChoice& device,
+                                                 const std::string& interceptor) {
+  std::vector<std::string> settings;
+  if (device.name == "gpu" && !interceptor.empty()) {
+    settings = {"NCCL_NVLS_ENABLE=0", "NCCL_CUMEM_HOST_ENABLE=0", "NCCL_GRAPH_REGISTER=0",
+                "NCCL_RAS_ENABLE=0"};
+    say("setting {}, since what these turn on cannot be checkpointed", fmt::join(settings, " "));
+  }
+  std::vector<std::string> libraries = device.libraries;
+  if (!interceptor.empty()) libraries.insert(libraries.begin(), interceptor);
+  if (!libraries.empty()) settings.push_back(prepended("LD_PRELOAD", libraries));
+  return settings;
+}
+
+}  // namespace reprise

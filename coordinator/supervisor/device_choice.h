@@ -1,0 +1,26 @@
+// Picks the libraries that a job runs on. Nothing else in the product knows of the CPU device.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "coordinator/supervisor/installation.h"
+
+namespace reprise {
+
+struct DeviceChoice {
+  std::string name;                      // "gpu" or "cpu".
+  std::vector<std::string> environment;  // NAME=value, for the launcher and all below it.
+  std::vector<std::string> libraries;    // Preloaded into the application.
+};
+
+// `wanted` is auto, gpu or cpu. Refuses a program that cannot run on the device. Call it before
+// any thread exists.
+Result<DeviceChoice> choose_device(const std::string& wanted, const Installation& installation,
+                                   const std::string& program, uint32_t ranks);
+
+// NAME=value settings for the application. `interceptor` is empty for an unprotected one.
+std::vector<std::string> application_environment(const DeviceChoice& device,
+                                                 const std::string& interceptor);
+
+}  // namespace reprise

@@ -1,0 +1,64 @@
+// A job's directory: whose it is, and that only one run uses it. A refusal leaves it as it was.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/base/fd.h"
+
+namespace reprise {
+
+// What job.json holds.
+struct JobIdentity {
+  std::string id;
+  std::string directory;  // Absolute, and without links. Checkpoints hold paths under it.
+  std::string program;
+  std::vector<std::string> command;
+  std::string working_directory;
+  uint32_t ranks = 0;
+  std::string device;
+  std::string save;
+};
+
+// Refuses a directory that holds no job, or one of a newer format.
+Result<JobIdentity> read_job_identity(const std::string& directory);
+
+// Whether a run holds the directory now.
+bool job_is_running(const std::string& directory);
+
+class JobDirectory {
+ public:
+  // Locks `wanted.directory`, and makes a job there unless it holds this one. With `fresh`, the job
+  // that it holds is first moved to set-aside/N, and nothing is deleted.
+  static Result<JobDirectory> claim(JobIdentity wanted, bool fresh);
+
+  [[nodiscard]] const JobIdentity& identity() const { return identity_; }
+
+ private:
+  JobDirectory(Fd lock, JobIdentity identity)
+      : lock_(std::move(lock)), identity_(std::move(identity)) {}
+
+  Fd lock_;
+  JobIdentity identity_;
+};
+
+// A private folder in memory for as long as the object lives. It replaces one that a killed run of
+// the same job has left.
+class Scratch {
+ public:
+  static Result<Scratch> make(const std::string& job_id);
+  Scratch(Scratch&& other) noexcept : path_(std::exchange(other.path_, {})) {}
+  ~Scratch();
+
+  [[nodiscard]] const std::string& path() const { return path_; }
+
+ private:
+  explicit Scratch(std::string path) : path_(std::move(path)) {}
+
+  std::string path_;
+};
+
+std::string new_job_id();
+
+}  // namespace reprise

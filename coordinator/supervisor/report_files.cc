@@ -1,0 +1,82 @@
+#include "coordinator/supervisor/report_files.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <fstream>
+
+#include "checkpoint/catalog/event_log.h"
+#include "common/protocol/job_paths.h"
+
+namespace reprise {
+namespace {
+
+namespace fs = std::filesystem;
+
+Status check_writable(const std::string& flag, const std::string& file, const RunFlags& flags) {
+  if (file.empty()) return {};
+  const std::string what = "cannot write " + flag + " " + file;
+  const char* remedy = "name a file in a writable directory";
+  std::error_code error;
+  if (fs::is_directory(file, error)) return Error{what + ": it is a directory", remedy};
+  if (access(file.c_str(), W_OK) == 0) return {};
+  if (errno != ENOENT) return errno_error(what, remedy);
+
+  const auto normal = [&](const fs::path& path) {
+    return fs::weakly_canonical(fs::absolute(path, error), error) / "";
+  };
+  const fs::path folder = normal(fs::absolute(file, error).parent_path());
+  // The job's directory, and so its parents, are yet to be made.
+  const bool coming = normal(flags.directory).string().starts_with(folder.string());
+  if (access(folder.c_str(), W_OK | X_OK) == 0 || (errno == ENOENT && coming)) return {};
+  return errno_error(what, remedy);
+}
+
+Result<Fd> create(const std::string& file) {
+  return open_file(file, O_WRONLY | O_CREAT | O_TRUNC, 0666);
+}
+
+Status write_summary(const std::string& file, const JobHistory& history) {
+  const Fd out = REPRISE_TRY(create(file));
+  return write_all(out.get(), bytes_of(format_summary(history)));
+}
+
+Status write_verdicts(const std::string& file, const JobPaths& paths, uint32_t ranks) {
+  const Fd out = REPRISE_TRY(create(file));
+  std::string lines;
+  for (uint32_t rank = 0; rank < ranks; ++rank) {
+    std::ifstream in(paths.verdict_file(rank));
+    // A killed rank may have left half a line, which ends at the end of the file.
+    for (std::string line; std::getline(in, line) && !in.eof();) {
+      lines.append(line).push_back('\n');
+      if (lines.size() < kMiB) continue;
+      REPRISE_TRY(write_all(out.get(), bytes_of(lines)));
+      lines.clear();
+    }
+    if (in.bad()) return Error{"cannot read " + paths.verdict_file(rank)};
+  }
+  return write_all(out.get(), bytes_of(lines));
+}
+
+}  // namespace
+
+Status check_report_files(const RunFlags& flags) {
+  REPRISE_TRY(check_writable("--summary", flags.summary_file, flags));
+  return check_writable("--verdicts", flags.verdicts_file, flags);
+}
+
+Status write_report_files(const RunFlags& flags, const std::string& job_directory, uint32_t ranks,
+                          const JobHistory& history) {
+  if (!flags.summary_file.empty()) {
+    const Status written = write_summary(flags.summary_file, history);
+    if (!written) return written.error().within("--summary");
+  }
+  if (!flags.verdicts_file.empty()) {
+    const Status written = write_verdicts(flags.verdicts_file, JobPaths(job_directory), ranks);
+    if (!written) return written.error().within("--verdicts");
+  }
+  return {};
+}
+
+}  // namespace reprise

@@ -1,0 +1,153 @@
+#include "coordinator/supervisor/run.h"
+
+#include <filesystem>
+
+#include "checkpoint/catalog/event_log.h"
+#include "checkpoint/process/criu.h"
+#include "common/base/log.h"
+#include "coordinator/supervisor/device_choice.h"
+#include "coordinator/supervisor/job_directory.h"
+#include "coordinator/supervisor/launcher.h"
+#include "coordinator/supervisor/report_files.h"
+
+namespace reprise {
+namespace {
+
+constexpr int kMostLaunchesWithoutProgress = 5;
+
+// What is known to be in order before the job directory is touched.
+struct Preflight {
+  msg::Plan plan;
+  std::string program;
+  std::string mpirun;
+  DeviceChoice device;
+  ProtectedParts parts;
+};
+
+Result<Preflight> check(const RunFlags& flags) {
+  Preflight checked;
+  checked.plan = REPRISE_TRY(plan_from(flags));
+  checked.plan.start_nanoseconds =
+      std::chrono::nanoseconds(Clock::now().time_since_epoch()).count();
+  checked.program = REPRISE_TRY(find_program(flags.command.front()));
+  Result<std::string> mpirun = find_program("mpirun");
+  if (!mpirun) mpirun = find_program("/usr/bin/mpirun");
+  if (!mpirun) return Error{"cannot find mpirun", "install Open MPI, as deploy/setup.sh does"};
+  checked.mpirun = *mpirun;
+
+  const Installation installation = REPRISE_TRY(Installation::locate());
+  if (!flags.unprotected) {
+    REPRISE_TRY(check_report_files(flags));
+    checked.parts.coordinator =
+        REPRISE_TRY(installation.part("libexec/reprise/reprise-coordinator"));
+    checked.parts.agent = REPRISE_TRY(installation.part("libexec/reprise/reprise-agent"));
+    checked.parts.interceptor =
+        REPRISE_TRY(installation.part("lib/reprise/libreprise_interceptor.so"));
+  }
+  checked.device =
+      REPRISE_TRY(choose_device(flags.device, installation, checked.program, checked.plan.ranks));
+  return checked;
+}
+
+Launcher launcher_for(const Preflight& checked, const Scratch& scratch) {
+  return {checked.mpirun, checked.plan.ranks, scratch.path(), checked.device.environment};
+}
+
+Result<int> run_unprotected(Children& children, const RunFlags& flags, const Preflight& checked) {
+  if (!flags.summary_file.empty() || !flags.verdicts_file.empty()) {
+    say("--unprotected observes nothing, so it writes no summary and no verdicts");
+  }
+  const Scratch scratch = REPRISE_TRY(Scratch::make(new_job_id()));
+  return launch_unprotected(children, launcher_for(checked, scratch), flags.command,
+                            application_environment(checked.device, {}));
+}
+
+// Empty if this machine cannot take snapshots.
+std::string working_criu(const Scratch& scratch) {
+  const Result<Criu> criu = Criu::locate();
+  const Status works = criu ? probe_snapshots(*criu, scratch.path()) : criu.error();
+  if (works) return criu->path();
+  say("no checkpoints on this machine: {}", works.error().text());
+  say("re-execution still works; any other fault takes the job back to its beginning");
+  return {};
+}
+
+Result<int> launch_until_ended(Children& children, const Preflight& checked,
+                               const JobIdentity& job) {
+  msg::Plan plan = checked.plan;
+  plan.agents.directory = job.directory;
+  plan.agents.command = job.command;
+  plan.agents.working_directory = job.working_directory;
+  plan.agents.environment = application_environment(checked.device, checked.parts.interceptor);
+
+  uint64_t committed = 0;
+  for (int launches = 0, fruitless = 0;; ++launches, ++fruitless) {
+    const JobHistory history = REPRISE_TRY(read_history(job.directory));
+    if (history.ended_as(Outcome::kCompleted)) return history.end->status;
+    if (std::exchange(committed, history.committed) != history.committed) fruitless = 0;
+    if (fruitless == kMostLaunchesWithoutProgress) {
+      return Error{fmt::format("giving up after {} launches without a new checkpoint", fruitless),
+                   "remove the cause given above and run the same command again"};
+    }
+    std::erase_if(plan.injections, [&](const msg::PlannedInjection& injection) {
+      return history.injected.contains(injection.name);
+    });
+
+    const Scratch scratch = REPRISE_TRY(Scratch::make(job.id));
+    plan.agents.scratch = scratch.path();
+    if (launches == 0) plan.agents.criu = working_criu(scratch);
+    const coordinator::LaunchEnd end = REPRISE_TRY(
+        launch_protected(children, launcher_for(checked, scratch), checked.parts, plan));
+    if (end.outcome != Outcome::kLost) return end.status;
+    if (children.stop_asked()) {
+      say("stopped without a new checkpoint; the same command resumes from the last one, if any");
+      return children.interrupted_twice() ? 128 + SIGINT : kExitRunAgain;
+    }
+  }
+}
+
+Result<int> run_protected(Children& children, const RunFlags& flags, const Preflight& checked) {
+  std::error_code error;
+  const std::string here = std::filesystem::current_path(error);
+  if (error) return Error{"cannot find the current directory: " + error.message(), "change to one"};
+  const JobDirectory directory = REPRISE_TRY(JobDirectory::claim({.directory = flags.directory,
+                                                                  .program = checked.program,
+                                                                  .command = flags.command,
+                                                                  .working_directory = here,
+                                                                  .ranks = checked.plan.ranks,
+                                                                  .device = checked.device.name,
+                                                                  .save = flags.save},
+                                                                 flags.fresh));
+  const JobIdentity& job = directory.identity();
+  const bool finished = REPRISE_TRY(read_history(job.directory)).ended_as(Outcome::kCompleted);
+  if (finished) {
+    say("the job in {} has already finished; add --fresh to run it again", job.directory);
+  } else if (job.working_directory != here) {
+    say("the job goes on in its own working directory, {}", job.working_directory);
+  }
+  Result<int> status = launch_until_ended(children, checked, job);
+
+  const JobHistory history = REPRISE_TRY(read_history(job.directory));
+  if (!finished && (history.ended_as(Outcome::kCompleted) || history.ended_as(Outcome::kFailed))) {
+    for (const msg::PlannedInjection& injection : checked.plan.injections) {
+      if (!history.injected.contains(injection.name))
+        say("--inject {} never fired", injection.name);
+    }
+  }
+  // The status of a job that has more to tell is not to be hidden by a report's failure.
+  const Status written = write_report_files(flags, job.directory, job.ranks, history);
+  if (!written && status && *status == 0) return written.error();
+  if (!written) say_line(written.error().text());
+  return status;
+}
+
+}  // namespace
+
+Result<int> run_job(const RunFlags& flags) {
+  Children children = REPRISE_TRY(Children::watch());
+  const Preflight checked = REPRISE_TRY(check(flags));
+  return flags.unprotected ? run_unprotected(children, flags, checked)
+                           : run_protected(children, flags, checked);
+}
+
+}  // namespace reprise

@@ -1,0 +1,158 @@
+#include "coordinator/supervisor/run_options.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+#include <map>
+#include <optional>
+
+namespace reprise {
+namespace {
+
+constexpr uint64_t kMostRanks = 4096;
+using Units = std::map<std::string_view, double>;
+
+std::optional<uint64_t> parse_count(std::string_view text) {
+  uint64_t value = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  if (error != std::errc() || end != text.end()) return std::nullopt;
+  return value;
+}
+
+std::optional<uint64_t> parse_quantity(std::string_view text, const Units& units) {
+  double value = 0;
+  const auto [end, error] =
+      std::from_chars(text.begin(), text.end(), value, std::chars_format::fixed);
+  if (error != std::errc()) return std::nullopt;
+  const auto unit = units.find(std::string_view(end, text.end()));
+  // The bound leaves room to add a time to the clock's.
+  if (unit == units.end() || !(value >= 0 && value * unit->second < 1e18)) return std::nullopt;
+  return static_cast<uint64_t>(value * unit->second + 0.5);
+}
+
+Status one_of(const char* flag, const std::string& value, const std::vector<std::string>& choices) {
+  if (std::find(choices.begin(), choices.end(), value) != choices.end()) return {};
+  return Error{fmt::format("{} {}: unknown value", flag, value),
+               fmt::format("use one of {}", fmt::join(choices, ", "))};
+}
+
+Status parse_every(std::string_view text, msg::Plan& plan) {
+  constexpr std::string_view kLaunches = "launches";
+  if (text.ends_with(kLaunches)) {
+    plan.agents.rank.every_launches =
+        parse_count(text.substr(0, text.size() - kLaunches.size())).value_or(0);
+  } else if (const auto period = parse_duration(text)) {
+    plan.every_nanoseconds = period->count();
+  }
+  if (plan.agents.rank.every_launches != 0 || plan.every_nanoseconds != 0) return {};
+  return Error{fmt::format("--every {}: not a period above zero", text),
+               "write it like 30s, 5m or 200launches"};
+}
+
+Result<msg::InjectionKind> parse_kind(std::string_view name) {
+  if (name == "kernel") return msg::InjectionKind::kKernel;
+  if (name == "sticky") return msg::InjectionKind::kSticky;
+  if (name == "kill") return msg::InjectionKind::kKill;
+  if (name == "preempt") return msg::InjectionKind::kPreempt;
+  return Error{fmt::format("this version has no fault of the kind `{}`", name),
+               "use one of kernel, sticky, kill, preempt"};
+}
+
+Result<msg::PlannedInjection> parse_injection(std::string_view text, uint32_t ranks) {
+  const Error malformed{"not a fault", "write KIND:rank=R,launch=K or KIND:rank=R,after=2s"};
+  msg::PlannedInjection injection;
+  injection.kind = REPRISE_TRY(parse_kind(text.substr(0, text.find(':'))));
+  std::map<std::string_view, std::string_view> fields{};
+  for (size_t at = text.find(':'); at != std::string_view::npos;) {
+    const size_t next = text.find(',', at + 1);
+    const std::string_view field = text.substr(at + 1, next - at - 1);
+    const size_t equals = field.find('=');
+    const std::string_view key = field.substr(0, equals);
+    if (equals == std::string_view::npos || (key != "rank" && key != "launch" && key != "after") ||
+        !fields.emplace(key, field.substr(equals + 1)).second) {
+      return malformed;
+    }
+    at = next;
+  }
+  injection.timed = fields.contains("after");
+  if (injection.timed == fields.contains("launch")) return malformed;
+  const auto rank = parse_count(fields.contains("rank") ? fields["rank"] : "0");
+  const auto launch = parse_count(injection.timed ? "0" : fields["launch"]);
+  if (!rank || !launch) return malformed;
+  if (*rank >= ranks) {
+    return Error{fmt::format("the job has no rank {}", *rank),
+                 fmt::format("name one from 0 to {}", ranks - 1)};
+  }
+  injection.rank = static_cast<uint32_t>(*rank);
+  injection.launch = *launch;
+  if (injection.timed) {
+    injection.after_nanoseconds = REPRISE_TRY(parse_duration(fields["after"])).count();
+  }
+  return injection;
+}
+
+Status parse_injections(const RunFlags& flags, msg::Plan& plan) {
+  if (flags.unprotected && !flags.injections.empty()) {
+    return Error{"--inject cannot be used with --unprotected, which intercepts nothing",
+                 "leave one of them out"};
+  }
+  std::map<std::string, int> occurrences;
+  for (const std::string& text : flags.injections) {
+    Result<msg::PlannedInjection> injection = parse_injection(text, plan.ranks);
+    if (!injection) return injection.error().within("--inject " + text);
+    const int occurrence = ++occurrences[text];
+    injection->name = occurrence == 1 ? text : fmt::format("{} #{}", text, occurrence);
+    plan.injections.push_back(injection.take());
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<std::chrono::nanoseconds> parse_duration(std::string_view text) {
+  const auto value = parse_quantity(text, {{"ms", 1e6}, {"s", 1e9}, {"m", 60e9}, {"h", 3600e9}});
+  if (!value)
+    return Error{fmt::format("`{}` is not a time", text), "write it like 500ms, 2s or 5m"};
+  return std::chrono::nanoseconds(*value);
+}
+
+Result<uint64_t> parse_size(std::string_view text) {
+  const auto value =
+      parse_quantity(text, {{"", 1}, {"B", 1}, {"KiB", kKiB}, {"MiB", kMiB}, {"GiB", kGiB}});
+  if (!value)
+    return Error{fmt::format("`{}` is not a size", text), "write it like 0, 64KiB or 1GiB"};
+  return *value;
+}
+
+Result<msg::Plan> plan_from(const RunFlags& flags) {
+  if (flags.command.empty()) {
+    return Error{"no command to run", "put it after `--`, as in: reprise run -n 4 -- ./train"};
+  }
+  if (flags.directory.empty()) return Error{"--dir is empty", "name a directory"};
+  const uint64_t ranks = parse_count(flags.ranks).value_or(0);
+  if (ranks == 0 || ranks > kMostRanks) {
+    return Error{fmt::format("-n {}: not a number of ranks", flags.ranks),
+                 fmt::format("give one from 1 to {}", kMostRanks)};
+  }
+  if (flags.analysis == "sass") {
+    return Error{"--analysis sass is not available yet", "use one of auto, ptx, off"};
+  }
+  REPRISE_TRY(one_of("--device", flags.device, {"auto", "gpu", "cpu"}));
+  REPRISE_TRY(one_of("--save", flags.save, {"auto", "driver"}));
+  REPRISE_TRY(one_of("--analysis", flags.analysis, {"auto", "ptx", "off"}));
+  const Result<uint64_t> undo_bytes = parse_size(flags.undo_bytes);
+  if (!undo_bytes) return undo_bytes.error().within("--undo-bytes");
+
+  msg::Plan plan{.ranks = static_cast<uint32_t>(ranks)};
+  plan.agents.rank = {
+      .save = flags.save == "driver" ? msg::SaveMode::kDriver : msg::SaveMode::kAgent,
+      .analysis = flags.analysis != "off",
+      .undo_bytes = *undo_bytes,
+      .verdicts = !flags.verdicts_file.empty()};
+  if (!flags.every.empty()) REPRISE_TRY(parse_every(flags.every, plan));
+  REPRISE_TRY(parse_injections(flags, plan));
+  return plan;
+}
+
+}  // namespace reprise

@@ -1,0 +1,39 @@
+// What `reprise run` is asked to do, and how the values of its flags are read.
+#pragma once
+
+#include <chrono>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/base/result.h"
+#include "common/protocol/plan.h"
+
+namespace reprise {
+
+inline constexpr const char* kDefaultJobDirectory = "./reprise-job";
+
+// As the user wrote them.
+struct RunFlags {
+  std::string ranks = "1";
+  std::string directory = kDefaultJobDirectory;
+  std::string every;
+  std::string device = "auto";
+  std::string save = "auto";
+  std::string analysis = "auto";
+  std::string undo_bytes = "256MiB";
+  std::string summary_file;
+  std::string verdicts_file;
+  std::vector<std::string> injections;
+  bool fresh = false;
+  bool unprotected = false;
+  std::vector<std::string> command;
+};
+
+// Checks every value, and gives as much of the plan as follows from the flags alone.
+Result<msg::Plan> plan_from(const RunFlags& flags);
+
+Result<std::chrono::nanoseconds> parse_duration(std::string_view text);
+Result<uint64_t> parse_size(std::string_view text);
+
+}  // namespace reprise

@@ -1,0 +1,247 @@
+// The coordinator's state machine, with the test playing two agents, the disk and the clock.
+#include <gmock/gmock.h>
+
+#include <csignal>
+
+#include "common/protocol/coordinator_machine.h"
+
+namespace reprise::coordinator {
+namespace {
+
+using namespace std::chrono_literals;
+using testing::AllOf;
+using testing::HasSubstr;
+using testing::IsEmpty;
+
+constexpr uint32_t kRanks = 2;
+
+std::vector<msg::Counter> at_call(uint64_t count) { return {{7, count, kRanks}}; }
+
+msg::Fault signalled(int signal, uint64_t launch) {
+  return {.kind = msg::FaultKind::kSignal,
+          .code = signal,
+          .first_suspect = launch,
+          .last_suspect = launch};
+}
+
+class MachineTest : public testing::Test {
+ protected:
+  MachineTest() {
+    for (uint32_t rank = 0; rank < kRanks; ++rank) feed(input::Joined{rank});
+    start_from({});
+  }
+
+  static msg::Plan plan() {
+    return {.ranks = kRanks,
+            .agents = {.criu = "criu"},
+            .injections = {{.name = "kill", .kind = msg::InjectionKind::kKill, .launch = 9}}};
+  }
+
+  void feed(Input input) {
+    for (Effect& effect : machine_.step(std::move(input), now_)) {
+      if (const auto* send = std::get_if<effect::Send>(&effect)) epoch_ = send->command.epoch;
+      effects_.push_back(std::move(effect));
+    }
+  }
+  void wait(Clock::duration time) {
+    now_ += time;
+    feed(input::Tick{});
+  }
+  void from(uint32_t rank, msg::Report::Body body) {
+    feed(input::Reported{rank, {.epoch = epoch_, .body = std::move(body)}});
+  }
+  void from_all(const msg::Report::Body& body) {
+    for (uint32_t rank = 0; rank < kRanks; ++rank) from(rank, body);
+  }
+
+  // The effects, or commands, of one kind since the last forget().
+  template <typename T>
+  std::vector<T> all() const {
+    std::vector<T> found;
+    for (const Effect& effect : effects_) {
+      if constexpr (std::is_constructible_v<msg::Command::Body, T>) {
+        const auto* send = std::get_if<effect::Send>(&effect);
+        if (const T* one = send ? std::get_if<T>(&send->command.body) : nullptr) {
+          found.push_back(*one);
+        }
+      } else if (const T* one = std::get_if<T>(&effect)) {
+        found.push_back(*one);
+      }
+    }
+    return found;
+  }
+  void forget() { effects_.clear(); }
+  JobEvent end() const { return all<effect::End>().at(0).event; }
+
+  void start_from(StartPoint point) {
+    feed(input::Prepared{std::move(point)});
+    from_all(msg::Started{});
+    forget();
+  }
+  void come_back() {
+    from_all(msg::Halted{});
+    start_from({});
+  }
+  uint64_t reach_parking() {
+    const msg::Converge round = all<msg::Converge>().back();
+    from_all(msg::Position{round.cut, round.round});
+    return round.cut;
+  }
+  uint64_t reach_saving() {
+    const uint64_t cut = reach_parking();
+    from_all(msg::Parked{cut});
+    from_all(msg::Snapshotted{cut});
+    feed(input::JournalBegun{cut});
+    return cut;
+  }
+  void commit(uint64_t cut) {
+    from_all(msg::Saved{cut});
+    feed(input::Committed{cut});
+  }
+
+  Deadline now_{};
+  Machine machine_{plan(), {}, now_};
+  uint64_t epoch_ = 0;
+  std::vector<Effect> effects_;
+};
+
+TEST_F(MachineTest, ParksOnlyWhenEveryRankHasMadeTheSameCalls) {
+  feed(input::CheckpointWanted{});
+  from(0, msg::Position{1, 1, at_call(5)});
+  const msg::Converge raised = all<msg::Converge>().back();
+  EXPECT_EQ(raised.targets, at_call(5));
+  from(0, msg::Position{1, raised.round, at_call(5)});
+  from(1, msg::Position{1, raised.round});  // It has entered none.
+  from(1, msg::Position{1, raised.round, at_call(4)});
+  EXPECT_THAT(all<msg::Park>(), IsEmpty());
+  from(1, msg::Position{1, raised.round, at_call(5)});
+  EXPECT_EQ(all<msg::Park>().size(), kRanks);
+}
+
+TEST_F(MachineTest, ReleasesAWaitingRankAndThenNamesTheOneThatIsBehind) {
+  feed(input::CheckpointWanted{});
+  from(0, msg::Position{1, 1, at_call(5), true});
+  from(1, msg::Position{1, 2, at_call(4)});
+  wait(20ms);
+  EXPECT_TRUE(all<msg::Converge>().back().release);
+  from(0, msg::Position{1, 3, at_call(5), true});
+  wait(60s);
+  EXPECT_THAT(all<effect::CutEnded>().at(0).error,
+              AllOf(HasSubstr("converging"), testing::EndsWith("for rank 1")));
+  EXPECT_EQ(all<msg::Abandon>().size(), kRanks);
+  EXPECT_EQ(machine_.phase(), Phase::kRunning);
+}
+
+TEST_F(MachineTest, AbandonsACutWhoseRanksParkedAtDifferentCalls) {
+  feed(input::CheckpointWanted{});
+  const uint64_t cut = reach_parking();
+  from(0, msg::Parked{.cut = cut, .counters = at_call(5)});
+  from(1, msg::Parked{.cut = cut, .counters = at_call(6)});
+  EXPECT_THAT(all<msg::Snapshot>(), IsEmpty());
+  EXPECT_EQ(all<msg::Abandon>().size(), kRanks);
+}
+
+TEST_F(MachineTest, TellsEachRankHowManyMessagesToDrain) {
+  feed(input::CheckpointWanted{});
+  const uint64_t cut = reach_parking();
+  from(0, msg::Parked{.cut = cut, .sent = {{0, 1}, {1, 2}}});
+  from(1, msg::Parked{.cut = cut, .sent = {{1, 3}}});
+  EXPECT_EQ(all<msg::Snapshot>(), (std::vector<msg::Snapshot>{{cut, 1}, {cut, 5}}));
+}
+
+TEST_F(MachineTest, ResumesBeforeTheSaveEndsAndCommitsOnlyAfterIt) {
+  feed(input::CheckpointWanted{});
+  const uint64_t cut = reach_saving();
+  EXPECT_EQ(all<msg::Resume>().size(), kRanks);
+  from(0, msg::Saved{cut});
+  EXPECT_THAT(all<effect::Commit>(), IsEmpty());
+  from(1, msg::Saved{cut});
+  EXPECT_EQ(all<effect::Commit>().size(), 1);
+}
+
+TEST_F(MachineTest, RunsOnWithoutACommitIfOneSaveFails) {
+  feed(input::CheckpointWanted{});
+  const uint64_t cut = reach_saving();
+  from_all(msg::Resumed{cut});
+  from(0, msg::Saved{cut, "the disk is full"});
+  from(1, msg::Saved{cut});
+  EXPECT_THAT(all<effect::Commit>(), IsEmpty());
+  EXPECT_EQ(all<effect::CutEnded>().at(0).error, "rank 0: the disk is full");
+  EXPECT_EQ(machine_.phase(), Phase::kRunning);
+}
+
+TEST_F(MachineTest, LetsASaveCommitBeforeItRollsBack) {
+  feed(input::CheckpointWanted{});
+  const uint64_t cut = reach_saving();
+  from(1, signalled(SIGKILL, 3));
+  EXPECT_THAT(all<msg::Halt>(), IsEmpty());
+  commit(cut);
+  EXPECT_EQ(all<msg::Halt>().size(), kRanks);
+}
+
+TEST_F(MachineTest, StopsAPreemptedJobAtItsCut) {
+  feed(input::Preempted{});
+  commit(reach_saving());
+  EXPECT_THAT(all<msg::Resume>(), IsEmpty());
+  EXPECT_EQ(end().status, kExitRunAgain);
+  EXPECT_EQ(end().checkpoint, 1);
+}
+
+TEST_F(MachineTest, ReexecutesOnlyAReplayableErrorThatIsNotSticky) {
+  from(0, msg::Fault{.kind = msg::FaultKind::kDevice, .replayable = true});
+  EXPECT_EQ(all<msg::Decision>(), std::vector<msg::Decision>{{msg::Rung::kReexecute}});
+  EXPECT_THAT(all<msg::Halt>(), IsEmpty());
+  from(0, msg::Fault{.kind = msg::FaultKind::kSticky, .replayable = true});
+  EXPECT_EQ(all<msg::Halt>().size(), kRanks);
+}
+
+TEST_F(MachineTest, HandsOverACrashThatComesBackAtTheSamePoint) {
+  from(1, signalled(SIGSEGV, 40));
+  come_back();
+  from(1, signalled(SIGSEGV, 40));
+  EXPECT_EQ(all<msg::Decision>(), std::vector<msg::Decision>{{msg::Rung::kHandOver}});
+  from(1, msg::Exited{128 + SIGSEGV});
+  EXPECT_EQ(end().status, 128 + SIGSEGV);
+}
+
+TEST_F(MachineTest, NeverBlamesTheJobForAKillAndStillDoesNotLoop) {
+  for (int i = 0; i < RecoveryJudge::kMostRecoveries; ++i) {
+    from(1, signalled(SIGKILL, 40));
+    ASSERT_EQ(all<msg::Halt>().size(), kRanks);
+    come_back();
+  }
+  from(1, signalled(SIGKILL, 40));
+  EXPECT_EQ(end().status, kExitOurFailure);
+}
+
+TEST_F(MachineTest, IgnoresAnOldEpochButForItsInjections) {
+  const uint64_t old_epoch = epoch_;
+  from(1, signalled(SIGKILL, 1));
+  feed(input::Reported{0, {.epoch = old_epoch, .body = msg::Exited{1}}});
+  feed(input::Reported{0, {.epoch = old_epoch, .body = msg::Fired{0}}});
+  from_all(msg::Halted{});
+  feed(input::Prepared{StartPoint{}});
+  EXPECT_THAT(all<effect::End>(), IsEmpty());
+  EXPECT_THAT(all<msg::Start>().at(0).injections, IsEmpty());
+}
+
+TEST_F(MachineTest, AsksForAnOlderCheckpointIfARestoreFails) {
+  from(1, signalled(SIGKILL, 1));
+  from_all(msg::Halted{});
+  feed(input::Prepared{StartPoint{4, {{}, {}}}});
+  from(0, msg::Started{"a chunk does not match its hash"});
+  from_all(msg::Halted{});
+  EXPECT_EQ(all<effect::Prepare>().back().below, 4);
+}
+
+TEST_F(MachineTest, DeclinesACutOnceARankHasExited) {
+  from(0, msg::Exited{0});
+  from(1, msg::Due{});
+  EXPECT_THAT(all<msg::Converge>(), IsEmpty());
+  EXPECT_EQ(all<msg::Abandon>().size(), kRanks);
+  from(1, msg::Exited{0});
+  EXPECT_EQ(end().outcome, Outcome::kCompleted);
+}
+
+}  // namespace
+}  // namespace reprise::coordinator

@@ -1,0 +1,55 @@
+#include "coordinator/service/output_relay.h"
+
+#include <fcntl.h>
+
+#include "tests/store/support.h"
+
+namespace reprise::coordinator {
+namespace {
+
+class OutputRelayTest : public testing::Test {
+ protected:
+  std::unique_ptr<OutputRelay> start() {
+    return must(OutputRelay::start(paths_, 1, screen_.get(), screen_.get()));
+  }
+  void print(std::string_view text) {
+    const Fd file = must(open_file(paths_.stdout_file(0), O_WRONLY | O_APPEND));
+    must(write_all(file.get(), bytes_of(text)));
+  }
+  std::string shown() { return must(read_file(folder_ / "screen")); }
+
+  TemporaryFolder folder_;
+  JobPaths paths_{folder_ / "job"};
+  Fd screen_ = must(open_file(folder_ / "screen", O_WRONLY | O_CREAT));
+};
+
+TEST_F(OutputRelayTest, SkipsLinesThatAreWrittenAgainEvenIfTheirLengthDiffers) {
+  const auto relay = start();
+  print("one\ntwo took 9 ms\nthr");
+  must(relay->cut_back({{.stdout_bytes = 4}}, false));
+  print("two took 100 ms\nthree\n");
+  relay->drain(true);
+  EXPECT_EQ(shown(), "one\ntwo took 9 ms\nthree\n");
+}
+
+TEST_F(OutputRelayTest, ALineThatARunLeftUnfinishedIsDeliveredWholeByTheNext) {
+  auto relay = start();
+  print("one\ntw");
+  relay->drain(false);
+  relay.reset();
+  EXPECT_EQ(shown(), "one\n");
+  relay = start();
+  print("o\nend");
+  relay->drain(true);
+  EXPECT_EQ(shown(), "one\ntwo\nend");
+}
+
+TEST_F(OutputRelayTest, NoticesAFileThatIsShorterThanACheckpointCounted) {
+  const auto relay = start();
+  print("one\n");
+  EXPECT_TRUE(relay->check(0, {.stdout_bytes = 4}));
+  EXPECT_FALSE(relay->check(0, {.stdout_bytes = 5}));
+}
+
+}  // namespace
+}  // namespace reprise::coordinator
