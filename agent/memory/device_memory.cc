@@ -193,6 +193,28 @@ Result<ChunkTable> DeviceMemory::hash(std::span<const msg::Allocation> allocatio
   return table;
 }
 
+Status DeviceMemory::zero_around(std::span<const uint64_t> slabs,
+                                 std::vector<msg::Allocation> allocations) const {
+  std::ranges::sort(allocations, {}, [](const auto& a) { return std::pair(a.slab, a.offset); });
+  for (const uint64_t id : slabs) {
+    const std::shared_ptr<MappedSlab> slab = REPRISE_TRY(find(id));
+    const Driver& driver = slab->device().enter();
+    const auto zero = [&](uint64_t from, uint64_t to) -> Status {
+      if (from >= to) return {};
+      return driver.check(driver.cuMemsetD8Async(slab->address() + from, 0, to - from, nullptr),
+                          "cannot clear device memory");
+    };
+    uint64_t gap = 0;
+    for (const auto& used : std::ranges::equal_range(allocations, id, {}, &msg::Allocation::slab)) {
+      REPRISE_TRY(zero(gap, used.offset));
+      gap = used.offset + used.size_bytes;
+    }
+    REPRISE_TRY(zero(gap, slab->slab().size_bytes));
+    REPRISE_TRY(driver.check(driver.cuStreamSynchronize(nullptr), "cannot clear device memory"));
+  }
+  return {};
+}
+
 Status DeviceMemory::copy_out(const DeviceChunk& chunk, std::byte* to) const {
   const auto slab = REPRISE_TRY(slab_holding(chunk.slab, chunk.offset, chunk.size_bytes));
   const Driver& driver = slab->device().enter();

@@ -74,6 +74,9 @@ class DeviceMemory {
   // As hash(), but the hashes are left zero.
   [[nodiscard]] Result<ChunkTable> cut_into_chunks(
       std::span<const msg::Allocation> allocations) const;
+  // Zeroes the bytes of these slabs that lie in none of the allocations.
+  Status zero_around(std::span<const uint64_t> slabs,
+                     std::vector<msg::Allocation> allocations) const;
   // Whole copies of one chunk. Any thread may call these.
   Status copy_out(const DeviceChunk& chunk, std::byte* to) const;
   Status copy_in(const DeviceChunk& chunk, const std::byte* from) const;

@@ -48,6 +48,9 @@ Status restore_device(PackReader& packs, const msg::RankImage& image, DeviceMemo
     }
   }
   const ChunkTable layout = REPRISE_TRY(memory.cut_into_chunks(all));
+  // CUDA does not promise that new memory is zero, but programs come to rely on it. They must not
+  // be given what was written in the work that is being undone.
+  REPRISE_TRY(memory.zero_around(kept_slabs, kept));
   const ChunkTable before = REPRISE_TRY(memory.hash(kept));
   for (const DeviceChunk& chunk : before.chunks) {
     if (chunk.hash == sources.at(chunk.address).hash) to_load.erase(chunk.address);

@@ -270,6 +270,16 @@ TEST_F(DeviceMemoryTest, ARollbackKeepsSlabsAndReadsOnlyWhatChanged) {
   EXPECT_TRUE(memory.slabs() == std::vector{kSlab});
 }
 
+TEST_F(DeviceMemoryTest, ARollbackLeavesNoLaterDataBetweenAllocations) {
+  allocations = {allocation(512, 100), allocation(kMiB, 512)};
+  must(load(save()));
+  Bytes expected(kSlabBytes);
+  for (const msg::Allocation& kept : allocations) {
+    std::memcpy(&expected[kept.offset], &at_cut[kept.offset], kept.size_bytes);
+  }
+  EXPECT_TRUE(application.read() == expected);
+}
+
 TEST_F(DeviceMemoryTest, DamageIsNamedAndAnOlderImageStillRestores) {
   const msg::RankImage older = save();
   application.write(0, Bytes(64));
