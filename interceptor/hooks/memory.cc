@@ -8,7 +8,8 @@ namespace reprise::interceptor::hooks {
 namespace {
 
 DeviceRange range_of(CUdeviceptr start, uint64_t size_bytes) {
-  return {DeviceAddress{start}, DeviceAddress{start + std::min<uint64_t>(size_bytes, UINT64_MAX - start)}};
+  return {DeviceAddress{start},
+          DeviceAddress{start + std::min<uint64_t>(size_bytes, UINT64_MAX - start)}};
 }
 
 bool is_managed(const Device& device, DeviceRange range) {

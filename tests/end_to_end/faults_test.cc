@@ -92,6 +92,19 @@ TEST_F(Faults, SeveralAreSurvivedInOneRun) {
   expect_never_from_the_beginning();
 }
 
+TEST_F(Faults, ComeByTheClockToo) {
+  const Words command = {program("stepper"), "8"};
+  hold(4);
+  Process job = start(2, {"--every", "50ms", "--inject", "kill:rank=1,after=2s"}, command);
+  ASSERT_TRUE(reaches(job, 4));
+  ASSERT_TRUE(eventually([&] { return !events("recovery").empty() && listed_checkpoints() > 0; }));
+  let_go(4);
+  const Outcome outcome = job.wait();
+  EXPECT_THAT(outcome, ExitedWith(0));
+  expect_undisturbed(outcome.out, 2, command);
+  expect_recoveries({"rollback"});
+}
+
 TEST_F(Faults, AreSurvivedWhenTheDriverSavesDeviceMemory) {
   expect_survives(2, every_interval() + Words{"--save", "driver", "--inject", "sticky:launch=100"},
                   train(kSteps));

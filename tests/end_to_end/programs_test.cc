@@ -32,6 +32,25 @@ TEST_F(Programs, LaunchesCutShortOnSeveralStreamsAreSurvived) {
   expect_never_from_the_beginning();
 }
 
+TEST_F(Programs, EveryRouteToTheDriverIsIntercepted) {
+  expect_survives(
+      1, {"--every", "5launches", "--inject", "kernel:launch=6", "--inject", "kill:launch=13"},
+      {program("routes")});
+  EXPECT_EQ(count("/launches/not_idempotent"), 16);
+  expect_recoveries({"reexecute", "rollback"});
+  expect_never_from_the_beginning();
+}
+
+TEST_F(Programs, ThreadsOnTheirOwnStreamsSurvive) {
+  expect_survives(1,
+                  {"--every", "50launches", "--inject", "kernel:launch=70", "--inject",
+                   "sticky:launch=170", "--inject", "kill:launch=270"},
+                  {program("threads")});
+  EXPECT_EQ(count("/launches/total"), 300);
+  EXPECT_EQ(events("recovery").size(), 3);
+  expect_never_from_the_beginning();
+}
+
 TEST_F(Programs, FilesRollBack) {
   const Words command = {program("stepper"), "16", "files"};
   expect_survives(
