@@ -3,3 +3,5 @@ add_library(interceptor_mpi OBJECT
   buffer.cc collectives.cc communicator.cc communicator_hooks.cc environment.cc errors.cc
   exchange.cc point_to_point.cc)
 target_link_libraries(interceptor_mpi PUBLIC mpi_protocol mpi_headers)
+# A definition inside a namespace does not take mpi.h's visibility. exports.map hides all the rest.
+set_target_properties(interceptor_mpi PROPERTIES CXX_VISIBILITY_PRESET default)
