@@ -32,6 +32,7 @@ Status Agent::run() {
     wait_for_event(heartbeat);
     REPRISE_TRY(handle_events());
     if (Clock::now() >= heartbeat && !outcome_) {
+      if (std::exchange(slabs_opened_, false)) application_.memory().expect_saves();
       machine_.on_quiet_spell();
       heartbeat = Clock::now() + kHeartbeatPeriod;
     }
@@ -139,6 +140,7 @@ void Agent::serve(const msg::ToAgent::Body& body, const Fd& fd) {
 void Agent::open_slab(const msg::OpenSlab& request) {
   const Result<Fd> exported = application_.memory().open(request.slab, request.create);
   if (exported) {
+    slabs_opened_ = !coordinator_.settings().criu.empty();
     const int fd = exported->get();
     return send(msg::Reply{.request = request.request}, std::span(&fd, 1));
   }

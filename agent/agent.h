@@ -63,6 +63,7 @@ class Agent final : private AgentMachine::Rank {
 
   Fd listener_;
   std::optional<Channel> channel_;
+  bool slabs_opened_ = false;  // Since the last heartbeat, in a job that takes checkpoints.
   uint64_t saving_cut_ = 0;
   std::optional<Status> outcome_;  // Ends the loop.
 };

@@ -231,6 +231,12 @@ Status DeviceMemory::copy_in(const DeviceChunk& chunk, const std::byte* from) co
   return driver.check(result, "cannot write device memory");
 }
 
+void DeviceMemory::expect_saves() {
+  uint64_t size_bytes = 0;
+  for (const msg::Slab& slab : slabs()) size_bytes += slab.size_bytes;
+  if (size_bytes != 0) staging().prepare(size_bytes);
+}
+
 StagingArena& DeviceMemory::staging() const {
   REPRISE_CHECK(staging_ != nullptr);
   return *staging_;

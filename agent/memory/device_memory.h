@@ -80,6 +80,8 @@ class DeviceMemory {
   // Whole copies of one chunk. Any thread may call these.
   Status copy_out(const DeviceChunk& chunk, std::byte* to) const;
   Status copy_in(const DeviceChunk& chunk, const std::byte* from) const;
+  // Gets staging ready for a save of all the slabs.
+  void expect_saves();
   // There must be a slab, or have been one.
   [[nodiscard]] StagingArena& staging() const;
 

@@ -57,6 +57,7 @@ class Saver::Work {
 
   Status copy_chunks();
   [[nodiscard]] size_t staged_count();
+  void set_urgent(bool urgent);
 
   Result<Staged> next_staged();
   Status write_chunks();
@@ -77,6 +78,8 @@ class Saver::Work {
   std::mutex mutex_;  // Guards what follows.
   std::condition_variable changed_;
   std::deque<Staged> staged_;
+  // The job waits for the copier, which has room. The writer then leaves it the cores and the bus.
+  bool urgent_ = false;
   std::optional<Error> error_;
 };
 
@@ -147,11 +150,13 @@ Status Saver::Work::copy_chunks() {
     const uint32_t bell = board_.bell();
     if (board_.finished()) return Error{"the application gave up waiting for the save"};
     std::optional<size_t> next = board_.next_wanted();
+    const bool wanted = next.has_value();
     if (!next && staged_count() < kChunksAhead) {
       while (board_.is_safe(in_order)) ++in_order;
       next = in_order;
     }
     std::byte* space = next ? REPRISE_TRY(arena_->take(to_store_[*next]->size_bytes)) : nullptr;
+    set_urgent(wanted && space != nullptr);
     if (!space) {
       board_.sleep(bell, kLongestSleep);
       continue;
@@ -162,15 +167,23 @@ Status Saver::Work::copy_chunks() {
     --left;
     const std::lock_guard lock(mutex_);
     staged_.push_back({chunk, {space, chunk->size_bytes}});
-    changed_.notify_all();
+    if (!urgent_) changed_.notify_all();
   }
   board_.finish();
+  set_urgent(false);
   return {};
+}
+
+void Saver::Work::set_urgent(bool urgent) {
+  const std::lock_guard lock(mutex_);
+  if (std::exchange(urgent_, urgent) && !urgent) changed_.notify_all();
 }
 
 Result<Staged> Saver::Work::next_staged() {
   std::unique_lock lock(mutex_);
-  if (!changed_.wait_for(lock, SaveBoard::kPatience, [&] { return error_ || !staged_.empty(); })) {
+  if (!changed_.wait_for(lock, SaveBoard::kPatience,
+                         [&] { return error_ || (!urgent_ && !staged_.empty()); }) &&
+      staged_.empty()) {
     return Error{"a copy from the device does not end", "check the device's health"};
   }
   if (error_) return *error_;

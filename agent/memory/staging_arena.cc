@@ -15,19 +15,34 @@ constexpr size_t kAlignment = 256;
 StagingArena::StagingArena(const Device& device, uint64_t limit_bytes)
     : device_(device), most_blocks_(std::max<uint64_t>(limit_bytes / kBlockBytes, 1)) {}
 
-Result<std::byte*> StagingArena::take(size_t size_bytes) {
-  REPRISE_CHECK(size_bytes <= kChunkBytes);
-  std::byte* space = take_from_pinned(size_bytes);
-  if (space || blocks_ == most_blocks_) return space;
+Result<bool> StagingArena::add_block(size_t most) {
+  const std::lock_guard turn(pinning_);
+  if (blocks_ >= std::min(most, most_blocks_)) return false;
   Result<PinnedBytes> block = pin(device_, kBlockBytes);
   if (!block && blocks_ == 0) return block.error();
-  if (block) {
-    ++blocks_;
-    const std::lock_guard lock(mutex_);
-    idle_.push_back(block.take());
-  } else {
+  if (!block) {
     most_blocks_ = blocks_;
+    return false;
   }
+  ++blocks_;
+  const std::lock_guard lock(mutex_);
+  idle_.push_back(block.take());
+  return true;
+}
+
+void StagingArena::prepare(uint64_t size_bytes) {
+  preparer_ = std::jthread([this, most = size_bytes / kBlockBytes](const std::stop_token& stop) {
+    // A save meets any error again, and reports it.
+    for (Result<bool> added = true; added && *added && !stop.stop_requested();) {
+      added = add_block(most);
+    }
+  });
+}
+
+Result<std::byte*> StagingArena::take(size_t size_bytes) {
+  REPRISE_CHECK(size_bytes <= kChunkBytes);
+  if (std::byte* space = take_from_pinned(size_bytes)) return space;
+  REPRISE_TRY(add_block(SIZE_MAX));
   return take_from_pinned(size_bytes);
 }
 

@@ -38,6 +38,15 @@ std::byte* hide_from_children(std::byte* start, uint64_t size_bytes) {
   return start;
 }
 
+// A GPU maps memory whole, and its kernels take no fault on each page. Holes are left as they are.
+void map_written_pages(int fd, std::byte* start, off_t size_bytes) {
+  for (off_t from = lseek(fd, 0, SEEK_DATA); from >= 0 && from < size_bytes;) {
+    const off_t to = std::min(lseek(fd, from, SEEK_HOLE), size_bytes);
+    if (to <= from || madvise(start + from, to - from, MADV_POPULATE_READ) != 0) return;
+    from = lseek(fd, to, SEEK_DATA);
+  }
+}
+
 }  // namespace
 
 uint64_t Backing::total_bytes() {
@@ -54,7 +63,9 @@ std::shared_ptr<Backing> Backing::allocate(Kind kind, int device, uint64_t size_
   if (size_bytes > free_bytes(device)) return nullptr;
   auto backing = std::make_shared<Backing>(kind, device, nullptr, size_bytes);
   backing->start_ = backing->map_new();
-  return backing->start_ == nullptr ? nullptr : backing;
+  if (backing->start_ == nullptr) return nullptr;
+  if (kind == Kind::kPinned) madvise(backing->start_, size_bytes, MADV_POPULATE_WRITE);
+  return backing;
 }
 
 std::shared_ptr<Backing> Backing::import(int fd) {
@@ -68,6 +79,7 @@ std::shared_ptr<Backing> Backing::import(int fd) {
   }
   std::byte* start = hide_from_children(map(fd, size_bytes), size_bytes);
   if (start == nullptr) return nullptr;
+  map_written_pages(fd, start, static_cast<off_t>(size_bytes));
   return std::make_shared<Backing>(Kind::kImported, trailer.device, start, size_bytes);
 }
 

@@ -92,7 +92,13 @@ class Linkage(unittest.TestCase):
         self.assertNotRegex(libraries, "librocksdb|libkj-async|libmpi")
 
     def test_the_interceptor_exports_every_mpi_hook_and_nothing_of_cxx(self) -> None:
-        command = ["nm", "-D", "--defined-only", "-j", BUILD / "lib/reprise/libreprise_interceptor.so"]
+        command = [
+            "nm",
+            "-D",
+            "--defined-only",
+            "-j",
+            BUILD / "lib/reprise/libreprise_interceptor.so",
+        ]
         exported = set(subprocess.check_output(command, text=True).split())
         hooks = re.findall(r"^(\w+)\thook", (ROOT / "common/api/mpi.tsv").read_text(), re.MULTILINE)
         self.assertTrue(hooks)
