@@ -103,13 +103,17 @@ void Session::attach(const std::string& agent_link) {
   Result<Attachment> given = link.connect(agent_link);
   if (!given) stop_job(given.error());
   attachment = given.take();
+  // A later run of the job may have other options.
+  if (std::exchange(analysed_, attachment.settings().analysis) != attachment.settings().analysis) {
+    device.kernels.forget_launched();
+  }
   device.injector.expect(attachment.welcome.injections);
   if (attachment.welcome.converge.cut != 0) gate.converge(attachment.welcome.converge);
   if (const Status back = reacquire(); !back) {
     link.send(msg::Fault{.kind = msg::FaultKind::kResume, .text = back.error().text()});
     wait_to_be_killed();
   }
-  link.send(msg::Ready{});
+  link.send(msg::Ready{.returning = link.connection() > 1});
   gate.open();
 }
 
@@ -118,12 +122,25 @@ void Session::park(uint64_t cut) {
   const auto superseded = [&] { return !gate.closed() || cut_to_park_; };
   while (!superseded() && !gate.empty()) link.pump(1ms);
   if (superseded()) return;
+  if (!wait_for_device(superseded)) return;
   const Status drained = device.drain();
   if (superseded()) return;
   link.send(msg::Quiet{.cut = cut,
                        .error = drained ? "" : drained.error().text(),
                        .counters = gate.counters(),
                        .allocations = device.allocations.in_slabs()});
+}
+
+bool Session::wait_for_device(FunctionRef<bool()> superseded) {
+  const auto idle = std::make_shared<std::atomic<bool>>(false);
+  std::thread waiter([this, idle] {
+    Pass::hold_for_ever();
+    device.wait_until_idle();
+    *idle = true;
+  });
+  while (!superseded() && !*idle) link.pump(1ms);
+  *idle ? waiter.join() : waiter.detach();
+  return !superseded();
 }
 
 Status Session::release() {

@@ -9,6 +9,16 @@ constexpr unsigned kLockTimeoutMilliseconds = 60'000;
 
 }  // namespace
 
+void Device::wait_until_idle() {
+  std::unique_lock lock(turn);
+  const std::vector<CUcontext> contexts = work.contexts();
+  lock.unlock();
+  for (CUcontext context : contexts) {
+    const ScopedContext scope(context);
+    driver().cuCtxSynchronize();
+  }
+}
+
 Status Device::drain() {
   if (!initialized) return {};
   const CUresult drained = recovering([&] {

@@ -19,11 +19,12 @@ namespace reprise::interceptor {
 class Device {
  public:
   Device(AgentLink& link, const Attachment& attachment)
-      : injector(link),
+      : injector(link, transfers),
         kernels(link, attachment),
         allocations(link, attachment),
-        work(link, attachment, injector) {}
+        work(link, attachment, injector, transfers) {}
 
+  Transfers transfers;  // Under `turn`.
   Injector injector;
   std::atomic<bool> initialized = false;  // Whether the process has called cuInit.
 
@@ -45,7 +46,9 @@ class Device {
     }
   }
 
-  // The steps of a snapshot, with the gate closed.
+  // The steps of a snapshot, with the gate closed. The first holds no lock and reports nothing, so
+  // it can be left behind if the device's work turns out to wait for a thread that the gate holds.
+  void wait_until_idle();
   Status drain();
   Status release();
   Status reacquire();

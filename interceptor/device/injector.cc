@@ -113,7 +113,9 @@ CUresult Injector::launch(uint64_t launch, CUstream stream, ByteView arguments,
   if (!is_near(launch)) return issue();
   if (take(Kind::kKill, launch)) kill(getpid(), SIGKILL);
   if (take(Kind::kSticky, launch)) REPRISE_TRY_CUDA(store_wildly(stream));
-  if (!take(Kind::kKernel, launch)) return issue();
+  // Cutting a launch short waits for the whole device. Where that is unsafe, a later launch is cut.
+  if (!is_near(launch) || !transfers_.may_wait_for(nullptr) || !take(Kind::kKernel, launch))
+    return issue();
   REPRISE_TRY_CUDA(cut_short(launch, arguments, allocations, issue));
   error_owed_ = true;
   return CUDA_SUCCESS;

@@ -9,13 +9,13 @@
 
 #include "analysis/footprint/allocation_map.h"
 #include "interceptor/agent_link.h"
-#include "interceptor/libraries.h"
+#include "interceptor/device/transfers.h"
 
 namespace reprise::interceptor {
 
 class Injector {
  public:
-  explicit Injector(AgentLink& link) : link_(link) {}
+  Injector(AgentLink& link, Transfers& transfers) : link_(link), transfers_(transfers) {}
 
   // From any thread.
   void expect(std::vector<msg::Injection> injections);
@@ -39,6 +39,7 @@ class Injector {
   void update_earliest();
 
   AgentLink& link_;
+  Transfers& transfers_;
   std::mutex mutex_;
   std::vector<msg::Injection> pending_;
   std::atomic<uint64_t> earliest_ = UINT64_MAX;

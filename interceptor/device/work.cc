@@ -59,7 +59,6 @@ CUresult Work::submit(const Queue& queue, const Footprint& footprint, const Oper
   if (plan == nullptr) {
     REPRISE_TRY_CUDA(issue());
   } else {
-    REPRISE_TRY_CUDA(wait_for_exchanges(queue, plan->copy_aside));
     REPRISE_TRY_CUDA(log_.append(queue, *replay, plan->copy_aside, issue));
     region_->add(footprint, *plan);
     block.copied_aside_bytes.add(plan->copy_bytes);
@@ -83,27 +82,33 @@ CUresult Work::plan_for(const Queue& queue, const Footprint& footprint, const Re
   if (found->close_first || !region_open()) REPRISE_TRY_CUDA(settle());
   if (!log_.has_room(queue.context, found->copy_bytes)) {
     REPRISE_TRY_CUDA(settle());
+    if (!unproven_.empty()) return CUDA_SUCCESS;
     found = &region_->plan(footprint);
     if (!found->protectable || !log_.make_room(queue.context, found->copy_bytes, budget_bytes)) {
       return CUDA_SUCCESS;
     }
   }
+  if (!region_open() && !unproven_.empty()) return CUDA_SUCCESS;  // It could not be waited for.
+
+  // A copy may cover more than the operation writes. Taken while another queue writes there, it
+  // would put stale bytes back. Other exchanges are left to overlap with the region.
+  for (const Queue& other : other_writers(queue, found->copy_aside)) {
+    if (!transfers_.may_wait_for(&other)) return CUDA_SUCCESS;
+    REPRISE_TRY_CUDA(wait_for(other));
+  }
   plan = found;
   return CUDA_SUCCESS;
 }
 
-// A copy may cover more than the operation writes. Taken while another queue writes there, it would
-// put stale bytes back. Other exchanges are left to overlap with the region.
-CUresult Work::wait_for_exchanges(const Queue& queue, std::span<const DeviceRange> ranges) {
-  for (size_t i = exchanges_.size(); i-- > 0;) {
-    const Exchanges& other = exchanges_[i];
-    if (other.queue != queue && std::any_of(ranges.begin(), ranges.end(), [&](DeviceRange range) {
-          return other.written.overlaps(range);
-        })) {
-      REPRISE_TRY_CUDA(wait_for(Queue(other.queue)));
-    }
+std::vector<Queue> Work::other_writers(const Queue& queue,
+                                       std::span<const DeviceRange> ranges) const {
+  std::vector<Queue> writers;
+  for (const Exchanges& other : exchanges_) {
+    const auto written = [&](DeviceRange range) { return other.written.overlaps(range); };
+    if (other.queue != queue && std::ranges::any_of(ranges, written))
+      writers.push_back(other.queue);
   }
-  return CUDA_SUCCESS;
+  return writers;
 }
 
 CUresult Work::before_exchange(const Queue& queue, DeviceRange written) {
@@ -138,6 +143,15 @@ CUresult Work::wait_for(const Queue& queue) {
 }
 
 CUresult Work::settle() {
+  for (const Queue& queue : unproven_) {
+    if (transfers_.may_wait_for(&queue)) continue;
+    drop_region();
+    return CUDA_SUCCESS;
+  }
+  return prove();
+}
+
+CUresult Work::prove() {
   if (unproven_.empty()) return CUDA_SUCCESS;
   for (const Queue& queue : unproven_) REPRISE_TRY_CUDA(wait_for(queue));
   forget_work();
@@ -145,7 +159,7 @@ CUresult Work::settle() {
 }
 
 CUresult Work::drain() {
-  REPRISE_TRY_CUDA(settle());
+  REPRISE_TRY_CUDA(prove());
   for (CUcontext context : contexts_) {
     const ScopedContext scope(context);
     REPRISE_TRY_CUDA(driver().cuCtxSynchronize());
@@ -156,6 +170,11 @@ CUresult Work::drain() {
 
 CUresult Work::forget(CUstream stream) {
   REPRISE_TRY_CUDA(settle());
+  const auto unproven = std::ranges::find(unproven_, stream, &Queue::stream);
+  if (unproven != unproven_.end()) {
+    REPRISE_TRY_CUDA(wait_for(*unproven));
+    unproven_.erase(unproven);
+  }
   for (const Exchanges& known : exchanges_) {
     if (known.queue.stream == stream) return wait_for(Queue(known.queue));
   }
@@ -165,6 +184,7 @@ CUresult Work::forget(CUstream stream) {
 void Work::release() {
   forget_work();
   log_.free_space();
+  transfers_.release();
   exchanges_.clear();
   contexts_.clear();
   region_.reset();
@@ -175,9 +195,13 @@ void Work::note_context(CUcontext context) {
 }
 
 void Work::forget_work() {
+  drop_region();
+  unproven_.clear();
+}
+
+void Work::drop_region() {
   if (region_) region_->clear();
   log_.clear();
-  unproven_.clear();
   ++settlements_;
   attachment_.block().region_launches.set(0);
   attachment_.block().region_copied_bytes.set(0);
@@ -214,7 +238,7 @@ bool Work::recover(CUresult fault, uint64_t settlements_before) {
     REPRISE_CHECK(report.replayable);
     attachment_.block().replayed_launches.add(report.region_launches);
     fault = log_.replay(unproven_.front());
-    if (fault == CUDA_SUCCESS) fault = settle();
+    if (fault == CUDA_SUCCESS) fault = prove();
     if (fault == CUDA_SUCCESS) return true;
   }
   return false;

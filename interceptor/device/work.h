@@ -13,6 +13,7 @@
 #include "interceptor/agent_link.h"
 #include "interceptor/device/injector.h"
 #include "interceptor/device/replay_log.h"
+#include "interceptor/device/transfers.h"
 
 namespace reprise::interceptor {
 
@@ -23,8 +24,8 @@ inline constexpr DeviceRange kAllMemory{DeviceAddress{0}, DeviceAddress{UINT64_M
 
 class Work {
  public:
-  Work(AgentLink& link, const Attachment& attachment, Injector& injector)
-      : link_(link), attachment_(attachment), injector_(injector) {}
+  Work(AgentLink& link, const Attachment& attachment, Injector& injector, Transfers& transfers)
+      : link_(link), attachment_(attachment), injector_(injector), transfers_(transfers) {}
 
   // Issues an operation that stays on the device. `replay` is null if it cannot be run again.
   CUresult submit(const Queue& queue, const Footprint& footprint, const Operation* replay,
@@ -35,9 +36,10 @@ class Work {
   // Waits until a save in progress needs none of these bytes.
   void before_overwrite(DeviceRange range) const;
 
-  // Waits for the work, and forgets it if it was good.
+  // Waits for the work, and forgets it if it was good. Where Transfers forbids the wait, the work
+  // becomes unprotected instead. Either way no region is open afterwards.
   CUresult settle();
-  // The same, and waits for exchanges too.
+  // Waits for the work and for exchanges, however long they take.
   CUresult drain();
   // Before a stream is destroyed.
   CUresult forget(CUstream stream);
@@ -46,6 +48,7 @@ class Work {
 
   // Changes whenever work is forgotten. The one method that needs no lock.
   [[nodiscard]] uint64_t settlements() const { return settlements_.load(); }
+  [[nodiscard]] const std::vector<CUcontext>& contexts() const { return contexts_; }
   // Takes the rung that the coordinator chooses, for a fault seen in a call that began at
   // `settlements_before`. False if the application is to see the error.
   bool recover(CUresult fault, uint64_t settlements_before);
@@ -63,7 +66,11 @@ class Work {
 
   // Yields a plan for the open region, with room for its copies, or null if there can be none.
   CUresult plan_for(const Queue& queue, const Footprint& footprint, const Region::Plan*& plan);
-  CUresult wait_for_exchanges(const Queue& queue, std::span<const DeviceRange> ranges);
+  // The queues but `queue` whose exchanges may be writing in these ranges.
+  [[nodiscard]] std::vector<Queue> other_writers(const Queue& queue,
+                                                 std::span<const DeviceRange> ranges) const;
+  CUresult prove();
+  void drop_region();
   CUresult wait_for(const Queue& queue);
   void note_context(CUcontext context);
   void forget_work();
@@ -72,6 +79,7 @@ class Work {
   AgentLink& link_;
   const Attachment& attachment_;
   Injector& injector_;
+  Transfers& transfers_;
 
   std::optional<Region> region_;  // Made at first use, when the settings are known.
   ReplayLog log_;

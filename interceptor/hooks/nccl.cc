@@ -67,12 +67,15 @@ ncclResult_t reported(ncclResult_t result) {
   return result;
 }
 
+Queue queue_of(const Transfer& transfer) {
+  return Queue::of(Communicator::of(transfer.handle).context, transfer.stream, false);
+}
+
 void make_way_for(const Transfer& transfer) {
   const DeviceAddress output{reinterpret_cast<uintptr_t>(transfer.output)};
   const DeviceRange written{output, output + transfer.output_count * size_of(transfer.type)};
-  const Queue queue = Queue::of(Communicator::of(transfer.handle).context, transfer.stream, false);
   // A fault that is handed over is sticky, or is the result that the application was to have.
-  in_turn([&](Device& device) { return device.work.before_exchange(queue, written); });
+  in_turn([&](Device& device) { return device.work.before_exchange(queue_of(transfer), written); });
 }
 
 ncclResult_t issue_transfers(const std::vector<Transfer>& transfers) {
@@ -101,6 +104,10 @@ ncclResult_t flush_unless_grouped() {
   ncclResult_t result = ncclSuccess;
   if (!calls.joins.empty()) result = session().communicators.connect(*calls.joins[0]);
   if (result == ncclSuccess && !calls.transfers.empty()) result = issue_transfers(calls.transfers);
+  for (const Transfer& transfer : calls.transfers) {
+    if (result != ncclSuccess) break;
+    in_turn([&](Device& device) { return device.transfers.note(queue_of(transfer)); });
+  }
   return reported(result);
 }
 

@@ -1,0 +1,73 @@
+#include "interceptor/device/transfers.h"
+
+#include <algorithm>
+#include <thread>
+
+namespace reprise::interceptor {
+namespace {
+
+constexpr int kPatienceFactor = 4;
+// A sleep is this much shorter than the wait so far, which bounds what it can add.
+constexpr int kSleepFraction = 16;
+constexpr Clock::duration kShortestSleep = std::chrono::microseconds(10);
+
+// One that has failed is idle: the wait that follows reports it.
+bool is_idle(const Queue& queue) {
+  const ScopedContext scope(queue.context);
+  return queue.reachable() && driver().cuStreamQuery(queue.stream) != CUDA_ERROR_NOT_READY;
+}
+
+}  // namespace
+
+CUresult Transfers::note(const Queue& queue) {
+  const ScopedContext scope(queue.context);
+  auto mark = std::ranges::find(marks_, queue, &Mark::queue);
+  if (mark == marks_.end()) {
+    mark = std::ranges::find_if(marks_, [&](const Mark& spare) {
+      return !spare.running && spare.queue.context == queue.context;
+    });
+  }
+  if (mark == marks_.end()) {
+    CUevent event = nullptr;
+    REPRISE_TRY_CUDA(driver().cuEventCreate(&event, CU_EVENT_DISABLE_TIMING));
+    mark = marks_.insert(mark, {.event = event});
+  }
+  *mark = {queue, mark->event, true};
+  return driver().cuEventRecord(mark->event, queue.stream);
+}
+
+bool Transfers::any_running() {
+  bool any = false;
+  for (Mark& mark : marks_) {
+    if (!mark.running) continue;
+    const ScopedContext scope(mark.queue.context);
+    mark.running = driver().cuEventQuery(mark.event) == CUDA_ERROR_NOT_READY;
+    any |= mark.running;
+  }
+  return any;
+}
+
+bool Transfers::may_wait_for(const Queue* queue) {
+  if (!any_running()) return true;
+  for (const Deadline start = Clock::now(); any_running() && !(queue && is_idle(*queue));) {
+    const Clock::duration waited = Clock::now() - start;
+    if (waited >= patience_) {
+      patience_ /= kPatienceFactor;
+      return false;
+    }
+    const Clock::duration sleep = waited / kSleepFraction;
+    sleep < kShortestSleep ? std::this_thread::yield() : std::this_thread::sleep_for(sleep);
+  }
+  return true;
+}
+
+void Transfers::release() {
+  for (const Mark& mark : std::exchange(marks_, {})) {
+    const ScopedContext scope(mark.queue.context);
+    driver().cuEventDestroy(mark.event);
+  }
+  patience_ = std::clamp<Clock::duration>(patience_ * kPatienceFactor,
+                                          std::chrono::milliseconds(10), kMostPatience);
+}
+
+}  // namespace reprise::interceptor

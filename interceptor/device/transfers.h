@@ -1,0 +1,39 @@
+// The NCCL operations that may still be running, and whether it is safe to wait behind them.
+//
+// Such an operation may need its peer to receive something that the application has yet to send. A
+// wait that the application did not ask for would then never end. So these waits are bounded, and
+// the bound shrinks each time it is reached: a program that does this in every step soon stops
+// paying.
+#pragma once
+
+#include <vector>
+
+#include "common/base/types.h"
+#include "interceptor/device/queue.h"
+
+namespace reprise::interceptor {
+
+class Transfers {
+ public:
+  // An operation has just been issued there.
+  CUresult note(const Queue& queue);
+  // True once none is running, or `queue`, if given, is idle. False if neither comes soon.
+  [[nodiscard]] bool may_wait_for(const Queue* queue);
+  // With the device idle. Gives up what we hold in contexts, and some patience returns.
+  void release();
+
+ private:
+  struct Mark {
+    Queue queue;
+    CUevent event = nullptr;
+    bool running = false;
+  };
+  static constexpr Clock::duration kMostPatience = std::chrono::seconds(2);
+
+  bool any_running();
+
+  std::vector<Mark> marks_;
+  Clock::duration patience_ = kMostPatience;
+};
+
+}  // namespace reprise::interceptor
