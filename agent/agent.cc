@@ -45,11 +45,12 @@ void Agent::wait_for_event(Deadline deadline) {
   const auto watch = [&](int fd) { watched.push_back({.fd = fd, .events = POLLIN}); };
   watch(coordinator_.ready_fd());
   watch(listener_.get());
+  watch(process_.get());
   if (channel_) watch(channel_->fd());
   if (const Saver* saver = application_.saver()) watch(saver->done_fd());
   if (const ProcessTree* tree = application_.tree()) {
     watch(tree->ended_fd());
-    for (const int fd : application_.output()->read_ends()) watch(fd);
+    for (const int fd : application_.output()->read_ends()) watch(output_in_doubt_ ? -1 : fd);
   }
   const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now());
   poll(watched.data(), watched.size(), static_cast<int>(std::max(left, 0ms).count()));
@@ -61,7 +62,13 @@ Status Agent::handle_events() {
   const std::optional<ProcessEnd> end =
       application_.tree() != nullptr ? application_.tree()->ended() : std::nullopt;
   read_interceptor();
+  if (!end && !channel_ && process_ && is_readable(process_.get())) {
+    process_.reset();
+    output_in_doubt_ |= machine_.awaits_return();
+    if (machine_.awaits_return() && !ends_whole()) machine_.on_process_gone();
+  }
   if (end && application_.tree() != nullptr) {
+    if (end->signal != 0) output_in_doubt_ = false;  // No parent has outlived it.
     kill();
     machine_.on_ended(end->exit_code, end->signal);
   }
@@ -76,9 +83,23 @@ Status Agent::handle_events() {
   return {};
 }
 
+// A parent learns of a death only after both of these signs, so it has printed nothing before them.
+bool Agent::has_died() const {
+  pollfd hung_up{.fd = channel_ ? channel_->fd() : -1, .events = POLLRDHUP};
+  return poll(&hung_up, 1, 0) > 0 ||
+         (machine_.awaits_return() && process_ && is_readable(process_.get()));
+}
+
+void Agent::accept_death() {
+  output_in_doubt_ = false;
+  keep_output();
+}
+
 void Agent::keep_output() {
   if (application_.output() == nullptr) return;
-  if (const Status kept = application_.output()->drain(); !kept) {
+  const std::array<int, 2> waiting = application_.output()->waiting();
+  if (waiting == std::array<int, 2>{} || output_in_doubt_ || has_died()) return;
+  if (const Status kept = application_.output()->drain(waiting); !kept) {
     machine_.on_message(msg::Refused{kept.error().text()});
   }
 }
@@ -93,6 +114,8 @@ void Agent::accept_interceptor() {
   if (!listener_) return;
   if (!channel_) {
     channel_ = accepted.take();
+    Result<Fd> process = channel_->watch_peer();
+    process_ = process ? process.take() : Fd();  // If it has gone already, the channel tells us.
     summaries_.end_connection();
   }
   if (!machine_.on_connected()) listen(false);
@@ -114,11 +137,13 @@ void Agent::read_interceptor() {
 
 void Agent::on_channel_end() {
   channel_.reset();
-  const bool crashed_whole =
-      !machine_.expects_disconnection() &&
-      wait_readable(application_.tree()->ended_fd(), Clock::now() + kTimeToDie);
-  // Its end says more than the closed socket does.
-  if (!crashed_whole) machine_.on_disconnected();
+  output_in_doubt_ |= !machine_.expects_disconnection();
+  if (machine_.expects_disconnection() || !ends_whole()) machine_.on_disconnected();
+}
+
+// The application's end says more than the loss of one process does.
+bool Agent::ends_whole() const {
+  return wait_readable(application_.tree()->ended_fd(), Clock::now() + kTimeToDie);
 }
 
 void Agent::serve(const msg::ToAgent::Body& body, const Fd& fd) {
@@ -195,6 +220,7 @@ void Agent::warn(std::string_view text) { say("rank {}: {}", mpi_.rank(), text);
 
 Status Agent::start(const msg::Start& start) {
   ledger_.go_back_to(start.image);
+  output_in_doubt_ = false;
   return application_.start(start);
 }
 
@@ -203,7 +229,10 @@ Status Agent::capture(const std::vector<msg::Allocation>& allocations, uint64_t 
 }
 
 Status Agent::freeze(uint64_t cut, bool attached) {
-  return application_.freeze(cut, attached, ledger_.progress());
+  Status frozen = application_.freeze(cut, attached, ledger_.progress());
+  // CRIU dumps a dead child as readily as a live one.
+  if (attached && has_died()) return Error{"the process has died"};
+  return frozen;
 }
 
 Status Agent::save(const msg::Save& save) {
@@ -215,6 +244,7 @@ void Agent::kill() {
   application_.kill();
   listener_.reset();
   channel_.reset();
+  process_.reset();
   keep_output();
 }
 
@@ -224,6 +254,7 @@ void Agent::reset() {
 }
 
 void Agent::finish() {
+  accept_death();
   application_.cancel_save();
   mpi_.finish();
   outcome_ = Status{};

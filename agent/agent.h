@@ -27,10 +27,12 @@ class Agent final : private AgentMachine::Rank {
   Status handle_events();
   void read_interceptor();
   void on_channel_end();
+  [[nodiscard]] bool ends_whole() const;
   void serve(const msg::ToAgent::Body& body, const Fd& fd);
   void open_slab(const msg::OpenSlab& request);
   void accept_interceptor();
   void keep_output();
+  [[nodiscard]] bool has_died() const;
   Status open_listener();
   void send(msg::ToInterceptor::Body body, std::span<const int> fds);
 
@@ -41,6 +43,9 @@ class Agent final : private AgentMachine::Rank {
   void listen(bool on) override;
   void stall(bool on) override { ledger_.stall(on); }
   Status start(const msg::Start& start) override;
+  bool blames_surroundings(const Error& error) override {
+    return error.remedy == kChangedFileRemedy || DeviceMemory::is_out_of_memory(error);
+  }
   void forget_process() override { application_.memory().clear(); }
   void hold_messages(bool on) override { on ? mpi_.hold() : mpi_.release(); }
   std::vector<msg::MessageCount> sent_messages() override { return mpi_.sent(); }
@@ -50,6 +55,7 @@ class Agent final : private AgentMachine::Rank {
   Status freeze(uint64_t cut, bool attached) override;
   void thaw() override { application_.tree()->thaw(); }
   Status save(const msg::Save& save) override;
+  void accept_death() override;
   void kill() override;
   void reset() override;
   void finish() override;
@@ -63,6 +69,9 @@ class Agent final : private AgentMachine::Rank {
 
   Fd listener_;
   std::optional<Channel> channel_;
+  Fd process_;  // Readable once the process that connected last has ended.
+  // That process has died under a parent, whose remarks on it a rollback will undo.
+  bool output_in_doubt_ = false;
   bool slabs_opened_ = false;  // Since the last heartbeat, in a job that takes checkpoints.
   uint64_t saving_cut_ = 0;
   std::optional<Status> outcome_;  // Ends the loop.

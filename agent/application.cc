@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include "agent/memory/restore.h"
 #include "common/base/file_journal_format.h"
@@ -50,9 +51,11 @@ Status Application::start(const msg::Start& start) {
 Status Application::start_anew() {
   memory_.clear();
   REPRISE_TRY(mpi_.restore({}, mpi_deadline()));
+  const bool has_input = mpi_.rank() == 0 && access(paths_.input().c_str(), F_OK) == 0;
   const ProcessSpec spec{.argv = settings_.command,
                          .environment = environment_,
                          .working_directory = settings_.working_directory,
+                         .input = has_input ? paths_.input() : "/dev/null",
                          .isolated = !settings_.criu.empty()};
   tree_ = REPRISE_TRY(ProcessTree::start(spec, output_->write_ends()));
   return {};
@@ -77,7 +80,7 @@ Status Application::freeze(uint64_t cut, bool attached, const msg::Progress& pro
   REPRISE_TRY(remove_tree(image_folder_));
   REPRISE_TRY(tree_->dump(Criu::at(settings_.criu), image_folder_, criu_deadline()));
   REPRISE_TRY(tree_->record_open_files(paths_.file_journal(), cut));
-  REPRISE_TRY(output_->drain());
+  REPRISE_TRY(output_->drain(output_->waiting()));
   const msg::OutputSizes sizes = REPRISE_TRY(output_->sizes());
   at_cut_ = {.launches = progress.launches,
              .calls = progress.calls,

@@ -11,6 +11,8 @@ Result<Ledger> Ledger::create() {
 
 msg::Progress Ledger::progress() const {
   const RankBlock& now = block();
+  const std::chrono::nanoseconds stalled =
+      stalled_ + (stalled_since_ ? Clock::now() - *stalled_since_ : Clock::duration{});
   return {.launches = {.total = now.launches(),
                        .idempotent = now.idempotent.get(),
                        .not_idempotent = now.not_idempotent.get(),
@@ -19,7 +21,7 @@ msg::Progress Ledger::progress() const {
           .effort = {.copied_aside_bytes = now.copied_aside_bytes.get(),
                      .copy_skipped_bytes = now.copy_skipped_bytes.get(),
                      .replayed_launches = now.replayed_launches.get(),
-                     .stall_nanoseconds = stalled_.count() + now.save_wait_nanoseconds.get()},
+                     .stall_nanoseconds = stalled.count() + now.save_wait_nanoseconds.get()},
           .region = {now.region_launches.get(), now.region_copied_bytes.get()}};
 }
 

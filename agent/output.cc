@@ -14,7 +14,10 @@ Result<Output> Output::open(const JobPaths& paths, uint32_t rank, bool verdicts)
   Output output;
   output.streams_[0].file = REPRISE_TRY(open_file(paths.stdout_file(rank), kAppend));
   output.streams_[1].file = REPRISE_TRY(open_file(paths.stderr_file(rank), kAppend));
-  for (Stream& stream : output.streams_) stream.pipe = REPRISE_TRY(make_pipe());
+  for (Stream& stream : output.streams_) {
+    stream.pipe = REPRISE_TRY(make_pipe());
+    keep_room(stream.file.get());
+  }
   if (verdicts) output.verdicts_ = REPRISE_TRY(open_file(paths.verdict_file(rank), kAppend));
   return output;
 }
@@ -28,11 +31,19 @@ std::array<int, 2> Output::read_ends() const {
   return {streams_[0].pipe.read_end.get(), streams_[1].pipe.read_end.get()};
 }
 
-Status Output::drain() {
-  for (const Stream& stream : streams_) {
-    int waiting = 0;
-    if (ioctl(stream.pipe.read_end.get(), FIONREAD, &waiting) != 0 || waiting == 0) continue;
-    Bytes bytes(waiting);
+std::array<int, 2> Output::waiting() const {
+  std::array<int, 2> bytes{};
+  for (size_t i = 0; i < bytes.size(); ++i)
+    ioctl(streams_[i].pipe.read_end.get(), FIONREAD, &bytes[i]);
+  return bytes;
+}
+
+Status Output::drain(const std::array<int, 2>& waiting) {
+  for (size_t i = 0; i < waiting.size(); ++i) {
+    if (waiting[i] == 0) continue;
+    const Stream& stream = streams_[i];
+    keep_room(stream.file.get());  // A save may fill the disk for a moment.
+    Bytes bytes(waiting[i]);
     const ssize_t got = read(stream.pipe.read_end.get(), bytes.data(), bytes.size());
     if (got < 0) return errno_error("cannot read the job's output");
     if (const Status kept = write_all(stream.file.get(), ByteView(bytes).first(got)); !kept) {

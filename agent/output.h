@@ -22,8 +22,10 @@ class Output {
   // The interceptor appends to this itself. -1 if verdicts are not kept.
   [[nodiscard]] int verdict_fd() const { return verdicts_.get(); }
 
-  // Moves what the pipes hold now into the files.
-  Status drain();
+  // How much each pipe holds now.
+  [[nodiscard]] std::array<int, 2> waiting() const;
+  // Moves that much into the files.
+  Status drain(const std::array<int, 2>& waiting);
   Result<msg::OutputSizes> sizes() const;
   Status sync() const;
 

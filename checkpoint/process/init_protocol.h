@@ -25,6 +25,7 @@ struct InitRequest {
       argv;  // The application, or CRIU with the options that init cannot know.
   std::vector<std::string> environment;
   std::string working_directory;
+  std::string input = "/dev/null";
   std::vector<InheritedPipe> pipes;  // Init inherited each `fd` under the same number.
   pid_t last_pid = 0;                // To restore: what the dump answered.
   Deadline deadline;

@@ -98,6 +98,7 @@ Result<std::unique_ptr<ProcessTree>> ProcessTree::start(const ProcessSpec& spec,
                          .argv = spec.argv,
                          .environment = spec.environment,
                          .working_directory = spec.working_directory,
+                         .input = spec.input,
                          .pipes = pipes,
                          .deadline = Clock::now() + kStartTimeout}));
   return std::unique_ptr<ProcessTree>(new ProcessTree(std::move(init), std::move(names)));

@@ -31,8 +31,13 @@ struct ProcessSpec {
   std::vector<std::string> argv;         // argv[0] is looked up in the PATH of `environment`.
   std::vector<std::string> environment;  // All of it, as NAME=value.
   std::string working_directory;         // Empty for the caller's.
+  std::string input = "/dev/null";       // Opened as its stdin.
   bool isolated = true;                  // If not: no namespaces, and no dump.
 };
+
+// The remedy of a restore that failed because a file which the image maps or reads has changed.
+inline constexpr const char* kChangedFileRemedy =
+    "a program, library or input has changed since the checkpoint: put it back, or add --fresh";
 
 struct ProcessEnd {
   int exit_code = 0;  // 0 if it died by a signal.

@@ -75,6 +75,12 @@ Result<uint64_t> size_of(int fd) {
   return static_cast<uint64_t>(info.st_size);
 }
 
+void keep_room(int fd) {
+  constexpr uint64_t kRoomBytes = 256 * kKiB;
+  const Result<uint64_t> size = size_of(fd);
+  if (size) fallocate(fd, FALLOC_FL_KEEP_SIZE, *size / kRoomBytes * kRoomBytes, 2 * kRoomBytes);
+}
+
 bool wait_readable(int fd, Deadline deadline) {
   for (;;) {
     const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now());

@@ -44,6 +44,8 @@ Status write_all(int fd, ByteView bytes);
 Status read_exactly_at(int fd, std::span<std::byte> bytes, uint64_t offset);
 Result<std::string> read_to_end(int fd);
 Result<uint64_t> size_of(int fd);
+// Where the file system can, sets space aside so that some appends succeed even on a full disk.
+void keep_room(int fd);
 
 // Whether `fd` has data, or has ended, before the deadline.
 [[nodiscard]] bool wait_readable(int fd, Deadline deadline);

@@ -34,6 +34,9 @@ void AgentMachine::on_command(const msg::Command& command) {
 void AgentMachine::on(const msg::Start& start) {
   life_ = {.injections = start.injections};
   if (const Status started = rank_.start(start); !started) {
+    // Trying an older checkpoint would fail alike, and would cost this one.
+    if (rank_.blames_surroundings(started.error()))
+      return report(msg::Refused{started.error().text()});
     return report(msg::Started{started.error().text()});
   }
   rank_.listen(true);
@@ -104,6 +107,7 @@ void AgentMachine::on(const msg::Resume& resume) {
 
 void AgentMachine::on(const msg::Decision& decision) {
   if (!std::exchange(life_.awaits_decision, false)) return rank_.tell(decision);
+  rank_.accept_death();
   if (life_.status) report_exit();
 }
 
@@ -153,7 +157,7 @@ bool AgentMachine::on_connected() {
 
 void AgentMachine::on_message(const msg::ToAgent::Body& body) {
   std::visit(Overloaded{
-                 [&](const msg::Ready&) { on_ready(); },
+                 [&](const msg::Ready& ready) { on_ready(ready); },
                  [&](const msg::Quiet& quiet) { on_quiet(quiet); },
                  [&](const msg::Released& released) {
                    if (!released.error.empty()) note_snapshot(Error{released.error});
@@ -187,7 +191,9 @@ void AgentMachine::on_message(const msg::ToAgent::Body& body) {
              body);
 }
 
-void AgentMachine::on_ready() {
+void AgentMachine::on_ready(const msg::Ready& ready) {
+  // A script has gone on to its next program.
+  if (awaits_return() && !ready.returning) report_vanished();
   life_.link = Link::kReady;
   const Phase before = std::exchange(life_.phase, Phase::kRunning);
   if (before == Phase::kRestoring) report(msg::Started{});
@@ -223,13 +229,26 @@ void AgentMachine::on_disconnected() {
   }
 }
 
+bool AgentMachine::awaits_return() const {
+  return life_.phase == Phase::kRestoring || life_.phase == Phase::kResuming ||
+         ((life_.phase == Phase::kReleasing || life_.phase == Phase::kFrozen) &&
+          life_.attached_at_cut);
+}
+
+void AgentMachine::on_process_gone() {
+  if (!awaits_return() || life_.awaits_decision) return;
+  note_snapshot(Error{"the process has died"});
+  life_.attached_at_cut = false;
+  report_vanished();
+  if (life_.phase != Phase::kResuming) return;
+  life_.phase = Phase::kRunning;
+  rank_.stall(false);
+  report(msg::Resumed{life_.cut});
+}
+
 void AgentMachine::on_ended(int exit_code, int signal) {
-  // Between Released and the next Ready, a process that should be there has no connection.
-  const bool expected_back = life_.phase == Phase::kRestoring || life_.phase == Phase::kResuming ||
-                             ((life_.phase == Phase::kReleasing || life_.phase == Phase::kFrozen) &&
-                              life_.attached_at_cut);
   const bool vanished =
-      expected_back || life_.link == Link::kWelcomed || life_.link == Link::kReady;
+      awaits_return() || life_.link == Link::kWelcomed || life_.link == Link::kReady;
   life_.phase = Phase::kEnded;
   life_.link = Link::kNone;
   life_.status = signal != 0 ? 128 + signal : exit_code;

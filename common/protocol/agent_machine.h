@@ -28,6 +28,8 @@ class AgentMachine {
     virtual void stall(bool on) = 0;
 
     virtual Status start(const msg::Start& start) = 0;
+    // Whether that failed for a reason that lies outside the checkpoint.
+    [[nodiscard]] virtual bool blames_surroundings(const Error& error) = 0;
     // Frees the device memory of a process that has gone.
     virtual void forget_process() = 0;
     virtual void hold_messages(bool on) = 0;
@@ -41,6 +43,8 @@ class AgentMachine {
     virtual void thaw() = 0;
     virtual Status save(const msg::Save& save) = 0;
 
+    // A death has been handed over, so what was printed after it is the job's output after all.
+    virtual void accept_death() = 0;
     // Afterwards no event comes from the application.
     virtual void kill() = 0;
     // Cancels any save, and resets MPI together with the other ranks.
@@ -56,11 +60,15 @@ class AgentMachine {
   void on_message(const msg::ToAgent::Body& body);
   // The connection has ended, and the application's first process lives on.
   void on_disconnected();
+  // The process that connected last has ended, whether or not it was connected then.
+  void on_process_gone();
   // After every message that the application sent.
   void on_ended(int exit_code, int signal);
   void on_saved(uint64_t cut, Result<msg::RankImage> image);
   // Whether the connection may end now without that being a crash.
   [[nodiscard]] bool expects_disconnection() const { return life_.link == Link::kLeaving; }
+  // Whether a process that should be there has no connection: from Released to the next Ready.
+  [[nodiscard]] bool awaits_return() const;
   void on_quiet_spell() { report(msg::Heartbeat{}); }
 
  private:
@@ -106,7 +114,7 @@ class AgentMachine {
   void on(const msg::Halt& halt);
   void on(const msg::Finish& finish);
 
-  void on_ready();
+  void on_ready(const msg::Ready& ready);
   void on_quiet(const msg::Quiet& quiet);
   void on_fault(const msg::Fault& fault);
   void freeze();

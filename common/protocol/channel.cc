@@ -1,6 +1,7 @@
 #include "common/protocol/channel.h"
 
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -72,6 +73,15 @@ Result<Channel> Channel::accept(int listener) {
 Result<Channel> Channel::connect(const std::string& name) {
   Fd socket = REPRISE_TRY(socket_at(name, ::connect));
   return of(std::move(socket));
+}
+
+Result<Fd> Channel::watch_peer() const {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  getsockopt(socket_.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size);
+  Fd process(static_cast<int>(syscall(SYS_pidfd_open, peer.pid, 0)));
+  if (!process) return errno_error("cannot watch the application's process");
+  return process;
 }
 
 Result<Channel> Channel::of(Fd socket) {

@@ -25,6 +25,8 @@ class Channel {
   static Result<Channel> connect(const std::string& name);
 
   [[nodiscard]] int fd() const { return socket_.get(); }
+  // Becomes readable when the process at the other end has ended.
+  [[nodiscard]] Result<Fd> watch_peer() const;
 
   Status send(ByteView bytes, std::span<const int> fds = {}) const;
   // Call it when fd() is readable. Fails at the end of the connection.

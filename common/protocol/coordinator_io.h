@@ -88,7 +88,8 @@ struct CutEnded {
   uint64_t cut;
   std::string error;
 };
-// The last effect. `event` is to be recorded once the job's output has been delivered.
+// The last effect. `event` is to be recorded, and its text said, once the job's output has been
+// delivered.
 struct End {
   JobEvent event;
 };

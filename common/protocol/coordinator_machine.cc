@@ -35,6 +35,8 @@ constexpr std::array<PhaseRule, static_cast<size_t>(Phase::kEnded) + 1> kPhaseRu
 
 // How long a preempted job that can no longer be cut is given to finish.
 constexpr seconds kFinishGrace{20};
+// And how long its agents are given to join.
+constexpr seconds kJoinGrace{10};
 
 const PhaseRule& rule_of(Phase phase) { return kPhaseRules.at(static_cast<size_t>(phase)); }
 
@@ -84,7 +86,9 @@ void Machine::handle(input::Tick) {
   }
   if (now_ >= stop_deadline_) {
     stop_deadline_ = Deadline::max();
-    stop(fmt::format("rank {} has exited, and the others did not finish", *exited_.begin()));
+    if (phase_ == Phase::kJoining) stop("the agents have not started");
+    if (!exited_.empty())
+      stop(fmt::format("rank {} has exited, and the others did not finish", *exited_.begin()));
   }
   if (now_ >= deadline_of(phase_, phase_began_)) {
     expire();
@@ -95,7 +99,10 @@ void Machine::handle(input::Tick) {
 }
 
 void Machine::handle(input::Joined joined) {
-  if (phase_ == Phase::kJoining && answered(joined.rank)) prepare();
+  if (phase_ == Phase::kJoining && answered(joined.rank)) {
+    stop_deadline_ = Deadline::max();
+    prepare();
+  }
 }
 
 void Machine::handle(const input::Reported& reported) {
@@ -131,6 +138,7 @@ void Machine::handle(input::Preempted) {
                "preempted, and this machine takes no checkpoints: the same command will run the "
                "job from its beginning");
   }
+  if (phase_ == Phase::kJoining) stop_deadline_ = now_ + kJoinGrace;
   tell("preempted: taking a checkpoint, then stopping");
 }
 
@@ -183,6 +191,9 @@ void Machine::advance() {
   }
   if (!cut_wanted_ && !stop_wanted_) return;
   cut_wanted_ = stop_wanted_ = false;
+  if (!exited_.empty() && !plan_.agents.criu.empty() && reasons_told_.insert("exited").second) {
+    tell(fmt::format("rank {} has exited, so no more checkpoints are taken", *exited_.begin()));
+  }
   send_all(msg::Abandon{});
   effects_.emplace_back(effect::CutEnded{
       serving_cut(), exited_.empty() ? "this machine takes no checkpoints" : "the job is ending"});
@@ -262,7 +273,6 @@ void Machine::conclude() {
   const Ending ending = *ending_;
   if (phase_ == Phase::kStarting && !exited_.empty()) report_recovery();
   if (cut_) report_abandoned(ending.text.empty() ? "the job has ended" : ending.text);
-  if (!ending.text.empty()) tell(ending.text);
   if (ending.outcome != Outcome::kLost) send_all(msg::Finish{});
   effects_.emplace_back(effect::End{stamp({.kind = EventKind::kFinished,
                                            .checkpoint = safe_ ? safe_->checkpoint : 0,

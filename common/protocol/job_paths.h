@@ -17,6 +17,9 @@ class JobPaths {
   // The journal that rolls the application's files back.
   [[nodiscard]] std::string file_journal() const { return directory_ + "/files"; }
 
+  // The first rank's stdin, if the job was given any.
+  [[nodiscard]] std::string input() const { return directory_ + "/stdin"; }
+
   // Agents make these and append to them. The coordinator cuts them back before each Start.
   [[nodiscard]] std::string output() const { return directory_ + "/output"; }
   [[nodiscard]] std::string stdout_file(uint32_t rank) const { return of(rank, "stdout"); }

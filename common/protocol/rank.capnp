@@ -50,7 +50,9 @@ struct ToInterceptor {
 
 # ---- Interceptor to agent
 
-struct Ready {}
+struct Ready {
+  returning @0 :Bool;  # From a snapshot. Otherwise this is a new process.
+}
 
 struct OpenSlab {
   # The Reply carries a descriptor to import.

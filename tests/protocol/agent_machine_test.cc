@@ -13,9 +13,9 @@ class AgentMachineTest : public testing::Test, public AgentMachine::Rank {
   void command(msg::Command::Body body, uint64_t epoch = 1) {
     machine.on_command({epoch, std::move(body)});
   }
-  void attach() {
+  void attach(bool returning = true) {
     ASSERT_TRUE(machine.on_connected());
-    machine.on_message(msg::Ready{});
+    machine.on_message(msg::Ready{returning});
   }
   void run_attached() {
     command(msg::Start{.injections = {{.id = 4, .launch = 9}}});
@@ -43,6 +43,7 @@ class AgentMachineTest : public testing::Test, public AgentMachine::Rank {
   void listen(bool on) override { listening = on; }
   void stall(bool on) override { stalled = on; }
   Status start(const msg::Start&) override { return {}; }
+  bool blames_surroundings(const Error&) override { return false; }
   void forget_process() override {}
   void hold_messages(bool) override {}
   std::vector<msg::MessageCount> sent_messages() override { return {}; }
@@ -56,6 +57,7 @@ class AgentMachineTest : public testing::Test, public AgentMachine::Rank {
   }
   void thaw() override { frozen = false; }
   Status save(const msg::Save&) override { return {}; }
+  void accept_death() override {}
   void kill() override {}
   void reset() override {}
   void finish() override {}
@@ -81,6 +83,19 @@ TEST_F(AgentMachineTest, ResumesAfterASnapshotWithANewGeneration) {
   EXPECT_EQ(welcomed.generation, 5U);
   EXPECT_EQ(last<msg::Resumed>().cut, 5U);
   EXPECT_FALSE(frozen || stalled);
+}
+
+TEST_F(AgentMachineTest, NoticesADeathWhileThereIsNoConnection) {
+  run_attached();
+  reach_frozen();
+  machine.on_process_gone();
+  EXPECT_EQ(last<msg::Fault>().kind, msg::FaultKind::kVanished);
+}
+
+TEST_F(AgentMachineTest, DoesNotTakeANewProcessForTheRestoredOne) {
+  command(msg::Start{.checkpoint = 5, .image = {.attached = true}});
+  attach(false);
+  EXPECT_TRUE(std::holds_alternative<msg::Fault>(reports.at(0)));
 }
 
 TEST_F(AgentMachineTest, DoesNotDumpAProcessThatCouldNotLetGo) {

@@ -6,11 +6,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
-#include <optional>
 #include <sstream>
 
 #include "checkpoint/process/init/system.h"
+#include "common/base/directory.h"
 #include "common/base/files.h"
 
 namespace reprise::init {
@@ -55,6 +56,8 @@ std::string quote_log(const std::string& path) {
 const char* remedy_for(std::string_view quote) {
   const auto has = [&](const char* text) { return quote.find(text) != std::string_view::npos; };
   if (has("service_fd_base")) return "raise the hard limit on open files (ulimit -Hn) to 2048";
+  if (has("has bad build-ID") || has("has bad size") || has("has bad mode"))
+    return kChangedFileRemedy;
   if (has("criu/sockets.c") || has("criu/sk-")) {
     return "the application has a socket open; have it close its sockets when it is not using them";
   }
@@ -70,13 +73,30 @@ void raise_descriptor_limit() {
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-std::optional<int> wait_status(pid_t child, int signal_fd, Deadline deadline) {
+bool holds_a_dead_process(pid_t criu) {
+  const Result<std::vector<std::string>> names = list_directory("/proc");
+  return names && std::ranges::any_of(*names, [&](const std::string& name) {
+           if (std::atoi(name.c_str()) == 0) return false;
+           const Result<std::string> status = read_file("/proc/" + name + "/status");
+           return status && status->find("State:\tZ") != std::string::npos &&
+                  status->find(fmt::format("TracerPid:\t{}\n", criu)) != std::string::npos;
+         });
+}
+
+Result<int> wait_status(pid_t criu, int signal_fd, Deadline deadline) {
+  constexpr auto kLookPeriod = std::chrono::milliseconds(500);
   int status = 0;
-  while (waitpid(child, &status, WNOHANG) == 0) {
+  for (bool held_dead = false; waitpid(criu, &status, WNOHANG) == 0;) {
     signalfd_siginfo ignored{};
-    if (!wait_readable(signal_fd, deadline) || read(signal_fd, &ignored, sizeof(ignored)) < 0) {
-      return std::nullopt;
+    if (wait_readable(signal_fd, std::min(deadline, Clock::now() + kLookPeriod)) &&
+        read(signal_fd, &ignored, sizeof(ignored)) > 0) {
+      continue;
     }
+    if (Clock::now() >= deadline) return Error{"it did not end in time"};
+    // CRIU waits for ever for a process that is killed while it holds its other threads.
+    const bool holds_dead = holds_a_dead_process(criu);
+    if (std::exchange(held_dead, holds_dead) && holds_dead)
+      return Error{"a process died meanwhile"};
   }
   return status;
 }
@@ -98,14 +118,13 @@ Result<pid_t> run_criu(const InitRequest& request, int scratch_fd, int signal_fd
             report.write_end.get());
   }
   const Status executed = await_execution(std::move(report), request.argv[0], request.deadline);
-  const std::optional<int> status =
-      executed ? wait_status(criu, signal_fd, request.deadline) : std::nullopt;
+  const Result<int> status =
+      executed ? wait_status(criu, signal_fd, request.deadline) : executed.error();
   const char* verb = request.verb == InitRequest::Verb::kDump ? "dump" : "restore";
   if (!status) {
     kill(criu, SIGKILL);
     (void)wait_status(criu, signal_fd, Clock::now() + std::chrono::seconds(5));
-    if (!executed) return executed.error();
-    return Error{fmt::format("CRIU did not {} the application in time", verb)};
+    return status.error().within(fmt::format("CRIU could not {} the application", verb));
   }
   if (*status == 0) return criu;
   const std::string quote = quote_log(log);

@@ -42,9 +42,10 @@ class Init {
   }
 
  private:
-  // Leaves open only what is ours, `pipes` under new numbers, and /dev/null. That is opened here
-  // because CRIU cannot dump a file from another mount namespace.
-  Result<std::vector<Fd>> tidy_descriptors(std::vector<InheritedPipe>& pipes) {
+  // Leaves open only what is ours, `pipes` under new numbers, `input` and /dev/null. Those are
+  // opened here because CRIU cannot dump a file from another mount namespace.
+  Result<std::vector<Fd>> tidy_descriptors(std::vector<InheritedPipe>& pipes,
+                                           const std::string& input) {
     std::vector<Fd> adopted;
     std::vector<int> kept{socket_.get(), end_pipe_.get()};
     for (InheritedPipe& pipe : pipes) {
@@ -54,15 +55,16 @@ class Init {
     }
     REPRISE_TRY(close_all_but(kept));
     for (int fd = 0; fd < 3; ++fd) {
-      if (open("/dev/null", fd == 0 ? O_RDONLY : O_WRONLY) != fd) {
-        return errno_error("cannot open /dev/null");
+      const std::string path = fd == 0 ? input : "/dev/null";
+      if (open(path.c_str(), fd == 0 ? O_RDONLY : O_WRONLY) != fd) {
+        return errno_error("cannot open " + path);
       }
     }
     return adopted;
   }
 
   Status begin(InitRequest request) {
-    const std::vector<Fd> pipes = REPRISE_TRY(tidy_descriptors(request.pipes));
+    const std::vector<Fd> pipes = REPRISE_TRY(tidy_descriptors(request.pipes, request.input));
     signal(SIGCHLD, SIG_DFL);
     sigset_t child;
     sigemptyset(&child);
