@@ -86,8 +86,12 @@ Result<int> dispatch(std::vector<std::string> words) {
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
-    return Error{error.what(), is_run ? "the command goes after `--`; see `reprise run --help`"
-                                      : "see `reprise --help`"};
+    if (!is_run)
+      return Error{error.what(),
+                   "the verbs are run, checkpoint, status, ls and verify; see `reprise --help`"};
+    return Error{error.what(), run_flags.command.empty()
+                                   ? "the command goes after `--`; see `reprise run --help`"
+                                   : "see `reprise run --help`"};
   }
   if (run->parsed()) return run_job(run_flags);
   for (const auto& [verb, act] : verbs) {
@@ -100,7 +104,8 @@ Result<int> dispatch(std::vector<std::string> words) {
 }  // namespace reprise::cli
 
 int main(int argc, char** argv) {
-  const reprise::Result<int> status = reprise::cli::dispatch({argv + 1, argv + argc});
+  reprise::Result<int> status = reprise::cli::dispatch({argv + 1, argv + argc});
+  if (status && std::fflush(stdout) != 0) status = reprise::errno_error("cannot write to stdout");
   if (status) return *status;
   reprise::say_line(status.error().text());
   return reprise::kExitOurFailure;

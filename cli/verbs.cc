@@ -2,6 +2,7 @@
 
 #include <fmt/chrono.h>
 #include <fmt/format.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <functional>
@@ -30,6 +31,10 @@ Status await(const char* what, const std::function<bool()>& done) {
     std::this_thread::sleep_for(std::chrono::milliseconds(20));
   }
   return {};
+}
+
+bool has_coordinator(const std::string& directory) {
+  return access(coordinator_address_file(directory).c_str(), F_OK) == 0;
 }
 
 void print_json(const Json& json) {
@@ -63,8 +68,12 @@ Result<Json> describe(const std::string& directory) {
     json["progress"] = live.at("ranks");
   } else {
     // Between two launches there is no coordinator to ask, but the next will want the index.
-    json.update(Json::parse(REPRISE_TRY(Catalog(directory, !running).describe())));
-    if (running) json["phase"] = "launching";
+    // Nor may we leave files there that the job's owner cannot change.
+    struct stat info{};
+    const bool on_disk =
+        !running && stat(directory.c_str(), &info) == 0 && info.st_uid == geteuid();
+    json.update(Json::parse(REPRISE_TRY(Catalog(directory, on_disk).describe())));
+    if (running) json["phase"] = has_coordinator(directory) ? "not answering" : "launching";
   }
   if (running) json["state"] = "running";
   return json;
@@ -125,15 +134,35 @@ Result<Verified> verify_settled(const Store& store) {
   }
 }
 
+// What a restore needs beside the store.
+void verify_surroundings(const JobPaths& paths, Verified& verified) {
+  if (verified.checkpoints.empty()) return;
+  if (access(paths.file_journal().c_str(), F_OK) != 0) {
+    verified.damage.push_back({paths.file_journal(), "it is missing", verified.checkpoints});
+  }
+  for (const uint64_t id : verified.checkpoints) {
+    const Result<msg::Manifest> manifest = Store(paths.store()).read(id);
+    const auto check = [&](const std::string& path, uint64_t size_bytes) {
+      struct stat info{};
+      stat(path.c_str(), &info);
+      if (std::cmp_less(info.st_size, size_bytes))
+        verified.damage.push_back({path, "it has lost bytes", {id}});
+    };
+    for (uint32_t rank = 0; manifest && rank < manifest->ranks.size(); ++rank) {
+      check(paths.stdout_file(rank), manifest->ranks[rank].output.stdout_bytes);
+      check(paths.stderr_file(rank), manifest->ranks[rank].output.stderr_bytes);
+      check(paths.verdict_file(rank), manifest->ranks[rank].output.verdict_bytes);
+    }
+  }
+}
+
 }  // namespace
 
 Result<int> checkpoint(const VerbFlags& flags) {
   const std::string& directory = flags.directory;
   REPRISE_TRY(read_job_identity(directory));
-  REPRISE_TRY(await("start", [&] {
-    return !job_is_running(directory) ||
-           access(coordinator_address_file(directory).c_str(), F_OK) == 0;
-  }));
+  REPRISE_TRY(
+      await("start", [&] { return !job_is_running(directory) || has_coordinator(directory); }));
   if (!job_is_running(directory)) {
     return Error{"the job in " + directory + " is not running",
                  "`reprise run` resumes it, and `reprise ls` shows its checkpoints"};
@@ -164,6 +193,7 @@ Result<int> verify(const VerbFlags& flags) {
   REPRISE_TRY(read_job_identity(flags.directory));
   const JobPaths paths(flags.directory);
   Verified verified = REPRISE_TRY(verify_settled(Store(paths.store())));
+  verify_surroundings(paths, verified);
   if (verified.checkpoints.empty()) {
     const Json job = REPRISE_TRY(describe(flags.directory));
     if (job["checkpoints"].empty() && job["summary"]["checkpoints"]["committed"] != 0) {

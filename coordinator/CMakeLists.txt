@@ -11,7 +11,7 @@ set_target_properties(reprise_coordinator PROPERTIES
   OUTPUT_NAME reprise-coordinator RUNTIME_OUTPUT_DIRECTORY ${REPRISE_LIBEXEC_DIR})
 
 reprise_library(coordinator_supervisor
-  SOURCES supervisor/children.cc supervisor/device_choice.cc supervisor/installation.cc
+  SOURCES supervisor/children.cc supervisor/device_choice.cc supervisor/input.cc supervisor/installation.cc
           supervisor/job_directory.cc supervisor/launcher.cc supervisor/report_files.cc
           supervisor/run.cc supervisor/run_options.cc
   USES protocol_coordinator protocol_rpc checkpoint_events checkpoint_process analysis_binary)

@@ -96,7 +96,10 @@ def tidy_passes(sources: list[str]) -> bool:
             stamp = stamp_for(version + commands[source], inputs[source] | configs)
             if stamp.exists():
                 return True
-        passed = passes(["clang-tidy-19", "-p", BUILD, "--quiet"], [name])
+        command: list[str | Path] = ["clang-tidy-19", "-p", BUILD, "--quiet"]
+        if any(path.name.endswith(".capnp.h") for path in inputs.get(source, ())):
+            command.append(f"--extra-arg=--include={ROOT}/tests/kj_for_clang.h")
+        passed = passes(command, [name])
         if passed and stamp:
             stamp.touch()
         return passed

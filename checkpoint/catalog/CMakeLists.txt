@@ -1,7 +1,7 @@
 reprise_library(checkpoint_events SOURCES event_log.cc job_history.cc USES protocol_coordinator)
 target_link_libraries(checkpoint_events PRIVATE nlohmann_json::nlohmann_json)
 
-reprise_library(checkpoint_catalog SOURCES catalog.cc USES checkpoint_events checkpoint_store)
+reprise_library(checkpoint_catalog SOURCES catalog.cc forgiving_env.cc USES checkpoint_events checkpoint_store)
 target_link_libraries(checkpoint_catalog PRIVATE nlohmann_json::nlohmann_json PkgConfig::rocksdb)
 
 # JSON is slow to optimise, and none of this is hot.

@@ -9,6 +9,7 @@
 #include <nlohmann/json.hpp>
 
 #include "checkpoint/catalog/event_log.h"
+#include "checkpoint/catalog/forgiving_env.h"
 #include "checkpoint/store/store.h"
 #include "common/protocol/job_paths.h"
 #include "common/protocol/progress_ledger.h"
@@ -80,7 +81,9 @@ const char* state_of(const JobHistory& history) {
 }  // namespace
 
 Catalog::Catalog(std::string job_directory, bool on_disk)
-    : directory_(std::move(job_directory)), on_disk_(on_disk) {}
+    : directory_(std::move(job_directory)),
+      on_disk_(on_disk),
+      disk_(std::make_unique<ForgivingEnv>()) {}
 
 Catalog::~Catalog() = default;
 
@@ -89,7 +92,7 @@ Status Catalog::open() {
   options.create_if_missing = true;
   options.OptimizeForSmallDb();
   options.allow_fallocate = false;
-  options.keep_log_file_num = 1;
+  options.env = disk_.get();
   options.max_file_opening_threads = 1;
   const std::string path = directory_ + "/catalog";
   rocksdb::DB* db = nullptr;
@@ -100,7 +103,7 @@ Status Catalog::open() {
   if (!on_disk_) {
     memory_.reset(rocksdb::NewMemEnv(rocksdb::Env::Default()));
     options.env = memory_.get();
-    REPRISE_TRY(checked(rocksdb::DB::Open(options, path, &db)));
+    REPRISE_TRY(checked(rocksdb::DB::Open(options, "/catalog", &db)));
   }
   db_.reset(db);
   return {};
@@ -109,7 +112,10 @@ Status Catalog::open() {
 Status Catalog::refresh() {
   if (index()) return {};
   db_.reset();
-  on_disk_ = on_disk_ && rocksdb::DestroyDB(directory_ + "/catalog", {}).ok();
+  rocksdb::Options options;
+  options.env = disk_.get();
+  on_disk_ =
+      on_disk_ && rocksdb::DestroyDB(directory_ + "/catalog", options).ok() && !disk_->has_failed();
   if (index()) return {};
   db_.reset();
   on_disk_ = false;
@@ -119,7 +125,9 @@ Status Catalog::refresh() {
 Status Catalog::index() {
   if (!db_) REPRISE_TRY(open());
   REPRISE_TRY(index_events());
-  return index_manifests();
+  REPRISE_TRY(index_manifests());
+  if (on_disk_ && disk_->has_failed()) return Error{"the catalog cannot be written"};
+  return {};
 }
 
 Status Catalog::index_events() {

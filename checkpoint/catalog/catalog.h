@@ -16,10 +16,12 @@ class Env;
 
 namespace reprise {
 
+class ForgivingEnv;
+
 class Catalog {
  public:
   // Touches nothing. Unless `on_disk`, or where the job's own index cannot be opened because it is
-  // in use or read-only, one is built in memory.
+  // in use, read-only or on a full disk, one is built in memory.
   Catalog(std::string job_directory, bool on_disk);
   ~Catalog();
 
@@ -36,6 +38,7 @@ class Catalog {
 
   std::string directory_;
   bool on_disk_;
+  std::unique_ptr<ForgivingEnv> disk_;
   std::unique_ptr<rocksdb::Env> memory_;
   std::unique_ptr<rocksdb::DB> db_;
 };

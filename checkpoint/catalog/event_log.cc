@@ -105,9 +105,9 @@ Result<EventLog> EventLog::open(const std::string& job_directory) {
 
 Status EventLog::append(const JobEvent& event) {
   std::byte last{'\n'};
-  if (const uint64_t size = REPRISE_TRY(size_of(file_.get())); size != 0) {
-    REPRISE_TRY(read_exactly_at(file_.get(), {&last, 1}, size - 1));
-  }
+  const uint64_t size = REPRISE_TRY(size_of(file_.get()));
+  if (size != 0) REPRISE_TRY(read_exactly_at(file_.get(), {&last, 1}, size - 1));
+  keep_room(file_.get());  // A job whose end was not recorded would run again.
   const std::string line = (last == std::byte{'\n'} ? "" : "\n") + format_event(event) + "\n";
   if (Status written = write_all(file_.get(), bytes_of(line)); !written) {
     return written.error().within("the event log");

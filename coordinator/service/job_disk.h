@@ -29,7 +29,7 @@ class JobDisk {
   Status begin_journal(uint64_t cut);
   void reserve(uint64_t cut);
   Status commit(const effect::Commit& commit);
-  // No save may be in flight.
+  // No save that can still be committed may be in flight.
   Status collect();
 
  private:

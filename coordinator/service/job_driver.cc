@@ -120,8 +120,9 @@ void JobDriver::apply(const effect::Record& record) {
     // Without this event, a later run would take the files that this one changes for the originals.
     if (logged) logged = log_.sync();
     if (!logged) {
-      say("cannot start the job: {}; make room in its directory", logged.error().text());
       JobEvent end = record.event;
+      end.text = fmt::format("cannot start the job: {}; make room in its directory",
+                             logged.error().text());
       end.kind = EventKind::kFinished;
       end.outcome = Outcome::kRefused;
       end.status = kExitOurFailure;
@@ -131,9 +132,10 @@ void JobDriver::apply(const effect::Record& record) {
       return apply(effect::End{end});
     }
   }
-  worker_.run([this, logged, committed = record.event.kind == EventKind::kCommitted] {
+  worker_.run([this, logged, kind = record.event.kind] {
     warn_once(logged ? log_.sync() : logged);
-    if (!committed) return;
+    // An abandoned save may have filled the disk.
+    if (kind != EventKind::kCommitted && kind != EventKind::kAbandoned) return;
     warn_once(disk_.collect());
     warn_once(catalog_.refresh());
   });
@@ -186,6 +188,7 @@ void JobDriver::warn_once(const Status& status) {
 
 LaunchEnd JobDriver::finish() {
   output_->drain(end_->outcome == Outcome::kCompleted || end_->outcome == Outcome::kFailed);
+  if (!end_->text.empty()) say_line(end_->text);
   worker_.run([this, logged = append(*end_)] {
     warn_once(logged ? log_.sync() : logged);
     warn_once(output_->sync());
@@ -195,6 +198,7 @@ LaunchEnd JobDriver::finish() {
     say("ending took more than {} s, waiting for the job directory's disk",
         kLastWritesLimit.count());
   }
+  if (end_->status == 0 && output_->lost_lines()) return {end_->outcome, kExitOurFailure};
   return {end_->outcome, end_->status};
 }
 

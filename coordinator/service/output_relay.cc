@@ -9,25 +9,22 @@
 #include <array>
 
 #include "common/base/files.h"
+#include "common/base/log.h"
 
 namespace reprise::coordinator {
 namespace {
 
 constexpr std::chrono::milliseconds kFollowPeriod{10};
 
-// A slow reader holds us up, as it would any program. One that has gone is no reason to stop a job.
-void deliver_text(int fd, std::string_view text) {
+// A slow reader holds us up, as it would any program. False, with errno set, if a write fails.
+bool write_text(int fd, std::string_view text) {
   while (!text.empty()) {
     const ssize_t done = TEMP_FAILURE_RETRY(write(fd, text.data(), text.size()));
-    if (done >= 0) {
-      text.remove_prefix(done);
-    } else if (errno == EAGAIN) {
-      pollfd room{.fd = fd, .events = POLLOUT};
-      poll(&room, 1, 1000);
-    } else {
-      return;
-    }
+    if (done < 0 && errno != EAGAIN) return false;
+    pollfd room{.fd = fd, .events = POLLOUT};
+    done < 0 ? void(poll(&room, 1, 1000)) : text.remove_prefix(done);
   }
+  return true;
 }
 
 Status shorten(const Fd& file, uint64_t size_bytes) {
@@ -53,8 +50,8 @@ Result<std::unique_ptr<OutputRelay>> OutputRelay::start(const JobPaths& paths, u
   for (uint32_t rank = 0; rank < ranks; ++rank) {
     Fd out = REPRISE_TRY(open(paths.stdout_file(rank)));
     Fd err = REPRISE_TRY(open(paths.stderr_file(rank)));
-    relay->streams_.push_back({std::move(out), stdout_fd});
-    relay->streams_.push_back({std::move(err), stderr_fd});
+    relay->streams_.push_back({paths.stdout_file(rank), std::move(out), stdout_fd});
+    relay->streams_.push_back({paths.stderr_file(rank), std::move(err), stderr_fd});
     relay->verdicts_.push_back(REPRISE_TRY(open(paths.verdict_file(rank))));
   }
   REPRISE_TRY(sync_directory(paths.output()));
@@ -99,14 +96,27 @@ Status OutputRelay::cut_back(const std::vector<msg::OutputSizes>& sizes, bool de
   const std::lock_guard lock(mutex_);
   for (size_t i = 0; i < streams_.size(); ++i) {
     Stream& stream = streams_[i];
-    pump(stream, true);
-    const msg::OutputSizes& kept = sizes[i / 2];
-    REPRISE_TRY(shorten(stream.file, i % 2 == 0 ? kept.stdout_bytes : kept.stderr_bytes));
+    pump(stream);
+    const uint64_t kept_bytes = i % 2 == 0 ? sizes[i / 2].stdout_bytes : sizes[i / 2].stderr_bytes;
+    uint64_t kept_lines = 0;
+    uint64_t kept_lines_end = 0;
     stream.offset = stream.read_lines = 0;
     stream.unfinished.clear();
+    read_lines(stream, [&](uint64_t number, uint64_t end, std::string_view line) {
+      if (end > kept_bytes) {
+        stream.undone[number] = likeness_of(line);
+      } else {
+        kept_lines = number + 1;
+        kept_lines_end = end;
+      }
+    });
+    REPRISE_TRY(shorten(stream.file, kept_bytes));
+    stream.offset = kept_lines_end;
+    stream.read_lines = kept_lines;
+    stream.unfinished.clear();
     if (!deliver_again) continue;
-    pump(stream, false);
-    stream.delivered_lines = stream.read_lines;
+    stream.delivered_lines = kept_lines;
+    stream.undone.clear();
     save_count(stream);
   }
   for (size_t rank = 0; rank < verdicts_.size(); ++rank) {
@@ -117,22 +127,31 @@ Status OutputRelay::cut_back(const std::vector<msg::OutputSizes>& sizes, bool de
 
 void OutputRelay::drain(bool job_over) {
   const std::lock_guard lock(mutex_);
-  for (Stream& stream : streams_) pump(stream, true);
+  for (Stream& stream : streams_) pump(stream);
   if (!job_over) return;
   for (Stream& stream : streams_) {
-    if (stream.read_lines < stream.delivered_lines) continue;
-    deliver_text(stream.destination, std::exchange(stream.unfinished, {}));
+    if (is_replay(stream, stream.read_lines, stream.unfinished)) continue;
+    deliver(stream, std::exchange(stream.unfinished, {}));
   }
 }
 
 void OutputRelay::follow() {
   std::unique_lock lock(mutex_);
   while (!closed_.wait_for(lock, kFollowPeriod, [&] { return closing_; })) {
-    for (Stream& stream : streams_) pump(stream, true);
+    for (Stream& stream : streams_) pump(stream);
   }
 }
 
-void OutputRelay::pump(Stream& stream, bool deliver) {
+OutputRelay::Likeness OutputRelay::likeness_of(std::string_view line) {
+  std::string words(line);
+  std::erase_if(words, [](char c) {
+    return std::string_view("0123456789.+- ").find(c) != std::string_view::npos;
+  });
+  return {std::hash<std::string_view>()(line), std::hash<std::string>()(words)};
+}
+
+void OutputRelay::read_lines(Stream& stream,
+                             FunctionRef<void(uint64_t, uint64_t, std::string_view)> take) {
   // Only as far as the file reaches now, or a rank that never pauses would starve the others.
   const Result<uint64_t> size = size_of(stream.file.get());
   std::array<char, 64 * kKiB> buffer;
@@ -141,24 +160,53 @@ void OutputRelay::pump(Stream& stream, bool deliver) {
         pread(stream.file.get(), buffer.data(), buffer.size(), static_cast<off_t>(stream.offset));
     if (done <= 0) return;
     stream.offset += done;
-    const std::string_view read(buffer.data(), done);
-    const size_t whole = read.rfind('\n') + 1;
-    if (whole == 0) {
-      stream.unfinished += read;
-      continue;
+    std::string_view rest(buffer.data(), done);
+    while (const size_t length = rest.find_first_of("\n\r") + 1) {
+      stream.unfinished += rest.substr(0, length);
+      rest.remove_prefix(length);
+      take(stream.read_lines++, stream.offset - rest.size(), stream.unfinished);
+      stream.unfinished.clear();
     }
-    std::string lines = std::exchange(stream.unfinished, std::string(read.substr(whole)));
-    lines += read.substr(0, whole);
-    std::string_view fresh = lines;
-    for (; !fresh.empty() && stream.read_lines < stream.delivered_lines; ++stream.read_lines) {
-      fresh.remove_prefix(fresh.find('\n') + 1);
-    }
-    stream.read_lines += std::count(fresh.begin(), fresh.end(), '\n');
-    if (fresh.empty() || !deliver) continue;
-    deliver_text(stream.destination, fresh);
+    stream.unfinished += rest;
+  }
+}
+
+bool OutputRelay::is_replay(Stream& stream, uint64_t number, std::string_view line) {
+  if (number >= stream.delivered_lines) return false;
+  const auto undone = stream.undone.extract(number);
+  if (!undone) return true;
+  const Likeness now = likeness_of(line);
+  if (now.without_numbers != undone.mapped().without_numbers) return false;
+  if (now.exact != undone.mapped().exact && !std::exchange(told_difference_, true)) {
+    say("lines written again after the recovery have other numbers than those shown; {} is exact",
+        stream.path);
+  }
+  return true;
+}
+
+void OutputRelay::pump(Stream& stream) {
+  std::string fresh;
+  const auto flush = [&] {
+    deliver(stream, std::exchange(fresh, {}));
+    if (stream.failed || stream.read_lines <= stream.delivered_lines) return;
     stream.delivered_lines = stream.read_lines;
     save_count(stream);
-  }
+  };
+  read_lines(stream, [&](uint64_t number, uint64_t /*end*/, std::string_view line) {
+    if (!is_replay(stream, number, line)) fresh += line;
+    if (fresh.size() >= kMiB) flush();
+  });
+  flush();
+}
+
+// A failure is no reason to stop a job. The lines stay uncounted, so the next run delivers them.
+void OutputRelay::deliver(Stream& stream, std::string_view text) {
+  if (stream.failed || write_text(stream.destination, text)) return;
+  stream.failed = true;
+  if (errno != EPIPE) lost_lines_ = true;
+  say_line(
+      errno_error("cannot show the job's output", "it goes on, and all of it is in " + stream.path)
+          .text());
 }
 
 void OutputRelay::save_count(const Stream& stream) {

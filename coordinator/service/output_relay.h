@@ -2,10 +2,14 @@
 //
 // The number of lines delivered from each file is kept in the job directory, and that many are
 // passed over when the file is written again. So across rollbacks and runs no line is missing, and
-// one is repeated only if we are killed between delivering it and counting it. Thread-safe.
+// one is repeated only if we are killed between delivering it and counting it. But a line that
+// differs from the one delivered in its place in more than its numbers, which may be timings, is
+// delivered. A carriage return ends a line too. Thread-safe.
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -13,6 +17,7 @@
 #include <vector>
 
 #include "common/base/fd.h"
+#include "common/base/function_ref.h"
 #include "common/protocol/image.h"
 #include "common/protocol/job_paths.h"
 
@@ -35,20 +40,35 @@ class OutputRelay {
 
   // Delivers what is there. An unfinished last line is held back unless `job_over`.
   void drain(bool job_over);
+  // Whether a write has failed, other than because its reader had gone.
+  [[nodiscard]] bool lost_lines() const { return lost_lines_; }
 
  private:
+  struct Likeness {
+    size_t exact;
+    size_t without_numbers;
+  };
   struct Stream {
+    std::string path;
     Fd file;
     int destination;
     uint64_t delivered_lines = 0;
     uint64_t offset = 0;      // Read so far.
     uint64_t read_lines = 0;  // Whole ones, likewise.
     std::string unfinished;
+    std::map<uint64_t, Likeness> undone;  // Delivered lines that were cut back, by number.
+    bool failed = false;
   };
 
   explicit OutputRelay(JobPaths paths) : paths_(std::move(paths)) {}
   void follow();
-  void pump(Stream& stream, bool deliver);
+  static Likeness likeness_of(std::string_view line);
+  // Shows `take` each line that has been finished since the last call, with its number and its end.
+  static void read_lines(Stream& stream,
+                         FunctionRef<void(uint64_t, uint64_t, std::string_view)> take);
+  void pump(Stream& stream);
+  bool is_replay(Stream& stream, uint64_t number, std::string_view line);
+  void deliver(Stream& stream, std::string_view text);
   void save_count(const Stream& stream);
 
   const JobPaths paths_;
@@ -58,6 +78,8 @@ class OutputRelay {
   std::mutex mutex_;
   std::condition_variable closed_;
   bool closing_ = false;
+  bool told_difference_ = false;
+  std::atomic<bool> lost_lines_ = false;
   std::thread thread_;
 };
 

@@ -63,7 +63,10 @@ Result<Children> Children::watch() {
   for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; ++fd) {
     if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0) return errno_error("/dev/null");
   }
-  const sigset_t watched = set_of({SIGTERM, SIGINT, SIGCHLD});
+  sigset_t watched = set_of({SIGTERM, SIGINT, SIGCHLD});
+  struct sigaction hang_up{};
+  sigaction(SIGHUP, nullptr, &hang_up);
+  if (hang_up.sa_handler != SIG_IGN) sigaddset(&watched, SIGHUP);  // Not under nohup.
   sigprocmask(SIG_BLOCK, &watched, nullptr);
   std::signal(SIGCHLD, SIG_DFL);
   std::signal(SIGPIPE, SIG_IGN);

@@ -27,7 +27,7 @@ struct ChildSpec {
 
 class Children {
  public:
-  // From now on, SIGTERM and SIGINT only ask for a stop.
+  // From now on, SIGTERM, SIGHUP and SIGINT only ask for a stop.
   static Result<Children> watch();
 
   Result<pid_t> start(const ChildSpec& spec);

@@ -77,15 +77,30 @@ Result<Fd> lock(const std::string& directory) {
   return fd;
 }
 
+// All that a job keeps in its directory, with job.json last. Anything else there is the user's.
+std::vector<std::string> own_paths(const std::string& directory) {
+  const JobPaths paths(directory);
+  return {paths.store(),
+          paths.file_journal(),
+          paths.output(),
+          paths.input(),
+          directory + "/catalog",
+          directory + "/events.jsonl",
+          coordinator_address_file(directory),
+          identity_file(directory)};
+}
+
+// Also one that has lost its job.json.
+bool holds_a_job(const std::string& directory) {
+  return exists(identity_file(directory)) || exists(JobPaths(directory).output() + "/delivered");
+}
+
 Status check_unused(const std::string& directory) {
-  std::error_code error;
-  for (const fs::directory_entry& entry : fs::directory_iterator(directory, error)) {
-    const std::string name = entry.path().filename();
-    if (name == "set-aside" || name == "lost+found" || name == "job.json.tmp") continue;
-    return Error{fmt::format("{} is not empty ({}) and holds no job", directory, name),
-                 "name an empty or new directory with --dir"};
+  for (const std::string& path : own_paths(directory)) {
+    if (exists(path)) {
+      return Error{fmt::format("{} is in the way, and is not a job's", path), kOtherDirectory};
+    }
   }
-  if (error) return Error{"cannot read " + directory + ": " + error.message(), kOtherDirectory};
   return {};
 }
 
@@ -118,12 +133,9 @@ Status check_same(const JobIdentity& held, const JobIdentity& wanted) {
 
 // May be killed and called again. The user's own files stay where they are.
 Status set_aside(const std::string& directory) {
-  const JobPaths paths(directory);
   const std::string moving = moving_folder(directory);
   REPRISE_TRY(make_directories(moving));
-  for (const std::string& path : {paths.store(), paths.file_journal(), paths.output(),
-                                  directory + "/catalog", directory + "/events.jsonl",
-                                  coordinator_address_file(directory), identity_file(directory)}) {
+  for (const std::string& path : own_paths(directory)) {
     const fs::path target = moving / fs::path(path).filename();
     if (rename(path.c_str(), target.c_str()) != 0 && errno != ENOENT) {
       return errno_error("cannot set aside " + path);
@@ -150,11 +162,22 @@ Result<std::string> make_writable_directory(const std::string& path) {
 
 }  // namespace
 
+bool belongs_to_job(const std::string& path, const std::string& directory) {
+  const auto normal = [](const std::string& name) {
+    std::error_code error;
+    return (fs::weakly_canonical(fs::absolute(name, error), error) / "").string();
+  };
+  return std::ranges::any_of(own_paths(directory), [&](const std::string& own) {
+    return normal(path).starts_with(normal(own));
+  });
+}
+
 std::string new_job_id() { return fmt::format("{:016x}", random_u64()); }
 
 Result<JobIdentity> read_job_identity(const std::string& directory) {
   const std::string path = identity_file(directory);
   if (access(path.c_str(), F_OK) != 0 && errno != EACCES) {
+    if (holds_a_job(directory)) return Error{path + " is missing", kFreshOrOther};
     return Error{directory + " holds no job", "name the job's directory with --dir"};
   }
   const Json json = Json::parse(REPRISE_TRY(read_file(path)), nullptr, false);
@@ -196,7 +219,7 @@ Result<JobDirectory> JobDirectory::claim(JobIdentity wanted, bool fresh) {
 
   if (exists(moving_folder(directory))) {
     REPRISE_TRY(set_aside(directory));
-  } else if (!exists(identity_file(directory))) {
+  } else if (!holds_a_job(directory)) {
     REPRISE_TRY(check_unused(directory));
   } else if (fresh) {
     // A copy of a job has the id of its original, which may be running.
@@ -213,15 +236,21 @@ Result<JobDirectory> JobDirectory::claim(JobIdentity wanted, bool fresh) {
   if (Status written = write_identity(wanted); !written) {
     return Error{written.error().cause, "name a writable directory with --dir"};
   }
-  // Checkpoints hold all of the application's memory. Where the directory is another user's this
-  // fails, and what we put in it is private all the same.
-  fchmod(held_lock.get(), 0700);
   return JobDirectory(std::move(held_lock), std::move(wanted));
 }
 
-Result<Scratch> Scratch::make(const std::string& job_id) {
+Result<Scratch> Scratch::make(const std::string& job_id, uint32_t ranks) {
   std::string path = scratch_path(job_id);
   REPRISE_TRY(remove_tree(path));
+  // With less, Open MPI hangs as it starts.
+  const uint64_t needed_bytes = (16 + 4 * ranks) * kMiB;
+  std::error_code error;
+  if (const fs::space_info space = fs::space("/dev/shm", error);
+      !error && space.available < needed_bytes) {
+    return Error{fmt::format("/dev/shm has {} MiB free, and starting takes {}",
+                             space.available / kMiB, needed_bytes / kMiB),
+                 "make room there, or give the container a larger --shm-size"};
+  }
   if (mkdir(path.c_str(), 0700) != 0) {
     return errno_error("cannot make " + path, "Reprise needs a writable /dev/shm");
   }

@@ -24,6 +24,9 @@ struct JobIdentity {
 // Refuses a directory that holds no job, or one of a newer format.
 Result<JobIdentity> read_job_identity(const std::string& directory);
 
+// Whether `path` is, or lies in, something that a job keeps in `directory`.
+bool belongs_to_job(const std::string& path, const std::string& directory);
+
 // Whether a run holds the directory now.
 bool job_is_running(const std::string& directory);
 
@@ -47,7 +50,7 @@ class JobDirectory {
 // the same job has left.
 class Scratch {
  public:
-  static Result<Scratch> make(const std::string& job_id);
+  static Result<Scratch> make(const std::string& job_id, uint32_t ranks);
   Scratch(Scratch&& other) noexcept : path_(std::exchange(other.path_, {})) {}
   ~Scratch();
 

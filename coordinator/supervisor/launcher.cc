@@ -18,9 +18,11 @@ constexpr std::chrono::seconds kLauncherExitLimit{5};
 
 ChildSpec mpirun_spec(const Launcher& launcher, const std::vector<std::string>& rest) {
   ChildSpec spec{.argv = {launcher.mpirun, "--allow-run-as-root", "--oversubscribe", "--bind-to",
-                          "none", "--stdin", "none", "-n", std::to_string(launcher.ranks)},
+                          "none", "-n", std::to_string(launcher.ranks)},
                  .environment = launcher.environment};
   spec.argv.insert(spec.argv.end(), rest.begin(), rest.end());
+  // Every rank runs on this host, so mpirun need not look for ssh.
+  spec.environment.emplace_back("OMPI_MCA_plm=isolated");
   // So that a killed launcher leaves nothing behind.
   spec.environment.push_back("OMPI_MCA_orte_tmpdir_base=" + launcher.scratch);
   spec.environment.push_back("OMPI_MCA_btl_vader_backing_directory=" + launcher.scratch);
@@ -88,7 +90,7 @@ Result<LaunchEnd> run_launch(Children& children, const Launcher& launcher,
     return LaunchEnd{refused ? Outcome::kRefused : Outcome::kLost};
   }
 
-  ChildSpec spec = mpirun_spec(launcher, {parts.agent, plan.agents.directory});
+  ChildSpec spec = mpirun_spec(launcher, {"--stdin", "none", parts.agent, plan.agents.directory});
   spec.descriptors[STDOUT_FILENO] = STDERR_FILENO;  // Our stdout is the application's alone.
   const pid_t mpirun = REPRISE_TRY(children.start(spec));
   attend(children, coordinator, mpirun);
@@ -116,7 +118,7 @@ Result<LaunchEnd> launch_protected(Children& children, const Launcher& launcher,
 Result<int> launch_unprotected(Children& children, const Launcher& launcher,
                                const std::vector<std::string>& command,
                                const std::vector<std::string>& settings) {
-  std::vector<std::string> words;
+  std::vector<std::string> words{"--stdin", isatty(STDIN_FILENO) ? "none" : "0"};
   for (const std::string& setting : settings) words.insert(words.end(), {"-x", setting});
   for (std::string& word : hidden_from_mpirun(command)) words.push_back(std::move(word));
   ChildSpec spec = mpirun_spec(launcher, words);

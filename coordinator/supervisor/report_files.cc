@@ -7,7 +7,9 @@
 #include <fstream>
 
 #include "checkpoint/catalog/event_log.h"
+#include "common/base/log.h"
 #include "common/protocol/job_paths.h"
+#include "coordinator/supervisor/job_directory.h"
 
 namespace reprise {
 namespace {
@@ -19,6 +21,8 @@ Status check_writable(const std::string& flag, const std::string& file, const Ru
   const std::string what = "cannot write " + flag + " " + file;
   const char* remedy = "name a file in a writable directory";
   std::error_code error;
+  if (belongs_to_job(file, flags.directory))
+    return Error{what + ": the job keeps its own data there", "name another file"};
   if (fs::is_directory(file, error)) return Error{what + ": it is a directory", remedy};
   if (access(file.c_str(), W_OK) == 0) return {};
   if (errno != ENOENT) return errno_error(what, remedy);
@@ -34,6 +38,11 @@ Status check_writable(const std::string& flag, const std::string& file, const Ru
 }
 
 Result<Fd> create(const std::string& file) {
+  // Opening /dev/stdout again would cut off what the job has printed to a file.
+  for (const int own : {STDOUT_FILENO, STDERR_FILENO}) {
+    std::error_code error;
+    if (fs::equivalent(file, "/proc/self/fd/" + std::to_string(own), error)) return Fd(dup(own));
+  }
   return open_file(file, O_WRONLY | O_CREAT | O_TRUNC, 0666);
 }
 
@@ -42,19 +51,26 @@ Status write_summary(const std::string& file, const JobHistory& history) {
   return write_all(out.get(), bytes_of(format_summary(history)));
 }
 
-Status write_verdicts(const std::string& file, const JobPaths& paths, uint32_t ranks) {
+Status write_verdicts(const std::string& file, const JobPaths& paths, uint32_t ranks,
+                      uint64_t launches) {
   const Fd out = REPRISE_TRY(create(file));
   std::string lines;
+  uint64_t count = 0;
   for (uint32_t rank = 0; rank < ranks; ++rank) {
     std::ifstream in(paths.verdict_file(rank));
     // A killed rank may have left half a line, which ends at the end of the file.
     for (std::string line; std::getline(in, line) && !in.eof();) {
+      ++count;
       lines.append(line).push_back('\n');
       if (lines.size() < kMiB) continue;
       REPRISE_TRY(write_all(out.get(), bytes_of(lines)));
       lines.clear();
     }
     if (in.bad()) return Error{"cannot read " + paths.verdict_file(rank)};
+  }
+  if (count < launches) {
+    say("--verdicts has {} of the job's {} launches; give it to every run of the job", count,
+        launches);
   }
   return write_all(out.get(), bytes_of(lines));
 }
@@ -73,7 +89,8 @@ Status write_report_files(const RunFlags& flags, const std::string& job_director
     if (!written) return written.error().within("--summary");
   }
   if (!flags.verdicts_file.empty()) {
-    const Status written = write_verdicts(flags.verdicts_file, JobPaths(job_directory), ranks);
+    const Status written =
+        write_verdicts(flags.verdicts_file, JobPaths(job_directory), ranks, history.launches.total);
     if (!written) return written.error().within("--verdicts");
   }
   return {};

@@ -5,7 +5,9 @@
 #include "checkpoint/catalog/event_log.h"
 #include "checkpoint/process/criu.h"
 #include "common/base/log.h"
+#include "common/protocol/job_paths.h"
 #include "coordinator/supervisor/device_choice.h"
+#include "coordinator/supervisor/input.h"
 #include "coordinator/supervisor/job_directory.h"
 #include "coordinator/supervisor/launcher.h"
 #include "coordinator/supervisor/report_files.h"
@@ -57,7 +59,7 @@ Result<int> run_unprotected(Children& children, const RunFlags& flags, const Pre
   if (!flags.summary_file.empty() || !flags.verdicts_file.empty()) {
     say("--unprotected observes nothing, so it writes no summary and no verdicts");
   }
-  const Scratch scratch = REPRISE_TRY(Scratch::make(new_job_id()));
+  const Scratch scratch = REPRISE_TRY(Scratch::make(new_job_id(), checked.plan.ranks));
   return launch_unprotected(children, launcher_for(checked, scratch), flags.command,
                             application_environment(checked.device, {}));
 }
@@ -68,7 +70,7 @@ std::string working_criu(const Scratch& scratch) {
   const Status works = criu ? probe_snapshots(*criu, scratch.path()) : criu.error();
   if (works) return criu->path();
   say("no checkpoints on this machine: {}", works.error().text());
-  say("re-execution still works; any other fault takes the job back to its beginning");
+  say("re-execution still works; any other fault takes a new job back to its beginning");
   return {};
 }
 
@@ -93,7 +95,7 @@ Result<int> launch_until_ended(Children& children, const Preflight& checked,
       return history.injected.contains(injection.name);
     });
 
-    const Scratch scratch = REPRISE_TRY(Scratch::make(job.id));
+    const Scratch scratch = REPRISE_TRY(Scratch::make(job.id, job.ranks));
     plan.agents.scratch = scratch.path();
     if (launches == 0) plan.agents.criu = working_criu(scratch);
     const coordinator::LaunchEnd end = REPRISE_TRY(
@@ -103,6 +105,30 @@ Result<int> launch_until_ended(Children& children, const Preflight& checked,
       say("stopped without a new checkpoint; the same command resumes from the last one, if any");
       return children.interrupted_twice() ? 128 + SIGINT : kExitRunAgain;
     }
+  }
+}
+
+void explain_start(const JobHistory& history, const JobIdentity& job, const std::string& here) {
+  if (history.ended_as(Outcome::kCompleted)) {
+    return say("the job in {} has already finished; add --fresh to run it again", job.directory);
+  }
+  if (history.ended_as(Outcome::kFailed) && history.committed != 0) {
+    say("the last run failed with status {}, and this one resumes it; if the program has been "
+        "corrected, add --fresh",
+        history.end->status);
+  }
+  if (job.working_directory != here) {
+    say("the job goes on in its own working directory, {}", job.working_directory);
+  }
+}
+
+void explain_end(const JobHistory& history, const msg::Plan& plan) {
+  if (!history.ended_as(Outcome::kCompleted) && !history.ended_as(Outcome::kFailed)) return;
+  for (const msg::PlannedInjection& injection : plan.injections) {
+    if (!history.injected.contains(injection.name)) say("--inject {} never fired", injection.name);
+  }
+  if (history.end->status == kExitRunAgain) {
+    say("status {} is the job's own, and not Reprise's request to be run again", kExitRunAgain);
   }
 }
 
@@ -119,21 +145,14 @@ Result<int> run_protected(Children& children, const RunFlags& flags, const Prefl
                                                                   .save = flags.save},
                                                                  flags.fresh));
   const JobIdentity& job = directory.identity();
-  const bool finished = REPRISE_TRY(read_history(job.directory)).ended_as(Outcome::kCompleted);
-  if (finished) {
-    say("the job in {} has already finished; add --fresh to run it again", job.directory);
-  } else if (job.working_directory != here) {
-    say("the job goes on in its own working directory, {}", job.working_directory);
-  }
+  const JobHistory before = REPRISE_TRY(read_history(job.directory));
+  explain_start(before, job, here);
+  if (before.epoch == 0) REPRISE_TRY(keep_input(JobPaths(job.directory).input()));
   Result<int> status = launch_until_ended(children, checked, job);
+  if (before.epoch == 0) warn_of_unread_input();
 
   const JobHistory history = REPRISE_TRY(read_history(job.directory));
-  if (!finished && (history.ended_as(Outcome::kCompleted) || history.ended_as(Outcome::kFailed))) {
-    for (const msg::PlannedInjection& injection : checked.plan.injections) {
-      if (!history.injected.contains(injection.name))
-        say("--inject {} never fired", injection.name);
-    }
-  }
+  if (!before.ended_as(Outcome::kCompleted)) explain_end(history, checked.plan);
   // The status of a job that has more to tell is not to be hidden by a report's failure.
   const Status written = write_report_files(flags, job.directory, job.ranks, history);
   if (!written && status && *status == 0) return written.error();

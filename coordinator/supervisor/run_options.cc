@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 #include <map>
 #include <optional>
 
@@ -28,7 +29,7 @@ std::optional<uint64_t> parse_quantity(std::string_view text, const Units& units
   const auto unit = units.find(std::string_view(end, text.end()));
   // The bound leaves room to add a time to the clock's.
   if (unit == units.end() || !(value >= 0 && value * unit->second < 1e18)) return std::nullopt;
-  return static_cast<uint64_t>(value * unit->second + 0.5);
+  return std::llround(value * unit->second);
 }
 
 Status one_of(const char* flag, const std::string& value, const std::vector<std::string>& choices) {

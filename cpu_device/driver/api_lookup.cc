@@ -40,6 +40,13 @@ CUresult cuGetProcAddress(const char* symbol, void** function, int version, cuui
   return CUDA_SUCCESS;
 }
 
+// NVIDIA's runtime asks for these private tables first of all.
+CUresult cuGetExportTable(const void** /*table*/, const CUuuid* /*id*/) {
+  unimplemented(
+      "cuGetExportTable, which NVIDIA's libraries and a static CUDA runtime need: build with `nvcc "
+      "-cudart shared`");
+}
+
 #undef cuGetProcAddress
 #undef cuDeviceGetUuid
 #undef cuDevicePrimaryCtxRelease

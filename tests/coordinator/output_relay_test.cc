@@ -32,6 +32,26 @@ TEST_F(OutputRelayTest, SkipsLinesThatAreWrittenAgainEvenIfTheirLengthDiffers) {
   EXPECT_EQ(shown(), "one\ntwo took 9 ms\nthree\n");
 }
 
+TEST_F(OutputRelayTest, ALineFromUndoneWorkDoesNotHideAnother) {
+  const auto relay = start();
+  print("step 1\nstep 2\ndouble free\n");
+  must(relay->cut_back({{.stdout_bytes = 9}}, false));
+  print("ep 2\nstep 3\nstep 4\n");
+  relay->drain(true);
+  EXPECT_EQ(shown(), "step 1\nstep 2\ndouble free\nstep 3\nstep 4\n");
+}
+
+TEST_F(OutputRelayTest, LinesThatCouldNotBeWrittenAreLeftToTheNextRun) {
+  const Fd full = must(open_file("/dev/full", O_WRONLY));
+  auto relay = must(OutputRelay::start(paths_, 1, full.get(), full.get()));
+  print("10%\r");
+  relay->drain(false);
+  EXPECT_TRUE(relay->lost_lines());
+  relay.reset();
+  start()->drain(false);
+  EXPECT_EQ(shown(), "10%\r");
+}
+
 TEST_F(OutputRelayTest, ALineThatARunLeftUnfinishedIsDeliveredWholeByTheNext) {
   auto relay = start();
   print("one\ntw");

@@ -2,6 +2,7 @@ reprise_cuda_program(stepper programs/stepper.cu MPI)
 reprise_cuda_program(exchange programs/exchange.cu MPI NCCL)
 reprise_cuda_program(aliasing programs/aliasing.cu)
 reprise_cuda_program(aliasing_static programs/aliasing.cu STATIC_RUNTIME)
+reprise_cuda_program(pipeline programs/pipeline.cu MPI NCCL)
 reprise_cuda_program(threads programs/threads.cu FLAGS --default-stream per-thread)
 reprise_cuda_program(routes programs/routes.cu FLAGS -L${REPRISE_CPU_DEVICE_DIR} -l:libcuda.so.1)
 add_dependencies(routes_program cpu_device)
@@ -23,7 +24,7 @@ target_link_libraries(end_to_end_test PRIVATE
   base nlohmann_json::nlohmann_json GTest::gmock GTest::gtest_main)
 add_dependencies(end_to_end_test
   aliasing_program aliasing_static_program bindings_program demo_parts exchange_program
-  routes_program stepper_program threads_program)
+  pipeline_program routes_program stepper_program threads_program)
 
 foreach(suite IN ITEMS BadInput Demo Faults Outside Programs Regions Store)
   string(TOLOWER ${suite} name)

@@ -45,6 +45,17 @@ TEST_F(BadInput, ADirectoryThatIsAFile) {
   EXPECT_EQ(read("job"), "precious");
 }
 
+TEST_F(BadInput, ADirectoryThatHoldsTheUsersFiles) {
+  std::filesystem::create_directories(path("job/output"));
+  write("job/output/result", "precious");
+  expect_refused(run(1, {"--fresh"}, command_), "output", "--dir");
+  std::filesystem::rename(path("job/output"), path("job/mine"));
+  expect_refused(run(1, {"--verdicts", "job/job.json"}, command_), "job.json");
+  expect_survives(1, {}, command_);
+  expect_survives(1, {"--fresh"}, command_);
+  EXPECT_EQ(read("job/mine/result"), "precious");
+}
+
 TEST_F(BadInput, ADirectoryInUse) {
   hold(4);
   Process job = start(2, {}, command_);

@@ -3,6 +3,7 @@
 #include <random>
 #include <thread>
 
+#include "common/base/files.h"
 #include "tests/end_to_end/job.h"
 
 namespace reprise::end_to_end {
@@ -65,6 +66,27 @@ pid_t an_agent() {
 TEST_F(Outside, AKilledApplicationRollsBack) { expect_survives_kill(an_application, "rollback"); }
 
 TEST_F(Outside, AKilledAgentIsRelaunched) { expect_survives_kill(an_agent, "relaunch"); }
+
+TEST_F(Outside, AScriptsProgramThatIsKilledInASnapshotIsNotSkipped) {
+  const std::string stepper = program("stepper");
+  const Words script = {"sh", "-c", stepper + " 12; " + stepper + " 2"};
+  hold(6);
+  Process job = start(1, {"--every", "20ms"}, script);
+  ASSERT_TRUE(reaches(job, 6));
+  const pid_t victim = an_application();
+  ASSERT_GT(victim, 0);
+  const auto is_frozen = [&] {
+    const std::string stat = read_file("/proc/" + std::to_string(victim) + "/stat").take();
+    return std::tolower(stat.at(stat.rfind(')') + 2)) == 't';
+  };
+  ASSERT_TRUE(eventually(is_frozen));
+  ASSERT_EQ(kill(victim, SIGKILL), 0);
+  let_go(6);
+  const Outcome outcome = job.wait();
+  EXPECT_THAT(outcome, ExitedWith(0));
+  EXPECT_EQ(outcome.out, undisturbed(1, {stepper, "12"}).out + undisturbed(1, {stepper, "2"}).out);
+  expect_recoveries({"rollback"});
+}
 
 TEST_F(Outside, SigtermCheckpointsAndTheOutputsJoin) {
   std::string joined;

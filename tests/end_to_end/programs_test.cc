@@ -51,6 +51,38 @@ TEST_F(Programs, ThreadsOnTheirOwnStreamsSurvive) {
   expect_never_from_the_beginning();
 }
 
+TEST_F(Programs, ALaunchBehindAReceiveIsNotWaitedFor) {
+  expect_survives(2, {"--every", "4launches", "--inject", "sticky:launch=9"},
+                  {program("pipeline")});
+  expect_recoveries({"rollback"});
+  expect_never_from_the_beginning();
+}
+
+TEST_F(Programs, WhatAScriptSaysOfADeathIsUndoneWithIt) {
+  expect_survives(1, {"--every", "4launches", "--inject", "kill:launch=6"},
+                  {"sh", "-c", program("stepper") + " 10; echo status $?"});
+  expect_recoveries({"rollback"});
+}
+
+TEST_F(Programs, TheFirstRankReadsStdinThroughAResume) {
+  const std::string job = "read a; " + program("stepper") + " 4 > /dev/null; read b; echo $a $b";
+  const std::string reprise =
+      REPRISE_BUILD_DIR "/bin/reprise run --inject preempt:launch=2 -- sh -c '" + job + "'";
+  const Outcome outcome =
+      Process({"/bin/sh", "-c", "printf 'one\\ntwo\\n' | " + reprise + " || " + reprise},
+              surroundings_)
+          .wait();
+  EXPECT_THAT(outcome, ExitedWith(0));
+  EXPECT_THAT(outcome.err, HasSubstr("relaunch from checkpoint 1"));
+  EXPECT_EQ(outcome.out, "one two\n");
+}
+
+TEST_F(Programs, NoEnvironmentIsNeeded) {
+  const Words command = {"/usr/bin/env", "-i", REPRISE_BUILD_DIR "/bin/reprise", "run", "--",
+                         "echo",         "hi"};
+  EXPECT_EQ(Process(command, surroundings_).wait().out, "hi\n");
+}
+
 TEST_F(Programs, FilesRollBack) {
   const Words command = {program("stepper"), "16", "files"};
   expect_survives(

@@ -1,4 +1,6 @@
 // What checkpoints store, what is collected, and what happens when stored bytes are damaged.
+#include <filesystem>
+
 #include "tests/end_to_end/job.h"
 
 namespace reprise::end_to_end {
@@ -34,6 +36,39 @@ TEST_F(Store, OldCheckpointsAreCollected) {
   EXPECT_THAT(second, ExitedWith(0));
   expect_undisturbed(first.out + second.out, 1, command_);
   expect_never_from_the_beginning();
+}
+
+TEST_F(Store, AFullDiskCostsOnlyCheckpoints) {
+  // The device memory alone is larger than this disk, which only the job can see.
+  const std::string job = "mkdir job && mount -t tmpfs -o size=4m none job && " REPRISE_BUILD_DIR
+                          "/bin/reprise run --dir job --summary summary.json --every 5launches "
+                          "--inject kill:launch=12 -- " +
+                          command_[0] + " " + command_[1] +
+                          " && " REPRISE_BUILD_DIR "/bin/reprise status --dir job >&2";
+  const Outcome outcome =
+      Process({"/usr/bin/unshare", "-rm", "sh", "-c", job}, surroundings_).wait();
+  EXPECT_THAT(outcome, ExitedWith(0));
+  EXPECT_THAT(outcome.err, AllOf(HasSubstr("No space left"), HasSubstr("completed")));
+  expect_undisturbed(outcome.out, 1, command_);
+  EXPECT_GT(count("/checkpoints/abandoned"), 0);
+}
+
+TEST_F(Store, AChangedProgramCostsNoCheckpoint) {
+  const auto install = [&](const char* name) {
+    std::filesystem::copy_file(program(name), path("app"),
+                               std::filesystem::copy_options::overwrite_existing);
+  };
+  const Words options = {"--every", "4launches", "--inject", "preempt:launch=10"};
+  install("stepper");
+  const Outcome first = run(1, options, {"./app", command_[1]});
+  ASSERT_THAT(first, ExitedWith(kRunAgain));
+  install("aliasing");
+  const Outcome refused = run(1, options, {"./app", command_[1]});
+  EXPECT_THAT(refused, ExitedWith(kOwnFailure));
+  EXPECT_THAT(refused.err, HasSubstr("put it back"));
+  install("stepper");
+  expect_undisturbed(first.out + run(1, options, {"./app", command_[1]}).out, 1, command_);
+  EXPECT_EQ(events("recovery").back().at("checkpoint"), events("committed").at(2).at("checkpoint"));
 }
 
 TEST_F(Store, ADamagedPackFallsBackToTheOlderCheckpoint) {
