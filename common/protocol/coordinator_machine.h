@@ -176,6 +176,7 @@ class Machine {
   std::optional<StartPoint> safe_;  // What a rollback would return to, once that is known.
   Deadline safe_since_;
   effect::Prepare next_prepare_;
+  uint64_t failed_once_ = 0;  // The checkpoint that is being tried a second time.
   RecoveryJudge judge_;
   std::vector<Failure> echoes_;  // NCCL errors that may only follow from another rank's failure.
   Deadline echo_deadline_ = Deadline::max();

@@ -127,14 +127,18 @@ void Machine::on(uint32_t rank, const msg::Started& started) {
   if (phase_ != Phase::kStarting) return;
   if (started.error.empty()) {
     if (!answered(rank)) return;
+    failed_once_ = 0;
     report_recovery();
     enter(Phase::kRunning);
   } else if (safe_->checkpoint == 0) {
     end(Outcome::kRefused, kExitOurFailure,
         fmt::format("rank {}: cannot start the application: {}", rank, started.error));
   } else {
-    tell(fmt::format("rank {}: cannot restore {}: {}", rank, start_point_name(), started.error));
-    next_prepare_.below = safe_->checkpoint;
+    // Falling back gives this checkpoint up, and a restore can be killed like anything else.
+    if (std::exchange(failed_once_, safe_->checkpoint) == safe_->checkpoint) {
+      tell(fmt::format("rank {}: cannot restore {}: {}", rank, start_point_name(), started.error));
+      next_prepare_.below = safe_->checkpoint;
+    }
     halt_wanted_ = true;
   }
 }

@@ -225,12 +225,15 @@ TEST_F(MachineTest, IgnoresAnOldEpochButForItsInjections) {
   EXPECT_THAT(all<msg::Start>().at(0).injections, IsEmpty());
 }
 
-TEST_F(MachineTest, AsksForAnOlderCheckpointIfARestoreFails) {
+TEST_F(MachineTest, AsksForAnOlderCheckpointIfARestoreFailsTwice) {
   from(1, signalled(SIGKILL, 1));
   from_all(msg::Halted{});
-  feed(input::Prepared{StartPoint{4, {{}, {}}}});
-  from(0, msg::Started{"a chunk does not match its hash"});
-  from_all(msg::Halted{});
+  for (int attempt = 0; attempt < 2; ++attempt) {
+    EXPECT_GT(all<effect::Prepare>().back().below, 4);
+    feed(input::Prepared{StartPoint{4, {{}, {}}}});
+    from(0, msg::Started{"a chunk does not match its hash"});
+    from_all(msg::Halted{});
+  }
   EXPECT_EQ(all<effect::Prepare>().back().below, 4);
 }
 
