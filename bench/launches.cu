@@ -1,5 +1,6 @@
 // Times kernel launches of several kinds. Prints one JSON object: for each kind, the nanoseconds
-// per launch spent in the launch call, and from the first launch until the device has finished.
+// per launch spent in the call while the device is busy with earlier work, and from the first
+// launch on an idle device until it has finished.
 
 #include <cuda_runtime.h>
 
@@ -7,6 +8,7 @@
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <thread>
 #include <vector>
 
 constexpr int kElements = 32;  // One warp: the less the kernel does, the more an overhead shows.
@@ -30,21 +32,30 @@ double median(std::vector<double> values) {
   return values[values.size() / 2];
 }
 
+// The launches that follow only queue. Any wait among them shows as 10 us for each of a batch.
+void keep_device_busy() {
+  check(cudaLaunchHostFunc(
+      nullptr, [](void*) { std::this_thread::sleep_for(std::chrono::milliseconds(2)); }, nullptr));
+}
+
 template <typename Launch>
 void measure(const char* kind, const char* separator, Launch launch) {
   using Clock = std::chrono::steady_clock;
+  int count = 0;
+  const auto time_batch = [&](bool to_completion) {
+    const auto start = Clock::now();
+    for (int i = 0; i < kLaunchesPerBatch; ++i) launch(count++);
+    if (to_completion) check(cudaDeviceSynchronize());
+    return std::chrono::duration<double, std::nano>(Clock::now() - start).count() /
+           kLaunchesPerBatch;
+  };
   std::vector<double> in_call;
   std::vector<double> to_end;
-  for (int batch = 0, count = 0; batch < kBatches; ++batch) {
-    const auto start = Clock::now();
-    const auto each = [&] {
-      return std::chrono::duration<double, std::nano>(Clock::now() - start).count() /
-             kLaunchesPerBatch;
-    };
-    for (int i = 0; i < kLaunchesPerBatch; ++i) launch(count++);
-    in_call.push_back(each());
+  for (int batch = 0; batch < kBatches; ++batch) {
+    keep_device_busy();
+    in_call.push_back(time_batch(false));
     check(cudaDeviceSynchronize());
-    to_end.push_back(each());
+    to_end.push_back(time_batch(true));
   }
   std::printf("\"%s\": {\"in the call\": %.1f, \"to completion\": %.1f}%s", kind, median(in_call),
               median(to_end), separator);
