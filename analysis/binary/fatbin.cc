@@ -8,6 +8,8 @@
 #include <algorithm>
 #include <charconv>
 #include <cstring>
+#include <map>
+#include <set>
 
 namespace reprise::binary {
 namespace {
@@ -17,6 +19,7 @@ constexpr uint32_t kFatbinMagic = 0xba55ed50;
 constexpr uint16_t kPtxKind = 1;
 constexpr uint64_t kLz4Flag = 0x2000;
 constexpr uint64_t kZstdFlag = 0x8000;
+constexpr uint64_t kVariantFlags = 0x300000;  // Of the targets that end in `a` and in `f`.
 // Far above any real module, so that a damaged size is an error and not an allocation.
 constexpr uint64_t kMaxTextBytes = kGiB;
 
@@ -171,12 +174,15 @@ Result<std::vector<PtxEntry>> ptx_entries(ByteView image) {
     return entries;
   }
   const auto fatbin = REPRISE_TRY(whole_record<FatbinHeader>(image));
+  std::map<unsigned, std::set<uint64_t>> variants;
   for (ByteView rest = image.subspan(fatbin.header_bytes, fatbin.payload_bytes); !rest.empty();) {
     const auto header = REPRISE_TRY(whole_record<EntryHeader>(rest));
     const ByteView payload = rest.subspan(header.header_bytes, header.payload_bytes);
     if (header.kind == kPtxKind) entries.push_back(REPRISE_TRY(fatbin_entry(header, payload)));
+    variants[header.arch].insert(header.flags & kVariantFlags);
     rest = rest.subspan(header.header_bytes + header.payload_bytes);
   }
+  for (PtxEntry& entry : entries) entry.has_variant = variants[entry.arch].size() > 1;
   return entries;
 }
 

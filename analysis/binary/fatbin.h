@@ -19,6 +19,9 @@ struct PtxEntry {
   Compression compression = Compression::kNone;
   ByteView stored;
   uint64_t text_size_bytes = 0;  // After decompression, padding included.
+  // The image has other code for this arch, as sm_90a beside compute_90, which may be another
+  // program.
+  bool has_variant = false;
 };
 
 // The extent of the image at `pointer`: a fatbin, a cubin, or PTX text that ends in a NUL. nvcc's

@@ -17,8 +17,9 @@ Result<ptx::Module> parse_target(ByteView image, int target) {
   for (const binary::PtxEntry& entry : entries) {
     if (static_cast<int>(entry.arch) != target) continue;
     // As for compute_90 and compute_90a. The driver does not say which one it took.
-    if (match != nullptr)
-      return Error{fmt::format("its module has PTX for compute_{} twice", target)};
+    if (match != nullptr || entry.has_variant) {
+      return Error{fmt::format("its module has two kinds of code for compute_{}", target)};
+    }
     match = &entry;
   }
   if (match == nullptr) {

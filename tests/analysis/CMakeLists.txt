@@ -1,5 +1,8 @@
 reprise_ptx(analysis_kernels kernels.cu FLAGS -arch=compute_75)
+reprise_nvcc(${CMAKE_CURRENT_BINARY_DIR}/variant.fatbin variant.cu
+  FLAGS -fatbin -gencode arch=compute_90a,code=sm_90a -gencode arch=compute_90,code=compute_90)
+add_custom_target(analysis_variant DEPENDS ${CMAKE_CURRENT_BINARY_DIR}/variant.fatbin)
 reprise_test(analysis_test
   SOURCES launch_test.cc region_test.cc
   USES analysis_summary cpu_device_exec
-  NEEDS analysis_kernels_ptx train_program)
+  NEEDS analysis_kernels_ptx analysis_variant train_program)

@@ -321,5 +321,11 @@ TEST(Summary, TruncatedBytesAreRefused) {
   }
 }
 
+TEST(Modules, PtxIsNotTakenForAnotherVariantOfItsTarget) {
+  const std::string image = read_file(REPRISE_BUILD_DIR "/tests/analysis/variant.fatbin").take();
+  EXPECT_EQ(ModuleAnalysis::of(bytes_of(image)).summarize("variant", 90).unknown_reason,
+            "its module has two kinds of code for compute_90");
+}
+
 }  // namespace
 }  // namespace reprise
