@@ -124,7 +124,7 @@ class CoordinatorServer final : public wire::Coordinator::Server {
     auto [promise, done] = promised<Result<std::string>>();
     agents_.driver().describe(std::move(done));
     return promise.then([context](const Result<std::string>& json) mutable {
-      KJ_REQUIRE(json.ok(), json.error().text().c_str());
+      if (!json) kj::throwFatalException(KJ_EXCEPTION(FAILED, json.error().text().c_str()));
       context.getResults().setJson(*json);
     });
   }

@@ -16,6 +16,11 @@
 
 namespace reprise::interceptor {
 
+struct PrimaryContext {
+  CUcontext handle = nullptr;
+  int retains = 0;  // Those that we have seen.
+};
+
 class Device {
  public:
   Device(AgentLink& link, const Attachment& attachment)
@@ -32,7 +37,7 @@ class Device {
   Kernels kernels;
   Allocations allocations;
   Work work;
-  std::map<CUdevice, CUcontext> primary_contexts;
+  std::map<CUdevice, PrimaryContext> primary_contexts;
   Bytes argument_scratch;
 
   // Repeats `call`, which takes `turn` if it needs it, until it reports no fault that we repair.

@@ -106,13 +106,16 @@ Kernels::Image& Kernels::new_image(Handle module) {
   return *origin.image;
 }
 
-void Kernels::add_module(Handle module, const void* image) {
+bool Kernels::is_embedded(const void* image) {
+  Dl_info object{};
+  return read_as<uint32_t>(image) == FatbinWrapper::kMagic &&
+         dladdr(read_as<FatbinWrapper>(image).fatbin, &object) != 0;
+}
+
+void Kernels::add_module(Handle module, const void* image, bool embedded) {
   Image& added = new_image(module);
   added.bytes = analysable_part(image);
   // Libraries embed hundreds of megabytes of fatbins, which stay until they unload their modules.
-  Dl_info object{};
-  const bool embedded =
-      read_as<uint32_t>(image) == FatbinWrapper::kMagic && dladdr(added.bytes.data(), &object) != 0;
   if (embedded) return;
   added.copy = text_of(added.bytes);
   added.bytes = bytes_of(added.copy);

@@ -34,8 +34,10 @@ class Kernels {
 
   Kernels(AgentLink& link, const Attachment& attachment) : link_(link), attachment_(attachment) {}
 
-  // `image` is as the driver took it, and may be freed afterwards.
-  void add_module(Handle module, const void* image);
+  // Whether it is part of a loaded program. This takes the loader's lock, so hold none of ours.
+  [[nodiscard]] static bool is_embedded(const void* image);
+  // `image` is as the driver took it. Unless it is embedded, it may be freed afterwards.
+  void add_module(Handle module, const void* image, bool embedded);
   void add_module_file(Handle module, const char* path);
   // `handle` was got from `parent`. Without a `name`, it is another handle to the same thing.
   void derive(Handle handle, Handle parent, const char* name, bool is_library_kernel);

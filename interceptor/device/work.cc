@@ -12,7 +12,8 @@ constexpr uint64_t kMostOperations = 1024;
 
 bool is_hardware_fault(CUresult result) {
   return result == CUDA_ERROR_ECC_UNCORRECTABLE || result == CUDA_ERROR_NVLINK_UNCORRECTABLE ||
-         result == CUDA_ERROR_CONTAINED;
+         result == CUDA_ERROR_CONTAINED || result == CUDA_ERROR_MPS_CLIENT_TERMINATED ||
+         result == CUDA_ERROR_EXTERNAL_DEVICE;
 }
 
 template <typename T>
@@ -33,6 +34,7 @@ bool is_fault(CUresult result) {
     case CUDA_ERROR_INVALID_ADDRESS_SPACE:
     case CUDA_ERROR_INVALID_PC:
     case CUDA_ERROR_LAUNCH_FAILED:
+    case CUDA_ERROR_TENSOR_MEMORY_LEAK:
       return true;
     default:
       return is_hardware_fault(result);
@@ -82,7 +84,10 @@ CUresult Work::plan_for(const Queue& queue, const Footprint& footprint, const Re
   if (found->close_first || !region_open()) REPRISE_TRY_CUDA(settle());
   if (!log_.has_room(queue.context, found->copy_bytes)) {
     REPRISE_TRY_CUDA(settle());
-    if (!unproven_.empty()) return CUDA_SUCCESS;
+    // Freeing the old space may wait for the whole device.
+    if (!unproven_.empty() ||
+        (log_.reserved_bytes(queue.context) != 0 && !transfers_.may_wait_for(nullptr)))
+      return CUDA_SUCCESS;
     found = &region_->plan(footprint);
     if (!found->protectable || !log_.make_room(queue.context, found->copy_bytes, budget_bytes)) {
       return CUDA_SUCCESS;
@@ -221,6 +226,9 @@ msg::Fault Work::describe(msg::FaultKind kind, int code, std::string text) const
 bool Work::recover(CUresult fault, uint64_t settlements_before) {
   // If work was forgotten since the call began, the fault may have been in that.
   bool replayable = region_open() && settlements() == settlements_before;
+  // The service thread has no context of its own.
+  const ScopedContext scope(current_context() != nullptr || contexts_.empty() ? current_context()
+                                                                              : contexts_.front());
   while (!handed_over_) {
     // An error that comes again is sticky. Asking also lets the rest of the region end.
     const CUresult again =

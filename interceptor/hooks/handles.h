@@ -19,8 +19,9 @@ inline CUresult noting(Issue issue, FunctionRef<void(Device&)> note) {
 // ---- Modules and kernels
 
 inline CUresult load_module(auto real, auto* module, const void* image, auto... options) {
+  const bool embedded = image != nullptr && Kernels::is_embedded(image);
   return noting([&] { return real(module, image, options...); },
-                [&](Device& device) { device.kernels.add_module(*module, image); });
+                [&](Device& device) { device.kernels.add_module(*module, image, embedded); });
 }
 
 inline CUresult load_module_file(auto real, auto* module, const char* path, auto... options) {
@@ -67,7 +68,10 @@ inline CUresult destroy_stream(auto real, CUstream stream) {
 
 inline CUresult retain_primary_context(auto real, CUcontext* context, CUdevice ordinal) {
   return noting([&] { return real(context, ordinal); },
-                [&](Device& device) { device.primary_contexts[ordinal] = *context; });
+                [&](Device& device) {
+                  device.primary_contexts[ordinal].handle = *context;
+                  ++device.primary_contexts[ordinal].retains;
+                });
 }
 
 // `destroyed` is asked after `issue`, and yields the context that is gone, or null.
@@ -91,15 +95,26 @@ inline CUresult destroy_context(auto real, CUcontext context) {
   return end_context([&] { return real(context); }, [&](Device&) { return context; });
 }
 
-// Only the last release ends the context.
-inline CUresult release_primary_context(auto real, CUdevice ordinal) {
+inline CUresult reset_primary_context(auto real, CUdevice ordinal) {
   return end_context([&] { return real(ordinal); },
                      [&](Device& device) -> CUcontext {
                        unsigned flags = 0;
                        int active = 1;
                        driver().cuDevicePrimaryCtxGetState(ordinal, &flags, &active);
-                       return active ? nullptr : device.primary_contexts[ordinal];
+                       return active ? nullptr : device.primary_contexts[ordinal].handle;
                      });
+}
+
+// Libraries retain and release the context as they go. Only the last release can end it.
+inline CUresult release_primary_context(auto real, CUdevice ordinal) {
+  bool last = false;
+  const CUresult result = in_turn([&](Device& device) {
+    int& retains = device.primary_contexts[ordinal].retains;
+    retains = std::max(retains - 1, 0);
+    last = retains == 0;
+    return last ? CUDA_SUCCESS : real(ordinal);
+  });
+  return last ? reset_primary_context(real, ordinal) : result;
 }
 
 }  // namespace reprise::interceptor::hooks

@@ -102,7 +102,11 @@ ncclResult_t flush_unless_grouped() {
            "run a rank for each GPU, and call ncclCommInitRank outside a group");
   }
   ncclResult_t result = ncclSuccess;
-  if (!calls.joins.empty()) result = session().communicators.connect(*calls.joins[0]);
+  for (Communicator* join : calls.joins) {
+    result = session().communicators.connect(*join);
+    // As a thread's first CUDA call, NCCL has made one.
+    if (join->context == nullptr) join->context = current_context();
+  }
   if (result == ncclSuccess && !calls.transfers.empty()) result = issue_transfers(calls.transfers);
   for (const Transfer& transfer : calls.transfers) {
     if (result != ncclSuccess) break;

@@ -4,7 +4,10 @@ reprise_cuda_program(aliasing programs/aliasing.cu)
 reprise_cuda_program(aliasing_static programs/aliasing.cu STATIC_RUNTIME)
 reprise_cuda_program(pipeline programs/pipeline.cu MPI NCCL)
 reprise_cuda_program(threads programs/threads.cu FLAGS --default-stream per-thread)
-reprise_cuda_program(routes programs/routes.cu FLAGS -L${REPRISE_CPU_DEVICE_DIR} -l:libcuda.so.1)
+set(driver -L${REPRISE_CPU_DEVICE_DIR} -l:libcuda.so.1) # Only to link against.
+reprise_cuda_program(overlap programs/overlap.cu MPI NCCL FLAGS ${driver})
+reprise_cuda_program(routes programs/routes.cu FLAGS ${driver})
+add_dependencies(overlap_program cpu_device)
 add_dependencies(routes_program cpu_device)
 
 # By the compiler wrapper, which also links MPI's C++ bindings and all that they import.
@@ -24,7 +27,7 @@ target_link_libraries(end_to_end_test PRIVATE
   base nlohmann_json::nlohmann_json GTest::gmock GTest::gtest_main)
 add_dependencies(end_to_end_test
   aliasing_program aliasing_static_program bindings_program demo_parts exchange_program
-  pipeline_program routes_program stepper_program threads_program)
+  overlap_program pipeline_program routes_program stepper_program threads_program)
 
 foreach(suite IN ITEMS BadInput Demo Faults Outside Programs Regions Store)
   string(TOLOWER ${suite} name)

@@ -58,6 +58,8 @@ TEST_F(Programs, ALaunchBehindAReceiveIsNotWaitedFor) {
   expect_never_from_the_beginning();
 }
 
+TEST_F(Programs, APendingCollectiveIsNotWaitedFor) { expect_survives(2, {}, {program("overlap")}); }
+
 TEST_F(Programs, WhatAScriptSaysOfADeathIsUndoneWithIt) {
   expect_survives(1, {"--every", "4launches", "--inject", "kill:launch=6"},
                   {"sh", "-c", program("stepper") + " 10; echo status $?"});
@@ -78,8 +80,8 @@ TEST_F(Programs, TheFirstRankReadsStdinThroughAResume) {
 }
 
 TEST_F(Programs, NoEnvironmentIsNeeded) {
-  const Words command = {"/usr/bin/env", "-i", REPRISE_BUILD_DIR "/bin/reprise", "run", "--",
-                         "echo",         "hi"};
+  const std::string reprise = REPRISE_BUILD_DIR "/bin/reprise";
+  const Words command = {"/usr/bin/env", "-i", reprise, "run", "--", "echo", "hi"};
   EXPECT_EQ(Process(command, surroundings_).wait().out, "hi\n");
 }
 

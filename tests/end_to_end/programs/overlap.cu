@@ -1,0 +1,48 @@
+// Two ranks. The first leaves a collective pending, and goes on to other work before it sends the
+// message without which the second will not join. None of that work waits for the device.
+#include <cuda.h>
+#include <mpi.h>
+#include <nccl.h>
+
+#include "tests/end_to_end/programs/program.h"
+
+constexpr int kBlock = 256;
+constexpr int kWords = 2 << 20;
+
+__global__ void increment(uint32_t* words) { ++words[blockIdx.x * kBlock + threadIdx.x]; }
+
+int main(int argc, char** argv) {
+  MPI_Init(&argc, &argv);
+  int rank = 0;
+  int devices = 0;
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  CHECK(cudaGetDeviceCount(&devices));
+  CHECK(cudaSetDevice(rank % devices));
+  ncclUniqueId id{};
+  ncclComm_t comm = nullptr;
+  if (rank == 0) CHECK(ncclGetUniqueId(&id));
+  MPI_Bcast(&id, sizeof id, MPI_BYTE, 0, MPI_COMM_WORLD);
+  CHECK(ncclCommInitRank(&comm, 2, id, rank));
+  cudaStream_t streams[2];
+  for (cudaStream_t& stream : streams)
+    CHECK(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+  uint32_t* large = device_words(kWords, 1);
+  uint32_t* shared = device_words(1, rank);
+  CHECK(cudaDeviceSynchronize());
+  increment<<<1, kBlock, 0, streams[1]>>>(large);
+  CHECK(ncclAllReduce(shared, shared, 1, ncclUint32, ncclSum, comm, streams[0]));
+  CHECK(cudaDeviceSynchronize());
+
+  if (rank == 1) MPI_Recv(nullptr, 0, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  CHECK(ncclAllReduce(shared, shared, 1, ncclUint32, ncclSum, comm, streams[0]));
+  increment<<<kWords / kBlock, kBlock, 0, streams[1]>>>(large);
+  CUcontext context = nullptr;
+  CHECK(cuDevicePrimaryCtxRetain(&context, rank % devices));
+  CHECK(cuDevicePrimaryCtxRelease(rank % devices));
+  if (rank == 0) MPI_Send(nullptr, 0, MPI_INT, 1, 0, MPI_COMM_WORLD);
+
+  CHECK(cudaDeviceSynchronize());
+  if (rank == 0) std::printf("sums %08x %08x\n", checksum(large, kWords), checksum(shared, 1));
+  CHECK(ncclCommDestroy(comm));
+  MPI_Finalize();
+}
