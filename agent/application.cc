@@ -62,6 +62,8 @@ Status Application::start_anew() {
 }
 
 Status Application::restore_from(const msg::RankImage& image) {
+  // The driver restores a process only if it is already up. A job without CUDA may have none.
+  (void)memory_.start_driver();
   REPRISE_TRY(restore(paths_.store(), image, memory_, image_folder_));
   const std::string mpi_state = REPRISE_TRY(read_file(image_folder_ + kMpiStateFile));
   REPRISE_TRY(mpi_.restore(bytes_of(mpi_state), mpi_deadline()));

@@ -4,7 +4,7 @@ add_subdirectory(mpi)
 add_library(reprise_interceptor SHARED
   agent_link.cc communicators.cc gate.cc libraries.cc pass.cc session.cc
   device/allocations.cc device/device.cc device/injector.cc device/kernels.cc
-  device/replay_log.cc device/transfers.cc device/work.cc
+  device/replay_log.cc device/transfers.cc device/vacated_ranges.cc device/work.cc
   hooks/exports.cc hooks/launch.cc hooks/lookup.cc hooks/memory.cc hooks/nccl.cc)
 target_link_libraries(reprise_interceptor PRIVATE
   interceptor_files interceptor_mpi

@@ -15,6 +15,9 @@
 namespace reprise {
 namespace {
 
+constexpr std::string_view kHiddenDeviceRemedy =
+    "give `reprise run` every GPU that the job uses, in CUDA_VISIBLE_DEVICES";
+
 // The lowest memory.max of this process's control group and of those above it.
 uint64_t control_group_limit_bytes() {
   uint64_t lowest = UINT64_MAX;
@@ -55,14 +58,28 @@ uint64_t default_staging_bytes() {
 DeviceMemory::DeviceMemory(uint64_t staging_bytes) : staging_bytes_(staging_bytes) {}
 DeviceMemory::~DeviceMemory() = default;
 
+Status DeviceMemory::start_driver() {
+  if (driver_) return {};
+  const Driver driver = REPRISE_TRY(Driver::load());
+  REPRISE_TRY(driver.check(driver.cuInit(0), "cannot start the CUDA driver"));
+  driver_ = std::make_unique<Driver>(driver);
+  return {};
+}
+
+Result<int> DeviceMemory::ordinal_of(const msg::Slab& slab) {
+  REPRISE_TRY(start_driver());
+  if (slab.device_uuid.empty()) return slab.device;
+  CUdevice device = 0;
+  for (int ordinal = 0; driver_->cuDeviceGet(&device, ordinal) == CUDA_SUCCESS; ++ordinal) {
+    if (driver_->uuid_of(device) == slab.device_uuid) return ordinal;
+  }
+  return Error{"the agent cannot see the device " + slab.device_uuid,
+               std::string(kHiddenDeviceRemedy)};
+}
+
 Result<Device*> DeviceMemory::device(int ordinal) {
   if (const auto found = devices_.find(ordinal); found != devices_.end())
     return found->second.get();
-  if (!driver_) {
-    const Driver driver = REPRISE_TRY(Driver::load());
-    REPRISE_TRY(driver.check(driver.cuInit(0), "cannot start the CUDA driver"));
-    driver_ = std::make_unique<Driver>(driver);
-  }
   std::unique_ptr<Device> opened = REPRISE_TRY(Device::open(*driver_, ordinal));
   Device* device = devices_.emplace(ordinal, std::move(opened)).first->second.get();
   hashers_.emplace(device, std::make_unique<ChunkHasher>(*device));
@@ -72,7 +89,7 @@ Result<Device*> DeviceMemory::device(int ordinal) {
 
 Status DeviceMemory::create(const msg::Slab& slab) {
   free(slab.id);
-  const Device* owner = REPRISE_TRY(device(slab.device));
+  const Device* owner = REPRISE_TRY(device(REPRISE_TRY(ordinal_of(slab))));
   std::shared_ptr<MappedSlab> mapped = REPRISE_TRY(MappedSlab::create(*owner, slab));
   const std::lock_guard lock(mutex_);
   slabs_.emplace(slab.id, std::move(mapped));
@@ -93,6 +110,10 @@ Result<Fd> DeviceMemory::open(const msg::Slab& slab, bool create) {
 
 bool DeviceMemory::is_out_of_memory(const Error& error) {
   return error.remedy == kOutOfMemoryRemedy;
+}
+
+bool DeviceMemory::is_hidden_device(const Error& error) {
+  return error.remedy == kHiddenDeviceRemedy;
 }
 
 void DeviceMemory::free(uint64_t id) {

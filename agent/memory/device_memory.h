@@ -50,11 +50,14 @@ class DeviceMemory {
   explicit DeviceMemory(uint64_t staging_bytes = default_staging_bytes());
   ~DeviceMemory();
 
+  // Makes no context.
+  Status start_driver();
   // A new descriptor for cuMemImportFromShareableHandle. With `create` the slab is made, in place
   // of any that had its id. Without, it must exist with that size and device.
   Result<Fd> open(const msg::Slab& slab, bool create);
   // Whether open failed because the device has no room.
   [[nodiscard]] static bool is_out_of_memory(const Error& error);
+  [[nodiscard]] static bool is_hidden_device(const Error& error);
   // An unknown id is ignored. A save that still needs the slab fails.
   void free(uint64_t id);
   void clear();
@@ -86,6 +89,7 @@ class DeviceMemory {
   [[nodiscard]] StagingArena& staging() const;
 
  private:
+  Result<int> ordinal_of(const msg::Slab& slab);
   Result<Device*> device(int ordinal);
   Status create(const msg::Slab& slab);
   [[nodiscard]] Result<std::shared_ptr<MappedSlab>> find(uint64_t id) const;

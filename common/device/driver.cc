@@ -1,5 +1,7 @@
 #include "common/device/driver.h"
 
+#include <fmt/core.h>
+
 namespace reprise {
 namespace {
 
@@ -38,9 +40,35 @@ Result<Driver> Driver::load(void* (*lookup)(void* handle, const char* symbol)) {
   return driver;
 }
 
+CUresult map_shared(const Driver& driver, int fd, CUdeviceptr address, size_t size_bytes,
+                    int device) {
+  CUmemGenericAllocationHandle handle = 0;
+  CUresult result = driver.cuMemImportFromShareableHandle(
+      &handle, reinterpret_cast<void*>(static_cast<intptr_t>(fd)),
+      CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
+  if (result != CUDA_SUCCESS) return result;
+  result = driver.cuMemMap(address, size_bytes, 0, handle, 0);
+  driver.cuMemRelease(handle);  // The mapping keeps the memory.
+  if (result != CUDA_SUCCESS) return result;
+  const CUmemAccessDesc access{{CU_MEM_LOCATION_TYPE_DEVICE, device},
+                               CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+  result = driver.cuMemSetAccess(address, size_bytes, &access, 1);
+  if (result != CUDA_SUCCESS) driver.cuMemUnmap(address, size_bytes);
+  return result;
+}
+
 Status Driver::check(CUresult result, std::string_view what) const {
   if (result == CUDA_SUCCESS) return {};
   return Error{name_of(result)}.within(what);
+}
+
+std::string Driver::uuid_of(CUdevice device) const {
+  CUuuid uuid{};
+  std::string text;
+  if (cuDeviceGetUuid(&uuid, device) != CUDA_SUCCESS) return text;
+  for (const char byte : uuid.bytes)
+    text += fmt::format("{:02x}", static_cast<unsigned char>(byte));
+  return text;
 }
 
 std::string Driver::name_of(CUresult result) const {

@@ -15,7 +15,7 @@
 // clang-format off
 #define REPRISE_DRIVER_REQUIRED(X) \
   X(cuInit) X(cuGetErrorName) X(cuGetProcAddress) \
-  X(cuDeviceGet) X(cuDeviceGetCount) X(cuDeviceGetAttribute) \
+  X(cuDeviceGet) X(cuDeviceGetCount) X(cuDeviceGetAttribute) X(cuDeviceGetUuid) \
   X(cuDevicePrimaryCtxRetain) X(cuDevicePrimaryCtxRelease) X(cuDevicePrimaryCtxGetState) \
   X(cuCtxGetCurrent) X(cuCtxSetCurrent) X(cuCtxPushCurrent) X(cuCtxPopCurrent) \
   X(cuCtxGetDevice) X(cuCtxSynchronize) \
@@ -34,6 +34,8 @@
 // Where the driver lacks one of these, calling it returns CUDA_ERROR_NOT_SUPPORTED.
 #define REPRISE_DRIVER_OPTIONAL(X) \
   X(cuDriverGetVersion) X(cuDeviceGetName) X(cuDeviceCanAccessPeer) X(cuLaunchKernelEx) \
+  X(cuMemAllocAsync) X(cuStreamBeginCapture) X(cuStreamEndCapture) \
+  X(cuGraphInstantiateWithFlags) X(cuGraphLaunch) \
   X(cuFuncGetName) X(cuFuncGetParamInfo) \
   X(cuKernelGetName) X(cuKernelGetParamInfo) X(cuKernelGetAttribute) \
   X(cuCheckpointProcessLock) X(cuCheckpointProcessCheckpoint) \
@@ -50,6 +52,8 @@ struct Driver {
   Status check(CUresult result, std::string_view what) const;
   // "CUDA_ERROR_OUT_OF_MEMORY", or the number if the driver has no name for it.
   [[nodiscard]] std::string name_of(CUresult result) const;
+  // In hexadecimal. Unlike its ordinal, it is the same in every process. Empty on failure.
+  [[nodiscard]] std::string uuid_of(CUdevice device) const;
 
   void* library = nullptr;  // From dlopen.
 
@@ -58,5 +62,9 @@ struct Driver {
   REPRISE_DRIVER_OPTIONAL(REPRISE_DRIVER_MEMBER)
 #undef REPRISE_DRIVER_MEMBER
 };
+
+// Maps the memory that another process exported as `fd` at reserved addresses, for `device` to use.
+CUresult map_shared(const Driver& driver, int fd, CUdeviceptr address, size_t size_bytes,
+                    int device);
 
 }  // namespace reprise

@@ -123,6 +123,10 @@ extern "C" __global__ void reprise_hash_leaves(const HashInput* chunks, Pair* di
   if (pair == 0) digests[blockIdx.x * kLeavesPerChunk + leaf] = digest;
 }
 
+extern "C" __global__ void reprise_stir(uint32_t* words) {
+  words[threadIdx.x] = words[threadIdx.x] * kStirFactor + 1;
+}
+
 extern "C" __global__ void reprise_wild_store(int* address) { *address = 1; }
 
 }  // namespace reprise

@@ -11,6 +11,10 @@ namespace reprise {
 // reprise_wild_store(int* address) stores there, and does nothing else.
 inline constexpr const char* kWildStoreKernel = "reprise_wild_store";
 
+// reprise_stir(uint32_t* words) makes each thread's word `word * kStirFactor + 1`.
+inline constexpr const char* kStirKernel = "reprise_stir";
+inline constexpr uint32_t kStirFactor = 69069;
+
 // reprise_hash_leaves(const HashInput* chunks, ChunkHash* digests) takes one block of kHashThreads
 // for each chunk, and writes the digests of chunk i's leaves from digests[i * kLeavesPerChunk] on.
 // hash_of_leaves() in hash.h finishes the tree.

@@ -19,8 +19,9 @@ struct ChunkRef {
 struct Slab {
   # Device memory that the agent created and the application imports.
   id @0 :UInt64;  # Chosen by the interceptor, and never used twice in one history.
-  device @1 :Int32;  # Ordinal.
+  device @1 :Int32;  # The application's ordinal.
   sizeBytes @2 :UInt64;  # A multiple of the device's granule.
+  deviceUuid @3 :Text;  # The agent goes by this, if it is given: a script may renumber devices.
 }
 
 struct Allocation {

@@ -18,5 +18,5 @@ struct Plan {
   agents @1 :Job.AgentSettings;
   everyNanoseconds @2 :UInt64;  # 0: by launches if the agents are told so, and else by Young/Daly.
   injections @3 :List(PlannedInjection);  # Those that have not fired.
-  startNanoseconds @4 :UInt64;  # When `reprise run` began, on the monotonic clock.
+  startNanoseconds @4 :UInt64;  # When `reprise run` first launched the job, on the monotonic clock.
 }

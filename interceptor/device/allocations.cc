@@ -73,7 +73,9 @@ CUresult Allocations::add_slab(CUcontext context, uint64_t size_bytes, Slab*& ad
   size_t granule = 0;
   REPRISE_TRY_CUDA(
       driver().cuMemGetAllocationGranularity(&granule, &kind, CU_MEM_ALLOC_GRANULARITY_MINIMUM));
-  Slab slab{.shape = {++last_slab_, device, round_up(size_bytes, granule)}, .context = context};
+  Slab slab{
+      .shape = {++last_slab_, device, round_up(size_bytes, granule), driver().uuid_of(device)},
+      .context = context};
   REPRISE_TRY_CUDA(driver().cuMemAddressReserve(&slab.start, slab.shape.size_bytes, 0, 0, 0));
   if (const CUresult mapped = map_slab(slab, true); mapped != CUDA_SUCCESS) {
     driver().cuMemAddressFree(slab.start, slab.shape.size_bytes);
@@ -87,19 +89,10 @@ CUresult Allocations::add_slab(CUcontext context, uint64_t size_bytes, Slab*& ad
 CUresult Allocations::map_slab(Slab& slab, bool create) {
   const AgentLink::Answer answer = link_.ask(msg::OpenSlab{.slab = slab.shape, .create = create});
   REPRISE_TRY_CUDA(static_cast<CUresult>(answer.reply.status));
-  CUmemGenericAllocationHandle handle = 0;
-  REPRISE_TRY_CUDA(driver().cuMemImportFromShareableHandle(
-      &handle, reinterpret_cast<void*>(static_cast<intptr_t>(answer.fd.get())),
-      CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR));
-  const CUresult mapped = driver().cuMemMap(slab.start, slab.shape.size_bytes, 0, handle, 0);
-  driver().cuMemRelease(handle);  // The mapping keeps the memory.
-  REPRISE_TRY_CUDA(mapped);
-  const CUmemAccessDesc access{{CU_MEM_LOCATION_TYPE_DEVICE, slab.shape.device},
-                               CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
-  const CUresult opened = driver().cuMemSetAccess(slab.start, slab.shape.size_bytes, &access, 1);
-  slab.mapped = opened == CUDA_SUCCESS;
-  if (!slab.mapped) driver().cuMemUnmap(slab.start, slab.shape.size_bytes);
-  return opened;
+  REPRISE_TRY_CUDA(
+      map_shared(driver(), answer.fd.get(), slab.start, slab.shape.size_bytes, slab.shape.device));
+  slab.mapped = true;
+  return CUDA_SUCCESS;
 }
 
 CUresult Allocations::free(CUdeviceptr address) {

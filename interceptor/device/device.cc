@@ -40,15 +40,18 @@ Status Device::release() {
     return Error{done.error().cause, "checkpoints need driver 570 or later"};
   }
   locked_ = true;
+  REPRISE_TRY(vacated_.survey());
   CUcheckpointCheckpointArgs checkpoint{};
   REPRISE_TRY(driver().check(driver().cuCheckpointProcessCheckpoint(getpid(), &checkpoint),
                              "the driver cannot checkpoint the process"));
+  vacated_.hold();
   checkpointed_ = true;
   return {};
 }
 
 Status Device::reacquire() {
   if (std::exchange(checkpointed_, false)) {
+    vacated_.give_back();
     CUcheckpointRestoreArgs restore{};
     REPRISE_TRY(driver().check(driver().cuCheckpointProcessRestore(getpid(), &restore),
                                "the driver cannot restore the process"));

@@ -12,6 +12,7 @@
 #include "interceptor/device/allocations.h"
 #include "interceptor/device/injector.h"
 #include "interceptor/device/kernels.h"
+#include "interceptor/device/vacated_ranges.h"
 #include "interceptor/device/work.h"
 
 namespace reprise::interceptor {
@@ -59,6 +60,7 @@ class Device {
   Status reacquire();
 
  private:
+  VacatedRanges vacated_;
   bool locked_ = false;
   bool checkpointed_ = false;
 };

@@ -9,9 +9,12 @@
 #include <cstdlib>
 
 #include "checkpoint/process/init/system.h"
+#include "common/base/random.h"
 
 namespace reprise::init {
 namespace {
+
+constexpr uint64_t kSpreadOfPids = 30'000;  // Below every kernel's limit.
 
 [[noreturn]] void end_like(int status) {
   if (WIFSIGNALED(status)) {
@@ -31,6 +34,8 @@ namespace {
   // CRIU wants the session's leader in the image. Without it, init's group is the one to kill.
   if (isolated) setsid();
   prctl(PR_SET_CHILD_SUBREAPER, 1);
+  // The driver names a socket by the process id and by a number that namespaces use again.
+  if (isolated) (void)set_last_pid(static_cast<pid_t>(kHolderPid + random_u64() % kSpreadOfPids));
   const pid_t application = fork();
   if (application == 0) execute(request.argv, request.environment, request.pipes, report_fd);
   if (application < 0) {

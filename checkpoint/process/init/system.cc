@@ -2,7 +2,9 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <linux/magic.h>
 #include <sys/mount.h>
+#include <sys/statfs.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -64,6 +66,14 @@ pid_t parent_of(const std::string& pid) {
 }  // namespace
 
 Result<Fd> mount_private_file_systems() {
+  // A container's runtime mounts its own settings there. The application must see what the agent
+  // does.
+  constexpr const char* kDriverSettings = "/proc/driver/nvidia";
+  struct statfs kind{};
+  const bool is_masked = statfs(kDriverSettings, &kind) == 0 && kind.f_type != PROC_SUPER_MAGIC;
+  const Fd masked(is_masked ? open_tree(AT_FDCWD, kDriverSettings,
+                                        OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE)
+                            : -1);
   // The host's later mounts still arrive, and ours do not leave.
   if (mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr) != 0 ||
       mount("reprise", "/proc", "tmpfs", MS_NOSUID | MS_NODEV, "mode=700") != 0) {
@@ -72,8 +82,11 @@ Result<Fd> mount_private_file_systems() {
   Fd scratch = REPRISE_TRY(open_file("/proc", O_RDONLY | O_DIRECTORY));
   if (umount2("/proc", MNT_DETACH) != 0 ||
       mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, nullptr) != 0) {
-    return errno_error("cannot mount /proc in a new namespace", kMountRemedy);
+    return errno_error("cannot mount /proc in a new namespace",
+                       "a part of /proc may be masked, as NVIDIA's container runtime does: run as "
+                       "root, in a container with --privileged");
   }
+  if (masked) move_mount(masked.get(), "", AT_FDCWD, kDriverSettings, MOVE_MOUNT_F_EMPTY_PATH);
   return scratch;
 }
 
