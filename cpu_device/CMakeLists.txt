@@ -1,7 +1,7 @@
 add_subdirectory(exec)
 
 reprise_library(cpu_device_shared
-  SOURCES shared/driver_client.cc shared/entry.cc shared/error_text.cc
+  SOURCES shared/driver_client.cc shared/entry.cc shared/error_text.cc shared/flaws.cc
   USES base cuda_headers)
 
 # cpu_device_library(API NAME MAJOR [VERSION_NODE node] EXPORTS patterns... SOURCES ... [USES ...]):
@@ -35,7 +35,8 @@ endfunction()
 cpu_device_library(driver cuda 1
   EXPORTS "cu[A-Z]*" reprise_cpu_device_link
   SOURCES
-    driver/address_space.cc driver/backing.cc driver/module.cc driver/state.cc driver/stream.cc
+    driver/address_space.cc driver/backing.cc driver/flawed.cc driver/module.cc
+    driver/state.cc driver/stream.cc
     driver/api_checkpoint.cc driver/api_contexts.cc driver/api_copies.cc driver/api_devices.cc
     driver/api_launches.cc driver/api_link.cc driver/api_lookup.cc driver/api_memory.cc
     driver/api_modules.cc driver/api_streams.cc driver/api_virtual_memory.cc

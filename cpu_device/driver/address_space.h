@@ -68,6 +68,11 @@ class AddressSpace {
   std::optional<uint64_t> reserve(uint64_t size_bytes, uint64_t alignment, uint64_t hint,
                                   bool is_virtual);
   void unreserve(uint64_t begin) { reservations_.erase(begin); }
+  void unreserve_unmapped() {
+    std::erase_if(reservations_, [&](const auto& entry) {
+      return !overlaps(entry.first, entry.second.size_bytes);
+    });
+  }
   [[nodiscard]] const Reservation* reservation_at(uint64_t address) const;
 
   // Zeroed memory that only `device` can use, followed by a gap. Null if there is no room.

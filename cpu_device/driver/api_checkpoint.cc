@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "common/base/log.h"
+#include "cpu_device/driver/flawed.h"
 #include "cpu_device/driver/state.h"
 
 using namespace reprise;
@@ -15,7 +16,7 @@ namespace {
 
 // These calls do not pass the gate, which they themselves close.
 CUresult enter(int pid, Lock& lock) {
-  if (pid != getpid()) return CUDA_ERROR_NOT_SUPPORTED;
+  if (pid != getpid() || has(Flaw::kNoCheckpoints)) return CUDA_ERROR_NOT_SUPPORTED;
   if (driver().forked) return CUDA_ERROR_NOT_INITIALIZED;
   lock = Lock(driver().mutex);
   return driver().primary_contexts.empty() ? CUDA_ERROR_NOT_INITIALIZED : CUDA_SUCCESS;
@@ -58,6 +59,7 @@ std::vector<Backing*> all_backings() {
 
 const char* checkpoint_obstacle() {
   if (driver().communicators != 0) return "an NCCL communicator";
+  if (driver().has_pool && has(Flaw::kPoolObstacle)) return "a memory pool";
   for (const Backing* backing : all_backings()) {
     if (const char* obstacle = backing->checkpoint_obstacle()) return obstacle;
   }
@@ -107,13 +109,23 @@ CUresult cuCheckpointProcessCheckpoint(int pid, CUcheckpointCheckpointArgs* /*re
     say("the CPU device cannot checkpoint a process that holds {}; release it first", obstacle);
     return CUDA_ERROR_NOT_SUPPORTED;
   }
-  return move_memory(&Backing::evacuate, CU_PROCESS_STATE_CHECKPOINTED);
+  RETURN_IF_FAILED(move_memory(&Backing::evacuate, CU_PROCESS_STATE_CHECKPOINTED));
+  flawed::after_checkpoint();
+  unmap_window();
+  return CUDA_SUCCESS;
 }
 
 CUresult cuCheckpointProcessRestore(int pid, CUcheckpointRestoreArgs* args) {
   Lock lock;
   RETURN_IF_FAILED(enter_in_state(pid, CU_PROCESS_STATE_CHECKPOINTED, lock));
   if (args != nullptr && args->gpuPairsCount != 0) return CUDA_ERROR_NOT_SUPPORTED;
+  if (!map_window()) {
+    say("the CPU device cannot restore a process that has mapped something at the device's "
+        "addresses");
+    driver().process_state = CU_PROCESS_STATE_FAILED;
+    return CUDA_ERROR_OPERATING_SYSTEM;
+  }
+  RETURN_IF_FAILED(flawed::before_restore());
   return move_memory(&Backing::bring_back, CU_PROCESS_STATE_LOCKED);
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cpu_device/driver/flawed.h"
 #include "cpu_device/driver/module.h"
 #include "cpu_device/driver/state.h"
 
@@ -58,6 +59,7 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext* handle, CUdevice device) {
   ENTER_FOR_DEVICE(device);
   Context& context = *driver().primary_contexts[device];
   RETURN_IF_FAILED(driver().sticky_error);
+  RETURN_IF_FAILED(flawed::claim_device(device));
   RETURN_IF_FAILED(give(handle, handle_of(&context)));
   activate(context);
   ++context.retained;
@@ -100,6 +102,7 @@ CUresult cuCtxCreate(CUcontext* handle, CUctxCreateParams* params, unsigned flag
   if (params != nullptr && (params->numExecAffinityParams != 0 || params->cigParams != nullptr)) {
     return CUDA_ERROR_NOT_SUPPORTED;
   }
+  RETURN_IF_FAILED(flawed::claim_device(device));
   auto context = std::make_shared<Context>(Context{.device = device, .flags = flags});
   RETURN_IF_FAILED(push(context.get()));
   activate(*context);

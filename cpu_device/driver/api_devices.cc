@@ -5,8 +5,10 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <numeric>
 
 #include "common/base/log.h"
+#include "cpu_device/driver/flawed.h"
 #include "cpu_device/driver/state.h"
 
 using namespace reprise;
@@ -22,6 +24,19 @@ std::optional<int> configured_device_count() {
   if (*end == '\0' && count >= 1 && count <= kMaxDevices) return count;
   say("REPRISE_CPU_DEVICES is '{}'; set it to a number from 1 to {}", text, kMaxDevices);
   return std::nullopt;
+}
+
+// As with the real driver, the list ends at its first bad entry.
+std::vector<int> visible_among(int count) {
+  const char* text = std::getenv("CUDA_VISIBLE_DEVICES");
+  std::vector<int> devices(text == nullptr ? count : 0);
+  std::iota(devices.begin(), devices.end(), 0);
+  for (char* end = nullptr; text != nullptr; text = *end == ',' ? end + 1 : nullptr) {
+    const long device = std::strtol(text, &end, 10);
+    if (end == text || device < 0 || device >= count) break;
+    devices.push_back(static_cast<int>(device));
+  }
+  return devices;
 }
 
 // Any other attribute is 0: the feature is absent.
@@ -79,12 +94,19 @@ CUresult cuInit(unsigned flags) {
   if (!driver().primary_contexts.empty()) return CUDA_SUCCESS;
   const std::optional<int> count = configured_device_count();
   if (!count) return CUDA_ERROR_NO_DEVICE;
-  for (int device = 0; device < *count; ++device) {
+  driver().physical_devices = visible_among(*count);
+  if (driver().physical_devices.empty()) return CUDA_ERROR_NO_DEVICE;
+  RETURN_IF_FAILED(flawed::at_start());
+  if (!map_window()) return CUDA_ERROR_OUT_OF_MEMORY;
+  for (int device = 0; std::cmp_less(device, driver().physical_devices.size()); ++device) {
     auto context = std::make_shared<Context>(Context{.device = device, .is_primary = true});
     driver().primary_contexts.push_back(context.get());
     driver().contexts.add(std::move(context));
   }
-  pthread_atfork(nullptr, nullptr, [] { driver().forked = true; });
+  pthread_atfork(nullptr, nullptr, [] {
+    driver().forked = true;
+    flawed::in_forked_child();
+  });
   return CUDA_SUCCESS;
 }
 
@@ -102,18 +124,21 @@ CUresult cuDeviceGet(CUdevice* device, int ordinal) {
 
 CUresult cuDeviceGetName(char* name, int capacity, CUdevice device) {
   ENTER_FOR_DEVICE(device);
-  return give_text(name, capacity, "Reprise CPU device");
+  return give_text(name, capacity,
+                   "Reprise CPU device" + (flaws().empty() ? "" : " with " + flaws()));
 }
 
 CUresult cuDeviceGetPCIBusId(char* id, int capacity, CUdevice device) {
   ENTER_FOR_DEVICE(device);
-  return give_text(id, capacity, fmt::format("0000:{:02x}:00.0", device));
+  return give_text(id, capacity,
+                   fmt::format("0000:{:02x}:00.0", driver().physical_devices[device]));
 }
 
 CUresult cuDeviceGetUuid(CUuuid* uuid, CUdevice device) {
   ENTER_FOR_DEVICE(device);
   CUuuid value{"reprise-cpu"};
-  std::memcpy(value.bytes + sizeof value.bytes - sizeof device, &device, sizeof device);
+  std::memcpy(value.bytes + sizeof value.bytes - sizeof device, &driver().physical_devices[device],
+              sizeof device);
   return give(uuid, value);
 }
 
@@ -125,7 +150,10 @@ CUresult cuDeviceTotalMem(size_t* bytes, CUdevice device) {
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice device) {
   ENTER_FOR_DEVICE(device);
   if (attribute < 1 || attribute >= CU_DEVICE_ATTRIBUTE_MAX) return CUDA_ERROR_INVALID_VALUE;
-  if (attribute == CU_DEVICE_ATTRIBUTE_PCI_BUS_ID) return give(value, device);
+  if (attribute == CU_DEVICE_ATTRIBUTE_PCI_BUS_ID)
+    return give(value, driver().physical_devices[device]);
+  if (attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_MODE && has(Flaw::kExclusive))
+    return give(value, CU_COMPUTEMODE_EXCLUSIVE_PROCESS);
   for (const auto& [known, known_value] : kAttributes) {
     if (known == attribute) return give(value, known_value);
   }

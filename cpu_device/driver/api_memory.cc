@@ -150,6 +150,7 @@ CUresult cuMemAllocAsync(CUdeviceptr* address, size_t size_bytes, CUstream handl
   ENTER(kContext);
   std::shared_ptr<Stream> stream;
   RETURN_IF_FAILED(call.find_stream(handle, stream));
+  driver().has_pool = true;
   return size_bytes == 0 ? give(address, 0) : allocate(stream->context, address, size_bytes);
 }
 

@@ -1,5 +1,7 @@
 // Driver API: virtual memory management. None of it waits for the device.
 
+#include <algorithm>
+
 #include "cpu_device/driver/state.h"
 
 using namespace reprise;
@@ -143,7 +145,6 @@ CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle* handle, vo
   if (type != CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR) return CUDA_ERROR_NOT_SUPPORTED;
   const auto backing = Backing::import(static_cast<int>(reinterpret_cast<intptr_t>(descriptor)));
   if (handle == nullptr || !backing) return CUDA_ERROR_INVALID_VALUE;
-  if (!driver().has_device(backing->device())) return CUDA_ERROR_INVALID_DEVICE;
   return give(handle, retain(backing));
 }
 
@@ -177,7 +178,14 @@ CUresult cuMemSetAccess(CUdeviceptr address, size_t size_bytes, const CUmemAcces
   const std::vector<Range*> ranges = whole_mappings(address, size_bytes);
   if (ranges.empty() || descriptions == nullptr || count == 0) return CUDA_ERROR_INVALID_VALUE;
   const std::span grants(descriptions, count);
-  for (const CUmemAccessDesc& grant : grants) RETURN_IF_FAILED(check_location(grant.location));
+  for (const CUmemAccessDesc& grant : grants) {
+    RETURN_IF_FAILED(check_location(grant.location));
+    // No device is another's peer.
+    const auto elsewhere = [&](const Range* range) {
+      return range->backing->device() != grant.location.id;
+    };
+    if (std::ranges::any_of(ranges, elsewhere)) return CUDA_ERROR_INVALID_DEVICE;
+  }
   for (const CUmemAccessDesc& grant : grants) {
     for (Range* range : ranges) {
       range->readers[grant.location.id] = grant.flags != CU_MEM_ACCESS_FLAGS_PROT_NONE;

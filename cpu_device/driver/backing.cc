@@ -4,11 +4,14 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstring>
 
+#include "cpu_device/driver/flawed.h"
 #include "cpu_device/driver/limits.h"
+#include "cpu_device/driver/state.h"
 
 namespace reprise::cpu {
 namespace {
@@ -17,7 +20,8 @@ namespace {
 struct Trailer {
   static constexpr uint64_t kMagic = 0x4d454d5645445043;
   uint64_t magic = kMagic;
-  int64_t device = 0;
+  int64_t physical_device = 0;
+  uint64_t visibility = flawed::visibility();
 };
 
 constinit std::array<std::atomic<uint64_t>, kMaxDevices> used_bytes{};
@@ -74,13 +78,20 @@ std::shared_ptr<Backing> Backing::import(int fd) {
   const uint64_t size_bytes = *file_bytes - sizeof(Trailer);
   Trailer trailer;
   if (!read_exactly_at(fd, std::as_writable_bytes(std::span(&trailer, 1)), size_bytes) ||
-      trailer.magic != Trailer::kMagic) {
+      trailer.magic != Trailer::kMagic || trailer.visibility != flawed::visibility()) {
     return nullptr;
   }
+  const std::vector<int>& visible = driver().physical_devices;
+  const auto device = std::ranges::find(visible, trailer.physical_device);
+  if (device == visible.end()) return nullptr;
   std::byte* start = hide_from_children(map(fd, size_bytes), size_bytes);
   if (start == nullptr) return nullptr;
+  if (has(Flaw::kPrivateImports) && flawed::has_restored()) {
+    REPRISE_CHECK(mmap(start, size_bytes, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, fd, 0) == start);
+  }
   map_written_pages(fd, start, static_cast<off_t>(size_bytes));
-  return std::make_shared<Backing>(Kind::kImported, trailer.device, start, size_bytes);
+  return std::make_shared<Backing>(Kind::kImported, device - visible.begin(), start, size_bytes);
 }
 
 Backing::Backing(Kind kind, int device, std::byte* start, uint64_t size_bytes)
@@ -101,7 +112,7 @@ std::byte* Backing::map_new() {
   if (!is_own_device_memory()) return map(-1, size_bytes_);
   if (kind_ == Kind::kShareable) {
     Result<Fd> file = make_memory_file("cpu-device-memory", size_bytes_ + sizeof(Trailer));
-    const Trailer trailer{.device = device_};
+    const Trailer trailer{.physical_device = driver().physical_devices.at(device_)};
     if (!file || pwrite(file->get(), &trailer, sizeof trailer, size_bytes_) != sizeof trailer) {
       return nullptr;
     }
@@ -119,6 +130,7 @@ Fd Backing::share() {
 const char* Backing::checkpoint_obstacle() const {
   if (kind_ == Kind::kImported) return "imported memory";
   if (kind_ == Kind::kManaged) return "managed memory";
+  if (kind_ == Kind::kPinned && has(Flaw::kPinnedObstacle)) return "pinned memory";
   return exported_ ? "exported memory" : nullptr;
 }
 

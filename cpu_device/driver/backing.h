@@ -24,7 +24,8 @@ class Backing {
 
   // Zeroed memory of a kind that is neither imported nor registered. Null if there is no room.
   static std::shared_ptr<Backing> allocate(Kind kind, int device, uint64_t size_bytes);
-  // Null unless `fd` came from share(). The descriptor stays the caller's.
+  // Null unless `fd` came from share(), on a device that is visible here. The descriptor stays the
+  // caller's.
   static std::shared_ptr<Backing> import(int fd);
 
   // Of each device. Memory is counted in the process that created it, and only there.

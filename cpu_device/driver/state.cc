@@ -1,11 +1,14 @@
 #include "cpu_device/driver/state.h"
 
 #include <pthread.h>
+#include <sys/mman.h>
 
 #include <cstdio>
 
 namespace reprise::cpu {
 namespace {
+
+constexpr size_t kWindowBytes = 256 * kKiB;
 
 CUresult check_usable(const Context* context) {
   if (context == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
@@ -47,6 +50,16 @@ Driver& driver() {
   static Driver& instance = *new Driver;
   return instance;
 }
+
+bool map_window() {
+  const int place = driver().window == nullptr ? 0 : MAP_FIXED_NOREPLACE;
+  void* start =
+      mmap(driver().window, kWindowBytes, PROT_READ, MAP_SHARED | MAP_ANONYMOUS | place, -1, 0);
+  if (start != MAP_FAILED) driver().window = start;
+  return start != MAP_FAILED;
+}
+
+void unmap_window() { munmap(driver().window, kWindowBytes); }
 
 ContextStack& context_stack() {
   static thread_local ContextStack stack{};

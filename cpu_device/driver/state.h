@@ -99,7 +99,10 @@ struct Driver {
   int calls_in_progress = 0;
   std::condition_variable gate_changed;
   int communicators = 0;
+  bool has_pool = false;
+  void* window = nullptr;  // Stands for the mappings of a real driver's device files.
 
+  std::vector<int> physical_devices;       // By ordinal: those that CUDA_VISIBLE_DEVICES shows.
   std::vector<Context*> primary_contexts;  // One for each device, after cuInit.
   AddressSpace memory;
   std::map<CUmemGenericAllocationHandle, Allocation> allocations;
@@ -118,6 +121,10 @@ struct Driver {
 };
 
 [[nodiscard]] Driver& driver();
+
+// Maps the window where it was before, or anywhere at first. False if that place is taken.
+[[nodiscard]] bool map_window();
+void unmap_window();
 
 // The calling thread's contexts. Trivially destructible, because exit handlers call the API.
 struct ContextStack {

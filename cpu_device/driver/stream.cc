@@ -3,6 +3,7 @@
 #include <csignal>
 #include <thread>
 
+#include "cpu_device/driver/flawed.h"
 #include "cpu_device/driver/state.h"
 
 namespace reprise::cpu {
@@ -109,6 +110,7 @@ void Stream::run_next(Lock& lock) {
   if (result != CUDA_SUCCESS && !driver().faulted) {
     driver().sticky_error = result;
     driver().faulted = true;
+    flawed::after_fault();
   }
   if (++completed_ >= wake_at_) {
     wake_at_ = UINT64_MAX;

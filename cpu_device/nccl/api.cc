@@ -9,6 +9,7 @@
 #include "cpu_device/nccl/communicator.h"
 #include "cpu_device/nccl/reduce.h"
 #include "cpu_device/shared/driver_client.h"
+#include "cpu_device/shared/flaws.h"
 
 using namespace reprise;
 using namespace reprise::cpu;
@@ -122,6 +123,9 @@ ncclResult_t add_join(ncclComm_t* handle, int size, const ncclUniqueId& unique_i
   if (handle == nullptr || size > kMaxRanks || rank < 0 || rank >= size || id.secret == 0) {
     return fail(ncclInvalidArgument, "the rank, the number of ranks or the unique id is invalid");
   }
+  static std::atomic<bool> joined_before = false;
+  if (joined_before.exchange(true) && has(Flaw::kNcclOnce))
+    return fail(ncclSystemError, "the bootstrap address is stale");
   CUcontext context = nullptr;
   CUdevice device = given_device.value_or(0);
   const CUresult found = given_device ? DRIVER(cuDevicePrimaryCtxRetain)(&context, device)

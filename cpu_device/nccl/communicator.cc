@@ -4,6 +4,7 @@
 
 #include "common/base/log.h"
 #include "cpu_device/shared/driver_client.h"
+#include "cpu_device/shared/flaws.h"
 
 namespace reprise::cpu {
 namespace {
@@ -18,6 +19,9 @@ DriverLink& driver_link() {
 Communicator::Communicator(MeshId id, int rank, int size, CUcontext context, int device)
     : link_(driver_link()), mesh_(id, rank, size), context_(context), device_(device) {
   link_.count_communicators(+1);
+  const char* disabled = std::getenv("NCCL_IB_DISABLE");
+  if (has(Flaw::kInfiniband) && (disabled == nullptr || *disabled != '1'))
+    link_.count_communicators(+1);
 }
 
 ncclResult_t Communicator::submit(std::vector<Request> requests,
