@@ -1,9 +1,10 @@
-add_executable(reprise main.cc verbs.cc coordinator_calls.cc)
+add_executable(reprise main.cc verbs.cc coordinator_calls.cc doctor.cc host_checks.cc)
 target_link_libraries(reprise PRIVATE
-  coordinator_supervisor checkpoint_catalog CLI11::CLI11 nlohmann_json::nlohmann_json)
+  coordinator_supervisor checkpoint_catalog cuda_headers CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_compile_definitions(reprise PRIVATE REPRISE_VERSION="${PROJECT_VERSION}")
 target_compile_options(reprise PRIVATE -O0) # CLI11 and JSON are slow to optimise.
 set_target_properties(reprise PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${REPRISE_BIN_DIR})
 
 # The parts that it runs.
-add_dependencies(reprise reprise_coordinator reprise_agent reprise_interceptor cpu_device)
+add_dependencies(reprise
+  reprise_coordinator reprise_agent reprise_interceptor reprise_probe cpu_device)

@@ -2,6 +2,7 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 
+#include "cli/doctor.h"
 #include "cli/verbs.h"
 #include "common/base/log.h"
 #include "common/protocol/job_event.h"
@@ -11,6 +12,7 @@ namespace reprise::cli {
 namespace {
 
 constexpr const char* kExamples = R"(Examples:
+  reprise doctor                               test this machine
   reprise run -n 4 -- ./train                  start the job, or resume it
   reprise run -n 4 --every 5m --dir job -- ./train
   reprise run -n 4 --unprotected -- ./train    the reference run
@@ -20,6 +22,8 @@ constexpr const char* kExamples = R"(Examples:
 
 Exit status: the job's own; 75 if it was stopped and the same command resumes it;
 125 for Reprise's own failure.)";
+
+using Verb = std::function<Result<int>(const VerbFlags&)>;
 
 CLI::App* add_run(CLI::App& app, RunFlags& flags) {
   CLI::App* run = app.add_subcommand("run", "Start or resume a job: run [OPTIONS] -- COMMAND...");
@@ -39,6 +43,7 @@ CLI::App* add_run(CLI::App& app, RunFlags& flags) {
         "The most that a rank copies aside for re-execution");
   run->add_flag("--unprotected", flags.unprotected,
                 "Same launcher and device, nothing intercepted");
+  run->add_flag("--no-probes", flags.no_probes, "Trust this machine, whatever its probes say");
   run->add_option("--inject", flags.injections,
                   "One fault, once: kernel, sticky, kill or preempt. Repeatable")
       ->type_name("KIND:rank=R,launch=K|KIND:after=2s")
@@ -58,8 +63,8 @@ Result<int> dispatch(std::vector<std::string> words) {
   RunFlags run_flags;
   const CLI::App* run = add_run(app, run_flags);
   VerbFlags flags{kDefaultJobDirectory};
-  std::vector<std::pair<CLI::App*, decltype(&status)>> verbs;
-  const auto add_verb = [&](const char* name, const char* help, decltype(&status) act) {
+  std::vector<std::pair<CLI::App*, Verb>> verbs;
+  const auto add_verb = [&](const char* name, const char* help, const Verb& act) {
     CLI::App* verb = verbs.emplace_back(app.add_subcommand(name, help), act).first;
     verb->add_option("--dir", flags.directory, "The job's directory")
         ->type_name("DIR")
@@ -72,6 +77,16 @@ Result<int> dispatch(std::vector<std::string> words) {
   add_verb("status", "Show where a job stands", status);
   add_verb("ls", "List a job's checkpoints", list);
   add_verb("verify", "Check every byte of a job's checkpoints; exit 1 on damage", verify);
+  DoctorFlags doctor_flags;
+  CLI::App* examine =
+      add_verb("doctor", "Test this machine; exit 1 unless jobs can be checkpointed",
+               [&](const VerbFlags& given) { return doctor(given, doctor_flags); });
+  examine->add_option("--device", doctor_flags.device, "As for run")
+      ->type_name("auto|gpu|cpu")
+      ->capture_default_str();
+  examine->add_option("--timeout", doctor_flags.timeout, "For each probe")
+      ->type_name("TIME")
+      ->capture_default_str();
 
   // The command is split off first, so that none of its words can be taken for ours.
   const bool is_run = !words.empty() && words.front() == "run";
@@ -87,8 +102,9 @@ Result<int> dispatch(std::vector<std::string> words) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
     if (!is_run)
-      return Error{error.what(),
-                   "the verbs are run, checkpoint, status, ls and verify; see `reprise --help`"};
+      return Error{
+          error.what(),
+          "the verbs are run, checkpoint, status, ls, verify and doctor; see `reprise --help`"};
     return Error{error.what(), run_flags.command.empty()
                                    ? "the command goes after `--`; see `reprise run --help`"
                                    : "see `reprise run --help`"};

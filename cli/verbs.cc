@@ -41,12 +41,6 @@ void print_json(const Json& json) {
   fmt::print("{}\n", json.dump(2, ' ', false, Json::error_handler_t::replace));
 }
 
-std::string size_text(uint64_t bytes) {
-  if (bytes < kMiB) return fmt::format("{:.1f} KiB", static_cast<double>(bytes) / kKiB);
-  if (bytes < kGiB) return fmt::format("{:.1f} MiB", static_cast<double>(bytes) / kMiB);
-  return fmt::format("{:.1f} GiB", static_cast<double>(bytes) / kGiB);
-}
-
 std::string time_text(double unix_seconds) {
   return fmt::format("{:%F %T}", fmt::localtime(static_cast<std::time_t>(unix_seconds)));
 }
@@ -157,6 +151,12 @@ void verify_surroundings(const JobPaths& paths, Verified& verified) {
 }
 
 }  // namespace
+
+std::string size_text(uint64_t bytes) {
+  if (bytes < kMiB) return fmt::format("{:.1f} KiB", static_cast<double>(bytes) / kKiB);
+  if (bytes < kGiB) return fmt::format("{:.1f} MiB", static_cast<double>(bytes) / kMiB);
+  return fmt::format("{:.1f} GiB", static_cast<double>(bytes) / kGiB);
+}
 
 Result<int> checkpoint(const VerbFlags& flags) {
   const std::string& directory = flags.directory;

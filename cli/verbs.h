@@ -14,6 +14,9 @@ struct VerbFlags {
   bool stop = false;
 };
 
+// "1.5 GiB".
+std::string size_text(uint64_t bytes);
+
 Result<int> checkpoint(const VerbFlags& flags);
 Result<int> status(const VerbFlags& flags);
 Result<int> list(const VerbFlags& flags);

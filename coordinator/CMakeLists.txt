@@ -11,11 +11,21 @@ set_target_properties(reprise_coordinator PROPERTIES
   OUTPUT_NAME reprise-coordinator RUNTIME_OUTPUT_DIRECTORY ${REPRISE_LIBEXEC_DIR})
 
 reprise_library(coordinator_supervisor
-  SOURCES supervisor/children.cc supervisor/device_choice.cc supervisor/input.cc supervisor/installation.cc
+  SOURCES probes/probe_cache.cc probes/prober.cc probes/prober_jobs.cc probes/trial.cc
+          supervisor/protection.cc supervisor/children.cc supervisor/device_choice.cc supervisor/input.cc supervisor/installation.cc
           supervisor/job_directory.cc supervisor/launcher.cc supervisor/report_files.cc
           supervisor/run.cc supervisor/run_options.cc
-  USES protocol_coordinator protocol_rpc checkpoint_events checkpoint_process analysis_binary)
+  USES protocol_coordinator protocol_rpc checkpoint_events checkpoint_process checkpoint_store
+       analysis_binary)
 target_link_libraries(coordinator_supervisor PRIVATE nlohmann_json::nlohmann_json cuda_headers)
+
+add_executable(reprise_probe
+  probes/program/cycles.cc probes/program/describe.cc probes/program/gpu.cc probes/program/jobs.cc
+  probes/program/main.cc probes/program/sharing.cc)
+target_link_libraries(reprise_probe PRIVATE agent_memory nlohmann_json::nlohmann_json)
+target_compile_options(reprise_probe PRIVATE -O0)
+set_target_properties(reprise_probe PROPERTIES
+  OUTPUT_NAME reprise-probe RUNTIME_OUTPUT_DIRECTORY ${REPRISE_LIBEXEC_DIR})
 
 # Nothing here runs once per launch, and messages and JSON are slow to optimise.
 target_compile_options(coordinator_service PRIVATE -Og)

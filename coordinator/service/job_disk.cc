@@ -29,9 +29,6 @@ Result<StartPoint> JobDisk::choose(const std::vector<uint64_t>& listed, uint64_t
     if (!facts_.has_committed) return StartPoint{};
     return Error{"the job's checkpoints are missing from its directory", kRemedy};
   }
-  if (!facts_.can_restore) {
-    return Error{"the job has checkpoints, and this machine cannot restore them", kRemedy};
-  }
   for (auto id = listed.rbegin(); id != listed.rend(); ++id) {
     if (*id >= below) continue;
     Result<StartPoint> point = load(*id);

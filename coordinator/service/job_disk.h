@@ -13,7 +13,6 @@ class JobDisk {
  public:
   struct Facts {
     uint32_t ranks = 1;
-    bool can_restore = true;
     bool has_committed = false;  // According to the event log.
     bool failed_before = false;  // So its output may now differ from what was delivered.
   };

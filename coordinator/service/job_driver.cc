@@ -46,7 +46,6 @@ JobDriver::JobDriver(const msg::Plan& plan, EventLog log, JobHistory history,
       output_(std::move(output)),
       disk_(JobPaths(plan.agents.directory), *output_,
             {.ranks = plan.ranks,
-             .can_restore = !plan.agents.criu.empty(),
              .has_committed = history_.committed != 0,
              .failed_before = history_.ended_as(Outcome::kFailed)}),
       catalog_(plan.agents.directory, true) {

@@ -1,6 +1,7 @@
 #include "coordinator/supervisor/children.h"
 
 #include <fcntl.h>
+#include <grp.h>
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
@@ -38,12 +39,18 @@ sigset_t set_of(const std::vector<int>& numbers) {
 // The supervisor has one thread, so its child may allocate.
 [[noreturn]] void become(ChildSpec spec, pid_t parent) {
   setsid();
-  prctl(PR_SET_PDEATHSIG, spec.death_signal);
-  if (getppid() != parent) _exit(kExitOurFailure);
   for (const auto& [theirs, ours] : spec.descriptors) {
     dup2(ours, theirs);
     fcntl(theirs, F_SETFD, 0);
   }
+  if ((!spec.directory.empty() && chdir(spec.directory.c_str()) != 0) ||
+      (spec.user &&
+       (setgroups(0, nullptr) != 0 || setgid(*spec.user) != 0 || setuid(*spec.user) != 0))) {
+    say_line(errno_error("cannot prepare to run " + spec.argv[0]).text());
+    _exit(kExitOurFailure);
+  }
+  prctl(PR_SET_PDEATHSIG, spec.death_signal);  // After setuid, which clears it.
+  if (getppid() != parent) _exit(kExitOurFailure);
   for (std::string& setting : spec.environment) putenv(setting.data());
   std::vector<char*> argv(spec.argv.size() + 1);
   std::transform(spec.argv.begin(), spec.argv.end(), argv.begin(),

@@ -23,6 +23,8 @@ struct ChildSpec {
   std::vector<int> blocked_signals;
   std::map<int, int> descriptors;  // Each key becomes a copy of our descriptor.
   int death_signal = SIGKILL;
+  std::string directory;      // Empty for ours.
+  std::optional<uid_t> user;  // Also its only group. This takes root.
 };
 
 class Children {

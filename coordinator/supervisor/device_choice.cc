@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 
 #include "analysis/binary/elf.h"
@@ -16,8 +17,8 @@ namespace reprise {
 namespace {
 
 constexpr std::chrono::seconds kProbeLimit{120};
-constexpr std::string_view kGpuFound = "found";
 
+// The number of GPUs, or why there are none.
 std::string look_for_gpu() {
   void* driver = dlopen("libcuda.so.1", RTLD_NOW);
   if (driver == nullptr) return "there is no libcuda.so.1";
@@ -32,11 +33,11 @@ std::string look_for_gpu() {
   }
   int devices = 0;
   if (count(&devices) != CUDA_SUCCESS || devices == 0) return "the driver shows no device";
-  return std::string(kGpuFound);
+  return std::to_string(devices);
 }
 
 // In a child, since a process that has initialised the driver must not fork.
-Status probe_gpu() {
+Result<uint32_t> probe_gpu() {
   Pipe pipe = REPRISE_TRY(make_pipe());
   const pid_t child = fork();
   if (child < 0) return errno_error("cannot fork");
@@ -50,8 +51,8 @@ Status probe_gpu() {
   waitpid(child, nullptr, 0);
   if (size <= 0) return Error{"the driver crashes or does not answer"};
   answer.resize(size);
-  if (answer != kGpuFound) return Error{answer};
-  return {};
+  if (const uint32_t devices = std::atoi(answer.c_str())) return devices;
+  return Error{answer};
 }
 
 // NAME=first:...:whatever the user has in NAME.
@@ -73,8 +74,16 @@ Result<DeviceChoice> cpu_device(const Installation& installation, const std::str
   }
   const std::string folder = "lib/reprise/cpu_device";
   const std::string path = REPRISE_TRY(installation.part(folder));
-  DeviceChoice choice{
-      "cpu", {prepended("LD_LIBRARY_PATH", {path}), fmt::format("REPRISE_CPU_DEVICES={}", ranks)}};
+  DeviceChoice choice{.name = "cpu", .environment = {prepended("LD_LIBRARY_PATH", {path})}};
+  // Unless the user has laid the devices out, each rank gets one, whatever GPUs were hidden. Our
+  // own environment is changed, so that probes and their jobs see the same.
+  if (std::getenv("REPRISE_CPU_DEVICES") == nullptr) {
+    setenv("REPRISE_CPU_DEVICES", std::to_string(ranks).c_str(), 1);
+    unsetenv(kVisibleDevices);
+  }
+  const std::string visible = visible_devices();
+  choice.devices = visible.empty() ? std::atoi(std::getenv("REPRISE_CPU_DEVICES"))
+                                   : std::ranges::count(visible, ',') + 1;
   // Preloaded as well, since a program's RPATH comes before LD_LIBRARY_PATH.
   for (const char* library : {"/libcudart.so.13", "/libnccl.so.2", "/libcuda.so.1"}) {
     choice.libraries.push_back(REPRISE_TRY(installation.part(folder + library)));
@@ -84,11 +93,16 @@ Result<DeviceChoice> cpu_device(const Installation& installation, const std::str
 
 }  // namespace
 
+std::string visible_devices() {
+  const char* value = std::getenv(kVisibleDevices);
+  return value == nullptr ? "" : value;
+}
+
 Result<DeviceChoice> choose_device(const std::string& wanted, const Installation& installation,
                                    const std::string& program, uint32_t ranks) {
   if (wanted != "cpu") {
-    const Status gpu = probe_gpu();
-    if (gpu) return DeviceChoice{"gpu"};
+    const Result<uint32_t> gpu = probe_gpu();
+    if (gpu) return DeviceChoice{.name = "gpu", .devices = *gpu};
     if (wanted == "gpu") {
       return Error{"--device gpu: no GPU found: " + gpu.error().cause,
                    "check the driver with nvidia-smi, or use --device cpu"};
@@ -101,10 +115,13 @@ Result<DeviceChoice> choose_device(const std::string& wanted, const Installation
 std::vector<std::string> application_environment(const DeviceChoice& device,
                                                  const std::string& interceptor) {
   std::vector<std::string> settings;
-  if (device.name == "gpu" && !interceptor.empty()) {
-    settings = {"NCCL_NVLS_ENABLE=0", "NCCL_CUMEM_HOST_ENABLE=0", "NCCL_GRAPH_REGISTER=0",
-                "NCCL_RAS_ENABLE=0"};
-    say("setting {}, since what these turn on cannot be checkpointed", fmt::join(settings, " "));
+  if (!interceptor.empty()) {
+    // NCCL never closes an InfiniBand adapter, even for a job on one host.
+    settings = {"NCCL_NVLS_ENABLE=0",    "NCCL_CUMEM_HOST_ENABLE=0", "NCCL_GRAPH_REGISTER=0",
+                "NCCL_RAS_ENABLE=0",     "NCCL_IB_DISABLE=1",        "NCCL_NET_PLUGIN=none",
+                "NCCL_GDRCOPY_ENABLE=0", "NCCL_COMM_BLOCKING=1"};
+    if (device.name == "gpu")
+      say("setting {}, so that NCCL can be checkpointed", fmt::join(settings, " "));
   }
   std::vector<std::string> libraries = device.libraries;
   if (!interceptor.empty()) libraries.insert(libraries.begin(), interceptor);

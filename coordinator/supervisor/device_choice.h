@@ -12,10 +12,15 @@ struct DeviceChoice {
   std::string name;                      // "gpu" or "cpu".
   std::vector<std::string> environment;  // NAME=value, for the launcher and all below it.
   std::vector<std::string> libraries;    // Preloaded into the application.
+  uint32_t devices = 0;
 };
 
-// `wanted` is auto, gpu or cpu. Refuses a program that cannot run on the device. Call it before
-// any thread exists.
+inline constexpr const char* kVisibleDevices = "CUDA_VISIBLE_DEVICES";
+// Its value, or nothing.
+std::string visible_devices();
+
+// `wanted` is auto, gpu or cpu. Refuses a program, if one is given, that cannot run on the device.
+// Call it before any thread exists.
 Result<DeviceChoice> choose_device(const std::string& wanted, const Installation& installation,
                                    const std::string& program, uint32_t ranks);
 

@@ -50,6 +50,14 @@ Result<Installation> Installation::locate() {
   return Installation(prefix);
 }
 
+Result<std::string> Installation::mpirun() const {
+  for (const std::string& name : {prefix_ + "/libexec/reprise/mpirun", std::string("mpirun"),
+                                  std::string("/usr/bin/mpirun")}) {
+    if (Result<std::string> found = find_program(name)) return found;
+  }
+  return Error{"cannot find mpirun", "install Open MPI, as deploy/setup.sh does"};
+}
+
 Result<std::string> Installation::part(const std::string& relative) const {
   std::string path = prefix_ + "/" + relative;
   if (access(path.c_str(), F_OK) != 0) {

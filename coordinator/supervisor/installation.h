@@ -18,6 +18,9 @@ class Installation {
 
   // The path of a part, such as "libexec/reprise/reprise-agent", if it is there.
   [[nodiscard]] Result<std::string> part(const std::string& relative) const;
+  [[nodiscard]] std::string program() const { return prefix_ + "/bin/reprise"; }
+  // The one that came with Reprise, if one did, and else the system's.
+  [[nodiscard]] Result<std::string> mpirun() const;
 
  private:
   explicit Installation(std::string prefix) : prefix_(std::move(prefix)) {}

@@ -58,7 +58,11 @@ Status write_identity(const JobIdentity& job) {
             {"working_directory", to_word(job.working_directory)},
             {"ranks", job.ranks},
             {"device", job.device},
-            {"save", job.save}};
+            {"save", job.save},
+            {"memory", job.origin.memory},
+            {"visible_devices", to_word(job.origin.visible_devices)},
+            {"driver", job.origin.driver},
+            {"device_uuids", job.origin.device_uuids}};
   for (const std::string& word : job.command) json["command"].push_back(to_word(word));
   return publish_file(identity_file(job.directory), bytes_of(json.dump(2) + "\n"));
 }
@@ -195,7 +199,9 @@ Result<JobIdentity> read_job_identity(const std::string& directory) {
                     .working_directory = from_word(json.at("working_directory")),
                     .ranks = json.at("ranks"),
                     .device = json.at("device"),
-                    .save = json.at("save")};
+                    .save = json.at("save"),
+                    .origin = {json.at("memory"), from_word(json.at("visible_devices")),
+                               json.at("driver"), json.at("device_uuids")}};
     for (const Json& word : json.at("command")) job.command.push_back(from_word(word));
     // The id becomes part of a path that we remove.
     if (job.command.empty() || job.id.find_first_not_of("0123456789abcdef") != std::string::npos) {
@@ -237,6 +243,11 @@ Result<JobDirectory> JobDirectory::claim(JobIdentity wanted, bool fresh) {
     return Error{written.error().cause, "name a writable directory with --dir"};
   }
   return JobDirectory(std::move(held_lock), std::move(wanted));
+}
+
+Status JobDirectory::begin_with(Origin origin) {
+  identity_.origin = std::move(origin);
+  return write_identity(identity_);
 }
 
 Result<Scratch> Scratch::make(const std::string& job_id, uint32_t ranks) {

@@ -9,6 +9,15 @@
 
 namespace reprise {
 
+// How a job's checkpoints are made, and so what it takes to restore them.
+struct Origin {
+  std::string memory;  // Whether the "agent" or the "driver" saves device memory.
+  std::string visible_devices;
+  // Empty under --no-probes.
+  std::string driver;
+  std::vector<std::string> device_uuids;
+};
+
 // What job.json holds.
 struct JobIdentity {
   std::string id;
@@ -19,6 +28,7 @@ struct JobIdentity {
   uint32_t ranks = 0;
   std::string device;
   std::string save;
+  Origin origin;
 };
 
 // Refuses a directory that holds no job, or one of a newer format.
@@ -37,6 +47,8 @@ class JobDirectory {
   static Result<JobDirectory> claim(JobIdentity wanted, bool fresh);
 
   [[nodiscard]] const JobIdentity& identity() const { return identity_; }
+  // For a job that has no checkpoint yet.
+  Status begin_with(Origin origin);
 
  private:
   JobDirectory(Fd lock, JobIdentity identity)

@@ -16,11 +16,18 @@ using coordinator::LaunchEnd;
 constexpr std::chrono::seconds kListenLimit{120};
 constexpr std::chrono::seconds kLauncherExitLimit{5};
 
-ChildSpec mpirun_spec(const Launcher& launcher, const std::vector<std::string>& rest) {
+ChildSpec mpirun_spec(const Launcher& launcher, const std::vector<std::string>& options,
+                      const std::vector<std::string>& command) {
   ChildSpec spec{.argv = {launcher.mpirun, "--allow-run-as-root", "--oversubscribe", "--bind-to",
                           "none", "-n", std::to_string(launcher.ranks)},
                  .environment = launcher.environment};
-  spec.argv.insert(spec.argv.end(), rest.begin(), rest.end());
+  spec.argv.insert(spec.argv.end(), options.begin(), options.end());
+  if (launcher.shares_devices) {
+    spec.argv.insert(
+        spec.argv.end(),
+        {"/bin/sh", "-c", fmt::format(R"(export {}; exec "$@")", kSharingSettings), "sh"});
+  }
+  spec.argv.insert(spec.argv.end(), command.begin(), command.end());
   // Every rank runs on this host, so mpirun need not look for ssh.
   spec.environment.emplace_back("OMPI_MCA_plm=isolated");
   // So that a killed launcher leaves nothing behind.
@@ -90,7 +97,7 @@ Result<LaunchEnd> run_launch(Children& children, const Launcher& launcher,
     return LaunchEnd{refused ? Outcome::kRefused : Outcome::kLost};
   }
 
-  ChildSpec spec = mpirun_spec(launcher, {"--stdin", "none", parts.agent, plan.agents.directory});
+  ChildSpec spec = mpirun_spec(launcher, {"--stdin", "none"}, {parts.agent, plan.agents.directory});
   spec.descriptors[STDOUT_FILENO] = STDERR_FILENO;  // Our stdout is the application's alone.
   const pid_t mpirun = REPRISE_TRY(children.start(spec));
   attend(children, coordinator, mpirun);
@@ -120,8 +127,7 @@ Result<int> launch_unprotected(Children& children, const Launcher& launcher,
                                const std::vector<std::string>& settings) {
   std::vector<std::string> words{"--stdin", isatty(STDIN_FILENO) ? "none" : "0"};
   for (const std::string& setting : settings) words.insert(words.end(), {"-x", setting});
-  for (std::string& word : hidden_from_mpirun(command)) words.push_back(std::move(word));
-  ChildSpec spec = mpirun_spec(launcher, words);
+  ChildSpec spec = mpirun_spec(launcher, words, hidden_from_mpirun(command));
   spec.death_signal = SIGTERM;  // Only mpirun would end these ranks.
   const pid_t mpirun = REPRISE_TRY(children.start(spec));
 

@@ -10,11 +10,17 @@
 
 namespace reprise {
 
+// NCCL refuses two ranks on one GPU, unless it takes them for two hosts.
+inline constexpr const char* kSharingSettings =
+    "NCCL_HOSTID=reprise-$OMPI_COMM_WORLD_RANK NCCL_P2P_DISABLE=1 NCCL_SHM_DISABLE=1 "
+    "NCCL_NET=Socket NCCL_SOCKET_IFNAME=lo";
+
 struct Launcher {
   std::string mpirun;
   uint32_t ranks = 1;
   std::string scratch;
   std::vector<std::string> environment;  // NAME=value.
+  bool shares_devices = false;           // There are more ranks than devices.
 };
 
 struct ProtectedParts {

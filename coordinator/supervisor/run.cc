@@ -3,13 +3,14 @@
 #include <filesystem>
 
 #include "checkpoint/catalog/event_log.h"
-#include "checkpoint/process/criu.h"
+#include "checkpoint/store/store.h"
 #include "common/base/log.h"
 #include "common/protocol/job_paths.h"
 #include "coordinator/supervisor/device_choice.h"
 #include "coordinator/supervisor/input.h"
 #include "coordinator/supervisor/job_directory.h"
 #include "coordinator/supervisor/launcher.h"
+#include "coordinator/supervisor/protection.h"
 #include "coordinator/supervisor/report_files.h"
 
 namespace reprise {
@@ -19,6 +20,7 @@ constexpr int kMostLaunchesWithoutProgress = 5;
 
 // What is known to be in order before the job directory is touched.
 struct Preflight {
+  Installation installation;
   msg::Plan plan;
   std::string program;
   std::string mpirun;
@@ -27,17 +29,11 @@ struct Preflight {
 };
 
 Result<Preflight> check(const RunFlags& flags) {
-  Preflight checked;
-  checked.plan = REPRISE_TRY(plan_from(flags));
-  checked.plan.start_nanoseconds =
-      std::chrono::nanoseconds(Clock::now().time_since_epoch()).count();
-  checked.program = REPRISE_TRY(find_program(flags.command.front()));
-  Result<std::string> mpirun = find_program("mpirun");
-  if (!mpirun) mpirun = find_program("/usr/bin/mpirun");
-  if (!mpirun) return Error{"cannot find mpirun", "install Open MPI, as deploy/setup.sh does"};
-  checked.mpirun = *mpirun;
-
   const Installation installation = REPRISE_TRY(Installation::locate());
+  Preflight checked{installation};
+  checked.plan = REPRISE_TRY(plan_from(flags));
+  checked.program = REPRISE_TRY(find_program(flags.command.front()));
+  checked.mpirun = REPRISE_TRY(installation.mpirun());
   if (!flags.unprotected) {
     REPRISE_TRY(check_report_files(flags));
     checked.parts.coordinator =
@@ -48,11 +44,16 @@ Result<Preflight> check(const RunFlags& flags) {
   }
   checked.device =
       REPRISE_TRY(choose_device(flags.device, installation, checked.program, checked.plan.ranks));
+  if (checked.device.devices < checked.plan.ranks) {
+    say("setting {}, so that {} ranks can share {} device(s)", kSharingSettings, checked.plan.ranks,
+        checked.device.devices);
+  }
   return checked;
 }
 
 Launcher launcher_for(const Preflight& checked, const Scratch& scratch) {
-  return {checked.mpirun, checked.plan.ranks, scratch.path(), checked.device.environment};
+  return {checked.mpirun, checked.plan.ranks, scratch.path(), checked.device.environment,
+          checked.device.devices < checked.plan.ranks};
 }
 
 Result<int> run_unprotected(Children& children, const RunFlags& flags, const Preflight& checked) {
@@ -64,26 +65,36 @@ Result<int> run_unprotected(Children& children, const RunFlags& flags, const Pre
                             application_environment(checked.device, {}));
 }
 
-// Empty if this machine cannot take snapshots.
-std::string working_criu(const Scratch& scratch) {
-  const Result<Criu> criu = Criu::locate();
-  const Status works = criu ? probe_snapshots(*criu, scratch.path()) : criu.error();
-  if (works) return criu->path();
-  say("no checkpoints on this machine: {}", works.error().text());
-  say("re-execution still works; any other fault takes a new job back to its beginning");
-  return {};
+Result<Protection> protect(Children& children, const RunFlags& flags, const Preflight& checked,
+                           JobDirectory& directory, const JobHistory& history) {
+  const JobIdentity& job = directory.identity();
+  const bool has_checkpoints =
+      history.committed != 0 || !REPRISE_TRY(Store(JobPaths(job.directory).store()).list()).empty();
+  Protection protection = REPRISE_TRY(choose_protection(
+      children, {checked.installation, checked.device, job, has_checkpoints, !flags.no_probes}));
+  if (has_checkpoints) return protection;
+  REPRISE_TRY(directory.begin_with(protection.origin));
+  return protection;
 }
 
-Result<int> launch_until_ended(Children& children, const Preflight& checked,
-                               const JobIdentity& job) {
+Result<int> launch_until_ended(Children& children, const Preflight& checked, const JobIdentity& job,
+                               const Result<Protection>& protection) {
+  if (children.stop_asked()) {
+    say("stopped before the job had started; run the same command again");
+    return kExitRunAgain;
+  }
+  if (!protection) return protection.error();
   msg::Plan plan = checked.plan;
+  plan.start_nanoseconds = std::chrono::nanoseconds(Clock::now().time_since_epoch()).count();
+  plan.agents.criu = protection->criu;
+  plan.agents.rank.save = protection->save;
   plan.agents.directory = job.directory;
   plan.agents.command = job.command;
   plan.agents.working_directory = job.working_directory;
   plan.agents.environment = application_environment(checked.device, checked.parts.interceptor);
 
   uint64_t committed = 0;
-  for (int launches = 0, fruitless = 0;; ++launches, ++fruitless) {
+  for (int fruitless = 0;; ++fruitless) {
     const JobHistory history = REPRISE_TRY(read_history(job.directory));
     if (history.ended_as(Outcome::kCompleted)) return history.end->status;
     if (std::exchange(committed, history.committed) != history.committed) fruitless = 0;
@@ -97,7 +108,6 @@ Result<int> launch_until_ended(Children& children, const Preflight& checked,
 
     const Scratch scratch = REPRISE_TRY(Scratch::make(job.id, job.ranks));
     plan.agents.scratch = scratch.path();
-    if (launches == 0) plan.agents.criu = working_criu(scratch);
     const coordinator::LaunchEnd end = REPRISE_TRY(
         launch_protected(children, launcher_for(checked, scratch), checked.parts, plan));
     if (end.outcome != Outcome::kLost) return end.status;
@@ -136,19 +146,23 @@ Result<int> run_protected(Children& children, const RunFlags& flags, const Prefl
   std::error_code error;
   const std::string here = std::filesystem::current_path(error);
   if (error) return Error{"cannot find the current directory: " + error.message(), "change to one"};
-  const JobDirectory directory = REPRISE_TRY(JobDirectory::claim({.directory = flags.directory,
-                                                                  .program = checked.program,
-                                                                  .command = flags.command,
-                                                                  .working_directory = here,
-                                                                  .ranks = checked.plan.ranks,
-                                                                  .device = checked.device.name,
-                                                                  .save = flags.save},
-                                                                 flags.fresh));
+  JobDirectory directory = REPRISE_TRY(JobDirectory::claim({.directory = flags.directory,
+                                                            .program = checked.program,
+                                                            .command = flags.command,
+                                                            .working_directory = here,
+                                                            .ranks = checked.plan.ranks,
+                                                            .device = checked.device.name,
+                                                            .save = flags.save},
+                                                           flags.fresh));
   const JobIdentity& job = directory.identity();
   const JobHistory before = REPRISE_TRY(read_history(job.directory));
   explain_start(before, job, here);
   if (before.epoch == 0) REPRISE_TRY(keep_input(JobPaths(job.directory).input()));
-  Result<int> status = launch_until_ended(children, checked, job);
+  Result<int> status =
+      before.ended_as(Outcome::kCompleted)
+          ? before.end->status
+          : launch_until_ended(children, checked, job,
+                               protect(children, flags, checked, directory, before));
   if (before.epoch == 0) warn_of_unread_input();
 
   const JobHistory history = REPRISE_TRY(read_history(job.directory));

@@ -111,6 +111,10 @@ Status parse_injections(const RunFlags& flags, msg::Plan& plan) {
 
 }  // namespace
 
+Status check_device_flag(const std::string& value) {
+  return one_of("--device", value, {"auto", "gpu", "cpu"});
+}
+
 Result<std::chrono::nanoseconds> parse_duration(std::string_view text) {
   const auto value = parse_quantity(text, {{"ms", 1e6}, {"s", 1e9}, {"m", 60e9}, {"h", 3600e9}});
   if (!value)
@@ -139,18 +143,16 @@ Result<msg::Plan> plan_from(const RunFlags& flags) {
   if (flags.analysis == "sass") {
     return Error{"--analysis sass is not available yet", "use one of auto, ptx, off"};
   }
-  REPRISE_TRY(one_of("--device", flags.device, {"auto", "gpu", "cpu"}));
+  REPRISE_TRY(check_device_flag(flags.device));
   REPRISE_TRY(one_of("--save", flags.save, {"auto", "driver"}));
   REPRISE_TRY(one_of("--analysis", flags.analysis, {"auto", "ptx", "off"}));
   const Result<uint64_t> undo_bytes = parse_size(flags.undo_bytes);
   if (!undo_bytes) return undo_bytes.error().within("--undo-bytes");
 
   msg::Plan plan{.ranks = static_cast<uint32_t>(ranks)};
-  plan.agents.rank = {
-      .save = flags.save == "driver" ? msg::SaveMode::kDriver : msg::SaveMode::kAgent,
-      .analysis = flags.analysis != "off",
-      .undo_bytes = *undo_bytes,
-      .verdicts = !flags.verdicts_file.empty()};
+  plan.agents.rank = {.analysis = flags.analysis != "off",
+                      .undo_bytes = *undo_bytes,
+                      .verdicts = !flags.verdicts_file.empty()};
   if (!flags.every.empty()) REPRISE_TRY(parse_every(flags.every, plan));
   REPRISE_TRY(parse_injections(flags, plan));
   return plan;

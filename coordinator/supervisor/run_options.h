@@ -27,12 +27,14 @@ struct RunFlags {
   std::vector<std::string> injections;
   bool fresh = false;
   bool unprotected = false;
+  bool no_probes = false;
   std::vector<std::string> command;
 };
 
 // Checks every value, and gives as much of the plan as follows from the flags alone.
 Result<msg::Plan> plan_from(const RunFlags& flags);
 
+Status check_device_flag(const std::string& value);
 Result<std::chrono::nanoseconds> parse_duration(std::string_view text);
 Result<uint64_t> parse_size(std::string_view text);
 

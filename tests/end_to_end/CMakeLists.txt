@@ -18,18 +18,18 @@ add_custom_command(OUTPUT bindings
 add_custom_target(bindings_program ALL DEPENDS bindings)
 
 add_executable(end_to_end_test
-  bad_input_test.cc demo_test.cc faults_test.cc job.cc outside_test.cc process.cc programs_test.cc
+  bad_input_test.cc demo_test.cc doctor_test.cc
+  faults_test.cc job.cc outside_test.cc process.cc programs_test.cc
   regions_test.cc store_test.cc)
 target_compile_options(end_to_end_test PRIVATE -O0)
-target_compile_definitions(end_to_end_test PRIVATE
-  REPRISE_BUILD_DIR="${PROJECT_BINARY_DIR}" REPRISE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_compile_definitions(end_to_end_test PRIVATE REPRISE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_libraries(end_to_end_test PRIVATE
   base nlohmann_json::nlohmann_json GTest::gmock GTest::gtest_main)
 add_dependencies(end_to_end_test
   aliasing_program aliasing_static_program bindings_program demo_parts exchange_program
   overlap_program pipeline_program routes_program stepper_program threads_program)
 
-foreach(suite IN ITEMS BadInput Demo Faults Outside Programs Regions Store)
+foreach(suite IN ITEMS BadInput Demo Doctor Faults Outside Programs Regions Store)
   string(TOLOWER ${suite} name)
   add_test(NAME end_to_end_${name} COMMAND end_to_end_test --gtest_filter=${suite}*)
   set_tests_properties(end_to_end_${name} PROPERTIES RUN_SERIAL ON TIMEOUT 900)

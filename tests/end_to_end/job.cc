@@ -14,7 +14,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kReprise = REPRISE_BUILD_DIR "/bin/reprise";
+std::string built(const std::string& name) {
+  return (fs::canonical("/proc/self/exe").parent_path() / "../.." / name).lexically_normal();
+}
 
 // Open to every user, since some jobs run as another.
 std::string make_folder() {
@@ -35,12 +37,12 @@ std::map<std::string, std::string> read_tree(const std::string& folder) {
 
 }  // namespace
 
-std::string program(const std::string& name) {
-  return REPRISE_BUILD_DIR "/tests/end_to_end/" + name;
-}
+std::string reprise_program() { return built("bin/reprise"); }
+
+std::string program(const std::string& name) { return built("tests/end_to_end/" + name); }
 
 Words train(int steps) {
-  return Words{REPRISE_BUILD_DIR "/examples/train/train"} +
+  return Words{built("examples/train/train")} +
          Words{"--steps", std::to_string(steps), "--log-every", "1", "--weights", "weights"} +
          Words{"--batch", "8", "--inputs", "16", "--hidden", "16", "--outputs", "8"};
 }
@@ -70,7 +72,7 @@ JobTest::~JobTest() {
 }
 
 Process JobTest::start_verb(const std::string& name, const Words& options) {
-  return {Words{kReprise, name, "--dir", job_directory_} + options, surroundings_};
+  return {Words{reprise_program(), name, "--dir", job_directory_} + options, surroundings_};
 }
 
 Outcome JobTest::verb(const std::string& name, const Words& options) {
@@ -89,7 +91,7 @@ Outcome JobTest::run(int ranks, const Words& options, const Words& command) {
 const JobTest::Results& JobTest::undisturbed(int ranks, const Words& command) {
   static std::map<Words, Results> known;
   const Words whole =
-      Words{kReprise, "run", "--unprotected", "-n", std::to_string(ranks), "--"} + command;
+      Words{reprise_program(), "run", "--unprotected", "-n", std::to_string(ranks), "--"} + command;
   if (!known.contains(whole)) {
     const std::string folder = make_folder();
     const Outcome outcome = Process(whole, {folder}).wait();

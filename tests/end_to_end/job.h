@@ -19,6 +19,8 @@ using testing::Not;
 constexpr int kRunAgain = 75;
 constexpr int kOwnFailure = 125;
 
+// Found from this program's own path, so that a copy of the build folder tests itself.
+std::string reprise_program();
 // Of tests/end_to_end/programs.
 std::string program(const std::string& name);
 

@@ -49,7 +49,10 @@ Words operator+(Words left, const Words& right) {
 Process::Process(const Words& command, const Surroundings& surroundings)
     : out_(capture_file()), err_(capture_file()) {
   REPRISE_CHECK(prctl(PR_SET_CHILD_SUBREAPER, 1) == 0);
-  const Words environment = surroundings.environment + Words{"PATH=/usr/local/bin:/usr/bin:/bin"};
+  Words environment = surroundings.environment + Words{"PATH=/usr/local/bin:/usr/bin:/bin"};
+  for (const std::string name : {"LD_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES", "NCCL_DEBUG"}) {
+    if (const char* value = std::getenv(name.c_str())) environment.push_back(name + "=" + value);
+  }
   pid_ = fork();
   REPRISE_CHECK(pid_ >= 0);
   if (pid_ > 0) return;

@@ -24,7 +24,7 @@ struct Outcome {
 
 struct Surroundings {
   std::string directory;
-  Words environment;          // NAME=value, beside a plain PATH and nothing else.
+  Words environment;          // NAME=value, beside a plain PATH and what leads to the GPU.
   bool unprivileged = false;  // As `nobody`, if the tests run as root.
 };
 

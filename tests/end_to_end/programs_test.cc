@@ -69,7 +69,7 @@ TEST_F(Programs, WhatAScriptSaysOfADeathIsUndoneWithIt) {
 TEST_F(Programs, TheFirstRankReadsStdinThroughAResume) {
   const std::string job = "read a; " + program("stepper") + " 4 > /dev/null; read b; echo $a $b";
   const std::string reprise =
-      REPRISE_BUILD_DIR "/bin/reprise run --inject preempt:launch=2 -- sh -c '" + job + "'";
+      reprise_program() + " run --inject preempt:launch=2 -- sh -c '" + job + "'";
   const Outcome outcome =
       Process({"/bin/sh", "-c", "printf 'one\\ntwo\\n' | " + reprise + " || " + reprise},
               surroundings_)
@@ -80,8 +80,7 @@ TEST_F(Programs, TheFirstRankReadsStdinThroughAResume) {
 }
 
 TEST_F(Programs, NoEnvironmentIsNeeded) {
-  const std::string reprise = REPRISE_BUILD_DIR "/bin/reprise";
-  const Words command = {"/usr/bin/env", "-i", reprise, "run", "--", "echo", "hi"};
+  const Words command = {"/usr/bin/env", "-i", reprise_program(), "run", "--", "echo", "hi"};
   EXPECT_EQ(Process(command, surroundings_).wait().out, "hi\n");
 }
 

@@ -1,0 +1,23 @@
+// Runs a command to its end or its deadline, and keeps what it printed. None of its processes is
+// left.
+#pragma once
+
+#include <string>
+
+#include "coordinator/supervisor/children.h"
+
+namespace reprise {
+
+struct Trial {
+  std::optional<int> status;  // Nothing if it did not end in time.
+  std::string out;
+  std::string err;
+  std::chrono::seconds limit;
+
+  // Why it went wrong, in one line: how it ended, and the last that it complained of.
+  [[nodiscard]] std::string complaint() const;
+};
+
+Trial attempt(Children& children, ChildSpec spec, std::chrono::seconds limit);
+
+}  // namespace reprise
