@@ -1,6 +1,6 @@
 # The front door. CMake is the build; deploy/setup.sh installs what it needs.
 
-.PHONY: build demo test lint bench format configure setup
+.PHONY: build demo test lint bench gpu-test gpu-bundle format configure setup
 .NOTPARALLEL:
 
 build: configure
@@ -19,6 +19,12 @@ lint: build
 
 bench: build
 	bench/run.py
+
+gpu-test: build
+	python3 -B tests/gpu/run.py --out build/gpu-report
+
+gpu-bundle: build
+	deploy/bundle.py build/reprise-gpu.tar.gz
 
 format: setup
 	tests/lint.py --format $(FILES)

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures what Reprise adds to a launch, and what a checkpoint stalls. See docs/benchmarks.md."""
+"""Measures what Reprise costs a job, in launches, steps and checkpoints. See docs/benchmarks.md."""
 
 import argparse
 import json
@@ -7,16 +7,39 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from itertools import pairwise
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 
 BUILD = Path(__file__).resolve().parent.parent / "build"
 REPRISE = BUILD / "bin" / "reprise"
 PATIENCE_SECONDS = 600
 CALM_SECONDS = 1.5
+TRAINING_SECONDS = 2
 
-Timings = dict[str, dict[str, float]]
+Figures = dict[str, float]
+Comparison = dict[str, Figures]
+
+
+def compare(baseline: Figures, ours: Figures) -> Comparison:
+    return {
+        name: {"baseline": baseline[name], "ours": ours[name], "ratio": ours[name] / baseline[name]}
+        for name in baseline
+    }
+
+
+def in_turns(measure: Callable[..., Figures], options: argparse.Namespace) -> Comparison:
+    """Unprotected and protected alternate, so that a drifting machine moves both alike."""
+    runs = [
+        (measure("--unprotected"), measure("--fresh", "--dir", options.dir / "job"))
+        for _ in range(options.rounds)
+    ]
+    plain, guarded = (
+        {name: median(run[name] for run in side) for name in side[0]}
+        for side in zip(*runs, strict=True)
+    )
+    return compare(plain, guarded)
 
 
 def reprise(*arguments: str | Path) -> str:
@@ -28,29 +51,39 @@ def reprise(*arguments: str | Path) -> str:
     return done.stdout
 
 
-def time_launches(folder: Path, device: str, *options: str) -> Timings:
-    with tempfile.TemporaryDirectory(dir=folder) as job:
-        where = [] if options else ["--dir", job]
-        printed = reprise(
-            "run", "--device", device, *where, *options, "--", BUILD / "bench/launches"
-        )
-    timings: Timings = json.loads(printed)
-    return timings
+def compare_launches(options: argparse.Namespace) -> Comparison:
+    def measure(*flags: str | Path) -> Figures:
+        printed = reprise("run", "--device", options.device, *flags, "--", BUILD / "bench/launches")
+        return {
+            f"{kind}, {span}": value
+            for kind, spans in json.loads(printed).items()
+            for span, value in spans.items()
+        }
+
+    return in_turns(measure, options)
 
 
-def report_launches(folder: Path, device: str, rounds: int) -> None:
-    # In turns, so that a drifting machine moves both alike.
-    pairs = [
-        (time_launches(folder, device, "--unprotected"), time_launches(folder, device))
-        for _ in range(rounds)
-    ]
-    print(f"Nanoseconds per launch, median of {rounds} runs (goal: at most 1000 added)")
-    print(f"{'':36}{'unprotected':>12}{'protected':>12}{'added':>9}{'ratio':>8}")
-    for kind, spans in pairs[0][0].items():
-        for span in spans:
-            plain, guarded = (median(pair[side][kind][span] for pair in pairs) for side in (0, 1))
-            figures = f"{plain:12.0f}{guarded:12.0f}{guarded - plain:9.0f}{guarded / plain:8.2f}"
-            print(f"{kind + ', ' + span:36}{figures}")
+def compare_training(options: argparse.Namespace) -> Comparison:
+    steps = 500
+
+    def measure(*flags: str | Path) -> Figures:
+        command: list[str | Path] = [
+            REPRISE,
+            "run",
+            "--device",
+            options.device,
+            "-n",
+            str(options.ranks),
+        ]
+        command += [*flags, "--", BUILD / "examples/train/train", "--steps", str(steps)]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as run:
+            arrivals = [time.monotonic() for line in run.stdout or () if line.startswith(b"step")]
+        if run.returncode != 0:
+            sys.exit(f"the example ended with {run.returncode}")
+        return {"step": (arrivals[-1] - arrivals[0]) / (steps - 1) * 1e6}
+
+    steps = max(steps, int(TRAINING_SECONDS * 1e6 / measure("--unprotected")["step"]))
+    return in_turns(measure, options)
 
 
 def step_ends(log: Path) -> list[float]:
@@ -62,46 +95,63 @@ def lost_in(ends: list[float], start: float, end: float, step_seconds: float) ->
     return sum(b - a - step_seconds for a, b in pairwise(ends) if start < b <= end)
 
 
-def time_checkpoints(folder: Path, options: argparse.Namespace, save: str) -> tuple[float, float]:
-    """Seconds per checkpoint: lost by the job's own clock, and stalled by Reprise's count."""
-    job, log, stop, summary = (folder / f"{save}.{n}" for n in ("job", "log", "stop", "json"))
-    command = [REPRISE, "run", "-n", str(options.ranks), "--device", options.device]
-    command += ["--dir", job, "--save", save, "--every", "10h", "--summary", summary]
-    command += ["--", BUILD / "bench/steps", str(options.mebibytes), stop]
-    windows = []
-    with log.open("w") as output, subprocess.Popen(command, stdout=output) as run:
-        try:
-            deadline = time.monotonic() + PATIENCE_SECONDS
-            while len(step_ends(log)) < 50:
-                if run.poll() is not None or time.monotonic() > deadline:
-                    sys.exit("the job did not get going")
-                time.sleep(0.1)
-            calm = median(b - a for a, b in pairwise(step_ends(log)))
-            for _ in range(options.rounds):
-                start = time.monotonic()
-                reprise("checkpoint", "--dir", job)
-                time.sleep(CALM_SECONDS)
-                windows.append((start, time.monotonic()))
-        finally:
-            stop.touch()
-    if run.returncode != 0:
-        sys.exit(f"the job ended with {run.returncode}")
-    checkpoints = json.loads(summary.read_text())["checkpoints"]
-    lost = sum(lost_in(step_ends(log), start, end, calm) for start, end in windows)
-    stalled = checkpoints["stall_seconds"] / options.ranks
-    return lost / len(windows), stalled / checkpoints["committed"]
+def checkpoint_repeatedly(
+    run: subprocess.Popen[bytes], job: Path, log: Path, rounds: int
+) -> Figures:
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while len(step_ends(log)) < 50:
+        if run.poll() is not None or time.monotonic() > deadline:
+            sys.exit("the job did not get going")
+        time.sleep(0.1)
+    calm = median(b - a for a, b in pairwise(step_ends(log)))
+    saves, lost = [], []
+    for _ in range(rounds):
+        start = time.monotonic()
+        reprise("checkpoint", "--dir", job)
+        saves.append(time.monotonic() - start)
+        time.sleep(CALM_SECONDS)
+        lost.append(lost_in(step_ends(log), start, time.monotonic(), calm))
+    return {"lost": mean(lost), "save": mean(saves)}
 
 
-def report_checkpoints(folder: Path, options: argparse.Namespace) -> None:
-    ours, baseline = (time_checkpoints(folder, options, save) for save in ("auto", "driver"))
-    print(
-        f"\nSeconds per checkpoint, {options.ranks} x {options.mebibytes} MiB, "
-        f"mean of {options.rounds} (goal: a ratio of at most 0.5)"
-    )
-    print(f"{'':36}{'--save driver':>14}{'--save auto':>14}{'ratio':>8}")
-    for index, name in enumerate(("lost, by the job's own clock", "stalled, by --summary")):
-        ratio = ours[index] / baseline[index]
-        print(f"{name:36}{baseline[index]:14.3f}{ours[index]:14.3f}{ratio:8.2f}")
+def time_checkpoints(options: argparse.Namespace, save: str) -> Figures:
+    with tempfile.TemporaryDirectory(dir=options.dir) as folder:
+        job, log, stop, summary = (Path(folder) / name for name in ("job", "log", "stop", "json"))
+        command: list[str | Path] = ["run", "-n", str(options.ranks), "--device", options.device]
+        # Without probes, since a fallback would compare the baseline with itself.
+        command += [
+            "--dir",
+            job,
+            "--save",
+            save,
+            "--no-probes",
+            "--every",
+            "10h",
+            "--summary",
+            summary,
+        ]
+        command += ["--", BUILD / "bench/steps", str(options.mebibytes), stop]
+        with log.open("w") as output, subprocess.Popen([REPRISE, *command], stdout=output) as run:
+            try:
+                figures = checkpoint_repeatedly(run, job, log, options.rounds)
+            finally:
+                run.kill()
+        stop.touch()
+        reprise(*command)
+        lines = (job / "events.jsonl").read_text().splitlines()
+        times = {event["event"]: event["time"] for event in map(json.loads, lines)}
+        checkpoints = json.loads(summary.read_text())["checkpoints"]
+    stall = checkpoints["stall_seconds"] / options.ranks / checkpoints["committed"]
+    return {"stall": stall, **figures, "restore": times["recovery"] - times["started"]}
+
+
+def print_table(title: str, baseline: str, ours: str, rows: Comparison) -> None:
+    print(f"{title}\n{'':36}{baseline:>14}{ours:>14}{'added':>10}{'ratio':>8}")
+    for name, row in rows.items():
+        digits = 0 if row["baseline"] >= 100 else 2
+        values = f"{row['baseline']:14.{digits}f}{row['ours']:14.{digits}f}"
+        print(f"{name:36}{values}{row['ours'] - row['baseline']:10.{digits}f}{row['ratio']:8.2f}")
+    print()
 
 
 def main() -> None:
@@ -111,10 +161,26 @@ def main() -> None:
     parser.add_argument("--mebibytes", type=int, default=1024, help="device memory of each rank")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--dir", type=Path, default=BUILD, help="on the disk that is to be used")
+    parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=options.dir, prefix="bench-") as folder:
-        report_launches(Path(folder), options.device, options.rounds)
-        report_checkpoints(Path(folder), options)
+        options.dir = Path(folder)
+        launches = compare_launches(options)
+        training = compare_training(options)
+        checkpoints = compare(
+            time_checkpoints(options, "driver"), time_checkpoints(options, "auto")
+        )
+    if options.json:
+        print(json.dumps({"launches": launches, "training": training, "checkpoints": checkpoints}))
+        return
+    print_table(
+        "Nanoseconds per launch (goal: at most 1000 added)", "unprotected", "protected", launches
+    )
+    print_table("Microseconds per step of the example", "unprotected", "protected", training)
+    title = (
+        f"Seconds per checkpoint, {options.ranks} x {options.mebibytes} MiB (goal: half the stall)"
+    )
+    print_table(title, "--save driver", "--save auto", checkpoints)
 
 
 if __name__ == "__main__":

@@ -69,6 +69,9 @@ const std::vector<Prober::Probe>& Prober::table() {
       {"second_context", nullptr, Grade::kWarn,
        "for faster checkpoints, an administrator can run `nvidia-smi -c DEFAULT`"},
       {"agent_memory", "second_context", Grade::kWarn, kDriverSaves},
+      // Apart from that one, which jobs that start together must all have room for.
+      {"much_agent_memory", "agent_memory", Grade::kWarn,
+       "try again with the GPU idle; if it fails then, use --save driver"},
       {"memory_after_fault", "second_context", Grade::kWarn, kDriverSaves},
       {"restore_agent", "agent_memory", Grade::kWarn, kDriverSaves, restore(SaveMode::kAgent)},
       {"restore_driver", "driver_memory", Grade::kFail, kNewDriver, restore(SaveMode::kDriver)},

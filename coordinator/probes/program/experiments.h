@@ -3,6 +3,7 @@
 // deadline.
 #pragma once
 
+#include <cstdint>
 #include <string>
 
 #include "common/base/result.h"
@@ -24,7 +25,7 @@ Outcome cycle_with_graph();
 // ---- One process that owns memory as an agent does, and one that uses the device beside it
 
 Outcome open_second_context();
-Outcome cycle_with_agent_memory();
+Outcome cycle_with_agent_memory(uint64_t most_bytes);
 Outcome read_after_fault();
 
 // ---- Jobs, for `reprise run`. Each makes six launches in a rank, and checks its own results.

@@ -18,7 +18,6 @@ namespace reprise::probe {
 namespace {
 
 constexpr uint64_t kGranuleBytes = 2 * kMiB;
-constexpr uint64_t kLargeBytes = 20'000'000'000;
 constexpr uint64_t kSlabId = 1;
 
 // The child's first byte says what a message is.
@@ -117,14 +116,14 @@ Outcome open_second_context() {
       1);
 }
 
-Outcome cycle_with_agent_memory() {
+Outcome cycle_with_agent_memory(uint64_t most_bytes) {
   return share(
-      [](const Gpu& gpu, const Channel& owner) -> Outcome {
+      [most_bytes](const Gpu& gpu, const Channel& owner) -> Outcome {
         const double empty_seconds = REPRISE_TRY(gpu.cycle());
         size_t free_bytes = 0;
         size_t total_bytes = 0;
         REPRISE_CALL(gpu.driver, cuMemGetInfo, &free_bytes, &total_bytes);
-        const uint64_t size_bytes = round_up(std::min(kLargeBytes, free_bytes / 3), kGranuleBytes);
+        const uint64_t size_bytes = round_up(std::min(most_bytes, free_bytes / 3), kGranuleBytes);
         Borrower slab(gpu, owner, size_bytes);
         REPRISE_TRY(begin_with(gpu, slab));
 
@@ -136,7 +135,7 @@ Outcome cycle_with_agent_memory() {
         REPRISE_TRY(gpu.step(slab.address()));
         REPRISE_TRY(gpu.expect(slab.address(), 2));
         return fmt::format(
-            "a checkpoint and a restore take {:.2f} s with none, {:.2f} s with {:.1f} GB",
+            "a checkpoint and a restore take {:.2f} s with none, {:.2f} s with {:.3g} GB",
             empty_seconds, taken.count(), static_cast<double>(size_bytes) / 1e9);
       },
       2);

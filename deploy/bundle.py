@@ -1,0 +1,211 @@
+#!/usr/bin/env python3
+"""Packs the built Reprise, its GPU suite, CRIU, Open MPI and Python into one relocatable archive.
+
+The archive is laid out as a checkout, so that each part finds the others as it does there. What comes
+from the system is under system/. Left to the machine: the C and C++ libraries, and all of NVIDIA's.
+"""
+
+import argparse
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tarfile
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+NAME = "reprise-gpu"
+OURS = [
+    "build/bin/reprise",
+    "build/libexec/reprise/*",
+    "build/lib/reprise/**/*.so*",
+    "build/bench/*",
+    "build/examples/train/train",
+    "build/tests/end_to_end/*",
+    "build/tests/gpu/*",
+]
+SCRIPTS = ["bench/run.py", "tests/gpu/**/*.py", "docs/*.md", "README.md"]
+LEFT_TO_THE_MACHINE = re.compile(
+    r"ld-linux|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|cu[a-z]+|nccl)\.so"
+)
+MPI_PLUGINS = [
+    "usr/lib/x86_64-linux-gnu/openmpi/lib/openmpi3/mca_*.so",
+    "usr/lib/x86_64-linux-gnu/pmix2/lib/pmix/*.so",
+]
+MPI_DATA = ["usr/share/openmpi/help-*", "usr/lib/x86_64-linux-gnu/pmix2/share/pmix/*"]
+# For fabrics, and for what Reprise refuses. They bring many libraries.
+UNUSED_PLUGIN = re.compile(r"ucx|ofi|openib|psm|netlink|_io_|sshmem|spml|scoll|memheap|atomic")
+UNUSED_PYTHON = re.compile(
+    r"__pycache__|config-|distutils|ensurepip|lib2to3|pydoc|unittest|venv|_(ssl|hashlib|sqlite3|dbm|curses|tk|test)|readline|nis\.|sitecustomize|^test$"
+)
+
+LAUNCHER = """#!/bin/sh
+system=${0%/*}/../../../system
+export OPAL_DESTDIR="$system" PMIX_DESTDIR="$system" HWLOC_PLUGINS_PATH=/nonexistent
+exec "$system/usr/bin/orterun" "$@"
+"""
+RUN = """#!/bin/sh
+# Runs the GPU suite. --help lists its options, and docs/gpu.md explains it.
+case $0 in */*) here=${0%/*} ;; *) here=. ;; esac
+exec "$here/system/usr/bin/python3" -EsB "$here/tests/gpu/run.py" "$@"
+"""
+
+
+def output_of(*command: str | Path) -> str:
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def is_elf(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(4) == b"\x7fELF"
+
+
+def place(source: Path, target: Path) -> Path:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copy(source, target)
+    return target
+
+
+def write_script(path: Path, text: str) -> None:
+    path.write_text(text)
+    path.chmod(0o755)
+
+
+def libraries_in(listing: str) -> dict[str, Path]:
+    return {name: Path(path) for name, path in re.findall(r"(\S+) => (/\S+)", listing)}
+
+
+def matching(base: Path, patterns: list[str]) -> list[Path]:
+    found = []
+    for pattern in patterns:
+        paths = [path for path in base.glob(pattern) if path.is_file()]
+        if not paths:
+            sys.exit(f"bundle: nothing matches {base / pattern}; run `make gpu-bundle` on Debian")
+        found += paths
+    return found
+
+
+class Bundle:
+    def __init__(self, top: Path) -> None:
+        self.top = top
+        self.system = top / "system"
+        self.programs: dict[Path, Path] = {}  # Each copy, and its original.
+
+    def add(self, source: Path, target: Path) -> None:
+        place(source, target)
+        if is_elf(source):
+            self.programs[target] = source
+
+    def add_from_system(self, source: Path) -> None:
+        self.add(source, self.system / source.relative_to("/"))
+
+    def add_reprise(self) -> None:
+        for path in [*filter(is_elf, matching(ROOT, OURS)), *matching(ROOT, SCRIPTS)]:
+            if path.is_symlink():
+                continue
+            self.add(path, self.top / path.relative_to(ROOT))
+        write_script(self.top / "run", RUN)
+
+    def add_mpi(self) -> None:
+        for path in matching(Path("/"), ["usr/bin/orterun", *MPI_PLUGINS, *MPI_DATA]):
+            if not UNUSED_PLUGIN.search(path.name):
+                self.add_from_system(path)
+        write_script(self.top / "build/libexec/reprise/mpirun", LAUNCHER)
+
+    def add_python(self) -> None:
+        python = Path("/usr/bin/python3")
+        self.add_from_system(python)
+        library = Path("/usr/lib") / python.resolve().name
+        for path in library.rglob("*"):
+            if path.is_file() and not any(
+                map(UNUSED_PYTHON.search, path.relative_to(library).parts)
+            ):
+                self.add_from_system(path)
+
+    def add_criu(self, scratch: Path) -> None:
+        """With its own loader and C library, as fetch_criu.sh lays it out."""
+        source = ROOT / ".deps/criu"
+        if not source.exists():
+            source = scratch / "criu"
+            output_of(ROOT / "deploy/fetch_criu.sh", source)
+        loader = next(path for path in source.rglob("ld-linux*.so.*") if not path.is_symlink())
+        program = next(source.rglob("*bin/criu"))
+        needed = libraries_in(output_of(loader, "--library-path", loader.parent, "--list", program))
+        for path in [
+            source / "criu",
+            loader,
+            program,
+            *(loader.parent / Path(name).name for name in needed),
+        ]:
+            place(path, self.top / ".deps/criu" / path.relative_to(source))
+
+    def add_libraries(self) -> None:
+        """Each program then looks beside itself, so that no variable leaks into the jobs."""
+        folder = self.system / "lib"
+        for original in list(self.programs.values()):
+            for name, path in libraries_in(output_of("ldd", original)).items():
+                if not LEFT_TO_THE_MACHINE.match(name) and not (folder / name).exists():
+                    self.add(path, folder / name)
+        for program in self.programs:
+            output_of("strip", "--strip-debug", program)
+            output_of(
+                "patchelf",
+                "--set-rpath",
+                f"$ORIGIN/{os.path.relpath(folder, program.parent)}",
+                program,
+            )
+
+    def add_licences(self) -> None:
+        owners = subprocess.run(
+            [
+                "dpkg-query",
+                "--search",
+                *(
+                    f"*/{path.resolve().name}"
+                    for path in self.programs.values()
+                    if not path.is_relative_to(ROOT)
+                ),
+            ],
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+        for package in set(re.findall(r"^([a-z0-9+.-]+):", owners.stdout, re.MULTILINE)):
+            for notice in Path("/usr/share/doc").glob(f"{package}/copyright"):
+                self.add_from_system(notice)
+        for notice in ROOT.glob(".deps/criu/usr/share/doc/*/copyright"):
+            if notice.is_file():
+                place(notice, self.top / notice.relative_to(ROOT))
+
+
+def for_everyone(entry: tarfile.TarInfo) -> tarfile.TarInfo:
+    entry.uid, entry.gid, entry.uname, entry.gname = 0, 0, "", ""
+    entry.mode = 0o755 if entry.mode & 0o100 else 0o644
+    return entry
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("archive", type=Path, help="the .tar.gz to write")
+    archive = parser.parse_args().archive
+    with tempfile.TemporaryDirectory() as scratch:
+        bundle = Bundle(Path(scratch) / NAME)
+        bundle.add_reprise()
+        bundle.add_mpi()
+        bundle.add_python()
+        bundle.add_criu(Path(scratch))
+        bundle.add_libraries()
+        bundle.add_licences()
+        with tarfile.open(archive, "w:gz", compresslevel=6) as packed:
+            packed.add(bundle.top, NAME, filter=for_everyone)
+    print(
+        f"{archive}: {archive.stat().st_size / 1e6:.1f} MB; unpack it anywhere, and run {NAME}/run"
+    )
+
+
+if __name__ == "__main__":
+    main()

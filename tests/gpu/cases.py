@@ -1,0 +1,149 @@
+"""The cases of the GPU suite. Each passes by returning, and none depends on another."""
+
+import difflib
+import json
+import shutil
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from harness import BUILD, REPRISE, ROOT, Failed, NotYetSupported, Skipped, Trial
+from machine import Machine
+
+FEATURES = BUILD / "tests/gpu/features"
+CPU_DEVICE = str(BUILD / "lib/reprise/cpu_device")
+LARGE_BYTES = 20 * 10**9
+SMALL_BYTES = 128 * 2**20
+
+# From tests/end_to_end: those of one or two ranks. A checkpoint on a GPU takes seconds, so not all.
+WITH_NCCL = [
+    *(
+        f"Faults/FaultsOnRanks.{test}/{ranks}"
+        for ranks in (1, 2)
+        for test in (
+            "ALaunchCutShortIsRunAgain",
+            "AStickyErrorRollsBack",
+            "AKilledRankRollsBack",
+            "APreemptedJobResumes",
+        )
+    ),
+    "Faults.AreSurvivedWhenTheDriverSavesDeviceMemory",
+    "Regions.EveryLaunchOfAStepCanBeRunAgain",
+    "Programs.ALaunchBehindAReceiveIsNotWaitedFor",
+]
+WITHOUT_NCCL = [
+    "Regions.AVerdictFollowsTheLaunchsArguments",
+    "Programs.EveryRouteToTheDriverIsIntercepted",
+    "Programs.ThreadsOnTheirOwnStreamsSurvive",
+    "Programs.FilesRollBack",
+    "Outside.AKilledAgentIsRelaunched",
+    "Outside.SigtermCheckpointsAndTheOutputsJoin",
+    "Store.UnchangedChunksAreNotStoredAgain",
+]
+
+
+@dataclass
+class Case:
+    name: str
+    run: Callable[[Trial, Machine], str | None]
+    needs: tuple[str, ...] = ()
+    limit_seconds: float = 120
+    alone: bool = False
+
+
+def probes(trial: Trial, machine: Machine) -> str:
+    done = trial.run(REPRISE, "doctor", "--json", "--timeout", "45s")
+    trial.data = report = json.loads(done.out)
+    unwell = [check["name"] for check in report["checks"] if check["result"] in ("warn", "fail")]
+    words = f"the path is {report['path']}" + (f"; see {', '.join(unwell)}" if unwell else "")
+    if report["path"] != "agent":
+        raise Failed(words)
+    return words
+
+
+def conformance(api: str, trial: Trial, machine: Machine) -> str:
+    program = BUILD / f"tests/gpu/conformance_{api}"
+    ours = trial.succeed(
+        program, LD_LIBRARY_PATH=CPU_DEVICE, CUDA_VISIBLE_DEVICES="0"
+    ).out.splitlines()
+    if "gpu" not in machine.has:
+        return "the CPU device does as documented; there is no GPU to compare it with"
+    theirs = trial.run(program).out.splitlines()
+    changes = [line for line in difflib.ndiff(ours, theirs) if line[0] in "+-"]
+    trial.data = changes
+    trial.log += ["- is the CPU device, and + the GPU:", *changes]
+    if changes:
+        raise Failed(f"the devices differ in {len(changes)} lines")
+    return f"the devices agree on {len(ours)} points"
+
+
+def end_to_end(test: str, trial: Trial, machine: Machine) -> None:
+    done = trial.run(BUILD / "tests/end_to_end/end_to_end_test", f"--gtest_filter={test}")
+    if done.status != 0 or "[  PASSED  ] 1 test." not in done.out:
+        raise Failed("see its log")
+
+
+def survives_kill(command: list[str | Path], every: int, trial: Trial, machine: Machine) -> None:
+    # No fallback may stand in for the path that is being tested.
+    options = [
+        "--no-probes",
+        "--every",
+        f"{every}launches",
+        "--inject",
+        f"kill:launch={every * 3 // 2}",
+    ]
+    done = trial.run(REPRISE, "run", *options, "--", *command)
+    refusals = [line for line in done.err.splitlines() if " is not supported; " in line]
+    if done.status == 125 and refusals:
+        raise NotYetSupported(refusals[0].removeprefix("reprise: rank 0: "))
+    if done.status != 0:
+        raise Failed(done.complaint())
+    events = map(json.loads, (trial.folder / "reprise-job/events.jsonl").read_text().splitlines())
+    if [event["checkpoint"] > 0 for event in events if event["event"] == "recovery"] != [True]:
+        raise Failed("it did not roll back once to a checkpoint")
+    if done.out != trial.succeed(REPRISE, "run", "--unprotected", "--", *command).out:
+        raise Failed("its output is not that of an undisturbed run")
+
+
+def benchmarks(trial: Trial, machine: Machine) -> str:
+    # `--save driver` holds the memory in the process, in /dev/shm and on the disk.
+    room = min(shutil.disk_usage(trial.folder).free // 2, shutil.disk_usage("/dev/shm").free // 3)
+    size = min(room, LARGE_BYTES, machine.gpu_bytes // 2 if machine.gpu_bytes else SMALL_BYTES)
+    if size < SMALL_BYTES:
+        raise Skipped("it needs more room on the disk or in /dev/shm")
+    options = ["--ranks", "1", "--rounds", "1", "--mebibytes", str(size >> 20)]
+    done = trial.succeed(
+        sys.executable, "-I", ROOT / "bench/run.py", "--json", "--dir", trial.folder, *options
+    )
+    trial.data = figures = json.loads(done.out)
+    ratios = (f"{name} {row['ratio']:.2f}" for name, row in figures["checkpoints"].items())
+    slowdown = figures["training"]["step"]["ratio"]
+    return (
+        f"slowdown {slowdown:.2f}; {size / 1e9:.1f} GB against --save driver: {', '.join(ratios)}"
+    )
+
+
+def all_cases() -> list[Case]:
+    """The longest come first, but for those that run alone, which come last."""
+    torch: list[str | Path] = ["python3", ROOT / "tests/gpu/programs/train_torch.py"]
+    static: list[str | Path] = [BUILD / "tests/end_to_end/aliasing_static"]
+
+    def feature(name: str, *needs: str) -> Case:
+        return Case(name, partial(survives_kill, [FEATURES, name], 7), (*needs, "cudart"))
+
+    return [
+        Case("probes", probes, limit_seconds=270),
+        Case("pytorch", partial(survives_kill, torch, 1000), ("gpu", "pytorch")),
+        Case("conformance/driver", partial(conformance, "driver")),
+        Case("conformance/nccl", partial(conformance, "nccl"), ("nccl",)),
+        Case("static_runtime", partial(survives_kill, static, 1), ("gpu",)),
+        feature("plain"),
+        feature("cublas", "gpu", "cublas"),
+        feature("graphs"),
+        feature("pools"),
+        *(Case(test, partial(end_to_end, test), ("cudart",)) for test in WITHOUT_NCCL),
+        *(Case(test, partial(end_to_end, test), ("cudart", "nccl")) for test in WITH_NCCL),
+        Case("benchmarks", benchmarks, ("cudart", "nccl"), limit_seconds=400, alone=True),
+    ]

@@ -1,0 +1,77 @@
+"""Finds what the machine has for the suite: a GPU, NVIDIA's libraries, PyTorch."""
+
+import ctypes
+import os
+import shutil
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness import Skipped
+
+LIBRARIES = {"cudart": "libcudart.so.13", "nccl": "libnccl.so.2", "cublas": "libcublas.so.13"}
+FIND_TORCH = "import importlib.util as u; print(u.find_spec('torch').origin)"
+
+
+def output_of(*command: str) -> str:
+    """Empty unless the command is there and succeeds."""
+    try:
+        done = subprocess.run(command, capture_output=True, text=True, timeout=60, check=True)
+    except (OSError, subprocess.SubprocessError):
+        return ""
+    return done.stdout.strip()
+
+
+def library_folders(torch: str) -> list[Path]:
+    toolkits = [Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))]
+    if nvcc := shutil.which("nvcc"):
+        toolkits.append(Path(nvcc).resolve().parents[1])
+    folders = [toolkit / name for toolkit in toolkits for name in ("lib64", "lib")]
+    return folders + (sorted(Path(torch).parents[1].glob("nvidia/*/lib")) if torch else [])
+
+
+def offer(library: str, folders: list[Path]) -> bool:
+    """Makes sure that our children's loader finds the library, if it is anywhere."""
+    try:
+        ctypes.CDLL(library)
+        return True
+    except OSError:
+        folder = next((folder for folder in folders if (folder / library).exists()), None)
+    if folder is not None:
+        known = os.environ.get("LD_LIBRARY_PATH")
+        os.environ["LD_LIBRARY_PATH"] = f"{known}:{folder}" if known else str(folder)
+    return folder is not None
+
+
+def gpu_memory_bytes() -> int:
+    """Of the first GPU. 0 if there is none."""
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return 0
+    size = ctypes.c_size_t(0)
+    if driver.cuInit(0) == 0:
+        driver.cuDeviceTotalMem_v2(ctypes.byref(size), 0)
+    return size.value
+
+
+@dataclass
+class Machine:
+    has: set[str]
+    gpu_bytes: int
+
+    @staticmethod
+    def survey() -> "Machine":
+        gpu_bytes = gpu_memory_bytes()
+        if gpu_bytes == 0:
+            return Machine({"cudart", "nccl"}, 0)  # The CPU device brings these.
+        torch = output_of("python3", "-c", FIND_TORCH)
+        folders = library_folders(torch)
+        has = {name for name, library in LIBRARIES.items() if offer(library, folders)}
+        return Machine(has | {"gpu"} | ({"pytorch"} if torch else set()), gpu_bytes)
+
+    def require(self, *needs: str) -> None:
+        names = {"gpu": "a GPU", "pytorch": "PyTorch in python3", **LIBRARIES}
+        for need in needs:
+            if need not in self.has:
+                raise Skipped(f"it needs {names[need]}")
