@@ -34,3 +34,9 @@ foreach(suite IN ITEMS BadInput Demo Doctor Faults Outside Programs Regions Stor
   add_test(NAME end_to_end_${name} COMMAND end_to_end_test --gtest_filter=${suite}*)
   set_tests_properties(end_to_end_${name} PROPERTIES RUN_SERIAL ON TIMEOUT 900)
 endforeach()
+
+# Programs and tests for one area of what jobs use.
+file(GLOB areas CONFIGURE_DEPENDS *.cmake)
+foreach(area IN LISTS areas)
+  include(${area})
+endforeach()
