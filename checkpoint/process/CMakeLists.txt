@@ -1,4 +1,4 @@
-reprise_library(init_protocol SOURCES init_protocol.cc USES base)
+reprise_library(init_protocol SOURCES clocks.cc init_protocol.cc USES base)
 
 add_executable(reprise_init init/main.cc init/application.cc init/criu_run.cc init/system.cc)
 target_link_libraries(reprise_init PRIVATE init_protocol)

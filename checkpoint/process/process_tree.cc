@@ -111,9 +111,12 @@ Result<std::unique_ptr<ProcessTree>> ProcessTree::restore(const Criu& criu,
   std::string names = REPRISE_TRY(name_pipes(pipes));
   InitRequest request = criu_request(InitRequest::Verb::kRestore, criu, image_dir, deadline);
   REPRISE_TRY(apply_inventory(image_dir, pipes, request));
+  request.clock_leads = REPRISE_TRY(leads_for(image_dir));
   auto init = REPRISE_TRY(InitProcess::spawn(true, pipes));
   REPRISE_TRY(init->ask(request));
-  return std::unique_ptr<ProcessTree>(new ProcessTree(std::move(init), std::move(names)));
+  std::unique_ptr<ProcessTree> tree(new ProcessTree(std::move(init), std::move(names)));
+  tree->clock_leads_ = request.clock_leads;
+  return tree;
 }
 
 Status ProcessTree::dump(const Criu& criu, const std::string& image_dir, Deadline deadline) {
@@ -128,6 +131,7 @@ Status ProcessTree::dump(const Criu& criu, const std::string& image_dir, Deadlin
     const pid_t last_pid =
         REPRISE_TRY(init_->ask(criu_request(InitRequest::Verb::kDump, criu, image_dir, deadline)));
     REPRISE_TRY(check_restorable(init_->root() + "/proc"));
+    REPRISE_TRY(record_clocks(image_dir, clock_leads_));
     return finish_image(image_dir, last_pid, pipe_names_);
   }();
   if (!status) thaw();

@@ -13,6 +13,7 @@
 #include <string>
 #include <vector>
 
+#include "checkpoint/process/clocks.h"
 #include "checkpoint/process/criu.h"
 #include "common/base/fd.h"
 #include "common/base/result.h"
@@ -90,7 +91,8 @@ class ProcessTree {
 
   std::unique_ptr<InitProcess> init_;
   std::string pipe_names_;  // A line for each inherited pipe, as the image will know it.
-  Fd file_gate_;            // Held exactly while the tree is frozen.
+  ClockLeads clock_leads_{};
+  Fd file_gate_;  // Held exactly while the tree is frozen.
 };
 
 }  // namespace reprise

@@ -1,4 +1,4 @@
-foreach(aspect IN ITEMS Includes Linkage)
+foreach(aspect IN ITEMS Docs Includes Linkage)
   string(TOLOWER layering_${aspect} name)
   add_test(NAME ${name}
     COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/layering_test.py ${aspect})

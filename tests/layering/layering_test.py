@@ -80,6 +80,12 @@ class Includes(unittest.TestCase):
             self.assertFalse(may_include(Path(source), Path(header)), (source, header))
 
 
+class Docs(unittest.TestCase):
+    def test_the_support_matrix_is_that_of_the_tables(self) -> None:
+        made = subprocess.check_output([ROOT / "common/api/matrix.py"], text=True)
+        self.assertEqual((ROOT / "docs/support-matrix.md").read_text(), made)
+
+
 class Linkage(unittest.TestCase):
     def test_only_the_agent_links_mpi(self) -> None:
         built = [path for top in ("bin", "libexec", "lib") for path in (BUILD / top).rglob("*")]

@@ -76,6 +76,7 @@ class Init {
       holder_ = REPRISE_TRY(start_application(request, isolated_));
       return {};
     }
+    REPRISE_TRY(put_clocks_ahead(request.clock_leads));
     REPRISE_TRY(run_criu(request, scratch_.get(), signals_.get()));
     REPRISE_TRY(set_last_pid(request.last_pid));
     thaw();
