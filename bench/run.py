@@ -32,7 +32,7 @@ def compare(baseline: Figures, ours: Figures) -> Comparison:
 def in_turns(measure: Callable[..., Figures], options: argparse.Namespace) -> Comparison:
     """Unprotected and protected alternate, so that a drifting machine moves both alike."""
     runs = [
-        (measure("--unprotected"), measure("--fresh", "--dir", options.dir / "job"))
+        (measure("--unprotected"), measure("--no-probes", "--fresh", "--dir", options.dir / "job"))
         for _ in range(options.rounds)
     ]
     plain, guarded = (
@@ -145,6 +145,34 @@ def time_checkpoints(options: argparse.Namespace, save: str) -> Figures:
     return {"stall": stall, **figures, "restore": times["recovery"] - times["started"]}
 
 
+def compare_checkpoints(options: argparse.Namespace) -> Comparison:
+    ours = time_checkpoints(options, "auto")
+    print(f"--save auto: {ours}", file=sys.stderr)  # In case the slower half is cut off.
+    return compare(time_checkpoints(options, "driver"), ours)
+
+
+PARTS = {
+    "launches": (
+        compare_launches,
+        "Nanoseconds per launch (goal: at most 1000 added)",
+        "unprotected",
+        "protected",
+    ),
+    "training": (
+        compare_training,
+        "Microseconds per step of the example",
+        "unprotected",
+        "protected",
+    ),
+    "checkpoints": (
+        compare_checkpoints,
+        "Seconds per checkpoint (goal: half the stall)",
+        "--save driver",
+        "--save auto",
+    ),
+}
+
+
 def print_table(title: str, baseline: str, ours: str, rows: Comparison) -> None:
     print(f"{title}\n{'':36}{baseline:>14}{ours:>14}{'added':>10}{'ratio':>8}")
     for name, row in rows.items():
@@ -162,25 +190,18 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--dir", type=Path, default=BUILD, help="on the disk that is to be used")
     parser.add_argument("--json", action="store_true")
+    parser.add_argument("--only", choices=PARTS)
     options = parser.parse_args()
+    figures = {}
     with tempfile.TemporaryDirectory(dir=options.dir, prefix="bench-") as folder:
         options.dir = Path(folder)
-        launches = compare_launches(options)
-        training = compare_training(options)
-        checkpoints = compare(
-            time_checkpoints(options, "driver"), time_checkpoints(options, "auto")
-        )
+        for name in [options.only] if options.only else PARTS:
+            measure, title, baseline, ours = PARTS[name]
+            figures[name] = measure(options)
+            if not options.json:
+                print_table(title, baseline, ours, figures[name])
     if options.json:
-        print(json.dumps({"launches": launches, "training": training, "checkpoints": checkpoints}))
-        return
-    print_table(
-        "Nanoseconds per launch (goal: at most 1000 added)", "unprotected", "protected", launches
-    )
-    print_table("Microseconds per step of the example", "unprotected", "protected", training)
-    title = (
-        f"Seconds per checkpoint, {options.ranks} x {options.mebibytes} MiB (goal: half the stall)"
-    )
-    print_table(title, "--save driver", "--save auto", checkpoints)
+        print(json.dumps(figures))
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@
 #include "coordinator/probes/prober.h"
 #include "coordinator/supervisor/protection.h"
 #include "coordinator/supervisor/run_options.h"
+#include "coordinator/supervisor/scratch.h"
 
 namespace reprise::cli {
 namespace {
@@ -30,8 +31,7 @@ class Report {
                        {"result", name_of(finding.grade)},
                        {"text", finding.text},
                        {"remedy", finding.remedy}});
-    if (json_) return;
-    fmt::print("{}  {:<18}  {}\n", name_of(finding.grade), finding.name,
+    fmt::print(json_ ? stderr : stdout, "{}  {:<18}  {}\n", name_of(finding.grade), finding.name,
                Error{finding.text, finding.remedy}.text());
     std::fflush(stdout);
   }
@@ -111,7 +111,7 @@ Finding check_mpi(Children& children, const Installation& installation, const De
       "PATH";
   const Result<std::string> mpirun = installation.mpirun();
   if (!mpirun) return {"mpi", Grade::kFail, mpirun.error().cause, kRemedy};
-  const Result<Scratch> folder = Scratch::make(new_job_id(), kRanks);
+  const Result<Scratch> folder = Scratch::make(kRanks);
   if (!folder) return {"mpi", Grade::kFail, folder.error().cause, folder.error().remedy};
   const Trial trial =
       attempt(children,

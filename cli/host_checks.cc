@@ -16,7 +16,7 @@
 #include "checkpoint/process/process_tree.h"
 #include "cli/verbs.h"
 #include "common/base/random.h"
-#include "coordinator/supervisor/job_directory.h"
+#include "coordinator/supervisor/scratch.h"
 
 namespace reprise::cli {
 namespace {
@@ -63,11 +63,13 @@ Finding check_namespaces() {
 }
 
 Finding check_ptrace(bool criu_works) {
-  const Finding passed{"ptrace", Grade::kPass, "a child can be traced"};
+  Finding passed{"ptrace", Grade::kPass, "a child can be traced"};
   if (criu_works) return passed;
   const pid_t child = fork();
   if (child < 0) return failure("ptrace", errno_error("cannot fork"));
-  while (child == 0) pause();
+  if (child == 0) {
+    for (;;) pause();
+  }
   const bool traced = ptrace(PTRACE_SEIZE, child, nullptr, nullptr) == 0;
   const Error error = errno_error("cannot trace a child",
                                   "run `sysctl kernel.yama.ptrace_scope=1`, or start the container "
@@ -80,7 +82,7 @@ Finding check_ptrace(bool criu_works) {
 Finding check_shared_memory() {
   constexpr const char* kRemedy =
       "run `mount -o remount,size=50% /dev/shm`, or start the container with `--shm-size 32g`";
-  const Result<Scratch> scratch = Scratch::make(new_job_id(), 1);
+  const Result<Scratch> scratch = Scratch::make(1);
   if (!scratch) return failure("shared_memory", {scratch.error().cause, kRemedy});
   std::error_code error;
   const uint64_t free_bytes = fs::space(scratch->path(), error).available;

@@ -14,7 +14,7 @@ reprise_library(coordinator_supervisor
   SOURCES probes/probe_cache.cc probes/prober.cc probes/prober_jobs.cc probes/trial.cc
           supervisor/protection.cc supervisor/children.cc supervisor/device_choice.cc supervisor/input.cc supervisor/installation.cc
           supervisor/job_directory.cc supervisor/launcher.cc supervisor/report_files.cc
-          supervisor/run.cc supervisor/run_options.cc
+          supervisor/run.cc supervisor/run_options.cc supervisor/scratch.cc
   USES protocol_coordinator protocol_rpc checkpoint_events checkpoint_process checkpoint_store
        analysis_binary)
 target_link_libraries(coordinator_supervisor PRIVATE nlohmann_json::nlohmann_json cuda_headers)

@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Packs the built Reprise, its GPU suite, CRIU, Open MPI and Python into one relocatable archive.
 
-The archive is laid out as a checkout, so that each part finds the others as it does there. What comes
-from the system is under system/. Left to the machine: the C and C++ libraries, and all of NVIDIA's.
+The archive is laid out as a checkout, so that each part finds the others as it does there. What
+comes from the system is under system/. Left to the machine: the C and C++ libraries, and NVIDIA's.
 """
 
 import argparse

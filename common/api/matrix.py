@@ -7,9 +7,9 @@ from pathlib import Path
 
 HEAD = """# Support matrix
 
-`common/api/matrix.py > docs/support-matrix.md` makes this page from the tables beside it. `*`, `?` and
-`[…]` are as in a shell. A function that a supported and a refused pattern both match goes by the one
-that comes first in its table, which is the narrower. The CUDA runtime works through the driver.
+`common/api/matrix.py > docs/support-matrix.md` makes this page from the tables beside it. Patterns
+are as in a shell. A function that several match goes by the first in its table, which is the
+narrowest. The CUDA runtime works through the driver.
 """
 LIBRARIES = {"CUDA driver": "driver.tsv", "NCCL": "nccl.tsv", "MPI": "mpi.tsv"}
 
@@ -19,8 +19,8 @@ def quoted(patterns: list[str]) -> str:
 
 
 def section(title: str, table: Path) -> str:
-    supported = []
-    refused = defaultdict(list)
+    supported: list[str] = []
+    refused: dict[str, list[str]] = defaultdict(list)
     for line in table.read_text().splitlines():
         if line and not line.startswith("#"):
             pattern, kind, *detail = line.split("\t")

@@ -16,7 +16,7 @@ class ProbeCache {
 
   // A failure may come from a passing cause, such as a full GPU, and so is kept only for an hour.
   [[nodiscard]] std::optional<Finding> find(const std::string& name) const;
-  void keep(const Finding& finding) const;
+  void keep(const std::string& name, const Finding& finding) const;
 
  private:
   std::string key_;

@@ -60,7 +60,7 @@ const std::vector<Prober::Probe>& Prober::table() {
     };
   };
   constexpr const char* kNoNccl =
-      "run `NCCL_DEBUG=WARN reprise doctor` for more; a job without NCCL may use --no-probes";
+      "put NCCL 2.28 or later first in LD_LIBRARY_PATH; a job without NCCL may use --no-probes";
   static const std::vector<Probe> probes = {
       {"driver_memory", nullptr, Grade::kFail, kNewDriver},
       {"pinned_memory", "driver_memory", Grade::kFail, kNewDriver},
@@ -135,10 +135,18 @@ bool Prober::knows(const std::string& name) const {
   return found_.contains(name) || (options_.use_cache && cache_->find(name));
 }
 
+// Between two GPUs, NCCL takes other ways than between two ranks that share one.
+std::string Prober::kept_as(const std::string& name) const {
+  return name.starts_with("nccl") && facts_.devices.size() == 1 ? name + "_shared" : name;
+}
+
 const Finding& Prober::find(const std::string& name) {
   if (found_.contains(name)) return found_.at(name);
   if (options_.use_cache) {
-    if (std::optional<Finding> kept = cache_->find(name)) return found_[name] = *kept;
+    if (std::optional<Finding> kept = cache_->find(kept_as(name))) {
+      kept->name = name;
+      return found_[name] = *kept;
+    }
   }
   const auto probe = std::ranges::find(table(), name, &Probe::name);
   REPRISE_CHECK(probe != table().end());
@@ -148,7 +156,18 @@ const Finding& Prober::find(const std::string& name) {
     finding.grade = probe->on_failure;
     finding.remedy = probe->remedy;
   }
-  if (!children_->stop_asked()) cache_->keep(finding);
+  // These say more of the moment than of the machine.
+  const auto mentions = [&](const char* words) {
+    return finding.bad() && finding.text.find(words) != std::string::npos;
+  };
+  const bool hurried = options_.limit < kUsualLimit && mentions(kLateWords);
+  const bool crowded =
+      mentions("OUT_OF_MEMORY") || mentions("No space left") || mentions("MiB free");
+  if (hurried) finding.remedy = "try again with a longer --timeout";
+  if (crowded) finding.remedy = "make room on the GPU and in /dev/shm, and try again";
+  // A skip is quick to find again, and may rest on a finding that was not kept.
+  if (finding.grade != Grade::kSkip && !children_->stop_asked() && !hurried && !crowded)
+    cache_->keep(kept_as(name), finding);
   return found_[name] = std::move(finding);
 }
 

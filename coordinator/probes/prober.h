@@ -63,6 +63,7 @@ class Prober {
 
   static const std::vector<Probe>& table();
   [[nodiscard]] std::string cache_key() const;
+  [[nodiscard]] std::string kept_as(const std::string& name) const;
   Finding run(const Probe& probe);
   Finding experiment(const std::string& name);
   // The way of saving that passes here, for probes that could use either.

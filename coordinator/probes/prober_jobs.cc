@@ -7,7 +7,7 @@
 
 #include "checkpoint/catalog/event_log.h"
 #include "coordinator/probes/prober.h"
-#include "coordinator/supervisor/job_directory.h"
+#include "coordinator/supervisor/scratch.h"
 
 namespace reprise {
 namespace {
@@ -44,20 +44,18 @@ Trial Prober::run_job(const Job& job, const std::string& folder,
                  .environment = job.settings_by_run,
                  .directory = folder,
                  .user = job.user};
+  spec.environment.emplace_back("NCCL_DEBUG=WARN");
   if (job.user) spec.environment.push_back("HOME=" + folder);
   if (!options_.criu.empty()) spec.environment.push_back("REPRISE_CRIU=" + options_.criu);
   spec.argv.insert(spec.argv.end(), options.begin(), options.end());
   spec.argv.emplace_back("--");
   spec.argv.insert(spec.argv.end(), job.command.begin(), job.command.end());
-  Trial trial = attempt(*children_, spec, options_.limit);
-  // A run that was killed has left its own.
-  if (const auto identity = read_job_identity(job_in(folder))) (void)Scratch::make(identity->id, 0);
-  return trial;
+  return attempt(*children_, spec, options_.limit);
 }
 
 Finding Prober::survive(const Job& job) {
   if (options_.criu.empty()) return skipped("it needs CRIU");
-  const Result<Scratch> folder = Scratch::make(new_job_id(), job.ranks);
+  const Result<Scratch> folder = Scratch::make(job.ranks);
   if (!folder) return failed(folder.error().text());
   if (job.user && chown(folder->path().c_str(), *job.user, *job.user) != 0) {
     return skipped(errno_error("cannot act as another user").text());
@@ -140,13 +138,14 @@ Finding Prober::count_pytorch_launches() {
   const Trial look =
       attempt(*children_, {.argv = {*python, "-c", kHasCuda}, .environment = device_.environment},
               options_.limit);
+  if (!look.status) return failed("importing PyTorch: " + look.complaint());
   if (look.status != 0) {
     const std::string why = look.complaint();
     const size_t last = why.rfind(" | ");  // Of a traceback.
     return skipped("it needs PyTorch with CUDA in python3: " +
                    why.substr(last == std::string::npos ? 0 : last + 3));
   }
-  const Result<Scratch> folder = Scratch::make(new_job_id(), 1);
+  const Result<Scratch> folder = Scratch::make(1);
   if (!folder) return failed(folder.error().text());
   const Job job{.save = working_save().value_or(msg::SaveMode::kDriver),
                 .command = {*python, "-c", kCountedStep}};
@@ -155,7 +154,7 @@ Finding Prober::count_pytorch_launches() {
   if (trial.status != 0 || !history) return failed(trial.complaint());
   const std::string counted = trial.out.substr(trial.out.rfind('\n') + 1);
   const std::string seen = std::to_string(history->launches.total);
-  return {.grade = counted == seen ? Grade::kPass : Grade::kFail,
+  return {.grade = counted == seen && seen != "0" ? Grade::kPass : Grade::kFail,
           .text = fmt::format("in a training step CUPTI counts {} launches, and the interceptor {}",
                               counted, seen)};
 }

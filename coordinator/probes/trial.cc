@@ -40,14 +40,18 @@ std::string Trial::complaint() const {
   for (std::string line; std::getline(lines, line);) {
     if (line.starts_with("reprise: ")) line.erase(0, std::strlen("reprise: "));
     const bool routine = line.starts_with("injected ") || line.starts_with("setting ") ||
-                         line.starts_with("relaunch from ") ||
+                         line.starts_with("relaunch from ") || line.ends_with(" never fired") ||
                          line.find(" ended with status ") != std::string::npos;
     if (routine || line.find_first_not_of("- ") == std::string::npos) continue;
     if (parts.size() == kQuotedLines) parts.erase(parts.begin());
     parts.push_back(std::move(line));
   }
+  // NCCL logs to stdout.
+  if (const size_t warning = out.find("NCCL WARN"); warning != std::string::npos) {
+    parts.push_back(out.substr(warning, out.find('\n', warning) - warning));
+  }
   if (!status) {
-    parts.insert(parts.begin(), fmt::format("it did not end within {} s", limit.count()));
+    parts.insert(parts.begin(), fmt::format("{} {} s", kLateWords, limit.count()));
   } else if (*status > 128 && sigabbrev_np(*status - 128) != nullptr) {
     parts.insert(parts.begin(), fmt::format("it crashed with SIG{}", sigabbrev_np(*status - 128)));
   } else if (parts.empty()) {

@@ -8,6 +8,8 @@
 
 namespace reprise {
 
+inline constexpr const char* kLateWords = "it did not end within";
+
 struct Trial {
   std::optional<int> status;  // Nothing if it did not end in time.
   std::string out;

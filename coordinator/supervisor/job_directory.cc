@@ -28,7 +28,6 @@ constexpr const char* kFreshOrOther =
     "name another directory with --dir, or add --fresh to set that job aside";
 
 std::string identity_file(const std::string& directory) { return directory + "/job.json"; }
-std::string scratch_path(const std::string& job_id) { return "/dev/shm/reprise-" + job_id; }
 // Exists only while a job is being set aside.
 std::string moving_folder(const std::string& directory) { return directory + "/set-aside/moving"; }
 
@@ -176,8 +175,6 @@ bool belongs_to_job(const std::string& path, const std::string& directory) {
   });
 }
 
-std::string new_job_id() { return fmt::format("{:016x}", random_u64()); }
-
 Result<JobIdentity> read_job_identity(const std::string& directory) {
   const std::string path = identity_file(directory);
   if (access(path.c_str(), F_OK) != 0 && errno != EACCES) {
@@ -203,10 +200,7 @@ Result<JobIdentity> read_job_identity(const std::string& directory) {
                     .origin = {json.at("memory"), from_word(json.at("visible_devices")),
                                json.at("driver"), json.at("device_uuids")}};
     for (const Json& word : json.at("command")) job.command.push_back(from_word(word));
-    // The id becomes part of a path that we remove.
-    if (job.command.empty() || job.id.find_first_not_of("0123456789abcdef") != std::string::npos) {
-      return damaged;
-    }
+    if (job.command.empty()) return damaged;
     return job;
   } catch (const Json::exception&) {
     return damaged;
@@ -228,9 +222,6 @@ Result<JobDirectory> JobDirectory::claim(JobIdentity wanted, bool fresh) {
   } else if (!holds_a_job(directory)) {
     REPRISE_TRY(check_unused(directory));
   } else if (fresh) {
-    // A copy of a job has the id of its original, which may be running.
-    const Result<JobIdentity> held = read_job_identity(directory);
-    if (held && held->directory == directory) REPRISE_TRY(remove_tree(scratch_path(held->id)));
     REPRISE_TRY(set_aside(directory));
   } else {
     JobIdentity held = REPRISE_TRY(read_job_identity(directory));
@@ -238,7 +229,7 @@ Result<JobDirectory> JobDirectory::claim(JobIdentity wanted, bool fresh) {
     return JobDirectory(std::move(held_lock), std::move(held));
   }
 
-  wanted.id = new_job_id();
+  wanted.id = fmt::format("{:016x}", random_u64());
   if (Status written = write_identity(wanted); !written) {
     return Error{written.error().cause, "name a writable directory with --dir"};
   }
@@ -248,29 +239,6 @@ Result<JobDirectory> JobDirectory::claim(JobIdentity wanted, bool fresh) {
 Status JobDirectory::begin_with(Origin origin) {
   identity_.origin = std::move(origin);
   return write_identity(identity_);
-}
-
-Result<Scratch> Scratch::make(const std::string& job_id, uint32_t ranks) {
-  std::string path = scratch_path(job_id);
-  REPRISE_TRY(remove_tree(path));
-  // With less, Open MPI hangs as it starts.
-  const uint64_t needed_bytes = (16 + 4 * ranks) * kMiB;
-  std::error_code error;
-  if (const fs::space_info space = fs::space("/dev/shm", error);
-      !error && space.available < needed_bytes) {
-    return Error{fmt::format("/dev/shm has {} MiB free, and starting takes {}",
-                             space.available / kMiB, needed_bytes / kMiB),
-                 "make room there, or give the container a larger --shm-size"};
-  }
-  if (mkdir(path.c_str(), 0700) != 0) {
-    return errno_error("cannot make " + path, "Reprise needs a writable /dev/shm");
-  }
-  return Scratch(std::move(path));
-}
-
-Scratch::~Scratch() {
-  if (path_.empty()) return;
-  if (const Status removed = remove_tree(path_); !removed) say_line(removed.error().text());
 }
 
 }  // namespace reprise

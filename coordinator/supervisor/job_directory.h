@@ -58,22 +58,4 @@ class JobDirectory {
   JobIdentity identity_;
 };
 
-// A private folder in memory for as long as the object lives. It replaces one that a killed run of
-// the same job has left.
-class Scratch {
- public:
-  static Result<Scratch> make(const std::string& job_id, uint32_t ranks);
-  Scratch(Scratch&& other) noexcept : path_(std::exchange(other.path_, {})) {}
-  ~Scratch();
-
-  [[nodiscard]] const std::string& path() const { return path_; }
-
- private:
-  explicit Scratch(std::string path) : path_(std::move(path)) {}
-
-  std::string path_;
-};
-
-std::string new_job_id();
-
 }  // namespace reprise

@@ -5,6 +5,7 @@
 #include "checkpoint/process/criu.h"
 #include "common/base/log.h"
 #include "coordinator/probes/prober.h"
+#include "coordinator/supervisor/scratch.h"
 
 namespace reprise {
 namespace {
@@ -63,7 +64,7 @@ Status check_resume(Prober& prober, const JobIdentity& job, const Protection& no
 
 Result<std::string> working_criu() {
   const Criu criu = REPRISE_TRY(Criu::locate());
-  const Scratch scratch = REPRISE_TRY(Scratch::make(new_job_id(), 1));
+  const Scratch scratch = REPRISE_TRY(Scratch::make(1));
   REPRISE_TRY(probe_snapshots(criu, scratch.path()));
   return criu.path();
 }

@@ -12,6 +12,7 @@
 #include "coordinator/supervisor/launcher.h"
 #include "coordinator/supervisor/protection.h"
 #include "coordinator/supervisor/report_files.h"
+#include "coordinator/supervisor/scratch.h"
 
 namespace reprise {
 namespace {
@@ -60,7 +61,7 @@ Result<int> run_unprotected(Children& children, const RunFlags& flags, const Pre
   if (!flags.summary_file.empty() || !flags.verdicts_file.empty()) {
     say("--unprotected observes nothing, so it writes no summary and no verdicts");
   }
-  const Scratch scratch = REPRISE_TRY(Scratch::make(new_job_id(), checked.plan.ranks));
+  const Scratch scratch = REPRISE_TRY(Scratch::make(checked.plan.ranks));
   return launch_unprotected(children, launcher_for(checked, scratch), flags.command,
                             application_environment(checked.device, {}));
 }
@@ -106,7 +107,7 @@ Result<int> launch_until_ended(Children& children, const Preflight& checked, con
       return history.injected.contains(injection.name);
     });
 
-    const Scratch scratch = REPRISE_TRY(Scratch::make(job.id, job.ranks));
+    const Scratch scratch = REPRISE_TRY(Scratch::make(job.ranks));
     plan.agents.scratch = scratch.path();
     const coordinator::LaunchEnd end = REPRISE_TRY(
         launch_protected(children, launcher_for(checked, scratch), checked.parts, plan));

@@ -70,8 +70,7 @@ TEST_F(Doctor, AHangIsAResult) {
   set_flaws("hanging_restore");
   EXPECT_EQ(examine({"--timeout", "5s"}), "reexecute");
   EXPECT_THAT(text_of("driver_memory"), HasSubstr("did not end within 5 s"));
-  EXPECT_THAT(run_on_cpu(1, {}, stepper_).err,
-              AllOf(HasSubstr("no checkpoints"), HasSubstr("within 5 s")));
+  EXPECT_THAT(checks_["driver_memory"]["remedy"].get<std::string>(), HasSubstr("--timeout"));
 }
 
 TEST_F(Doctor, WarnsOfWhatOnlySomeJobsNeed) {

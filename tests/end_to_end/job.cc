@@ -4,6 +4,8 @@
 
 #include <filesystem>
 #include <fstream>
+#include <iostream>
+#include <iterator>
 #include <sstream>
 
 #include "common/base/files.h"
@@ -23,6 +25,13 @@ std::string make_folder() {
   std::string path = testing::TempDir() + "reprise-test-XXXXXX";
   REPRISE_CHECK(mkdtemp(path.data()) != nullptr && chmod(path.c_str(), 01777) == 0);
   return path;
+}
+
+// The GPU suite gives these, so that no test passes on another device or by a fallback.
+Words forced_options() {
+  const char* text = std::getenv("REPRISE_TEST_OPTIONS");
+  std::istringstream words(text == nullptr ? "" : text);
+  return {std::istream_iterator<std::string>(words), {}};
 }
 
 std::map<std::string, std::string> read_tree(const std::string& folder) {
@@ -68,6 +77,8 @@ JobTest::~JobTest() {
     for (const Descendant& left : descendants()) ADD_FAILURE() << "left behind: " << left.program;
   }
   kill_descendants();
+  if (const auto log = read_file(path(job_directory_ + "/events.jsonl")); log && HasFailure())
+    std::cout << "The job's events:\n" << *log;
   EXPECT_TRUE(remove_tree(surroundings_.directory));
 }
 
@@ -81,7 +92,7 @@ Outcome JobTest::verb(const std::string& name, const Words& options) {
 
 Process JobTest::start(int ranks, const Words& options, const Words& command) {
   return start_verb("run", Words{"-n", std::to_string(ranks), "--summary", "summary.json"} +
-                               options + Words{"--"} + command);
+                               forced_options() + options + Words{"--"} + command);
 }
 
 Outcome JobTest::run(int ranks, const Words& options, const Words& command) {
@@ -91,7 +102,8 @@ Outcome JobTest::run(int ranks, const Words& options, const Words& command) {
 const JobTest::Results& JobTest::undisturbed(int ranks, const Words& command) {
   static std::map<Words, Results> known;
   const Words whole =
-      Words{reprise_program(), "run", "--unprotected", "-n", std::to_string(ranks), "--"} + command;
+      Words{reprise_program(), "run", "--unprotected", "-n", std::to_string(ranks)} +
+      forced_options() + Words{"--"} + command;
   if (!known.contains(whole)) {
     const std::string folder = make_folder();
     const Outcome outcome = Process(whole, {folder}).wait();

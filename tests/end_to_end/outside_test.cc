@@ -1,5 +1,6 @@
 // What is done to a running job from outside: real signals, and the verbs.
 #include <csignal>
+#include <filesystem>
 #include <random>
 #include <thread>
 
@@ -141,6 +142,25 @@ TEST_F(Outside, KillingEverythingDuringACheckpointLeavesAUsableOne) {
   // Live output may repeat lines after a lost supervisor; what is kept may not.
   expect_undisturbed(kept_output(), kRanks, command_);
   expect_never_from_the_beginning();
+}
+
+TEST_F(Outside, TheMemoryThatAKilledRunLeavesIsFreedByAnyOther) {
+  hold(1);
+  Process job = start_job();
+  ASSERT_TRUE(reaches(job, 1));
+  std::filesystem::path scratch;
+  for (const auto& open :
+       std::filesystem::directory_iterator("/proc/" + std::to_string(job.pid()) + "/fd")) {
+    const std::filesystem::path file = std::filesystem::read_symlink(open);
+    if (file.filename() == "lock") scratch = file.parent_path();
+  }
+  job_directory_ = "other";
+  ASSERT_THAT(run(1, {}, {"true"}), ExitedWith(0));
+  ASSERT_TRUE(std::filesystem::exists(scratch));
+  kill_descendants();
+  job.wait();
+  ASSERT_THAT(run(1, {"--fresh"}, {"true"}), ExitedWith(0));
+  EXPECT_FALSE(std::filesystem::exists(scratch));
 }
 
 TEST_F(Outside, VerbsWorkOnARunningAndOnAStoppedJob) {

@@ -50,7 +50,8 @@ Process::Process(const Words& command, const Surroundings& surroundings)
     : out_(capture_file()), err_(capture_file()) {
   REPRISE_CHECK(prctl(PR_SET_CHILD_SUBREAPER, 1) == 0);
   Words environment = surroundings.environment + Words{"PATH=/usr/local/bin:/usr/bin:/bin"};
-  for (const std::string name : {"LD_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES", "NCCL_DEBUG"}) {
+  for (const std::string name : {"LD_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES", "NCCL_DEBUG",
+                                 "NCCL_DEBUG_FILE", "REPRISE_CRIU", "XDG_CACHE_HOME"}) {
     if (const char* value = std::getenv(name.c_str())) environment.push_back(name + "=" + value);
   }
   pid_ = fork();
@@ -120,6 +121,11 @@ void kill_descendants() {
     }
     return all.empty();
   }));
+}
+
+std::chrono::seconds patience() {
+  const char* seconds = std::getenv("REPRISE_TEST_SECONDS");
+  return std::chrono::seconds(seconds == nullptr ? 120 : std::atoi(seconds));
 }
 
 bool eventually(const std::function<bool()>& condition, std::chrono::seconds limit) {

@@ -58,8 +58,10 @@ std::vector<Descendant> descendants();
 // As a power cut would: none of them sees another die.
 void kill_descendants();
 
+// Two minutes, or REPRISE_TEST_SECONDS.
+std::chrono::seconds patience();
 // Whether `condition` comes to hold within `limit`.
 [[nodiscard]] bool eventually(const std::function<bool()>& condition,
-                              std::chrono::seconds limit = std::chrono::seconds(120));
+                              std::chrono::seconds limit = patience());
 
 }  // namespace reprise::end_to_end

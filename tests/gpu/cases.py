@@ -2,8 +2,11 @@
 
 import difflib
 import json
+import os
 import shutil
 import sys
+import tempfile
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -54,9 +57,9 @@ class Case:
 
 
 def probes(trial: Trial, machine: Machine) -> str:
-    done = trial.run(REPRISE, "doctor", "--json", "--timeout", "45s")
+    done = trial.run(REPRISE, "doctor", "--json", "--device", machine.device, "--timeout", "60s")
     trial.data = report = json.loads(done.out)
-    unwell = [check["name"] for check in report["checks"] if check["result"] in ("warn", "fail")]
+    unwell = [check["name"] for check in report["checks"] if check["result"] != "pass"]
     words = f"the path is {report['path']}" + (f"; see {', '.join(unwell)}" if unwell else "")
     if report["path"] != "agent":
         raise Failed(words)
@@ -80,7 +83,13 @@ def conformance(api: str, trial: Trial, machine: Machine) -> str:
 
 
 def end_to_end(test: str, trial: Trial, machine: Machine) -> None:
-    done = trial.run(BUILD / "tests/end_to_end/end_to_end_test", f"--gtest_filter={test}")
+    done = trial.run(
+        BUILD / "tests/end_to_end/end_to_end_test",
+        f"--gtest_filter={test}",
+        REPRISE_TEST_OPTIONS=f"--no-probes --device {machine.device}",
+        # So that the test gives up first, and prints what its job had said.
+        REPRISE_TEST_SECONDS=str(int(trial.seconds_left() * 0.6) + 1),
+    )
     if done.status != 0 or "[  PASSED  ] 1 test." not in done.out:
         raise Failed("see its log")
 
@@ -94,7 +103,7 @@ def survives_kill(command: list[str | Path], every: int, trial: Trial, machine: 
         "--inject",
         f"kill:launch={every * 3 // 2}",
     ]
-    done = trial.run(REPRISE, "run", *options, "--", *command)
+    done = trial.run(REPRISE, "run", "--device", machine.device, *options, "--", *command)
     refusals = [line for line in done.err.splitlines() if " is not supported; " in line]
     if done.status == 125 and refusals:
         raise NotYetSupported(refusals[0].removeprefix("reprise: rank 0: "))
@@ -102,26 +111,47 @@ def survives_kill(command: list[str | Path], every: int, trial: Trial, machine: 
         raise Failed(done.complaint())
     events = map(json.loads, (trial.folder / "reprise-job/events.jsonl").read_text().splitlines())
     if [event["checkpoint"] > 0 for event in events if event["event"] == "recovery"] != [True]:
-        raise Failed("it did not roll back once to a checkpoint")
-    if done.out != trial.succeed(REPRISE, "run", "--unprotected", "--", *command).out:
+        raise Failed(f"it did not roll back once to a checkpoint; {done.complaint()}")
+    if (
+        done.out
+        != trial.succeed(
+            REPRISE, "run", "--device", machine.device, "--unprotected", "--", *command
+        ).out
+    ):
         raise Failed("its output is not that of an undisturbed run")
 
 
-def benchmarks(trial: Trial, machine: Machine) -> str:
-    # `--save driver` holds the memory in the process, in /dev/shm and on the disk.
+def benchmark(part: str, trial: Trial, machine: Machine, *options: str) -> str:
+    command: list[str | Path] = [
+        sys.executable,
+        "-I",
+        ROOT / "bench/run.py",
+        "--json",
+        "--only",
+        part,
+    ]
+    command += ["--device", machine.device, "--dir", trial.folder, "--ranks", "1", "--rounds", "1"]
+    trial.data = rows = json.loads(trial.succeed(*command, *options).out)[part]
+    return "ratios: " + "; ".join(f"{name} {row['ratio']:.2f}" for name, row in rows.items())
+
+
+def disk_bytes_per_second(folder: Path) -> float:
+    block, start = os.urandom(2**20), time.monotonic()
+    with tempfile.TemporaryFile(dir=folder) as file:
+        file.writelines([block] * 256)
+        os.fsync(file.fileno())
+    return 256 * len(block) / (time.monotonic() - start)
+
+
+def benchmark_checkpoints(trial: Trial, machine: Machine) -> str:
+    # `--save driver` holds the memory in /dev/shm too. Each way writes it once, and reads it once.
     room = min(shutil.disk_usage(trial.folder).free // 2, shutil.disk_usage("/dev/shm").free // 3)
-    size = min(room, LARGE_BYTES, machine.gpu_bytes // 2 if machine.gpu_bytes else SMALL_BYTES)
+    in_time = int(min(disk_bytes_per_second(trial.folder), 10**9) * trial.seconds_left() / 8)
+    size = min(room, in_time, LARGE_BYTES, machine.gpu_bytes // 2 or SMALL_BYTES)
     if size < SMALL_BYTES:
-        raise Skipped("it needs more room on the disk or in /dev/shm")
-    options = ["--ranks", "1", "--rounds", "1", "--mebibytes", str(size >> 20)]
-    done = trial.succeed(
-        sys.executable, "-I", ROOT / "bench/run.py", "--json", "--dir", trial.folder, *options
-    )
-    trial.data = figures = json.loads(done.out)
-    ratios = (f"{name} {row['ratio']:.2f}" for name, row in figures["checkpoints"].items())
-    slowdown = figures["training"]["step"]["ratio"]
-    return (
-        f"slowdown {slowdown:.2f}; {size / 1e9:.1f} GB against --save driver: {', '.join(ratios)}"
+        raise Skipped("it needs more time, or more room on the disk or in /dev/shm")
+    return f"{size / 1e9:.1f} GB; " + benchmark(
+        "checkpoints", trial, machine, "--mebibytes", str(size >> 20)
     )
 
 
@@ -145,5 +175,13 @@ def all_cases() -> list[Case]:
         feature("pools"),
         *(Case(test, partial(end_to_end, test), ("cudart",)) for test in WITHOUT_NCCL),
         *(Case(test, partial(end_to_end, test), ("cudart", "nccl")) for test in WITH_NCCL),
-        Case("benchmarks", benchmarks, ("cudart", "nccl"), limit_seconds=400, alone=True),
+        Case("benchmarks/launches", partial(benchmark, "launches"), ("cudart",), alone=True),
+        Case("benchmarks/training", partial(benchmark, "training"), ("cudart", "nccl"), alone=True),
+        Case(
+            "benchmarks/checkpoints",
+            benchmark_checkpoints,
+            ("cudart", "nccl"),
+            limit_seconds=3600,
+            alone=True,
+        ),
     ]

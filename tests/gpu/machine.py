@@ -43,32 +43,42 @@ def offer(library: str, folders: list[Path]) -> bool:
     return folder is not None
 
 
-def gpu_memory_bytes() -> int:
-    """Of the first GPU. 0 if there is none."""
+def first_gpu() -> tuple[str, int]:
+    """Its description and its memory in bytes, or why there is none and 0."""
     try:
         driver = ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        return 0
-    size = ctypes.c_size_t(0)
-    if driver.cuInit(0) == 0:
-        driver.cuDeviceTotalMem_v2(ctypes.byref(size), 0)
-    return size.value
+    except OSError as error:
+        return str(error), 0
+    if hasattr(driver, "reprise_cpu_device_link"):
+        return "libcuda.so.1 is the CPU device's", 0
+    if status := driver.cuInit(0):
+        return f"cuInit fails with error {status}", 0
+    size, name = ctypes.c_size_t(0), ctypes.create_string_buffer(256)
+    driver.cuDeviceTotalMem_v2(ctypes.byref(size), 0)
+    driver.cuDeviceGetName(name, len(name), 0)
+    files = {word for word in Path("/proc/self/maps").read_text().split() if "/libcuda.so" in word}
+    return f"{name.value.decode()}, with {', '.join(files)}", size.value
 
 
 @dataclass
 class Machine:
     has: set[str]
     gpu_bytes: int
+    description: str
+
+    @property
+    def device(self) -> str:
+        return "gpu" if "gpu" in self.has else "cpu"
 
     @staticmethod
     def survey() -> "Machine":
-        gpu_bytes = gpu_memory_bytes()
+        description, gpu_bytes = first_gpu()
         if gpu_bytes == 0:
-            return Machine({"cudart", "nccl"}, 0)  # The CPU device brings these.
+            return Machine({"cudart", "nccl"}, 0, description)  # The CPU device brings these.
         torch = output_of("python3", "-c", FIND_TORCH)
         folders = library_folders(torch)
         has = {name for name, library in LIBRARIES.items() if offer(library, folders)}
-        return Machine(has | {"gpu"} | ({"pytorch"} if torch else set()), gpu_bytes)
+        return Machine(has | {"gpu"} | ({"pytorch"} if torch else set()), gpu_bytes, description)
 
     def require(self, *needs: str) -> None:
         names = {"gpu": "a GPU", "pytorch": "PyTorch in python3", **LIBRARIES}

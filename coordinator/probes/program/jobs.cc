@@ -63,7 +63,9 @@ Outcome job_with_forked_child() {
   const Gpu gpu = REPRISE_TRY(Gpu::open());
   const pid_t child = fork();
   if (child < 0) return errno_error("cannot fork");
-  while (child == 0) pause();  // It ends with its rank.
+  if (child == 0) {
+    for (;;) pause();  // It ends with its rank.
+  }
   return take_steps(gpu, [] { return Status(); });
 }
 

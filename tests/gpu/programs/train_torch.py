@@ -1,4 +1,4 @@
-"""Trains a small network on one GPU, with the same losses each time. It makes many launches a step."""
+"""Trains a small network on one GPU, with the same losses each time."""
 
 import os
 
