@@ -38,6 +38,7 @@ cpu_device_library(driver cuda 1
     driver/address_space.cc driver/backing.cc driver/flawed.cc driver/module.cc
     driver/state.cc driver/stream.cc
     driver/api_checkpoint.cc driver/api_contexts.cc driver/api_copies.cc driver/api_devices.cc
+    driver/api_linker.cc
     driver/api_launches.cc driver/api_link.cc driver/api_lookup.cc driver/api_memory.cc
     driver/api_modules.cc driver/api_streams.cc driver/api_virtual_memory.cc
   USES cpu_device_exec analysis_binary)
@@ -46,7 +47,7 @@ cpu_device_library(runtime cudart 13
   VERSION_NODE libcudart.so.13
   EXPORTS "cuda*" "__cuda*"
   SOURCES runtime/call.cc runtime/devices.cc runtime/kernels.cc runtime/memory.cc
-          runtime/streams.cc)
+          runtime/streams.cc runtime/volumes.cc)
 
 cpu_device_library(nccl nccl 2
   EXPORTS "nccl*" "pnccl*"

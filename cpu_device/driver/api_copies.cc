@@ -17,8 +17,9 @@ constexpr uint64_t kStagingBytes = kMiB;
 struct Extent {
   uint64_t width_bytes = 0;
   uint64_t height = 1;
+  uint64_t depth = 1;
 
-  [[nodiscard]] bool empty() const { return width_bytes == 0 || height == 0; }
+  [[nodiscard]] bool empty() const { return width_bytes == 0 || height == 0 || depth == 0; }
 };
 
 // The source or the target of a copy.
@@ -26,9 +27,14 @@ struct Side {
   CUmemorytype type = CU_MEMORYTYPE_UNIFIED;
   uint64_t address = 0;
   uint64_t pitch_bytes = 0;
+  uint64_t slice_rows = 0;
   // Set by locate().
   uint64_t span_bytes = 0;
   bool is_pageable = false;
+
+  [[nodiscard]] uint64_t offset_of(uint64_t slice, uint64_t row) const {
+    return (slice * slice_rows + row) * pitch_bytes;
+  }
 };
 
 Side device(CUdeviceptr address, uint64_t pitch_bytes = 0) {
@@ -41,9 +47,13 @@ Side unified(CUdeviceptr address) { return {CU_MEMORYTYPE_UNIFIED, address}; }
 using AsyncStream = std::optional<CUstream>;
 
 CUresult locate(Side& side, Extent extent, Access access) {
+  uint64_t last_row = 0;
   if (side.address == 0 || side.type == CU_MEMORYTYPE_ARRAY ||
-      (extent.height > 1 && side.pitch_bytes < extent.width_bytes) ||
-      __builtin_mul_overflow(side.pitch_bytes, extent.height - 1, &side.span_bytes) ||
+      (extent.depth > 1 && side.slice_rows < extent.height) ||
+      __builtin_mul_overflow(side.slice_rows, extent.depth - 1, &last_row) ||
+      __builtin_add_overflow(last_row, extent.height - 1, &last_row) ||
+      (last_row > 0 && side.pitch_bytes < extent.width_bytes) ||
+      __builtin_mul_overflow(side.pitch_bytes, last_row, &side.span_bytes) ||
       __builtin_add_overflow(side.span_bytes, extent.width_bytes, &side.span_bytes)) {
     return CUDA_ERROR_INVALID_VALUE;
   }
@@ -64,8 +74,11 @@ CUresult run_copy(const Side& to, const Side& from, Extent extent) {
   const std::optional<View> target = view_now(to, Access::kWrite);
   const std::optional<View> source = view_now(from, Access::kRead);
   if (!target || !source) return CUDA_ERROR_ILLEGAL_ADDRESS;
-  for (uint64_t row = 0; row < extent.height; ++row) {
-    copy_bytes(*target, row * to.pitch_bytes, *source, row * from.pitch_bytes, extent.width_bytes);
+  for (uint64_t slice = 0; slice < extent.depth; ++slice) {
+    for (uint64_t row = 0; row < extent.height; ++row) {
+      copy_bytes(*target, to.offset_of(slice, row), *source, from.offset_of(slice, row),
+                 extent.width_bytes);
+    }
   }
   return CUDA_SUCCESS;
 }
@@ -94,17 +107,33 @@ CUresult copy(Side to, Side from, Extent extent, AsyncStream async = std::nullop
   return waits ? call.wait_for({done}) : CUDA_SUCCESS;
 }
 
+// The target and the source of a CUDA_MEMCPY2D, or of the first slice of a CUDA_MEMCPY3D.
+std::pair<Side, Side> sides_of(const auto& p) {
+  Side to =
+      p.dstMemoryType == CU_MEMORYTYPE_HOST ? host(p.dstHost) : Side{p.dstMemoryType, p.dstDevice};
+  Side from =
+      p.srcMemoryType == CU_MEMORYTYPE_HOST ? host(p.srcHost) : Side{p.srcMemoryType, p.srcDevice};
+  to.pitch_bytes = p.dstPitch;
+  to.address += p.dstY * p.dstPitch + p.dstXInBytes;
+  from.pitch_bytes = p.srcPitch;
+  from.address += p.srcY * p.srcPitch + p.srcXInBytes;
+  return {to, from};
+}
+
 CUresult copy_2d(const CUDA_MEMCPY2D* p, AsyncStream async = std::nullopt) {
   if (p == nullptr) return CUDA_ERROR_INVALID_VALUE;
-  Side to = p->dstMemoryType == CU_MEMORYTYPE_HOST ? host(p->dstHost)
-                                                   : Side{p->dstMemoryType, p->dstDevice};
-  Side from = p->srcMemoryType == CU_MEMORYTYPE_HOST ? host(p->srcHost)
-                                                     : Side{p->srcMemoryType, p->srcDevice};
-  to.pitch_bytes = p->dstPitch;
-  to.address += p->dstY * p->dstPitch + p->dstXInBytes;
-  from.pitch_bytes = p->srcPitch;
-  from.address += p->srcY * p->srcPitch + p->srcXInBytes;
+  const auto [to, from] = sides_of(*p);
   return copy(to, from, {p->WidthInBytes, p->Height}, async);
+}
+
+CUresult copy_3d(const CUDA_MEMCPY3D* p, AsyncStream async = std::nullopt) {
+  if (p == nullptr || p->srcLOD != 0 || p->dstLOD != 0) return CUDA_ERROR_INVALID_VALUE;
+  auto [to, from] = sides_of(*p);
+  to.slice_rows = p->dstHeight;
+  to.address += to.offset_of(p->dstZ, 0);
+  from.slice_rows = p->srcHeight;
+  from.address += from.offset_of(p->srcZ, 0);
+  return copy(to, from, {p->WidthInBytes, p->Height, p->Depth}, async);
 }
 
 template <typename T>
@@ -168,6 +197,10 @@ CUresult cuMemcpy2D(const CUDA_MEMCPY2D* description) { return copy_2d(descripti
 CUresult cuMemcpy2DUnaligned(const CUDA_MEMCPY2D* description) { return copy_2d(description); }
 CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D* description, CUstream stream) {
   return copy_2d(description, stream);
+}
+CUresult cuMemcpy3D(const CUDA_MEMCPY3D* description) { return copy_3d(description); }
+CUresult cuMemcpy3DAsync(const CUDA_MEMCPY3D* description, CUstream stream) {
+  return copy_3d(description, stream);
 }
 
 // The four forms of cuMemset for one element type.

@@ -60,6 +60,7 @@ struct KernelWork {
   exec::Dim3 grid;
   exec::Dim3 block;
   uint32_t dynamic_shared_bytes;
+  bool is_cooperative;
   Bytes arguments;
 
   CUresult operator()() const {
@@ -67,8 +68,8 @@ struct KernelWork {
       const Lock lock(driver().mutex);
       driver().printed += text;
     };
-    const exec::Launch launch{grid,      block, dynamic_shared_bytes,
-                              arguments, print, &driver().faulted};
+    const exec::Launch launch{
+        grid, block, dynamic_shared_bytes, arguments, print, &driver().faulted, is_cooperative};
     return error_of(program->run(*kernel, launch, LaunchMemory(device)));
   }
 };
@@ -133,8 +134,6 @@ bool can_ignore(const CUlaunchAttribute& attribute) {
     case CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION:
     case CU_LAUNCH_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT:
       return true;
-    case CU_LAUNCH_ATTRIBUTE_COOPERATIVE:
-      return attribute.value.cooperative == 0;
     default:
       return false;
   }
@@ -151,14 +150,18 @@ int resident_blocks(const Function& function, int block_threads, uint64_t dynami
                              kMultiprocessorSharedBytes / std::max<uint64_t>(shared_bytes, 1)});
 }
 
-}  // namespace
+bool fits_at_once(const KernelWork& work, const Function& function) {
+  const auto threads = static_cast<int>(work.block.x * work.block.y * work.block.z);
+  return std::cmp_less_equal(
+      uint64_t{work.grid.x} * work.grid.y * work.grid.z,
+      kMultiprocessors * resident_blocks(function, threads, work.dynamic_shared_bytes));
+}
 
-CUresult cuLaunchKernel(CUfunction handle, unsigned grid_x, unsigned grid_y, unsigned grid_z,
-                        unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
-                        CUstream stream_handle, void** params, void** extra) {
+CUresult launch(const CUlaunchConfig& c, bool is_cooperative, CUfunction handle, void** params,
+                void** extra) {
   ENTER(kContext);
   std::shared_ptr<Stream> stream;
-  RETURN_IF_FAILED(call.find_stream(stream_handle, stream));
+  RETURN_IF_FAILED(call.find_stream(c.hStream, stream));
   const auto either = function_or_kernel(handle);
   if (!either) return CUDA_ERROR_INVALID_HANDLE;
   Function* function = nullptr;
@@ -167,10 +170,13 @@ CUresult cuLaunchKernel(CUfunction handle, unsigned grid_x, unsigned grid_y, uns
   KernelWork work{.program = function->module->program,
                   .kernel = function->kernel,
                   .device = stream->context.device,
-                  .grid = {grid_x, grid_y, grid_z},
-                  .block = {block_x, block_y, block_z},
-                  .dynamic_shared_bytes = shared_bytes};
+                  .grid = {c.gridDimX, c.gridDimY, c.gridDimZ},
+                  .block = {c.blockDimX, c.blockDimY, c.blockDimZ},
+                  .dynamic_shared_bytes = c.sharedMemBytes,
+                  .is_cooperative = is_cooperative};
   RETURN_IF_FAILED(check_shape(work, *function));
+  if (is_cooperative && !fits_at_once(work, *function))
+    return CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE;
   RETURN_IF_FAILED(copy_arguments(*work.kernel, params, extra, work.arguments));
   // Few programs check a launch's result, and a kernel that silently did not run is the worst end.
   if (const exec::Outcome outcome = work.program->check(*work.kernel); !outcome.ok()) {
@@ -182,17 +188,35 @@ CUresult cuLaunchKernel(CUfunction handle, unsigned grid_x, unsigned grid_y, uns
   return CUDA_SUCCESS;
 }
 
+}  // namespace
+
+CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                        unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
+                        CUstream stream, void** params, void** extra) {
+  return launch({grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes, stream}, false,
+                function, params, extra);
+}
+
+CUresult cuLaunchCooperativeKernel(CUfunction function, unsigned grid_x, unsigned grid_y,
+                                   unsigned grid_z, unsigned block_x, unsigned block_y,
+                                   unsigned block_z, unsigned shared_bytes, CUstream stream,
+                                   void** params) {
+  return launch({grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes, stream}, true,
+                function, params, nullptr);
+}
+
 CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** params,
                           void** extra) {
   if (config == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  bool is_cooperative = false;
   for (const CUlaunchAttribute& attribute : std::span(config->attrs, config->numAttrs)) {
-    if (!can_ignore(attribute)) {
+    if (attribute.id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE) {
+      is_cooperative = attribute.value.cooperative != 0;
+    } else if (!can_ignore(attribute)) {
       unimplemented(fmt::format("launch attribute {}", static_cast<int>(attribute.id)).c_str());
     }
   }
-  return cuLaunchKernel(function, config->gridDimX, config->gridDimY, config->gridDimZ,
-                        config->blockDimX, config->blockDimY, config->blockDimZ,
-                        config->sharedMemBytes, config->hStream, params, extra);
+  return launch(*config, is_cooperative, function, params, extra);
 }
 
 CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, CUfunction handle,

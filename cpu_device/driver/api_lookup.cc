@@ -1,6 +1,7 @@
 // Driver API: finding functions and error texts, and the older versions still in common use.
 
 #include <cstring>
+#include <string_view>
 
 #include "cpu_device/driver/entry_points.h"
 #include "cpu_device/shared/entry.h"
@@ -41,7 +42,14 @@ CUresult cuGetProcAddress(const char* symbol, void** function, int version, cuui
 }
 
 // NVIDIA's runtime asks for these private tables first of all.
-CUresult cuGetExportTable(const void** /*table*/, const CUuuid* /*id*/) {
+CUresult cuGetExportTable(const void** table, const CUuuid* id) {
+  // NVRTC asks for this one, and compiles all the same when told it is not there.
+  constexpr std::string_view kForCompilers =
+      "\xda\x91\x51\xd3\x3a\xe6\xcc\x41\xa5\xc0\x4f\x26\xd5\x33\xe3\x28";
+  if (table == nullptr || id == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  *table = nullptr;
+  if (std::string_view(id->bytes, sizeof id->bytes) == kForCompilers)
+    return CUDA_ERROR_NOT_SUPPORTED;
   unimplemented(
       "cuGetExportTable, which NVIDIA's libraries and a static CUDA runtime need: build with `nvcc "
       "-cudart shared`");

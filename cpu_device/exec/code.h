@@ -25,6 +25,8 @@ constexpr uint64_t kWindowBytes = uint64_t{1} << 32;
 constexpr uint64_t kSharedWindow = uint64_t{1} << 56;
 constexpr uint64_t kLocalWindow = uint64_t{2} << 56;
 constexpr uint64_t kParamWindow = uint64_t{3} << 56;
+// What a cooperative launch keeps its grid's barrier in. Kernels take it for global memory.
+constexpr uint64_t kGridWorkspace = kSharedWindow - kWindowBytes;
 constexpr uint64_t function_address(uint32_t index) { return (uint64_t{4} << 56) + 16ULL * index; }
 
 // Lanes hold 64 bits if wide, else 32. Above a narrower value they may hold anything.

@@ -22,13 +22,29 @@ Slot integer_to_integer(Decoder& d, Type to, Type from) {
   return d.resize(clamped, kU64, to.wide());
 }
 
+// Low bits that a double cannot hold are folded into one that it can, so that rounding the result
+// to 16 bits gives what rounding the integer would.
+Slot wide_integer_for_half(Decoder& d, Slot source, Type from) {
+  return d.map_scalar(
+      [](uint64_t x, uint32_t is_signed) {
+        constexpr uint64_t kLost = 0x7ff;
+        const bool is_negative = is_signed && x >> 63 != 0;
+        uint64_t size = is_negative ? 0 - x : x;
+        if (size >> 53 != 0 && (size & kLost) != 0) size = (size & ~kLost) | (kLost + 1);
+        return is_negative ? -static_cast<double>(size) : static_cast<double>(size);
+      },
+      source, d.constant(from.is_signed()));
+}
+
 Slot integer_to_float(Decoder& d, Type to, Type from) {
   const Rounding rounding = take_rounding(d);
   const Clamp clamp(d);
   d.take("ftz");  // No integer is subnormal.
-  // It would be rounded twice.
-  if (to.is_pair || (to.kind == Type::Kind::kBfloat && from.wide())) return d.refuse();
+  if (to.is_pair) return d.refuse();
   const Slot source = d.read(1, from);
+  if (to.kind == Type::Kind::kBfloat && from.wide()) {
+    return pack_float(d, clamp(d, wide_integer_for_half(d, source, from)), to, false, rounding);
+  }
   // Scalar, because vector code for unsigned sources is right only when rounding to nearest.
   const Slot value = with_integer(from, [&]<typename T>(T) {
     if (to == kF32) return d.map_scalar([](T x) { return static_cast<float>(x); }, source);
@@ -86,7 +102,44 @@ Slot float_to_float(Decoder& d, Type to, Type from) {
   return to.is_pair ? join_halves(d, convert(2), first) : first;
 }
 
+constexpr Type kU16{Type::Kind::kUnsigned, 16};
+constexpr Type kHalfPair{Type::Kind::kHalf, 32, true};
+
+void to_quarters(Decoder& d, Slot format) {
+  const Type from = d.take_type();
+  if (from != kF32 && from != kHalfPair) d.refuse();
+  const Clamp clamp(d);
+  const auto quarter = [&](unsigned part) {
+    const Slot value = from.is_pair ? unpack_float(d, d.read(1, from), from, false, part)
+                                    : read_as_double(d, 2 - part, from, false);
+    return d.map_scalar([](double x, QuarterFormat how) { return to_quarter(x, how); },
+                        clamp(d, value), format);
+  };
+  const Slot low = quarter(0);
+  d.write(d.map([](uint32_t x, uint32_t y) { return x | y << 8; }, low, quarter(1)), kU16);
+}
+
+void from_quarters(Decoder& d, Slot format) {
+  if (d.take_type() != kHalfPair) d.refuse();
+  const Clamp clamp(d);
+  const auto half = [&](unsigned shift) {
+    const Slot value = d.map_scalar(
+        [](uint32_t x, uint32_t n, QuarterFormat how) { return from_quarter(x >> n, how); },
+        d.read(1, kU16), d.constant(shift), format);
+    return pack_float(d, clamp(d, value), kHalfPair, false, Rounding::kNearest);
+  };
+  const Slot low = half(0);
+  d.write(join_halves(d, low, half(8)), kHalfPair);
+}
+
 void convert(Decoder& d) {
+  if (const auto name = d.take_one_of({"e4m3x2", "e5m2x2"})) {
+    if (!d.take("rn")) d.refuse();
+    const QuarterFormat format = name == 0 ? QuarterFormat::kE4m3 : QuarterFormat::kE5m2;
+    // PTX requires .satfinite in one direction, and forbids it in the other.
+    return (d.take("satfinite") ? to_quarters : from_quarters)(
+        d, d.constant(static_cast<uint32_t>(format)));
+  }
   const Type to = d.take_type();
   const Type from = d.take_type();
   if (to == kPredicate || from == kPredicate) d.refuse();

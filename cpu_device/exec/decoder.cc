@@ -28,12 +28,14 @@ void dispatch(Decoder& decoder) {
   static const Opcodes& floats = *new Opcodes(float_opcodes());
   static const Opcodes& others = *[] {
     auto* all = new Opcodes;
-    for (const auto family : {bit_opcodes, compare_opcodes, control_opcodes, convert_opcodes,
-                              integer_opcodes, memory_opcodes, sync_opcodes}) {
+    for (const auto family :
+         {async_opcodes, bit_opcodes, compare_opcodes, control_opcodes, convert_opcodes,
+          integer_opcodes, memory_opcodes, packed_opcodes, sync_opcodes}) {
       all->merge(family());
     }
     return all;
   }();
+  if (decode_integer_pair(decoder)) return;
   const std::string& opcode = decoder.opcode();
   const bool is_float = floats.contains(opcode) && !decoder.peek_type().is_integer();
   const Opcodes& table = is_float ? floats : others;

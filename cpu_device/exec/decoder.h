@@ -172,6 +172,7 @@ Slot with_float(Slot value, Body body) {
 
 // How to decode each opcode. Some, such as add, have one meaning for integers and one for floats.
 using Opcodes = std::unordered_map<std::string_view, void (*)(Decoder&)>;
+Opcodes async_opcodes();
 Opcodes bit_opcodes();
 Opcodes compare_opcodes();
 Opcodes control_opcodes();
@@ -179,6 +180,9 @@ Opcodes convert_opcodes();
 Opcodes float_opcodes();
 Opcodes integer_opcodes();
 Opcodes memory_opcodes();
+Opcodes packed_opcodes();
 Opcodes sync_opcodes();
+// False if the instruction's type is not a pair of 16-bit integers.
+bool decode_integer_pair(Decoder& d);
 
 }  // namespace reprise::exec

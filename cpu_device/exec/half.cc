@@ -55,4 +55,23 @@ uint32_t to_half(double value, HalfFormat format, Rounding rounding) {
          std::min(magnitude, is_nearest || is_outward ? fields.infinity : fields.infinity - 1);
 }
 
+double from_quarter(uint32_t bits, QuarterFormat format) {
+  if (format == QuarterFormat::kE5m2) return from_half(bits << 8, HalfFormat::kIeee);
+  // E4M3 has no infinity, and one NaN. Its other values are halves with 8 less in their bias.
+  if ((bits & 0x7f) == 0x7f) return NAN;
+  return 256 * from_half((bits & 0x80) << 8 | (bits & 0x7f) << 7, HalfFormat::kIeee);
+}
+
+uint32_t to_quarter(double value, QuarterFormat format) {
+  if (std::isnan(value)) return 0x7f;
+  const bool is_e4m3 = format == QuarterFormat::kE4m3;
+  const auto fraction_bits = static_cast<int>(format);
+  const int min_exponent = is_e4m3 ? -6 : -14;
+  const double size = std::min(std::fabs(value), is_e4m3 ? 448.0 : 57344.0);
+  const int exponent = std::max(std::ilogb(size), min_exponent);
+  const auto units =
+      static_cast<uint32_t>(std::nearbyint(std::ldexp(size, fraction_bits - exponent)));
+  return (std::signbit(value) ? 0x80 : 0) | (((exponent - min_exponent) << fraction_bits) + units);
+}
+
 }  // namespace reprise::exec

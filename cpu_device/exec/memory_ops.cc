@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <atomic>
 
+#include "cpu_device/exec/addresses.h"
 #include "cpu_device/exec/floats.h"
 
 namespace reprise::exec {
@@ -87,62 +88,6 @@ bool atomic(const Op& op, Warp& warp, Mask lanes) {
   });
 }
 
-// Nothing for a generic address. Constants live in global memory.
-std::optional<Space> take_space(Decoder& d) {
-  if (d.take_one_of({"global", "const"})) return Space::kGlobal;
-  if (d.take_one_of({"shared", "shared::cta"})) return Space::kShared;
-  if (d.take("local")) return Space::kLocal;
-  if (d.take_one_of({"param", "param::entry", "param::func"})) return Space::kParam;
-  return std::nullopt;
-}
-
-uint64_t window_of(Space space) {
-  if (space == Space::kShared) return kSharedWindow;
-  if (space == Space::kLocal) return kLocalWindow;
-  return space == Space::kParam ? kParamWindow : 0;
-}
-
-// Addresses within a window have 32 bits, and wrap.
-Slot into_window(Decoder& d, Space space, Slot address, uint64_t displacement) {
-  return d.map([](uint32_t a, uint32_t b, uint64_t window) { return window | (a + b); },
-               d.resize(address, kU32, false), d.constant(displacement),
-               d.constant(window_of(space), true));
-}
-
-// The address base + displacement.
-struct Address {
-  Slot base;
-  uint64_t displacement = 0;
-  bool is_global = false;
-  std::optional<uint64_t> argument_offset;  // If it is a known place in the kernel's arguments.
-};
-
-Address take_address(Decoder& d, size_t position) {
-  // One block runs at a time, on a host that keeps loads and stores in order.
-  d.take_all({"weak", "volatile", "relaxed", "acquire", "release", "acq_rel", "cta", "gpu", "sys"});
-  d.take_all({"nc", "ca", "cg", "cs", "lu", "cv", "wb", "wt"});
-  d.take_all_starting("L1::");
-  if (d.take("L2::cache_hint")) d.operand(d.operand_count() - 1);
-  d.take_all_starting("L2::");
-
-  std::optional<Space> space = take_space(d);
-  const ptx::Operand& operand = d.operand(position);
-  if (operand.kind != Kind::kAddress || operand.elements.size() != 1) return {d.refuse()};
-  const ptx::Operand& base = operand.elements[0];
-  const uint64_t displacement = operand.value;
-  if (const std::optional<Place> place = d.place_of(base)) {
-    const uint64_t offset = place->offset + displacement;
-    if (place->in_frame) return {into_window(d, Space::kLocal, kFrameSlot, offset)};
-    Address address{d.constant(window_of(place->space), true), offset};
-    if (place->space == Space::kParam) address.argument_offset = offset;
-    return address;
-  }
-  if (!space || space == Space::kGlobal)
-    return {d.read(base, kU64), displacement, space.has_value()};
-  if (space == Space::kParam && !d.function().is_kernel) space = Space::kLocal;
-  return {into_window(d, *space, d.read(base, kU32), displacement)};
-}
-
 // For element `index` of `count`. The first is checked for the alignment of all.
 Op access_op(Decoder& d, Handler run, const Address& address, Type type, bool is_write,
              unsigned index = 0, unsigned count = 1) {
@@ -163,11 +108,13 @@ Handler by_size(Type type, Body body) {
   return type.wide() ? body(uint64_t{}) : body(uint32_t{});
 }
 
+std::span<const ptx::Operand> elements_of(const ptx::Operand& operand) {
+  return operand.kind == Kind::kVector ? std::span(operand.elements) : std::span(&operand, 1);
+}
+
 std::span<const ptx::Operand> take_elements(Decoder& d, size_t position) {
   const std::optional<unsigned> vector = d.take_one_of({"v2", "v4", "v8"});
-  const ptx::Operand& operand = d.operand(position);
-  std::span<const ptx::Operand> elements(&operand, 1);
-  if (operand.kind == Kind::kVector) elements = operand.elements;
+  const auto elements = elements_of(d.operand(position));
   if (elements.size() != (vector ? 2U << *vector : 1)) d.refuse();
   return elements;
 }
@@ -266,28 +213,40 @@ Handler float_atomic(Decoder& d, Type type, Slot address, Slot& second) {
   return type.is_pair ? atomic_with<uint32_t>(add) : atomic_with<uint16_t>(add);
 }
 
+Handler atomic_handler(Decoder& d, Type type, size_t position, Slot address, Slot& second) {
+  if (d.take("cas")) {
+    second = d.read(position + 2, type);
+    return by_size(type, []<typename T>(T) {
+      return atomic_with<T>(
+          [](T old, T expected, T fresh) { return old == expected ? fresh : old; });
+    });
+  }
+  if (!type.is_integer()) return float_atomic(d, type, address, second);
+  if (type.bits < 32) return nullptr;
+  return (type.wide() ? integer_atomic<uint64_t> : integer_atomic<uint32_t>)(d, type.is_signed());
+}
+
+// A vector is atomic element by element.
 void decode_atomic(Decoder& d) {
   const bool has_result = d.opcode() == "atom";
   const size_t position = has_result ? 1 : 0;
   const Type type = d.take_type();
   const Address address = take_address(d, position);
-  Op op = access_op(d, nullptr, address, type, true);
-  op.sources[1] = d.read(position + 1, type);
-  if (d.take("cas")) {
-    op.sources[2] = d.read(position + 2, type);
-    op.run = by_size(type, []<typename T>(T) {
-      return atomic_with<T>(
-          [](T old, T expected, T fresh) { return old == expected ? fresh : old; });
-    });
-  } else if (!type.is_integer()) {
-    op.run = float_atomic(d, type, address.base, op.sources[2]);
-  } else if (type.bits >= 32) {
-    op.run =
-        (type.wide() ? integer_atomic<uint64_t> : integer_atomic<uint32_t>)(d, type.is_signed());
+  const auto elements = take_elements(d, position + 1);
+  Slot second;
+  const Handler run = atomic_handler(d, type, position, address.base, second);
+  const auto results = has_result ? elements_of(d.operand(0)) : elements;
+  if (run == nullptr || results.size() != elements.size()) {
+    d.refuse();
+    return;
   }
-  if (op.run == nullptr) d.refuse();
-  const Slot old = d.emit_value(op, type.wide());
-  if (has_result) d.write(old, type);
+  for (unsigned i = 0; i < elements.size(); ++i) {
+    Op op = access_op(d, run, address, type, true, i, elements.size());
+    op.sources[1] = d.read(elements[i], type);
+    op.sources[2] = second;
+    const Slot old = d.emit_value(op, type.wide());
+    if (has_result) d.write(results[i], old, type);
+  }
 }
 
 void convert_address(Decoder& d) {
@@ -316,6 +275,8 @@ bool run_fence(const Op& /*op*/, Warp& /*warp*/, Mask /*lanes*/) {
 
 void fence(Decoder& d) {
   d.take_all({"sc", "acq_rel", "acquire", "release", "cta", "gl", "gpu", "sys"});
+  d.take_all({"cluster", "mbarrier_init"});
+  if (d.take("proxy") && d.take_one_of({"async", "alias"})) take_space(d);
   d.emit({run_fence});
 }
 

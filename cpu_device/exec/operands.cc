@@ -46,6 +46,12 @@ uint32_t dynamic_smem_size(const Warp& warp, unsigned, size_t) {
   return warp.grid.launch.dynamic_shared_bytes;
 }
 
+// Cooperative groups find the grid's barrier through these two, and trap if they are zero.
+template <unsigned kShift>
+uint32_t workspace(const Warp& warp, unsigned, size_t) {
+  return warp.grid.launch.is_cooperative ? static_cast<uint32_t>(kGridWorkspace >> kShift) : 0;
+}
+
 bool read_clock(const Op& op, Warp& warp, Mask lanes) {
   warp.grid.clock += kTicksPerRead;
   for (const unsigned lane : LanesOf{lanes}) warp.set(op.result, lane, warp.grid.clock);
@@ -66,6 +72,8 @@ Slot read_special(Decoder& decoder, std::string_view name) {
       {"lanemask_gt", special<lanemask_gt>},
       {"lanemask_ge", special<lanemask_ge>},
       {"dynamic_smem_size", special<dynamic_smem_size>},
+      {"envreg1", special<workspace<32>>},
+      {"envreg2", special<workspace<0>>},
       {"clock", read_clock},
       {"globaltimer_lo", read_clock}};
   if (name == "clock64" || name == "globaltimer") return decoder.emit_value({read_clock}, true);

@@ -27,7 +27,7 @@ struct MappedRange {
   bool writable = true;
 };
 
-// Implemented by the driver. Device addresses must be below 2^56: the executor puts shared and
+// Implemented by the driver. Device addresses must be below 2^55: the executor puts shared and
 // local memory above.
 class DeviceMemory {
  public:
@@ -75,6 +75,8 @@ struct Launch {
   std::function<void(std::string_view)> print;
   // If given, the launch ends as kCancelled soon after this becomes true.
   const std::atomic<bool>* cancel = nullptr;
+  // All its blocks are then resident at once, and may wait for each other.
+  bool is_cooperative = false;
 };
 
 enum class Fault {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cfenv>
 #include <deque>
+#include <utility>
 
 #include "cpu_device/exec/warp.h"
 
@@ -129,6 +130,8 @@ bool run_warp(Warp& warp) {
   return true;
 }
 
+unsigned volume(Dim3 size) { return size.x * size.y * size.z; }
+
 struct Barrier {
   unsigned arrived_warps = 0;
   unsigned expected_warps = 0;  // 0: all that have not ended.
@@ -138,28 +141,39 @@ struct Barrier {
 
 class BlockRunner {
  public:
-  BlockRunner(Grid& grid, unsigned threads) : grid_(grid), threads_(threads) {}
+  explicit BlockRunner(Grid& grid) : grid_(grid), threads_(volume(grid.launch.block)) {}
 
-  bool run() {
+  // Gives each warp of the grid's current block its first turn.
+  bool start() {
     const unsigned warps = round_up(threads_, kLanes) / kLanes;
     unfinished_ = warps;
+    resident_ = 0;
     for (Barrier& barrier : barriers_) barrier.arrived_warps = barrier.true_count = 0;
     for (unsigned index = 0; index < warps; ++index) {
       Warp& warp = start_warp(index);
       if (!advance(warp)) return false;
       if (warp.live != 0) ++resident_;
     }
-    while (unfinished_ != 0) {
-      bool any_ran = false;
-      for (unsigned i = 0; i < resident_; ++i) {
-        if (warps_[i].runnable() == 0) continue;
-        if (!advance(warps_[i])) return false;
-        any_ran = true;
-      }
-      if (!any_ran) return report_deadlock();
-    }
-    resident_ = 0;
     return true;
+  }
+
+  [[nodiscard]] bool finished() const { return unfinished_ == 0; }
+
+  // Gives each warp that can run one more turn.
+  bool resume() {
+    bool any_ran = false;
+    for (unsigned i = 0; i < resident_; ++i) {
+      if (warps_[i].runnable() == 0) continue;
+      if (!advance(warps_[i])) return false;
+      any_ran = true;
+    }
+    return any_ran || report_deadlock();
+  }
+
+  bool run() {
+    bool ok = start();
+    while (ok && !finished()) ok = resume();
+    return ok;
   }
 
  private:
@@ -241,6 +255,62 @@ class BlockRunner {
   std::array<Barrier, kBarriers> barriers_;
 };
 
+Grid make_grid(const Code& code, const Kernel& kernel, const Launch& launch,
+               const DeviceMemory& memory) {
+  Grid grid{code, kernel, launch, memory};
+  const uint64_t shared_bytes = uint64_t{code.dynamic_shared_offset} + launch.dynamic_shared_bytes;
+  grid.shared.assign(round_up(shared_bytes, kWidestAccess), kUninitialised);
+  grid.arguments.assign(launch.arguments.begin(), launch.arguments.begin() + kernel.argument_bytes);
+  grid.arguments.resize(round_up(kernel.argument_bytes, kWidestAccess));
+  grid.caches.resize(code.cache_count);
+
+  const Dim3 block = launch.block;
+  const unsigned threads = volume(block);
+  for (auto& axis : grid.thread_index) axis.resize(round_up(threads, kLanes));
+  for (unsigned thread = 0; thread < threads; ++thread) {
+    grid.thread_index[0][thread] = thread % block.x;
+    grid.thread_index[1][thread] = thread / block.x % block.y;
+    grid.thread_index[2][thread] = thread / block.x / block.y;
+  }
+  return grid;
+}
+
+// The device's memory, and the grid's barrier.
+class WithWorkspace final : public DeviceMemory {
+ public:
+  explicit WithWorkspace(const DeviceMemory& device) : device_(device) {}
+
+  [[nodiscard]] std::optional<MappedRange> find(DeviceAddress address) const override {
+    if (raw(address) - kGridWorkspace >= workspace_.size()) return device_.find(address);
+    return MappedRange{DeviceAddress{kGridWorkspace}, workspace_.size(), workspace_.data()};
+  }
+
+ private:
+  const DeviceMemory& device_;
+  alignas(kWidestAccess) mutable std::array<std::byte, kWidestAccess> workspace_{};
+};
+
+Outcome run_cooperatively(const Code& code, const Kernel& kernel, const Launch& launch,
+                          const DeviceMemory& device) {
+  const WithWorkspace memory(device);
+  const Dim3 size = launch.grid;
+  std::deque<Grid> grids;
+  std::deque<BlockRunner> blocks;
+  for (unsigned i = 0; i < volume(size); ++i) {
+    Grid& grid = grids.emplace_back(make_grid(code, kernel, launch, memory));
+    grid.block_index = {i % size.x, i / size.x % size.y, i / size.x / size.y};
+    if (!blocks.emplace_back(grid).start()) return std::move(grid.outcome);
+  }
+  for (bool any_ran = true; std::exchange(any_ran, false);) {
+    for (size_t i = 0; i < blocks.size(); ++i) {
+      if (blocks[i].finished()) continue;
+      if (!blocks[i].resume()) return std::move(grids[i].outcome);
+      any_ran = true;
+    }
+  }
+  return {};
+}
+
 }  // namespace
 
 bool wait_for_lanes(const Op& /*op*/, Warp& warp, Mask lanes) {
@@ -255,24 +325,10 @@ bool wait_at_barrier(const Op& /*op*/, Warp& warp, Mask lanes) {
 
 Outcome run_grid(const Code& code, const Kernel& kernel, const Launch& launch,
                  const DeviceMemory& memory) {
-  Grid grid{code, kernel, launch, memory};
-  const uint64_t shared_bytes = uint64_t{code.dynamic_shared_offset} + launch.dynamic_shared_bytes;
-  grid.shared.assign(round_up(shared_bytes, kWidestAccess), kUninitialised);
-  grid.arguments.assign(launch.arguments.begin(), launch.arguments.begin() + kernel.argument_bytes);
-  grid.arguments.resize(round_up(kernel.argument_bytes, kWidestAccess));
-  grid.caches.resize(code.cache_count);
-
-  const Dim3 block = launch.block;
-  const unsigned threads = block.x * block.y * block.z;
-  for (auto& axis : grid.thread_index) axis.resize(round_up(threads, kLanes));
-  for (unsigned thread = 0; thread < threads; ++thread) {
-    grid.thread_index[0][thread] = thread % block.x;
-    grid.thread_index[1][thread] = thread / block.x % block.y;
-    grid.thread_index[2][thread] = thread / block.x / block.y;
-  }
-
   const DefaultFloatingPoint environment;
-  BlockRunner runner(grid, threads);
+  if (launch.is_cooperative) return run_cooperatively(code, kernel, launch, memory);
+  Grid grid = make_grid(code, kernel, launch, memory);
+  BlockRunner runner(grid);
   auto& [x, y, z] = grid.block_index;
   for (z = 0; z < launch.grid.z; ++z) {
     for (y = 0; y < launch.grid.y; ++y) {

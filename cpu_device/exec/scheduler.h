@@ -2,6 +2,7 @@
 //
 // Blocks run one after another, in index order. Within a block every thread that is not blocked
 // gets a turn, so threads may spin on each other, and on earlier blocks, but not on later ones.
+// In a cooperative launch the blocks take turns too.
 #pragma once
 
 #include "cpu_device/exec/code.h"

@@ -19,6 +19,10 @@ Slot meet(Decoder& d, void (*action)(Meeting&), Slot value = {}, Slot source_lan
                       false);
 }
 
+Slot own_lane(Decoder& d) {
+  return d.read({.kind = ptx::Operand::Kind::kSpecial, .name = "laneid"}, kU32);
+}
+
 Slot is_zero(Decoder& d, Slot value) {
   return d.map([](uint32_t x) { return truth(x == 0); }, value);
 }
@@ -57,7 +61,7 @@ uint32_t shuffle_source(int32_t lane, int32_t operand, int32_t control, Shuffle 
 void shuffle(Decoder& d) {
   const auto mode = d.take_one_of({"up", "down", "bfly", "idx"});
   if (!mode || d.take_type() != kU32) d.refuse();
-  const Slot lane = d.read({.kind = ptx::Operand::Kind::kSpecial, .name = "laneid"}, kU32);
+  const Slot lane = own_lane(d);
   const Slot source = d.map(
       [](int32_t own, int32_t b, int32_t c, Shuffle how) { return shuffle_source(own, b, c, how); },
       lane, d.read(2, kU32), d.read(3, kU32), d.constant(mode.value_or(0)));
@@ -136,6 +140,14 @@ void reduce(Decoder& d) {
   d.write(meet(d, folds[operation.value_or(0)], d.read(1, type)), type);
 }
 
+void elect(Decoder& d) {
+  const Slot leader =
+      meet(d, [](Meeting& meeting) { meeting.result.fill(*LanesOf{meeting.lanes}); });
+  write_with_predicate(d, leader, [&] {
+    return d.map([](uint32_t x, uint32_t y) { return truth(x == y); }, leader, own_lane(d));
+  });
+}
+
 bool read_active_mask(const Op& op, Warp& warp, Mask lanes) {
   for (const unsigned lane : LanesOf{lanes}) warp.set(op.result, lane, lanes);
   return true;
@@ -182,9 +194,9 @@ void sleep(Decoder& d) { d.read(0, d.take_type()); }
 }  // namespace
 
 Opcodes sync_opcodes() {
-  return {
-      {"bar", barrier}, {"barrier", barrier}, {"shfl", shuffle},           {"vote", vote},
-      {"match", match}, {"redux", reduce},    {"activemask", active_mask}, {"nanosleep", sleep}};
+  return {{"bar", barrier}, {"barrier", barrier}, {"shfl", shuffle},           {"vote", vote},
+          {"match", match}, {"redux", reduce},    {"activemask", active_mask}, {"nanosleep", sleep},
+          {"elect", elect}};
 }
 
 }  // namespace reprise::exec

@@ -32,7 +32,7 @@ struct LanesOf {
   bool operator==(const LanesOf&) const = default;
 };
 
-// Blocks run one at a time, so this also holds the state of the current block.
+// Also holds the state of the current block, so a cooperative launch has one for each block.
 struct Grid {
   const Code& code;
   const Kernel& kernel;

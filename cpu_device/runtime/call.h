@@ -42,4 +42,11 @@ inline CUdeviceptr address_of(const void* pointer) {
 }
 inline CUdeviceptr* as_address(void** pointer) { return reinterpret_cast<CUdeviceptr*>(pointer); }
 
+// Of the side of a copy of `kind` that is on the host in a copy of `kind_with_host_here`.
+inline CUmemorytype memory_type(cudaMemcpyKind kind, cudaMemcpyKind kind_with_host_here) {
+  if (kind == cudaMemcpyDefault) return CU_MEMORYTYPE_UNIFIED;
+  return kind == kind_with_host_here || kind == cudaMemcpyHostToHost ? CU_MEMORYTYPE_HOST
+                                                                     : CU_MEMORYTYPE_DEVICE;
+}
+
 }  // namespace reprise::cpu

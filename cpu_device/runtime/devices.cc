@@ -43,6 +43,7 @@ Code get_properties(cudaDeviceProp* p, int device) {
   get(p->pciBusID, cudaDevAttrPciBusId);
   get(p->asyncEngineCount, cudaDevAttrAsyncEngineCount);
   get(p->concurrentKernels, cudaDevAttrConcurrentKernels);
+  get(p->cooperativeLaunch, cudaDevAttrCooperativeLaunch);
   get(p->streamPrioritiesSupported, cudaDevAttrStreamPrioritiesSupported);
   get(p->unifiedAddressing, cudaDevAttrUnifiedAddressing);
   get(p->managedMemory, cudaDevAttrManagedMemory);
@@ -131,6 +132,10 @@ cudaError_t cudaDeviceSetCacheConfig(cudaFuncCache config) {
 cudaError_t cudaDeviceGetStreamPriorityRange(int* least, int* greatest) {
   return IN_CONTEXT(DRIVER(cuCtxGetStreamPriorityRange)(least, greatest));
 }
+
+// No profiler can attach, and without one these do nothing.
+REPRISE_EXPORT cudaError_t cudaProfilerStart() { return IN_CONTEXT(cudaSuccess); }
+REPRISE_EXPORT cudaError_t cudaProfilerStop() { return IN_CONTEXT(cudaSuccess); }
 
 cudaError_t cudaGetDriverEntryPointByVersion(const char* symbol, void** function, unsigned version,
                                              unsigned long long flags,

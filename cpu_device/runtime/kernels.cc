@@ -207,6 +207,16 @@ cudaError_t cudaLaunchKernel(const void* function, dim3 grid, dim3 block, void**
   });
 }
 
+cudaError_t cudaLaunchCooperativeKernel(const void* function, dim3 grid, dim3 block, void** args,
+                                        size_t shared_bytes, cudaStream_t stream) {
+  if (shared_bytes > UINT32_MAX) return finish(cudaErrorInvalidConfiguration);
+  return with_kernel(function, [&](CUkernel kernel) {
+    return as_launch_error(DRIVER(cuLaunchCooperativeKernel)(as_function(kernel), grid.x, grid.y,
+                                                             grid.z, block.x, block.y, block.z,
+                                                             shared_bytes, stream, args));
+  });
+}
+
 cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* c, const void* function, void** args) {
   static_assert(sizeof(cudaLaunchAttribute) == sizeof(CUlaunchAttribute));
   if (c == nullptr || c->dynamicSmemBytes > UINT32_MAX) return finish(cudaErrorInvalidValue);

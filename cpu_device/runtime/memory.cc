@@ -46,16 +46,11 @@ Code copy_2d(void* to, size_t to_pitch, const void* from, size_t from_pitch, siz
   if (kind > cudaMemcpyDefault) return cudaErrorInvalidMemcpyDirection;
   if (width_bytes == 0 || height == 0) return cudaSuccess;
   if (width_bytes > to_pitch || width_bytes > from_pitch) return cudaErrorInvalidPitchValue;
-  const auto type = [&](cudaMemcpyKind kind_with_host_here) {
-    if (kind == cudaMemcpyDefault) return CU_MEMORYTYPE_UNIFIED;
-    return kind == kind_with_host_here || kind == cudaMemcpyHostToHost ? CU_MEMORYTYPE_HOST
-                                                                       : CU_MEMORYTYPE_DEVICE;
-  };
-  const CUDA_MEMCPY2D description{.srcMemoryType = type(cudaMemcpyHostToDevice),
+  const CUDA_MEMCPY2D description{.srcMemoryType = memory_type(kind, cudaMemcpyHostToDevice),
                                   .srcHost = from,
                                   .srcDevice = address_of(from),
                                   .srcPitch = from_pitch,
-                                  .dstMemoryType = type(cudaMemcpyDeviceToHost),
+                                  .dstMemoryType = memory_type(kind, cudaMemcpyDeviceToHost),
                                   .dstHost = to,
                                   .dstDevice = address_of(to),
                                   .dstPitch = to_pitch,

@@ -30,6 +30,12 @@ TEST(Programs, UseTheRuntimeWithEitherDefaultStream) {
   }
 }
 
+TEST(Programs, NarrowTypesHaveTheBitsOfTheirHostTwins) {
+  EXPECT_EQ(
+      output_of(std::string(kSearched) + "'" REPRISE_BUILD_DIR "'/tests/cpu_device/narrow_types"),
+      "done\n");
+}
+
 TEST(Programs, PreloadingStartsNoThreadAndOpensNothing) {
   const std::string count = "sh -c 'set -- /proc/$$/task/* /proc/$$/fd/*; echo $#'";
   EXPECT_EQ(output_of(kPreloaded + count), output_of(count));

@@ -100,6 +100,39 @@ constexpr Case kCases[] = {
     {"st.shared.u32 [tile], 0; red.shared.dec.u32 [tile], 40; atom.shared.or.b32 %r, [tile], 0", 9},
     {"T: .branchtargets A, B; brx.idx 1, T; A: add.u32 %r, %r, 1; B: add.u32 %r, %r, 2", 2},
     {"bar.arrive 1, 64; bar.sync 1, 64; mov.u32 %r, 3", 3},
+    {"bmsk.clamp.b32 %r, 28, 40", 0xf0000000},
+    {"bmsk.clamp.b32 %r, 32, 1", 0},
+    {"bmsk.wrap.b32 %r, 33, 34", 6},
+    {"szext.clamp.s32 %r, 0x1a, 4", 0xfffffffa},
+    {"szext.wrap.u32 %r, -1, 32", 0},
+    {"dp2a.hi.s32.u32 %r, 0xffff0002, 0x05ff0000, 100", 605},
+    {"vabsdiff4.u32.u32.u32 %r, 0x00ff0305, 0xff000503, 7", 0xffff0202},
+    {"vabsdiff2.s32.s32.s32.add %r, 0x80000001, 0x7fffffff, 1", 0x10002},
+    {"elect.sync %a|%q, -1; vote.sync.ballot.b32 %r, %q, -1", 1},
+    {"st.shared.v2.f32 [tile], {1.0, 2.0}; cvta.shared.u64 %x, tile; bar.sync 0; "
+     "red.add.v2.f32 [%x], {0.0, 1.0}; atom.add.v2.f32 {%a, %r}, [%x], {0.0, 0.0}",
+     0x42080000},
+    {"mbarrier.init.shared.b64 [tile], 33; mbarrier.arrive.shared.b64 %x, [tile]; "
+     "mbarrier.test_wait.shared.b64 %p, [tile], %x",
+     0},
+    {"mbarrier.init.shared.b64 [tile], 32; mbarrier.arrive.shared.b64 %x, [tile]; "
+     "mbarrier.test_wait.shared.b64 %p, [tile], %x",
+     1},
+    {"mbarrier.init.shared.b64 [tile], 32; mbarrier.arrive.expect_tx.shared.b64 _, [tile], 16; "
+     "mbarrier.try_wait.parity.shared.b64 %p, [tile], 0",
+     0},
+    {"mbarrier.init.shared.b64 [tile], 32; mbarrier.arrive.expect_tx.shared.b64 _, [tile], 16; "
+     "mbarrier.complete_tx.shared.b64 [tile], 16; mbarrier.try_wait.parity.shared.b64 %p, [tile], "
+     "0",
+     1},
+    {"mbarrier.init.shared.b64 [tile], 32; "
+     "cp.async.mbarrier.arrive.noinc.shared.b64 [tile]; mbarrier.test_wait.parity.shared.b64 %p, "
+     "[tile], 0",
+     1},
+    {"ld.param.u64 %x, [out]; st.global.u64 [%x], -1; cp.async.ca.shared.global [tile], [%x], 8, "
+     "3; "
+     "cp.async.wait_all; ld.shared.u64 %d, [tile]",
+     0xffffff},
 };
 
 TEST(Instructions, GiveTheBitsThatTheManualSays) {
@@ -130,6 +163,12 @@ TEST(Instructions, FaultOrAreRefused) {
       {"multimem.st.global.f32 [%d], %r", Fault::kUnsupported},
       {"prmt.b32.f4e %r, 1, 2, 3", Fault::kUnsupported},
       {"max.f32 %r, 1.0, 2.0, 3.0", Fault::kUnsupported},
+      {"mbarrier.init.b64 [%d], 1", Fault::kIllegalAddress},
+      {"cp.async.cg.shared.global [tile+4], [%d], 16", Fault::kMisalignedAddress},
+      {"cp.async.bulk.global.shared::cta.bulk_group [%d], [tile], 8", Fault::kTrap},
+      {"cp.async.bulk.tensor.1d.global.shared::cta.bulk_group [%d], [tile], 16",
+       Fault::kUnsupported},
+      {"vabsdiff4.u32.u32.u32 %r.b0, %a, %a, %a", Fault::kUnsupported},
       {"add.u32 %r, 1", Fault::kUnsupported},
       {"add.u64 %d, %r, 1", Fault::kUnsupported},
       {"mov.u32 %r, %clusterid.x", Fault::kUnsupported},
