@@ -6,6 +6,7 @@ add_library(reprise_interceptor SHARED
   device/allocations.cc device/device.cc device/injector.cc device/kernels.cc
   device/replay_log.cc device/transfers.cc device/vacated_ranges.cc device/work.cc
   hooks/exports.cc hooks/launch.cc hooks/lookup.cc hooks/memory.cc hooks/nccl.cc)
+target_sources(reprise_interceptor PRIVATE device_buffers.cc)
 target_link_libraries(reprise_interceptor PRIVATE
   interceptor_files interceptor_mpi
   api protocol save_board device_driver device_kernels analysis_footprint)

@@ -9,6 +9,8 @@
 namespace reprise::interceptor {
 namespace {
 
+constinit std::atomic<bool> driver_used = false;
+
 void* open_self() {
   Dl_info self{};
   REPRISE_CHECK(dladdr(reinterpret_cast<void*>(&open_self), &self) != 0);
@@ -31,10 +33,13 @@ Lookup real_dlsym() {
 }
 
 void* real_symbol(api::Library library, const char* symbol) {
+  if (library == api::Library::kDriver) driver_used = true;
   void* handle =
       dlopen(library == api::Library::kDriver ? "libcuda.so.1" : "libnccl.so.2", RTLD_LAZY);
   return handle == nullptr ? nullptr : real_dlsym()(handle, symbol);
 }
+
+bool uses_driver() { return driver_used; }
 
 void* own_symbol(const char* symbol) {
   static void* const self = open_self();

@@ -13,6 +13,8 @@ using Lookup = void* (*)(void* handle, const char* symbol);
 [[nodiscard]] Lookup real_dlsym();
 // Null if the library or the symbol is missing.
 [[nodiscard]] void* real_symbol(api::Library library, const char* symbol);
+// Whether the application has called the driver.
+[[nodiscard]] bool uses_driver();
 // The interceptor's own export of that name, or null.
 [[nodiscard]] void* own_symbol(const char* symbol);
 

@@ -33,15 +33,50 @@ struct Buffer {
   MPI_Datatype type;
 };
 
-int call_mpi(Request& request, MPI_Comm comm) {
+// The application's own function as an operation, on elements that are only bytes here. MPI then
+// combines them in the order that it would have chosen for the application.
+class OwnReduction {
+ public:
+  OwnReduction(const Call& call, const Collectives::Apply& apply)
+      : apply_(apply), element_bytes_(call.receive.opaque_bytes) {
+    PMPI_Type_contiguous(call.receive.opaque_bytes, MPI_BYTE, &type);
+    PMPI_Type_commit(&type);
+    PMPI_Op_create(&combine, call.reduction == kCommutativeFunction, &op);
+    current = this;
+  }
+  OwnReduction(const OwnReduction&) = delete;
+  OwnReduction& operator=(const OwnReduction&) = delete;
+  ~OwnReduction() {
+    PMPI_Op_free(&op);
+    PMPI_Type_free(&type);
+  }
+
+  MPI_Datatype type = MPI_DATATYPE_NULL;
+  MPI_Op op = MPI_OP_NULL;
+
+ private:
+  static void combine(void* in, void* in_out, int* count, MPI_Datatype* /*type*/) {
+    const size_t size = *count * current->element_bytes_;
+    if (size == 0) return;
+    current->apply_({static_cast<std::byte*>(in), size}, {static_cast<std::byte*>(in_out), size});
+  }
+
+  // MPI passes a function no context.
+  static inline const OwnReduction* current = nullptr;
+  const Collectives::Apply& apply_;
+  size_t element_bytes_;
+};
+
+int call_mpi(Request& request, MPI_Comm comm, const Collectives::Apply& apply) {
   const Call& call = request.call();
   Buffer in(request, call.send, kSendData, kSendCounts);
-  const Buffer out(request, call.receive, kReceiveData, kReceiveCounts);
+  Buffer out(request, call.receive, kReceiveData, kReceiveCounts);
   // An empty section starts where the next does, and MPI rejects buffers that look aliased.
   std::byte nothing{};
   if (!call.send.in_place && call.section_bytes[kSendData] == 0) in.data = &nothing;
-  REPRISE_CHECK(call.reduction < reductions().size());
-  auto* const op = static_cast<MPI_Op>(reductions()[call.reduction]);
+  std::optional<OwnReduction> own;
+  if (call.reduction >= reductions().size()) out.type = own.emplace(call, apply).type;
+  auto* const op = own ? own->op : static_cast<MPI_Op>(reductions()[call.reduction]);
   const int root = call.root;
 
   switch (call.operation) {
@@ -86,7 +121,7 @@ int call_mpi(Request& request, MPI_Comm comm) {
 
 }  // namespace
 
-Collectives::Collectives() : rank_(world_rank()) {}
+Collectives::Collectives(Apply apply) : apply_(std::move(apply)), rank_(world_rank()) {}
 
 void Collectives::enter(Request& request) {
   const Call& call = request.call();
@@ -115,7 +150,7 @@ std::optional<Reply> Collectives::finish(Request& request) {
   if (call.operation == Operation::kBarrier || call.operation == Operation::kFinalize) {
     return Reply{};
   }
-  Reply reply{{.error = call_mpi(request, communicator_for(request)),
+  Reply reply{{.error = call_mpi(request, communicator_for(request), apply_),
                .data_bytes = call.section_bytes[kReceiveData]}};
   reply.offset = request.offset_of(kReceiveData);
   reply.storage = request.take_bytes();

@@ -6,6 +6,7 @@
 // MPI_Ibarrier would not do: it needs a communicator, whose making cannot be abandoned either.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <utility>
@@ -17,7 +18,10 @@ namespace reprise::mpi {
 
 class Collectives {
  public:
-  Collectives();
+  // Stands for the application's own reduction function.
+  using Apply = std::function<void(ByteView in, std::span<std::byte> in_out)>;
+
+  explicit Collectives(Apply apply);
 
   // Enters the barrier. From here the call must be offered to finish() until the epoch is over.
   void enter(Request& request);
@@ -48,6 +52,7 @@ class Collectives {
   void count(const Note& note);
   MPI_Comm communicator_for(Request& request);
 
+  Apply apply_;
   int rank_;
   Post post_;
   std::map<std::pair<uint64_t, uint64_t>, Barrier> barriers_;

@@ -1,9 +1,11 @@
 // The application's point-to-point messages. They are matched here, by MPI's rules, and not by MPI:
-// so a call that waits has changed nothing and can be retracted, and what has arrived can be
-// stored.
+// so a call that waits has changed nothing and can be retracted, and both what has arrived and what
+// is posted can be stored.
 #pragma once
 
 #include <deque>
+#include <list>
+#include <map>
 #include <optional>
 
 #include "agent/mpi/post.h"
@@ -17,13 +19,25 @@ class Messages {
   // Each returns nothing while the call has to wait.
   std::optional<Reply> send(Request& request);
   std::optional<Reply> receive_or_probe(const Call& call);
+  std::optional<Reply> complete(Request& request);
 
-  // Takes in one message from `rank`, or MPI_ANY_SOURCE, if one has come.
+  void post_receive(const msg::MpiReceive& receive);
+  // False if the receive is matched already.
+  bool cancel(uint64_t request);
+  void abandon(uint64_t request);
+
+  // Takes in one message from `rank`, or MPI_ANY_SOURCE, if one has come. Sends nothing.
   bool collect(int rank);
+  // Takes in some of what posted receives wait for, and says whether anything came.
+  bool collect_posted();
+  [[nodiscard]] bool expecting() const { return !posted_.empty(); }
+  // Tells the senders of the synchronous messages that have been matched.
+  void acknowledge();
+  [[nodiscard]] bool owing() const { return !owed_.empty(); }
 
-  [[nodiscard]] std::vector<msg::MpiMessage> stored() const;
-  // Replaces the messages that wait to be received.
-  void load(const std::vector<msg::MpiMessage>& stored);
+  void store(msg::MpiState& state) const;
+  // Replaces all that store() stores.
+  void load(const msg::MpiState& state);
 
   [[nodiscard]] Post& post() { return post_; }
 
@@ -33,7 +47,7 @@ class Messages {
     uint64_t communicator;
     int32_t tag;
     bool synchronous;
-    uint64_t packed_bytes;
+    int32_t ticket;
     uint64_t data_bytes;
   };
   struct Message {
@@ -41,13 +55,27 @@ class Messages {
     Envelope envelope;
     Bytes parcel;
 
-    [[nodiscard]] bool matches(const Call& call) const;
+    [[nodiscard]] bool matches(const msg::MpiReceive& receive) const;
+    [[nodiscard]] Answer answer() const;
+    [[nodiscard]] Reply into_reply();
+    [[nodiscard]] msg::MpiMessage stored(uint64_t request) const;
   };
+  using Posted = std::list<msg::MpiReceive>;
 
   static Bytes wrap(const Envelope& envelope, ByteView data);
+  bool has_room(uint64_t weight);
+  void owe_for(const Message& message);
+  void match(uint64_t request, Message message);
+  Posted::iterator find_posted(uint64_t request);
+  void withdraw(Posted::iterator receive);
 
   Post post_;
+  // No message of the first matches a receive of the second.
   std::deque<Message> arrived_;
+  Posted posted_;
+  std::map<int, size_t> posted_by_peer_;
+  std::map<uint64_t, Message> matched_;  // By request.
+  std::vector<msg::MpiAcknowledgement> owed_;
 };
 
 }  // namespace reprise::mpi

@@ -184,6 +184,7 @@ Result<Bytes> MpiKeeper::drain(uint64_t messages, Deadline deadline) {
 }
 
 Status MpiKeeper::reset(Deadline deadline) {
+  worker_->server().orphan();
   return worker_->call("reset MPI", deadline,
                        [=, &server = worker_->server()] { return server.reset(deadline); });
 }
@@ -198,6 +199,7 @@ Status MpiKeeper::restore(ByteView state, Deadline deadline) {
 bool MpiKeeper::unfinished() const { return worker_->server().unfinished(); }
 
 void MpiKeeper::finish() {
+  worker_->server().orphan();
   const Deadline deadline = Clock::now() + kFinishLimit;
   const Status finished = worker_->call("finalise MPI", deadline,
                                         [=, &self = *worker_] { return self.finalize(deadline); });

@@ -30,7 +30,8 @@ class MpiKeeper {
   [[nodiscard]] int mailbox_fd() const;
 
   // Until release(), a point-to-point call that has to wait is retracted: the interceptor drops its
-  // pass and asks again under a new one. Collectives are finished. reset() releases too.
+  // pass and asks again under a new one. Collectives are finished, and the agent sends nothing of
+  // its own accord. reset() releases too.
   void hold();
   void release();
 
@@ -38,7 +39,7 @@ class MpiKeeper {
   [[nodiscard]] std::vector<msg::MessageCount> sent();
 
   // Receives until `messages` have arrived in this epoch, and returns the state to store: those
-  // that the application has not yet taken, and its communicators.
+  // that the application has not yet taken, and the receives that it has posted.
   Result<Bytes> drain(uint64_t messages, Deadline deadline);
 
   // Ends the epoch; for all ranks, after their applications are dead. Nothing of it is delivered

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <thread>
 
+#include "common/protocol/mpi_handles.h"
+
 namespace reprise::mpi {
 namespace {
 
@@ -28,9 +30,36 @@ Reply error_string(int code) {
   return reply;
 }
 
+MPI_Datatype datatype_of(const BufferShape& shape) {
+  REPRISE_CHECK(shape.datatype < datatypes().size());
+  return static_cast<MPI_Datatype>(datatypes()[shape.datatype].handle);
+}
+
+Reply type_name(const BufferShape& shape) {
+  Reply reply{.storage = Bytes(MPI_MAX_OBJECT_NAME)};
+  int length = 0;
+  PMPI_Type_get_name(datatype_of(shape), reinterpret_cast<char*>(reply.storage.data()), &length);
+  reply.answer.data_bytes = length;
+  return reply;
+}
+
+Reply combine(Request& request) {
+  const Call& call = request.call();
+  REPRISE_CHECK(call.reduction < reductions().size());
+  const int error = PMPI_Reduce_local(
+      request.section(kSendData).data(), request.section(kReceiveData).data(), call.receive.count,
+      datatype_of(call.receive), static_cast<MPI_Op>(reductions()[call.reduction]));
+  return {{.error = error, .data_bytes = call.section_bytes[kReceiveData]},
+          request.take_bytes(),
+          request.offset_of(kReceiveData)};
+}
+
 }  // namespace
 
-Server::Server(Mailbox& mailbox) : mailbox_(mailbox), agents_(duplicate_world()) {
+Server::Server(Mailbox& mailbox)
+    : mailbox_(mailbox),
+      agents_(duplicate_world()),
+      collectives_([this](ByteView in, std::span<std::byte> in_out) { apply(in, in_out); }) {
   // MPI reports here what belongs to no communicator, such as an unknown error code.
   PMPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
 }
@@ -44,24 +73,28 @@ void Server::serve(uint32_t doorbell) {
     }
   }
   if (request_) {
-    std::optional<Reply> reply = attempt(*request_);
-    if (!reply && held_ && !is_collective(*request_)) reply = Reply{{.retracted = true}};
-    if (reply) {
+    std::optional<Reply> outcome = attempt(*request_);
+    if (!outcome && request_->call().at_once) outcome = Reply{{.pending = true}};
+    if (!outcome && held_ && !is_collective(*request_)) outcome = Reply{{.retracted = true}};
+    if (outcome) {
       request_.reset();
-      mailbox_.reply(std::as_bytes(std::span(&reply->answer, 1)), std::move(reply->storage),
-                     reply->offset, reply->offset + reply->answer.data_bytes);
+      reply(std::move(*outcome));
       last_active_ = Clock::now();
     }
   }
+  match_posted();
   progress();
-  if (request_ || messages_.post().sending() || collectives_.post().sending()) {
+  if (request_ || messages_.expecting() || messages_.owing() || messages_.post().sending() ||
+      collectives_.post().sending()) {
     mailbox_.wait(doorbell, poll_interval(last_active_));
     return;
   }
+  // An application that calls again at once should not wait for what follows.
+  if (mailbox_.spin(doorbell)) return;
   // MPI may still owe another rank an acknowledgement, which it sends only when it is called.
   int ignored = 0;
   PMPI_Iprobe(MPI_ANY_SOURCE, 0, agents_, &ignored, MPI_STATUS_IGNORE);
-  mailbox_.wait(doorbell, 50ms);
+  mailbox_.sleep(doorbell, 50ms);
 }
 
 std::optional<Reply> Server::attempt(Request& request) {
@@ -72,6 +105,20 @@ std::optional<Reply> Server::attempt(Request& request) {
       return Reply{};
     case Operation::kErrorString:
       return error_string(call.tag);
+    case Operation::kTypeName:
+      return type_name(call.send);
+    case Operation::kCombine:
+      return combine(request);
+    case Operation::kPost:
+      messages_.post_receive({call.request, call.communicator, call.peer, call.tag});
+      return Reply{};
+    case Operation::kComplete:
+      return messages_.complete(request);
+    case Operation::kCancel:
+      return Reply{{.pending = !messages_.cancel(call.request)}};
+    case Operation::kAbandon:
+      messages_.abandon(call.request);
+      return Reply{};
     case Operation::kFree:
       collectives_.free(call.communicator);
       return Reply{};
@@ -86,6 +133,43 @@ std::optional<Reply> Server::attempt(Request& request) {
     default:
       return collectives_.finish(request);
   }
+}
+
+void Server::reply(Reply reply) {
+  mailbox_.reply(std::as_bytes(std::span(&reply.answer, 1)), std::move(reply.storage), reply.offset,
+                 reply.offset + reply.answer.data_bytes);
+}
+
+// Without the application the result is wrong, but the epoch is over: all ranks roll back.
+void Server::apply(ByteView in, std::span<std::byte> in_out) {
+  if (orphaned_) return;
+  Bytes operands(in.begin(), in.end());
+  operands.insert(operands.end(), in_out.begin(), in_out.end());
+  reply({{.apply = true, .data_bytes = operands.size()}, std::move(operands)});
+  while (!orphaned_) {
+    const uint32_t doorbell = mailbox_.doorbell();
+    if (std::optional<Bytes> bytes = mailbox_.poll()) {
+      Request applied(std::move(*bytes));
+      const ByteView result = applied.section(kSendData);
+      REPRISE_CHECK(applied.call().operation == Operation::kApplied &&
+                    result.size() == in_out.size());
+      std::copy(result.begin(), result.end(), in_out.begin());
+      return;
+    }
+    mailbox_.wait(doorbell, 10ms);
+  }
+}
+
+void Server::set_held(bool held) {
+  const std::lock_guard lock(hold_mutex_);
+  held_ = held;
+}
+
+void Server::match_posted() {
+  if (!held_ && messages_.collect_posted()) last_active_ = Clock::now();
+  if (!messages_.owing()) return;
+  const std::lock_guard lock(hold_mutex_);
+  if (!held_) messages_.acknowledge();
 }
 
 void Server::progress() {
@@ -119,7 +203,9 @@ Status Server::drain(uint64_t messages, Deadline deadline, Bytes& state) {
   if (post.received() > messages || request_) {
     return Error{fmt::format("rank {} has used MPI since the cut", world_rank())};
   }
-  state = encode(msg::MpiState{unfinished_, messages_.stored()});
+  msg::MpiState stored{unfinished_};
+  messages_.store(stored);
+  state = encode(stored);
   return {};
 }
 
@@ -159,6 +245,7 @@ Status Server::reset(Deadline deadline) {
   data.restart();
   notes.restart();
   held_ = false;
+  orphaned_ = false;
   unfinished_ = false;
 
   // No rank may send in the new epoch while another still throws away what it receives.
@@ -172,7 +259,7 @@ Status Server::restore(ByteView state) {
       state.empty() ? msg::MpiState{} : msg::decode<msg::MpiState>(state);
   if (!decoded) return decoded.error().within("the checkpoint's MPI state");
   // Messages of ranks that have resumed already are still with MPI, so they come after these.
-  messages_.load(decoded->messages);
+  messages_.load(*decoded);
   unfinished_ = decoded->unfinished;
   return {};
 }

@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <mutex>
 #include <optional>
 
 #include "agent/mpi/collectives.h"
@@ -27,12 +28,20 @@ class Server {
   Status restore(ByteView state);
 
   // For any thread.
-  void set_held(bool held) { held_ = held; }
+  // Once it is held, the server sends only what the application asks it to.
+  void set_held(bool held);
+  // Says that the application is dead, to a reduction that waits for it. reset() takes that back.
+  void orphan() { orphaned_ = true; }
   [[nodiscard]] bool unfinished() const { return unfinished_; }
   [[nodiscard]] std::vector<uint64_t> sent() { return messages_.post().sent(); }
 
  private:
   std::optional<Reply> attempt(Request& request);
+  void reply(Reply reply);
+  // Has the application combine two operands with its own function.
+  void apply(ByteView in, std::span<std::byte> in_out);
+  // Matches posted receives, whatever the application is doing: a sender may be waiting for that.
+  void match_posted();
   void progress();
   // Carries a collective through if its barrier completes, and drops the result.
   void finish_orphan();
@@ -48,7 +57,9 @@ class Server {
   // Members, because MPI still uses them after a reset has run out of time.
   std::vector<uint64_t> counts_out_;
   std::vector<uint64_t> counts_in_;
+  std::mutex hold_mutex_;  // Keeps acknowledgements from slipping out as the hold begins.
   std::atomic<bool> held_ = false;
+  std::atomic<bool> orphaned_ = false;
   std::atomic<bool> unfinished_ = false;
 };
 

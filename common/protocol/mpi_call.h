@@ -13,10 +13,17 @@ namespace reprise::mpi {
 enum class Operation : uint32_t {
   kInit,
   kErrorString,  // Of the code in `tag`.
+  kTypeName,
   kFree,
+  kCombine,  // MPI_Reduce_local, of the send data into the receive data.
+  kApplied,  // The result that an answer with `apply` asked for, as the send data.
   kSend,
   kReceive,
   kProbe,
+  kPost,      // A receive that the agent keeps, and matches, under the number in `request`.
+  kComplete,  // Gives the message of one of the requests whose numbers are the send data.
+  kCancel,    // Withdraws `request`, unless it is matched.
+  kAbandon,   // Nobody will ask for the message of `request`.
   // The rest are collective. These two only wait for the other members:
   kFinalize,
   kBarrier,
@@ -37,6 +44,8 @@ enum class Operation : uint32_t {
   kAlltoallv,
 };
 
+// A send with a `request` never waits. Where it would, it becomes synchronous instead, and the
+// agent posts the receive of its acknowledgement under that number.
 enum class SendMode : uint32_t {
   kStandard,     // Waits while too much that was sent earlier is unreceived.
   kSynchronous,  // Likewise, and its receipt is acknowledged by a message with kAcknowledgeTag.
@@ -44,7 +53,11 @@ enum class SendMode : uint32_t {
 };
 
 constexpr int32_t kAny = -1;  // As a peer or a tag. It does not match kAcknowledgeTag.
-constexpr int32_t kAcknowledgeTag = -1000;
+constexpr int32_t kAcknowledgeTag = -1000;  // Of a blocking send. Those of requests lie below.
+
+// In place of a predefined reduction: the application's own function.
+constexpr uint32_t kCommutativeFunction = 1000;
+constexpr uint32_t kOrderedFunction = 1001;
 
 // In the order in which they follow the Call, each padded to kSectionAlignment.
 enum Section : size_t {
@@ -61,6 +74,7 @@ struct BufferShape {
   uint32_t datatype;  // An index into datatypes().
   int32_t count;
   bool in_place;
+  int32_t opaque_bytes;  // The size of an element, for the application's own function.
 };
 
 struct alignas(kSectionAlignment) Call {
@@ -71,8 +85,8 @@ struct alignas(kSectionAlignment) Call {
   int32_t peer;  // A world rank.
   int32_t tag;
   SendMode mode;
-  uint64_t packed_bytes;    // Of a send: its data without padding, which is what a status counts.
-  uint64_t capacity_bytes;  // Of a receive.
+  uint64_t request;  // The interceptor numbers them from 1.
+  bool at_once;      // Answer `pending` rather than wait.
 
   uint64_t sequence;  // How many collectives came before on this communicator.
   int32_t root;
@@ -83,7 +97,10 @@ struct alignas(kSectionAlignment) Call {
 
 struct Answer {
   bool retracted;  // Nothing was done: make the call again under a new pass.
+  bool pending;    // The message has not come, or the request goes on.
+  bool apply;      // The data is two operands: combine them, and go on with kApplied.
   int32_t error;   // An MPI error code.
+  uint64_t request;
   int32_t peer;
   int32_t tag;
   uint64_t packed_bytes;

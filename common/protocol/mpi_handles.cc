@@ -13,7 +13,7 @@ void* object(const char* name) { return library_symbol((std::string("ompi_mpi_")
 
 template <typename T>
 Datatype scalar(const char* name) {
-  return {object(name), sizeof(T), sizeof(T)};
+  return {object(name), sizeof(T), sizeof(T), alignof(T)};
 }
 
 template <typename T>
@@ -27,7 +27,8 @@ Datatype with_index(const char* name) {
     T value;
     int index;
   };
-  return {object(name), sizeof(T) + sizeof(int), sizeof(Pair)};
+  return {object(name), sizeof(T) + sizeof(int), sizeof(Pair), alignof(Pair),
+          offsetof(Pair, index)};
 }
 
 }  // namespace

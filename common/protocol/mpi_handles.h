@@ -14,6 +14,8 @@ struct Datatype {
   void* handle;
   uint32_t size_bytes;    // Without padding.
   uint32_t extent_bytes;  // From one element of an array to the next.
+  uint32_t alignment_bytes;
+  uint32_t index_offset;  // Where the int of a value-and-index pair lies, or 0.
 };
 
 // The address of a symbol of the loaded libmpi, or null.

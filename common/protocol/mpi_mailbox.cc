@@ -12,22 +12,26 @@ namespace {
 // About what a sleep and a wake cost. Spinning longer takes cores from ranks that have work.
 constexpr std::chrono::microseconds kSpin{5};
 
-void await_change(const std::atomic<uint32_t>& word, uint32_t seen,
-                  std::chrono::nanoseconds timeout) {
+bool changes_soon(const std::atomic<uint32_t>& word, uint32_t seen) {
   const Deadline spin_end = Clock::now() + kSpin;
   while (word == seen) {
-    if (Clock::now() >= spin_end) {
-      futex_wait(word, seen, timeout);
-      return;
-    }
+    if (Clock::now() >= spin_end) return false;
   }
+  return true;
+}
+
+void sleep_on(const std::atomic<uint32_t>& word, uint32_t seen, std::atomic<bool>& sleeps,
+              std::chrono::nanoseconds timeout) {
+  sleeps = true;
+  futex_wait(word, seen, timeout);
+  sleeps = false;
 }
 
 }  // namespace
 
 void Mailbox::ring() {
   ++doorbell;
-  futex_wake_all(doorbell);
+  if (server_sleeps) futex_wake_all(doorbell);
 }
 
 MailboxClient::MailboxClient(Mailbox& mailbox, std::span<const ByteView> request)
@@ -63,7 +67,10 @@ void MailboxClient::yield_turn(Mailbox::Turn turn) {
   mailbox_.turn = turn;
   mailbox_.ring();
   // This wait is the application's own, as long as its MPI call lasts. It dies with its agent.
-  while (mailbox_.turn == turn) await_change(mailbox_.turn, turn, std::chrono::seconds(1));
+  while (mailbox_.turn == turn) {
+    if (changes_soon(mailbox_.turn, turn)) return;
+    sleep_on(mailbox_.turn, turn, mailbox_.client_sleeps, std::chrono::seconds(1));
+  }
 }
 
 std::optional<Bytes> MailboxServer::poll() {
@@ -95,7 +102,13 @@ void MailboxServer::clear() {
 }
 
 void MailboxServer::wait(uint32_t seen, std::chrono::nanoseconds timeout) const {
-  await_change(mailbox_.doorbell, seen, timeout);
+  if (!spin(seen)) sleep(seen, timeout);
+}
+
+bool MailboxServer::spin(uint32_t seen) const { return changes_soon(mailbox_.doorbell, seen); }
+
+void MailboxServer::sleep(uint32_t seen, std::chrono::nanoseconds timeout) const {
+  sleep_on(mailbox_.doorbell, seen, mailbox_.server_sleeps, timeout);
 }
 
 void MailboxServer::fill_window(size_t filled_bytes) {
@@ -109,7 +122,7 @@ void MailboxServer::fill_window(size_t filled_bytes) {
 
 void MailboxServer::yield_turn() {
   mailbox_.turn = Mailbox::kClient;
-  futex_wake_all(mailbox_.turn);
+  if (mailbox_.client_sleeps) futex_wake_all(mailbox_.turn);
 }
 
 }  // namespace reprise::mpi

@@ -18,6 +18,9 @@ struct Mailbox {
 
   std::atomic<uint32_t> turn;
   std::atomic<uint32_t> doorbell;  // Changes whenever the server has something to look at.
+  // Whether each side may be asleep. A wake is a system call, and most turns need none.
+  std::atomic<bool> client_sleeps;
+  std::atomic<bool> server_sleeps;
   uint64_t request_bytes;
   uint64_t filled_bytes;
   alignas(64) std::byte window[kWindowBytes];
@@ -53,8 +56,12 @@ class MailboxServer {
   // Forgets a client that has died.
   void clear();
 
+  [[nodiscard]] uint32_t doorbell() const { return mailbox_.doorbell; }
   // Sleeps for at most `timeout`, unless the doorbell no longer holds `seen`.
   void wait(uint32_t seen, std::chrono::nanoseconds timeout) const;
+  // The two halves of wait(). The first says whether the doorbell has moved.
+  [[nodiscard]] bool spin(uint32_t seen) const;
+  void sleep(uint32_t seen, std::chrono::nanoseconds timeout) const;
 
  private:
   void fill_window(size_t filled_bytes);

@@ -11,9 +11,28 @@ struct MpiMessage {
   synchronous @3 :Bool;
   packedBytes @4 :UInt64;
   pieces @5 :List(Data);  # To be joined: one Data holds less than 512 MiB.
+  request @6 :UInt64;  # The posted receive that it has matched, or 0.
+  ticket @7 :Int32;  # Tells the acknowledgements of one sender apart.
+}
+
+struct MpiReceive {
+  # Posted, and not yet matched.
+  request @0 :UInt64;  # 0 if its message is to be dropped.
+  communicator @1 :UInt64;
+  peer @2 :Int32;
+  tag @3 :Int32;
+}
+
+struct MpiAcknowledgement {
+  # Owed for a synchronous message that has been matched.
+  communicator @0 :UInt64;
+  sender @1 :Int32;
+  ticket @2 :Int32;
 }
 
 struct MpiState {
   unfinished @0 :Bool;  # Between MPI_Init and MPI_Finalize.
   messages @1 :List(MpiMessage);  # In the order of their arrival.
+  posted @2 :List(MpiReceive);  # In the order of their posting.
+  owed @3 :List(MpiAcknowledgement);
 }

@@ -1,52 +1,39 @@
-// MPI's blocking collectives: which memory each one reads and writes on this rank.
-#include <algorithm>
+// MPI's collectives: which memory each one reads and writes on this rank.
 #include <numeric>
 
-#include "interceptor/mpi/errors.h"
-#include "interceptor/mpi/exchange.h"
+#include "interceptor/mpi/request.h"
 
 namespace reprise::interceptor {
 namespace {
 
 using mpi::Operation;
 
-uint32_t reduction(MPI_Op op) {
-  const std::span<void* const> known = mpi::reductions();
-  const auto found = std::find(known.begin(), known.end(), op);
-  require(found != known.end(), MPI_ERR_OP);
-  return found - known.begin();
-}
-
-// The hook `function`, whose call `describe` gives for a communicator.
-template <typename Describe>
-int collective(const char* function, MPI_Comm handle, Describe describe) {
-  return guarded(function, handle, [&] {
-    Communicator& comm = communicator(handle);
-    run_collective(comm, describe(comm));
-  });
-}
-
 // A reduction in which every rank gives and gets `count` elements.
-int reduce_to_all(const char* function, Operation operation, const void* sendbuf, void* recvbuf,
-                  int count, MPI_Datatype type, MPI_Op op, MPI_Comm handle) {
-  return collective(function, handle, [&](const Communicator& comm) {
-    Collective call{operation, MpiBuffer::or_in_place(sendbuf, count, type), {}, 0, reduction(op)};
-    // The first rank gets nothing from an exclusive scan, and need not have a buffer for it.
-    call.read_only = operation == Operation::kExscan && comm.rank == 0;
-    const bool borrow = call.read_only && sendbuf != MPI_IN_PLACE;
-    call.receive = MpiBuffer::of(borrow ? sendbuf : recvbuf, count, type);
-    return call;
-  });
+Collective reduce_to_all(Operation operation, const Communicator& group, const void* sendbuf,
+                         void* recvbuf, int count, MPI_Datatype type, MPI_Op op) {
+  Collective call{
+      operation, MpiBuffer::or_in_place(sendbuf, count, type), {}, 0, Reduction(op, type)};
+  // The first rank gets nothing from an exclusive scan, and need not have a buffer for it.
+  call.read_only = operation == Operation::kExscan && group.rank == 0;
+  const bool borrow = call.read_only && sendbuf != MPI_IN_PLACE;
+  call.receive = MpiBuffer::of(borrow ? sendbuf : recvbuf, count, type);
+  return call;
 }
 
-// Of `total` elements reduced, this rank gets `own`.
-Collective reduce_and_scatter(Operation operation, const void* sendbuf, void* recvbuf,
-                              int64_t total, int own, MPI_Datatype type, MPI_Op op) {
+// Each rank gets `own` elements, or those of `counts` if it is not empty.
+Collective reduce_and_scatter(const Communicator& group, const void* sendbuf, void* recvbuf,
+                              std::vector<int64_t> counts, int64_t own, MPI_Datatype type,
+                              MPI_Op op) {
+  if (!counts.empty()) own = counts[group.rank];
   require(own >= 0, MPI_ERR_COUNT);
-  Collective call{operation, MpiBuffer::or_in_place(sendbuf, 1, type, total),
+  const int64_t total =
+      counts.empty() ? own * group.size() : std::reduce(counts.begin(), counts.end());
+  Collective call{counts.empty() ? Operation::kReduceScatterBlock : Operation::kReduceScatter,
+                  MpiBuffer::or_in_place(sendbuf, 1, type, total),
                   MpiBuffer::of(recvbuf, 1, type, sendbuf == MPI_IN_PLACE ? total : own), 0,
-                  reduction(op)};
-  call.receive.shape.count = own;
+                  Reduction(op, type)};
+  call.receive.count = own;
+  call.receive.counts = std::move(counts);
   return call;
 }
 
@@ -57,153 +44,135 @@ MpiBuffer own_block(bool is_root, const void* data, int count, MPI_Datatype type
 
 }  // namespace
 
-extern "C" {
+#define REPRISE_LIST(...) __VA_ARGS__ __VA_OPT__(, )
 
-int MPI_Barrier(MPI_Comm comm) {
-  return collective(__func__, comm,
-                    [](const Communicator&) { return Collective{Operation::kBarrier}; });
-}
+// Both forms of a collective. `parameters` are those before the communicator, which is `group` in
+// the rest of the arguments: those make a Collective.
+#define REPRISE_COLLECTIVE(blocking, nonblocking, parameters, ...)                          \
+  extern "C" int blocking(REPRISE_LIST parameters MPI_Comm comm) {                          \
+    return guarded(__func__, comm, [&] {                                                    \
+      Communicator& group = communicator(comm);                                             \
+      run_collective(group, __VA_ARGS__);                                                   \
+    });                                                                                     \
+  }                                                                                         \
+  extern "C" int nonblocking(REPRISE_LIST parameters MPI_Comm comm, MPI_Request* request) { \
+    return guarded(__func__, comm, [&] {                                                    \
+      [[maybe_unused]] const Communicator& group = communicator(comm);                      \
+      give(request, Requests::add(start_collective(comm, __VA_ARGS__)));                    \
+    });                                                                                     \
+  }
 
-int MPI_Bcast(void* buffer, int count, MPI_Datatype type, int root, MPI_Comm comm) {
-  return collective(__func__, comm, [&](const Communicator& group) {
-    return Collective{.operation = Operation::kBcast,
-                      .receive = MpiBuffer::of(buffer, count, type),
-                      .root = root,
-                      .read_only = group.rank == root};
-  });
-}
+REPRISE_COLLECTIVE(MPI_Barrier, MPI_Ibarrier, (), {Operation::kBarrier})
 
-int MPI_Reduce(const void* sendbuf, void* recvbuf, int count, MPI_Datatype type, MPI_Op op,
-               int root, MPI_Comm comm) {
-  return collective(__func__, comm, [&](const Communicator& group) {
-    const bool is_root = group.rank == root;
-    return Collective{
-        Operation::kReduce, own_block(is_root, sendbuf, count, type),
-        is_root ? MpiBuffer::of(recvbuf, count, type) : MpiBuffer::of(nullptr, count, type, 0),
-        root, reduction(op)};
-  });
-}
+REPRISE_COLLECTIVE(MPI_Bcast, MPI_Ibcast, (void* buffer, int count, MPI_Datatype type, int root),
+                   {.operation = Operation::kBcast,
+                    .receive = MpiBuffer::of(buffer, count, type),
+                    .root = root,
+                    .read_only = group.rank == root})
 
-int MPI_Allreduce(const void* sendbuf, void* recvbuf, int count, MPI_Datatype type, MPI_Op op,
-                  MPI_Comm comm) {
-  return reduce_to_all(__func__, Operation::kAllreduce, sendbuf, recvbuf, count, type, op, comm);
-}
+REPRISE_COLLECTIVE(MPI_Reduce, MPI_Ireduce,
+                   (const void* sendbuf, void* recvbuf, int count, MPI_Datatype type, MPI_Op op,
+                    int root),
+                   {Operation::kReduce, own_block(group.rank == root, sendbuf, count, type),
+                    group.rank == root ? MpiBuffer::of(recvbuf, count, type)
+                                       : MpiBuffer::of(nullptr, count, type, 0),
+                    root, Reduction(op, type)})
 
-int MPI_Scan(const void* sendbuf, void* recvbuf, int count, MPI_Datatype type, MPI_Op op,
-             MPI_Comm comm) {
-  return reduce_to_all(__func__, Operation::kScan, sendbuf, recvbuf, count, type, op, comm);
-}
+REPRISE_COLLECTIVE(MPI_Allreduce, MPI_Iallreduce,
+                   (const void* sendbuf, void* recvbuf, int count, MPI_Datatype type, MPI_Op op),
+                   reduce_to_all(Operation::kAllreduce, group, sendbuf, recvbuf, count, type, op))
 
-int MPI_Exscan(const void* sendbuf, void* recvbuf, int count, MPI_Datatype type, MPI_Op op,
-               MPI_Comm comm) {
-  return reduce_to_all(__func__, Operation::kExscan, sendbuf, recvbuf, count, type, op, comm);
-}
+REPRISE_COLLECTIVE(MPI_Scan, MPI_Iscan,
+                   (const void* sendbuf, void* recvbuf, int count, MPI_Datatype type, MPI_Op op),
+                   reduce_to_all(Operation::kScan, group, sendbuf, recvbuf, count, type, op))
 
-int MPI_Reduce_scatter(const void* sendbuf, void* recvbuf, const int recvcounts[],
-                       MPI_Datatype type, MPI_Op op, MPI_Comm comm) {
-  return collective(__func__, comm, [&](const Communicator& group) {
-    std::vector<int> counts = checked_counts(recvcounts, group.size());
-    const int64_t total = std::accumulate(counts.begin(), counts.end(), int64_t{0});
-    Collective call = reduce_and_scatter(Operation::kReduceScatter, sendbuf, recvbuf, total,
-                                         counts[group.rank], type, op);
-    call.receive.counts = std::move(counts);
-    return call;
-  });
-}
+REPRISE_COLLECTIVE(MPI_Exscan, MPI_Iexscan,
+                   (const void* sendbuf, void* recvbuf, int count, MPI_Datatype type, MPI_Op op),
+                   reduce_to_all(Operation::kExscan, group, sendbuf, recvbuf, count, type, op))
 
-int MPI_Reduce_scatter_block(const void* sendbuf, void* recvbuf, int recvcount, MPI_Datatype type,
-                             MPI_Op op, MPI_Comm comm) {
-  return collective(__func__, comm, [&](const Communicator& group) {
-    return reduce_and_scatter(Operation::kReduceScatterBlock, sendbuf, recvbuf,
-                              int64_t{recvcount} * group.size(), recvcount, type, op);
-  });
-}
+REPRISE_COLLECTIVE(MPI_Reduce_scatter, MPI_Ireduce_scatter,
+                   (const void* sendbuf, void* recvbuf, const int counts[], MPI_Datatype type,
+                    MPI_Op op),
+                   reduce_and_scatter(group, sendbuf, recvbuf, checked_counts(counts, group.size()),
+                                      0, type, op))
 
-int MPI_Gather(const void* sendbuf, int sendcount, MPI_Datatype sendtype, void* recvbuf,
-               int recvcount, MPI_Datatype recvtype, int root, MPI_Comm comm) {
-  return collective(__func__, comm, [&](const Communicator& group) {
-    const bool is_root = group.rank == root;
-    return Collective{
-        Operation::kGather, own_block(is_root, sendbuf, sendcount, sendtype),
-        is_root ? MpiBuffer::of(recvbuf, recvcount, recvtype, group.size()) : MpiBuffer{}, root};
-  });
-}
+REPRISE_COLLECTIVE(MPI_Reduce_scatter_block, MPI_Ireduce_scatter_block,
+                   (const void* sendbuf, void* recvbuf, int count, MPI_Datatype type, MPI_Op op),
+                   reduce_and_scatter(group, sendbuf, recvbuf, {}, count, type, op))
 
-int MPI_Gatherv(const void* sendbuf, int sendcount, MPI_Datatype sendtype, void* recvbuf,
-                const int recvcounts[], const int displs[], MPI_Datatype recvtype, int root,
-                MPI_Comm comm) {
-  return collective(__func__, comm, [&](const Communicator& group) {
-    const bool is_root = group.rank == root;
-    return Collective{
-        Operation::kGatherv, own_block(is_root, sendbuf, sendcount, sendtype),
-        is_root ? MpiBuffer::with_offsets(recvbuf, recvcounts, displs, recvtype, group.size())
-                : MpiBuffer{},
-        root};
-  });
-}
+REPRISE_COLLECTIVE(MPI_Gather, MPI_Igather,
+                   (const void* sendbuf, int sendcount, MPI_Datatype sendtype, void* recvbuf,
+                    int recvcount, MPI_Datatype recvtype, int root),
+                   {Operation::kGather, own_block(group.rank == root, sendbuf, sendcount, sendtype),
+                    group.rank == root ? MpiBuffer::of(recvbuf, recvcount, recvtype, group.size())
+                                       : MpiBuffer{},
+                    root})
 
-int MPI_Scatter(const void* sendbuf, int sendcount, MPI_Datatype sendtype, void* recvbuf,
-                int recvcount, MPI_Datatype recvtype, int root, MPI_Comm comm) {
-  return collective(__func__, comm, [&](const Communicator& group) {
-    const bool is_root = group.rank == root;
-    return Collective{
-        Operation::kScatter,
-        is_root ? MpiBuffer::of(sendbuf, sendcount, sendtype, group.size()) : MpiBuffer{},
-        own_block(is_root, recvbuf, recvcount, recvtype), root};
-  });
-}
+REPRISE_COLLECTIVE(MPI_Gatherv, MPI_Igatherv,
+                   (const void* sendbuf, int sendcount, MPI_Datatype sendtype, void* recvbuf,
+                    const int recvcounts[], const int displs[], MPI_Datatype recvtype, int root),
+                   {Operation::kGatherv,
+                    own_block(group.rank == root, sendbuf, sendcount, sendtype),
+                    group.rank == root ? MpiBuffer::with_offsets(recvbuf, recvcounts, displs,
+                                                                 recvtype, group.size())
+                                       : MpiBuffer{},
+                    root})
 
-int MPI_Scatterv(const void* sendbuf, const int sendcounts[], const int displs[],
-                 MPI_Datatype sendtype, void* recvbuf, int recvcount, MPI_Datatype recvtype,
-                 int root, MPI_Comm comm) {
-  return collective(__func__, comm, [&](const Communicator& group) {
-    const bool is_root = group.rank == root;
-    return Collective{
-        Operation::kScatterv,
-        is_root ? MpiBuffer::with_offsets(sendbuf, sendcounts, displs, sendtype, group.size())
-                : MpiBuffer{},
-        own_block(is_root, recvbuf, recvcount, recvtype), root};
-  });
-}
+REPRISE_COLLECTIVE(MPI_Scatter, MPI_Iscatter,
+                   (const void* sendbuf, int sendcount, MPI_Datatype sendtype, void* recvbuf,
+                    int recvcount, MPI_Datatype recvtype, int root),
+                   {Operation::kScatter,
+                    group.rank == root ? MpiBuffer::of(sendbuf, sendcount, sendtype, group.size())
+                                       : MpiBuffer{},
+                    own_block(group.rank == root, recvbuf, recvcount, recvtype), root})
 
-int MPI_Allgather(const void* sendbuf, int sendcount, MPI_Datatype sendtype, void* recvbuf,
-                  int recvcount, MPI_Datatype recvtype, MPI_Comm comm) {
-  return collective(__func__, comm, [&](const Communicator& group) {
-    return Collective{Operation::kAllgather, MpiBuffer::or_in_place(sendbuf, sendcount, sendtype),
-                      MpiBuffer::of(recvbuf, recvcount, recvtype, group.size())};
-  });
-}
+REPRISE_COLLECTIVE(MPI_Scatterv, MPI_Iscatterv,
+                   (const void* sendbuf, const int sendcounts[], const int displs[],
+                    MPI_Datatype sendtype, void* recvbuf, int recvcount, MPI_Datatype recvtype,
+                    int root),
+                   {Operation::kScatterv,
+                    group.rank == root ? MpiBuffer::with_offsets(sendbuf, sendcounts, displs,
+                                                                 sendtype, group.size())
+                                       : MpiBuffer{},
+                    own_block(group.rank == root, recvbuf, recvcount, recvtype), root})
 
-int MPI_Allgatherv(const void* sendbuf, int sendcount, MPI_Datatype sendtype, void* recvbuf,
-                   const int recvcounts[], const int displs[], MPI_Datatype recvtype,
-                   MPI_Comm comm) {
-  return collective(__func__, comm, [&](const Communicator& group) {
-    return Collective{Operation::kAllgatherv, MpiBuffer::or_in_place(sendbuf, sendcount, sendtype),
-                      MpiBuffer::with_offsets(recvbuf, recvcounts, displs, recvtype, group.size())};
-  });
-}
+REPRISE_COLLECTIVE(MPI_Allgather, MPI_Iallgather,
+                   (const void* sendbuf, int sendcount, MPI_Datatype sendtype, void* recvbuf,
+                    int recvcount, MPI_Datatype recvtype),
+                   {Operation::kAllgather, MpiBuffer::or_in_place(sendbuf, sendcount, sendtype),
+                    MpiBuffer::of(recvbuf, recvcount, recvtype, group.size())})
 
-int MPI_Alltoall(const void* sendbuf, int sendcount, MPI_Datatype sendtype, void* recvbuf,
-                 int recvcount, MPI_Datatype recvtype, MPI_Comm comm) {
-  return collective(__func__, comm, [&](const Communicator& group) {
-    return Collective{Operation::kAlltoall,
-                      MpiBuffer::or_in_place(sendbuf, sendcount, sendtype, group.size()),
-                      MpiBuffer::of(recvbuf, recvcount, recvtype, group.size())};
-  });
-}
+REPRISE_COLLECTIVE(MPI_Allgatherv, MPI_Iallgatherv,
+                   (const void* sendbuf, int sendcount, MPI_Datatype sendtype, void* recvbuf,
+                    const int recvcounts[], const int displs[], MPI_Datatype recvtype),
+                   {Operation::kAllgatherv, MpiBuffer::or_in_place(sendbuf, sendcount, sendtype),
+                    MpiBuffer::with_offsets(recvbuf, recvcounts, displs, recvtype, group.size())})
 
-int MPI_Alltoallv(const void* sendbuf, const int sendcounts[], const int sdispls[],
-                  MPI_Datatype sendtype, void* recvbuf, const int recvcounts[], const int rdispls[],
-                  MPI_Datatype recvtype, MPI_Comm comm) {
-  return collective(__func__, comm, [&](const Communicator& group) {
-    return Collective{
-        Operation::kAlltoallv,
-        sendbuf == MPI_IN_PLACE
-            ? MpiBuffer::in_place()
-            : MpiBuffer::with_offsets(sendbuf, sendcounts, sdispls, sendtype, group.size()),
-        MpiBuffer::with_offsets(recvbuf, recvcounts, rdispls, recvtype, group.size())};
-  });
-}
+REPRISE_COLLECTIVE(MPI_Alltoall, MPI_Ialltoall,
+                   (const void* sendbuf, int sendcount, MPI_Datatype sendtype, void* recvbuf,
+                    int recvcount, MPI_Datatype recvtype),
+                   {Operation::kAlltoall,
+                    MpiBuffer::or_in_place(sendbuf, sendcount, sendtype, group.size()),
+                    MpiBuffer::of(recvbuf, recvcount, recvtype, group.size())})
 
-}  // extern "C"
+REPRISE_COLLECTIVE(MPI_Alltoallv, MPI_Ialltoallv,
+                   (const void* sendbuf, const int sendcounts[], const int sdispls[],
+                    MPI_Datatype sendtype, void* recvbuf, const int recvcounts[],
+                    const int rdispls[], MPI_Datatype recvtype),
+                   {Operation::kAlltoallv,
+                    sendbuf == MPI_IN_PLACE ? MpiBuffer{.in_place = true}
+                                            : MpiBuffer::with_offsets(sendbuf, sendcounts, sdispls,
+                                                                      sendtype, group.size()),
+                    MpiBuffer::with_offsets(recvbuf, recvcounts, rdispls, recvtype, group.size())})
+
+REPRISE_COLLECTIVE(MPI_Alltoallw, MPI_Ialltoallw,
+                   (const void* sendbuf, const int sendcounts[], const int sdispls[],
+                    const MPI_Datatype sendtypes[], void* recvbuf, const int recvcounts[],
+                    const int rdispls[], const MPI_Datatype recvtypes[]),
+                   {Operation::kAlltoallv,
+                    sendbuf == MPI_IN_PLACE ? MpiBuffer{.in_place = true}
+                                            : MpiBuffer::with_types(sendbuf, sendcounts, sdispls,
+                                                                    sendtypes, group.size()),
+                    MpiBuffer::with_types(recvbuf, recvcounts, rdispls, recvtypes, group.size())})
+
 }  // namespace reprise::interceptor

@@ -1,60 +1,61 @@
 #include "interceptor/mpi/communicator.h"
 
+#include <algorithm>
 #include <atomic>
-#include <map>
-#include <memory>
-#include <mutex>
 #include <numeric>
 
 #include "common/protocol/counted_call.h"
-#include "common/protocol/mpi_handles.h"
-#include "interceptor/mpi/errors.h"
-#include "interceptor/pass.h"
+#include "interceptor/mpi/exchange.h"
 
 namespace reprise::interceptor {
 namespace {
 
 // "MPI", which keeps these keys apart from NCCL's.
 constexpr uint64_t kRootKey = 0x4d5049;
+// No count of collectives comes this far, so a subset's key is never a split's.
+constexpr uint64_t kSubsetDetail = UINT64_MAX - 1;
 
-struct Registry {
-  MPI_Comm world;
-  MPI_Comm self;
-  // Programs ask for their rank from any thread, whatever thread level they were given.
-  std::mutex mutex;
-  std::map<MPI_Comm, std::unique_ptr<Communicator>> live;
-};
+using Live = Handles<MPI_Comm, Communicator, MPI_ERR_COMM>;
 
 constinit std::atomic<MpiPhase> phase = MpiPhase::kNotStarted;
-// Never destroyed: programs call MPI_Finalize from their exit handlers.
-constinit Registry* registry = nullptr;
+
+MPI_Comm add(uint64_t key, const std::vector<int>& members, int world_rank,
+             MPI_Errhandler error_handler, MPI_Comm predefined = nullptr) {
+  Communicator made;
+  made.key = key;
+  made.members = members;
+  made.rank = made.rank_of(world_rank);
+  made.error_handler = error_handler;
+  return Live::add(std::move(made), predefined);
+}
 
 }  // namespace
+
+int Communicator::rank_of(int world_rank) const {
+  const auto found = std::find(members.begin(), members.end(), world_rank);
+  return found == members.end() ? MPI_UNDEFINED : static_cast<int>(found - members.begin());
+}
 
 MpiPhase mpi_phase() { return phase; }
 
 void begin_mpi(int rank, int ranks) {
-  registry = new Registry{static_cast<MPI_Comm>(mpi::library_symbol("ompi_mpi_comm_world")),
-                          static_cast<MPI_Comm>(mpi::library_symbol("ompi_mpi_comm_self"))};
-  if (registry->world == nullptr) {
+  if (world_handle() == nullptr) {
     refuse("an MPI library other than Open MPI", "build the program with Open MPI's mpicc");
   }
   std::vector<int> everyone(ranks);
   std::iota(everyone.begin(), everyone.end(), 0);
-  registry->live[registry->world] =
-      std::make_unique<Communicator>(Communicator{derive_key(kRootKey, 0), everyone, rank});
-  registry->live[registry->self] =
-      std::make_unique<Communicator>(Communicator{derive_key(kRootKey, 1 + rank), {rank}, 0});
+  MPI_Errhandler fatal = REPRISE_PREDEFINED(MPI_Errhandler, ompi_mpi_errors_are_fatal);
+  Live::get(add(derive_key(kRootKey, 0), everyone, rank, fatal, world_handle()))->name =
+      "MPI_COMM_WORLD";
+  Live::get(add(derive_key(kRootKey, 1 + rank), {rank}, rank, fatal, self_handle()))->name =
+      "MPI_COMM_SELF";
   phase = MpiPhase::kRunning;
 }
 
 void end_mpi() { phase = MpiPhase::kFinalized; }
 
 Communicator* find_communicator(MPI_Comm handle) {
-  if (phase != MpiPhase::kRunning) return nullptr;
-  const std::lock_guard lock(registry->mutex);
-  const auto found = registry->live.find(handle);
-  return found == registry->live.end() ? nullptr : found->second.get();
+  return phase == MpiPhase::kRunning ? Live::find(handle).get() : nullptr;
 }
 
 Communicator& communicator(MPI_Comm handle) {
@@ -63,20 +64,42 @@ Communicator& communicator(MPI_Comm handle) {
   return *found;
 }
 
-Communicator& world() { return communicator(registry != nullptr ? registry->world : nullptr); }
+Communicator& world() { return communicator(world_handle()); }
 
-MPI_Comm add_communicator(Communicator communicator) {
-  auto owned = std::make_unique<Communicator>(std::move(communicator));
-  auto* const handle = reinterpret_cast<MPI_Comm>(owned.get());
-  const std::lock_guard lock(registry->mutex);
-  registry->live[handle] = std::move(owned);
-  return handle;
+MPI_Comm world_handle() { return REPRISE_PREDEFINED(MPI_Comm, ompi_mpi_comm_world); }
+MPI_Comm self_handle() { return REPRISE_PREDEFINED(MPI_Comm, ompi_mpi_comm_self); }
+MPI_Comm null_communicator() { return REPRISE_PREDEFINED(MPI_Comm, ompi_mpi_comm_null); }
+
+MPI_Comm split(Communicator& parent, std::optional<uint64_t> color, int order) {
+  struct Choice {
+    uint64_t color;
+    int32_t order;
+    int32_t joins;
+  };
+  const Choice own{color.value_or(0), order, color.has_value()};
+  std::vector<Choice> choices(parent.size());
+  run_collective(parent, {mpi::Operation::kAllgather, MpiBuffer::of(&own, sizeof own, byte_type()),
+                          MpiBuffer::of(choices.data(), sizeof own, byte_type(), parent.size())});
+  if (!color) return null_communicator();
+
+  std::vector<int> ranks;
+  for (int rank = 0; rank < parent.size(); ++rank) {
+    if (choices[rank].joins != 0 && choices[rank].color == own.color) ranks.push_back(rank);
+  }
+  std::sort(ranks.begin(), ranks.end(), [&](int a, int b) {
+    return std::pair(choices[a].order, a) < std::pair(choices[b].order, b);
+  });
+  for (int& rank : ranks) rank = parent.members[rank];
+  return add(derive_key(derive_key(parent.key, parent.collectives), own.color), ranks,
+             parent.members[parent.rank], parent.error_handler);
 }
 
-void remove_communicator(MPI_Comm handle) {
-  require(handle != registry->world && handle != registry->self, MPI_ERR_COMM);
-  const std::lock_guard lock(registry->mutex);
-  registry->live.erase(handle);
+MPI_Comm make_subset(Communicator& parent, const std::vector<int>& members) {
+  uint64_t key = derive_key(derive_key(parent.key, kSubsetDetail), parent.offspring[members]++);
+  for (const int member : members) key = derive_key(key, member);
+  return add(key, members, parent.members[parent.rank], parent.error_handler);
 }
+
+void remove_communicator(MPI_Comm handle) { Live::remove(handle); }
 
 }  // namespace reprise::interceptor

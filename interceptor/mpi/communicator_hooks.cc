@@ -4,49 +4,17 @@
 #include <optional>
 #include <string_view>
 
-#include "interceptor/mpi/errors.h"
-#include "interceptor/mpi/exchange.h"
+#include "interceptor/mpi/attributes.h"
+#include "interceptor/mpi/request.h"
 
 namespace reprise::interceptor {
 namespace {
 
-MPI_Comm null_communicator() {
-  return static_cast<MPI_Comm>(mpi::library_symbol("ompi_mpi_comm_null"));
-}
-
-// Every new communicator is a split: a duplicate has one colour and keeps the order.
-void split(MPI_Comm handle, std::optional<uint64_t> color, int order, MPI_Comm* out) {
-  struct Choice {
-    uint64_t color;
-    int32_t order;
-    int32_t joins;
-  };
-  Communicator& parent = communicator(handle);
-  require(out != nullptr, MPI_ERR_ARG);
-  const Choice own{color.value_or(0), order, color.has_value()};
-  std::vector<Choice> choices(parent.size());
-  auto* const byte = static_cast<MPI_Datatype>(mpi::library_symbol("ompi_mpi_byte"));
-  run_collective(parent, {mpi::Operation::kAllgather, MpiBuffer::of(&own, sizeof own, byte),
-                          MpiBuffer::of(choices.data(), sizeof own, byte, parent.size())});
-  if (!color) {
-    *out = null_communicator();
-    return;
-  }
-
-  std::vector<int> ranks;
-  for (int rank = 0; rank < parent.size(); ++rank) {
-    if (choices[rank].joins != 0 && choices[rank].color == own.color) ranks.push_back(rank);
-  }
-  std::sort(ranks.begin(), ranks.end(), [&](int a, int b) {
-    return std::pair(choices[a].order, a) < std::pair(choices[b].order, b);
-  });
-  Communicator child{.key = derive_key(derive_key(parent.key, parent.collectives), own.color),
-                     .errors_return = parent.errors_return};
-  for (const int rank : ranks) {
-    if (rank == parent.rank) child.rank = child.size();
-    child.members.push_back(parent.members[rank]);
-  }
-  *out = add_communicator(std::move(child));
+// Makes `copy`, which has the members of `original`, its duplicate.
+MPI_Comm inherit(MPI_Comm original, MPI_Comm copy) {
+  communicator(copy).grid = communicator(original).grid;
+  copy_attributes(original, copy);
+  return copy;
 }
 
 uint64_t host_color() {
@@ -76,14 +44,33 @@ int MPI_Comm_test_inter(MPI_Comm comm, int* flag) {
 }
 
 int MPI_Comm_dup(MPI_Comm comm, MPI_Comm* newcomm) {
-  return guarded(__func__, comm, [&] { split(comm, 0, 0, newcomm); });
+  return guarded(__func__, comm,
+                 [&] { give(newcomm, inherit(comm, split(communicator(comm), 0, 0))); });
+}
+
+int MPI_Comm_dup_with_info(MPI_Comm comm, MPI_Info /*info*/, MPI_Comm* newcomm) {
+  return guarded(__func__, comm,
+                 [&] { give(newcomm, inherit(comm, split(communicator(comm), 0, 0))); });
+}
+
+int MPI_Comm_idup(MPI_Comm comm, MPI_Comm* newcomm, MPI_Request* request) {
+  return guarded(__func__, comm, [&] {
+    Communicator& parent = communicator(comm);
+    give(newcomm, inherit(comm, make_subset(parent, parent.members)));
+    give(request, Requests::add(Request(comm)));
+  });
+}
+
+int MPI_Comm_get_parent(MPI_Comm* parent) {
+  return guarded(__func__, nullptr, [&] { give(parent, null_communicator()); });
 }
 
 int MPI_Comm_split(MPI_Comm comm, int color, int key, MPI_Comm* newcomm) {
   return guarded(__func__, comm, [&] {
     require(color >= 0 || color == MPI_UNDEFINED, MPI_ERR_ARG);
-    split(comm, color == MPI_UNDEFINED ? std::nullopt : std::optional<uint64_t>(color), key,
-          newcomm);
+    give(newcomm,
+         split(communicator(comm),
+               color == MPI_UNDEFINED ? std::nullopt : std::optional<uint64_t>(color), key));
   });
 }
 
@@ -93,29 +80,31 @@ int MPI_Comm_split_type(MPI_Comm comm, int split_type, int key, MPI_Info /*info*
     refuse("MPI_Comm_split_type by a part of a node", "use MPI_COMM_TYPE_SHARED");
   }
   return guarded(__func__, comm, [&] {
-    split(comm, split_type == MPI_UNDEFINED ? std::nullopt : std::optional(host_color()), key,
-          newcomm);
+    give(newcomm,
+         split(communicator(comm),
+               split_type == MPI_UNDEFINED ? std::nullopt : std::optional(host_color()), key));
   });
 }
 
 // As in Open MPI, this does not wait for the other members, so a cut need not count it.
 int MPI_Comm_free(MPI_Comm* comm) {
   return guarded(__func__, comm != nullptr ? *comm : nullptr, [&] {
-    require(comm != nullptr, MPI_ERR_COMM);
+    require(comm != nullptr && *comm != world_handle() && *comm != self_handle(), MPI_ERR_COMM);
     const uint64_t key = communicator(*comm).key;
+    delete_attributes(*comm);
     remove_communicator(*comm);
     ask_agent({.operation = mpi::Operation::kFree, .communicator = key});
     *comm = null_communicator();
   });
 }
 
-int MPI_Comm_set_errhandler(MPI_Comm comm, MPI_Errhandler errhandler) {
-  return guarded(__func__, comm, [&] {
-    const bool errors_return = errhandler == mpi::library_symbol("ompi_mpi_errors_return");
-    require(errors_return || errhandler == mpi::library_symbol("ompi_mpi_errors_are_fatal"),
-            MPI_ERR_ARG);
-    communicator(comm).errors_return = errors_return;
-  });
+int MPI_Comm_set_name(MPI_Comm comm, const char* name) {
+  return guarded(__func__, comm, [&] { communicator(comm).name = &given(name); });
+}
+
+int MPI_Comm_get_name(MPI_Comm comm, char* name, int* length) {
+  return guarded(__func__, comm,
+                 [&] { give_text(communicator(comm).name, name, MPI_MAX_OBJECT_NAME, length); });
 }
 
 }  // extern "C"

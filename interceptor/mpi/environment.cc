@@ -5,9 +5,11 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cstdlib>
 #include <cstring>
 
 #include "common/base/log.h"
+#include "interceptor/mpi/attributes.h"
 #include "interceptor/mpi/errors.h"
 #include "interceptor/mpi/exchange.h"
 
@@ -31,13 +33,6 @@ void initialize(int required) {
   ask_agent({.operation = mpi::Operation::kInit});
 }
 
-void give_text(std::string_view text, char* out, size_t capacity, int* length) {
-  require(out != nullptr, MPI_ERR_ARG);
-  const size_t size = text.copy(out, capacity - 1);
-  out[size] = '\0';
-  give(length, static_cast<int>(size));
-}
-
 }  // namespace
 
 extern "C" {
@@ -55,6 +50,7 @@ int MPI_Init_thread(int* /*argc*/, char*** /*argv*/, int required, int* provided
 
 int MPI_Finalize() {
   return guarded(__func__, nullptr, [] {
+    delete_attributes(self_handle());
     run_collective(world(), {mpi::Operation::kFinalize});
     end_mpi();
   });
@@ -130,9 +126,22 @@ int MPI_Error_class(int errorcode, int* errorclass) {
   });
 }
 
-int MPI_Type_size(MPI_Datatype type, int* size) {
-  return guarded(__func__, nullptr, [&] { give<int>(size, datatype(type).size_bytes); });
+int MPI_Alloc_mem(MPI_Aint size, MPI_Info /*info*/, void* result) {
+  return guarded(__func__, nullptr, [&] {
+    require(size >= 0 && result != nullptr, MPI_ERR_ARG);
+    void* memory = std::malloc(std::max<MPI_Aint>(size, 1));
+    require(memory != nullptr, MPI_ERR_NO_MEM);
+    *static_cast<void**>(result) = memory;
+  });
 }
+
+int MPI_Free_mem(void* memory) {
+  std::free(memory);
+  return MPI_SUCCESS;
+}
+
+// It is for profilers, and means nothing to MPI.
+int MPI_Pcontrol(const int /*level*/, ...) { return MPI_SUCCESS; }
 
 }  // extern "C"
 }  // namespace reprise::interceptor

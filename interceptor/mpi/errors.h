@@ -5,6 +5,7 @@
 #include <mpi.h>
 
 #include <new>
+#include <string_view>
 
 namespace reprise::interceptor {
 
@@ -16,12 +17,13 @@ inline void require(bool condition, int code) {
   if (!condition) throw MpiError{code};
 }
 
-// Returns `code` if `comm` has MPI_ERRORS_RETURN, and otherwise ends the job with it.
+// Ends the job with `code` if `comm` has MPI_ERRORS_ARE_FATAL, and otherwise returns it.
 int handle_mpi_error(const char* function, MPI_Comm comm, int code);
 
-// Runs the body of the hook `function`. `comm` is null for a call that has no communicator.
+// Runs the body of the hook `function`. `comm` is null for a call that has no communicator. The
+// body may still set it.
 template <typename Body>
-int guarded(const char* function, MPI_Comm comm, Body body) {
+int guarded(const char* function, const MPI_Comm& comm, Body body) {
   try {
     body();
     return MPI_SUCCESS;
@@ -37,6 +39,16 @@ template <typename T>
 void give(T* out, T value) {
   require(out != nullptr, MPI_ERR_ARG);
   *out = value;
+}
+
+// Stores as much of `text` as fits, with a terminator.
+void give_text(std::string_view text, char* out, size_t capacity, int* length);
+
+// What a pointer argument points to.
+template <typename T>
+T& given(T* argument) {
+  require(argument != nullptr, MPI_ERR_ARG);
+  return *argument;
 }
 
 }  // namespace reprise::interceptor

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cerrno>
+#include <climits>
 #include <thread>
 
 #include "common/base/result.h"
@@ -50,70 +51,188 @@ class RequestParts {
   std::vector<ByteView> parts_;
 };
 
-mpi::Answer exchange(const Pass& pass, const RequestParts& request, Blocks out) {
-  if (mailbox_in_use.exchange(true)) {
-    refuse("calling MPI from several threads at once",
-           "make the calls one at a time, as MPI_THREAD_SERIALIZED asks");
+// A buffer of a collective, as the agent passes it to MPI.
+class Staged {
+ public:
+  Staged(const MpiBuffer& buffer, const std::optional<Reduction>& reduction) {
+    shape.in_place = buffer.in_place;
+    if (!buffer.type) return;
+    // Elements that are only moved go as bytes, unless MPI can take them as they are.
+    const bool as_bytes = !reduction && !(buffer.type->number && buffer.type->dense());
+    const int64_t scale = as_bytes ? buffer.type->size_bytes : 1;
+    const int count = narrowed(buffer.count * scale);
+    shape = reduction ? reduction->shape(count)
+                      : mpi::BufferShape{*(as_bytes ? datatype(byte_type()) : buffer.type)->number,
+                                         count};
+    int64_t offset = 0;
+    for (const int64_t block : buffer.counts) {
+      // The agent puts the blocks end to end, and MPI takes their offsets as ints.
+      offset = int64_t{narrowed(offset)} + counts.emplace_back(narrowed(block * scale));
+    }
+    for (const Block& given : buffer.blocks) {
+      const Block block = reduction ? reduction->operand(given) : given;
+      const auto direct = block.direct();
+      blocks.push_back(direct ? *direct : copies_.emplace_back(block, block.pack()).second);
+    }
   }
-  const std::span<std::byte> memory = pass.mpi_mailbox();
-  REPRISE_CHECK(memory.size() >= sizeof(mpi::Mailbox));
-  mpi::MailboxClient client(*reinterpret_cast<mpi::Mailbox*>(memory.data()), request.parts());
+
+  void write_back() const {
+    for (const auto& [block, packed] : copies_) block.unpack(packed);
+  }
+
+  mpi::BufferShape shape{};
+  std::vector<int> counts;
+  std::vector<std::span<std::byte>> blocks;
+
+ private:
+  static int narrowed(int64_t count) {
+    if (count > INT_MAX) {
+      refuse("an MPI collective whose counts, or packed bytes, add up to more than INT_MAX",
+             "split the call");
+    }
+    return static_cast<int>(count);
+  }
+
+  std::vector<std::pair<Block, Bytes>> copies_;
+};
+
+// One request, and the reading of its answer.
+class Exchange {
+ public:
+  Exchange(const Pass& pass, const RequestParts& request) {
+    if (mailbox_in_use.exchange(true)) {
+      refuse("calling MPI from several threads at once",
+             "make the calls one at a time, as MPI_THREAD_SERIALIZED asks");
+    }
+    const std::span<std::byte> memory = pass.mpi_mailbox();
+    REPRISE_CHECK(memory.size() >= sizeof(mpi::Mailbox));
+    mailbox_ = reinterpret_cast<mpi::Mailbox*>(memory.data());
+    send(request);
+  }
+  Exchange(const Exchange&) = delete;
+  Exchange& operator=(const Exchange&) = delete;
+  ~Exchange() { mailbox_in_use = false; }
+
+  void read(Blocks out) {
+    uint64_t left = answer.data_bytes;
+    for (const std::span<std::byte> block : out) {
+      const size_t size = std::min<uint64_t>(left, block.size());
+      client_->read(block.first(size));
+      left -= size;
+    }
+  }
+
+  // Answers an answer with `apply`. Other ranks are inside the call, so it cannot be given up.
+  void apply(const Reduction& reduction) noexcept {
+    Bytes in(answer.data_bytes / 2);
+    Bytes in_out(in.size());
+    read(std::array{std::span(in), std::span(in_out)});
+    reduction.combine(in, in_out);
+    RequestParts result({.operation = mpi::Operation::kApplied});
+    result.add(mpi::kSendData, std::array{ByteView(in_out)});
+    send(result);
+  }
+
   mpi::Answer answer{};
-  client.read(std::as_writable_bytes(std::span(&answer, 1)));
-  uint64_t left = answer.data_bytes;
-  for (const std::span<std::byte> block : out) {
-    const size_t size = std::min<uint64_t>(left, block.size());
-    client.read(block.first(size));
-    left -= size;
+
+ private:
+  void send(const RequestParts& request) {
+    client_.emplace(*mailbox_, request.parts());
+    client_->read(std::as_writable_bytes(std::span(&answer, 1)));
   }
-  mailbox_in_use = false;
-  return answer;
-}
 
-}  // namespace
+  mpi::Mailbox* mailbox_;
+  std::optional<mpi::MailboxClient> client_;
+};
 
-mpi::Answer ask_agent(const mpi::Call& call, ByteView data, std::span<std::byte> out) {
-  RequestParts request(call);
-  request.add(mpi::kSendData, std::array{data});
+mpi::Answer ask(const RequestParts& request,
+                FunctionRef<std::span<std::byte>(const mpi::Answer&)> place) {
   for (;;) {
-    const mpi::Answer answer = exchange(Pass(), request, Blocks(&out, 1));
-    if (!answer.retracted) return answer;
+    {
+      const Pass pass;
+      Exchange exchange(pass, request);
+      if (exchange.answer.data_bytes != 0) exchange.read(std::array{place(exchange.answer)});
+      if (!exchange.answer.retracted) return exchange.answer;
+    }
     const int saved_errno = errno;
     std::this_thread::sleep_for(kRetryPause);
     errno = saved_errno;
   }
 }
 
+void carry_through(const Pass& pass, const RequestParts& request, const Collective& collective,
+                   Blocks out) {
+  Exchange exchange(pass, request);
+  while (exchange.answer.apply) exchange.apply(*collective.reduction);
+  if (!collective.read_only) exchange.read(out);
+  require(exchange.answer.error == MPI_SUCCESS, exchange.answer.error);
+}
+
+}  // namespace
+
+mpi::Answer ask_agent(const mpi::Call& call, ByteView data) {
+  return ask_agent(call, data, [](const mpi::Answer&) { return Block(); });
+}
+
+mpi::Answer ask_agent(const mpi::Call& call, ByteView data,
+                      FunctionRef<Block(const mpi::Answer&)> target) {
+  RequestParts request(call);
+  request.add(mpi::kSendData, std::array{data});
+  Block block;
+  Bytes packed;
+  const mpi::Answer answer = ask(request, [&](const mpi::Answer& coming) {
+    block = target(coming);
+    if (const auto direct = block.direct()) return *direct;
+    packed.resize(std::min(coming.data_bytes, block.size_bytes()));
+    return std::span(packed);
+  });
+  block.unpack(packed);
+  return answer;
+}
+
+std::string ask_for_text(const mpi::Call& call) {
+  std::string text;
+  ask(RequestParts(call), [&](const mpi::Answer& answer) {
+    text.resize(answer.data_bytes);
+    return std::as_writable_bytes(std::span(text));
+  });
+  return text;
+}
+
+void combine_in_agent(const mpi::Call& call, ByteView in, std::span<std::byte> in_out) {
+  RequestParts request(call);
+  request.add(mpi::kSendData, std::array{in});
+  request.add(mpi::kReceiveData, std::array{in_out});
+  const int error = ask(request, [&](const mpi::Answer&) { return in_out; }).error;
+  require(error == MPI_SUCCESS, error);
+}
+
 void run_collective(Communicator& communicator, const Collective& collective) {
   require(collective.root >= 0 && collective.root < communicator.size(), MPI_ERR_ROOT);
+  const Staged send(collective.send, collective.reduction);
+  // Also when it is no input: whatever MPI leaves unwritten must come back as it was.
+  const Staged receive(collective.receive, collective.reduction);
   RequestParts request({.operation = collective.operation,
                         .communicator = communicator.key,
                         .sequence = communicator.collectives++,
                         .root = collective.root,
-                        .reduction = collective.reduction,
-                        .send = collective.send.shape,
-                        .receive = collective.receive.shape});
+                        .reduction = collective.reduction ? collective.reduction->number() : 0,
+                        .send = send.shape,
+                        .receive = receive.shape});
   request.add_numbers(mpi::kMembers, communicator.members);
-  request.add_numbers(mpi::kSendCounts, collective.send.counts);
-  request.add_numbers(mpi::kReceiveCounts, collective.receive.counts);
-  request.add(mpi::kSendData, collective.send.blocks);
-  // Also when it is no input: whatever MPI leaves unwritten must come back as it was.
-  request.add(mpi::kReceiveData, collective.receive.blocks);
+  request.add_numbers(mpi::kSendCounts, send.counts);
+  request.add_numbers(mpi::kReceiveCounts, receive.counts);
+  request.add(mpi::kSendData, send.blocks);
+  request.add(mpi::kReceiveData, receive.blocks);
 
-  const Blocks out = collective.read_only ? Blocks() : collective.receive.blocks;
   const CountedCall counted{communicator.key, static_cast<uint32_t>(communicator.size())};
-  const mpi::Answer answer = counted.members == 1
-                                 ? exchange(Pass(), request, out)
-                                 : exchange(Pass(std::span(&counted, 1)), request, out);
-  require(answer.error == MPI_SUCCESS, answer.error);
+  carry_through(counted.members == 1 ? Pass() : Pass(std::span(&counted, 1)), request, collective,
+                receive.blocks);
+  if (!collective.read_only) receive.write_back();
 }
 
 std::string mpi_error_text(int code) {
-  std::string text(MPI_MAX_ERROR_STRING, '\0');
-  const mpi::Answer answer = ask_agent({.operation = mpi::Operation::kErrorString, .tag = code}, {},
-                                       std::as_writable_bytes(std::span(text)));
-  text.resize(answer.data_bytes);
-  return text;
+  return ask_for_text({.operation = mpi::Operation::kErrorString, .tag = code});
 }
 
 }  // namespace reprise::interceptor

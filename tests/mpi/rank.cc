@@ -7,6 +7,7 @@
 
 #include "common/base/fd.h"
 #include "common/base/log.h"
+#include "interceptor/mpi/device_buffers.h"
 #include "interceptor/pass.h"
 
 namespace reprise {
@@ -38,6 +39,12 @@ std::span<std::byte> Pass::mpi_mailbox() const { return test_rank().mailbox; }
 void refuse(std::string_view what, std::string_view remedy) {
   say("{} is not supported; {}", what, remedy);
   _exit(125);
+}
+
+bool is_on_device(const void* /*address*/) { return false; }
+
+void copy_with_device(void* /*to*/, const void* /*from*/, size_t /*size_bytes*/) {
+  check_failed("these tests have no device", __FILE__, __LINE__);
 }
 
 void abort_job(int status) { _exit(status); }

@@ -13,6 +13,9 @@
 namespace reprise {
 namespace {
 
+#define EITHER(blocking, immediate, ...) \
+  (nonblocking ? wait(immediate(__VA_ARGS__, &request_)) : blocking(__VA_ARGS__))
+
 class Recorder {
  public:
   Recorder(MPI_Comm comm, int count, std::string& text) : comm_(comm), n_(count), text_(text) {
@@ -21,7 +24,7 @@ class Recorder {
     root_ = size_ - 1;
     // Magnitudes far apart, so that a sum in another order has other bits.
     std::mt19937 random(rank_ * 977 + count);
-    in_.resize(static_cast<size_t>(size_ + 1) * (n_ + size_ + 2));
+    in_.resize(static_cast<size_t>(size_ + 1) * 2 * (n_ + size_ + 2));
     for (float& value : in_) {
       value = std::ldexp(static_cast<float>(random()), static_cast<int>(random() % 20) - 40);
     }
@@ -35,20 +38,23 @@ class Recorder {
     text_ += fmt::format("rank {} of {}, {} elements\n", rank_, size_, n_);
   }
 
-  void reductions(bool in_place) {
+  void reductions(bool in_place, MPI_Op op) {
     const void* in = in_place ? MPI_IN_PLACE : in_.data();
     float* out = out_.data();
-    note("allreduce", MPI_Allreduce(in, out, n_, MPI_FLOAT, MPI_SUM, comm_));
+    note("allreduce", EITHER(MPI_Allreduce, MPI_Iallreduce, in, out, n_, MPI_FLOAT, op, comm_));
     note("reduce", rank_ == root_
-                       ? MPI_Reduce(in, out, n_, MPI_FLOAT, MPI_SUM, root_, comm_)
-                       : MPI_Reduce(in_.data(), nullptr, n_, MPI_FLOAT, MPI_SUM, root_, comm_));
-    note("scan", MPI_Scan(in, out, n_, MPI_FLOAT, MPI_SUM, comm_));
-    note("exscan", MPI_Exscan(in, out, n_, MPI_FLOAT, MPI_SUM, comm_));
-    note("reduce_scatter", MPI_Reduce_scatter(in, out, counts_.data(), MPI_FLOAT, MPI_SUM, comm_));
-    note("reduce_scatter_block", MPI_Reduce_scatter_block(in, out, n_, MPI_FLOAT, MPI_SUM, comm_));
+                       ? EITHER(MPI_Reduce, MPI_Ireduce, in, out, n_, MPI_FLOAT, op, root_, comm_)
+                       : EITHER(MPI_Reduce, MPI_Ireduce, in_.data(), nullptr, n_, MPI_FLOAT, op,
+                                root_, comm_));
+    note("scan", EITHER(MPI_Scan, MPI_Iscan, in, out, n_, MPI_FLOAT, op, comm_));
+    note("exscan", EITHER(MPI_Exscan, MPI_Iexscan, in, out, n_, MPI_FLOAT, op, comm_));
+    note("reduce_scatter", EITHER(MPI_Reduce_scatter, MPI_Ireduce_scatter, in, out, counts_.data(),
+                                  MPI_FLOAT, op, comm_));
+    note("reduce_scatter_block", EITHER(MPI_Reduce_scatter_block, MPI_Ireduce_scatter_block, in,
+                                        out, n_, MPI_FLOAT, op, comm_));
   }
 
-  void movements(bool in_place) {
+  void movements(bool in_place, MPI_Datatype type) {
     const void* in = in_place ? MPI_IN_PLACE : in_.data();
     const void* to_root = rank_ == root_ ? in : in_.data();
     float* out = out_.data();
@@ -56,18 +62,20 @@ class Recorder {
     const int own = counts_[rank_];
     const int* counts = counts_.data();
     const int* at = offsets_.data();
-    MPI_Datatype type = MPI_FLOAT;
-    note("bcast", MPI_Bcast(out, n_, type, root_, comm_));
-    note("gather", MPI_Gather(to_root, n_, type, out, n_, type, root_, comm_));
-    note("gatherv", MPI_Gatherv(to_root, own, type, out, counts, at, type, root_, comm_));
-    note("scatter", MPI_Scatter(in_.data(), n_, type, from_root, n_, type, root_, comm_));
-    note("scatterv",
-         MPI_Scatterv(in_.data(), counts, at, type, from_root, own, type, root_, comm_));
-    note("allgather", MPI_Allgather(in, n_, type, out, n_, type, comm_));
-    note("allgatherv", MPI_Allgatherv(in, own, type, out, counts, at, type, comm_));
-    note("alltoall", MPI_Alltoall(in, n_, type, out, n_, type, comm_));
-    note("alltoallv", MPI_Alltoallv(in, pair_counts_.data(), at, type, out, pair_counts_.data(), at,
-                                    type, comm_));
+    note("bcast", EITHER(MPI_Bcast, MPI_Ibcast, out, n_, type, root_, comm_));
+    note("gather", EITHER(MPI_Gather, MPI_Igather, to_root, n_, type, out, n_, type, root_, comm_));
+    note("gatherv", EITHER(MPI_Gatherv, MPI_Igatherv, to_root, own, type, out, counts, at, type,
+                           root_, comm_));
+    note("scatter", EITHER(MPI_Scatter, MPI_Iscatter, in_.data(), n_, type, from_root, n_, type,
+                           root_, comm_));
+    note("scatterv", EITHER(MPI_Scatterv, MPI_Iscatterv, in_.data(), counts, at, type, from_root,
+                            own, type, root_, comm_));
+    note("allgather", EITHER(MPI_Allgather, MPI_Iallgather, in, n_, type, out, n_, type, comm_));
+    note("allgatherv",
+         EITHER(MPI_Allgatherv, MPI_Iallgatherv, in, own, type, out, counts, at, type, comm_));
+    note("alltoall", EITHER(MPI_Alltoall, MPI_Ialltoall, in, n_, type, out, n_, type, comm_));
+    note("alltoallv", EITHER(MPI_Alltoallv, MPI_Ialltoallv, in, pair_counts_.data(), at, type, out,
+                             pair_counts_.data(), at, type, comm_));
   }
 
   void messages() {
@@ -93,10 +101,13 @@ class Recorder {
     note("barrier", MPI_Barrier(comm_));
   }
 
+  bool nonblocking = false;
+
  private:
+  int wait(int code) { return code != MPI_SUCCESS ? code : MPI_Wait(&request_, MPI_STATUS_IGNORE); }
   void note(const char* name, int code) {
     const size_t hash = std::hash<std::string_view>()(text_of(std::as_bytes(std::span(out_))));
-    text_ += fmt::format("{} {} {:x}\n", name, code, hash);
+    text_ += fmt::format("{}{} {} {:x}\n", nonblocking ? "i" : "", name, code, hash);
     std::copy(in_.rbegin(), in_.rend(), out_.begin());
   }
   void note(const MPI_Status& status) {
@@ -109,6 +120,7 @@ class Recorder {
   }
 
   MPI_Comm comm_;
+  MPI_Request request_ = MPI_REQUEST_NULL;
   int n_;
   std::string& text_;
   int rank_ = 0;
@@ -121,13 +133,38 @@ class Recorder {
   std::vector<int> offsets_;
 };
 
-void record_all(MPI_Comm comm, int count, std::string& text) {
-  Recorder recorder(comm, count, text);
-  for (const bool in_place : {false, true}) {
-    recorder.reductions(in_place);
-    recorder.movements(in_place);
+template <int kHalves>
+void add_halves(void* in, void* in_out, int* count, MPI_Datatype* /*type*/) {
+  for (int i = 0; i < *count; ++i) {
+    static_cast<float*>(in_out)[i] += static_cast<float*>(in)[i] * kHalves / 2;
   }
+}
+
+void record_all(MPI_Comm comm, int count, std::string& text) {
+  MPI_Op commutative = MPI_OP_NULL;
+  MPI_Op ordered = MPI_OP_NULL;
+  MPI_Op_create(add_halves<2>, 1, &commutative);
+  MPI_Op_create(add_halves<1>, 0, &ordered);
+  MPI_Datatype spaced = MPI_DATATYPE_NULL;
+  MPI_Type_create_resized(MPI_FLOAT, 0, 2 * sizeof(float), &spaced);
+  MPI_Type_commit(&spaced);
+
+  Recorder recorder(comm, count, text);
+  for (const bool nonblocking : {false, true}) {
+    recorder.nonblocking = nonblocking;
+    for (const bool in_place : {false, true}) {
+      recorder.reductions(in_place, MPI_SUM);
+      recorder.movements(in_place, MPI_FLOAT);
+      if (count > 100'000) continue;
+      for (MPI_Op op : {commutative, ordered}) recorder.reductions(in_place, op);
+      recorder.movements(in_place, spaced);
+    }
+  }
+  recorder.nonblocking = false;
   recorder.messages();
+  MPI_Type_free(&spaced);
+  MPI_Op_free(&commutative);
+  MPI_Op_free(&ordered);
 }
 
 template <typename T>
@@ -171,6 +208,7 @@ std::string mpi_transcript() {
   for (const int count : {0, 1, 1001, 300'000}) record_all(MPI_COMM_WORLD, count, text);
   record_all(MPI_COMM_SELF, 5, text);
   record_operations(rank, text);
+  text += objects_transcript();
 
   MPI_Comm made[4];
   MPI_Comm_split(MPI_COMM_WORLD, rank % 2, -rank, &made[0]);

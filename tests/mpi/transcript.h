@@ -7,5 +7,7 @@ namespace reprise {
 
 // A line for each call, with a hash of all the memory that it may have changed on this rank.
 std::string mpi_transcript();
+// The part of it on datatypes, groups, grids, attributes and requests.
+std::string objects_transcript();
 
 }  // namespace reprise
