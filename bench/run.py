@@ -63,6 +63,18 @@ def compare_launches(options: argparse.Namespace) -> Comparison:
     return in_turns(measure, options)
 
 
+def compare_messages(options: argparse.Namespace) -> Comparison:
+    def measure(*flags: str | Path) -> Figures:
+        figures: Figures = {}
+        for ranks in ("1", "2"):
+            figures |= json.loads(
+                reprise("run", "-n", ranks, *flags, "--", BUILD / "bench/messages")
+            )
+        return figures
+
+    return in_turns(measure, options)
+
+
 def compare_training(options: argparse.Namespace) -> Comparison:
     steps = 500
 
@@ -161,6 +173,12 @@ PARTS = {
     "training": (
         compare_training,
         "Microseconds per step of the example",
+        "unprotected",
+        "protected",
+    ),
+    "messages": (
+        compare_messages,
+        "MPI (goals: 2000 ns added to a call, a third of the bandwidth)",
         "unprotected",
         "protected",
     ),

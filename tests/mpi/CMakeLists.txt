@@ -2,7 +2,7 @@ set(launch ${MPIEXEC_EXECUTABLE} --oversubscribe --bind-to none --allow-run-as-r
 set(reference ${CMAKE_CURRENT_BINARY_DIR}/reference)
 
 reprise_library(mpi_transcript SOURCES objects_transcript.cc transcript.cc USES base mpi_headers)
-target_compile_options(mpi_transcript PRIVATE -O0)
+set_source_files_properties(objects_transcript.cc PROPERTIES COMPILE_OPTIONS -O0)
 
 add_executable(mpi_reference reference.cc)
 target_link_libraries(mpi_reference PRIVATE mpi_transcript MPI::MPI_C)

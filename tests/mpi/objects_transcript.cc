@@ -15,6 +15,10 @@ const T* list(const T (&values)[N]) {
   return values;
 }
 
+int handled = 0;
+
+void handle_error(MPI_Comm* /*comm*/, int* code, ...) { handled = *code; }
+
 class Objects {
  public:
   Objects() {
@@ -36,7 +40,7 @@ class Objects {
     MPI_Type_create_struct(3, list({1, 2, 1}), list<MPI_Aint>({0, 8, 24}),
                            list({MPI_INT, MPI_DOUBLE, MPI_CHAR}), &t[7]);
     MPI_Type_create_resized(t[7], -4, 40, &t[8]);
-    MPI_Type_create_struct(2, list({2, 1}), list<MPI_Aint>({0, -20}), list({t[8], MPI_INT}), &t[9]);
+    MPI_Type_create_struct(2, list({2, 1}), list<MPI_Aint>({0, -12}), list({t[8], MPI_INT}), &t[9]);
     MPI_Type_create_subarray(3, list({3, 4, 5}), list({2, 2, 3}), list({1, 0, 2}), MPI_ORDER_C,
                              MPI_SHORT, &t[10]);
     MPI_Type_create_subarray(2, list({4, 5}), list({2, 3}), list({1, 2}), MPI_ORDER_FORTRAN,
@@ -72,7 +76,8 @@ class Objects {
       MPI_Group_size(group, &a_);
       MPI_Group_rank(group, &b_);
       MPI_Group_compare(group, g[0], &c_);
-      MPI_Group_translate_ranks(g[0], 3, list({0, 2, MPI_PROC_NULL}), group, ranks.data());
+      MPI_Group_translate_ranks(g[0], 3, list({0, 2, a_ == 0 ? 1 : MPI_PROC_NULL}), group,
+                                ranks.data());
       note("group", a_, b_, c_, fmt::join(ranks, ","));
       MPI_Comm comm = MPI_COMM_NULL;
       MPI_Comm_create(world_, group, &comm);
@@ -137,9 +142,8 @@ class Objects {
     MPI_Comm_get_name(world_, words_, &b_);
     note("world", a_, *value, words_, b_);
 
-    static int handled = 0;
     MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
-    MPI_Comm_create_errhandler([](MPI_Comm*, int* code, ...) { handled = *code; }, &handler);
+    MPI_Comm_create_errhandler(handle_error, &handler);
     MPI_Comm_set_errhandler(comms[0], handler);
     MPI_Errhandler_free(&handler);
     a_ = MPI_Send(&rank_, 1, MPI_INT, size_, 0, comms[0]);
@@ -208,8 +212,8 @@ class Objects {
   static constexpr int kRoom = 4096;
   static constexpr int kMiddle = 512;
 
-  void note(const auto&... values) {
-    ((text += fmt::format("{} ", values)), ...);
+  void note(auto... values) {
+    ((text += fmt::format("{} ", std::move(values))), ...);
     text += '\n';
   }
 

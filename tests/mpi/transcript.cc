@@ -13,6 +13,9 @@
 namespace reprise {
 namespace {
 
+// More elements than this go only as plain floats.
+constexpr int kMany = 100'000;
+
 #define EITHER(blocking, immediate, ...) \
   (nonblocking ? wait(immediate(__VA_ARGS__, &request_)) : blocking(__VA_ARGS__))
 
@@ -24,7 +27,7 @@ class Recorder {
     root_ = size_ - 1;
     // Magnitudes far apart, so that a sum in another order has other bits.
     std::mt19937 random(rank_ * 977 + count);
-    in_.resize(static_cast<size_t>(size_ + 1) * 2 * (n_ + size_ + 2));
+    in_.resize(static_cast<size_t>(size_ + 1) * (n_ > kMany ? 1 : 2) * (n_ + size_ + 2));
     for (float& value : in_) {
       value = std::ldexp(static_cast<float>(random()), static_cast<int>(random() % 20) - 40);
     }
@@ -155,7 +158,7 @@ void record_all(MPI_Comm comm, int count, std::string& text) {
     for (const bool in_place : {false, true}) {
       recorder.reductions(in_place, MPI_SUM);
       recorder.movements(in_place, MPI_FLOAT);
-      if (count > 100'000) continue;
+      if (count > kMany) continue;
       for (MPI_Op op : {commutative, ordered}) recorder.reductions(in_place, op);
       recorder.movements(in_place, spaced);
     }
