@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "cpu_device/exec/addresses.h"
+#include "cpu_device/exec/scheduler.h"
 
 namespace reprise::exec {
 namespace {
@@ -96,6 +97,7 @@ void barrier_arrival(Decoder& d, Slot barrier, bool drops) {
 }
 
 void barrier_test(Decoder& d, Slot barrier) {
+  d.emit({end_turn, Flow::kRedirect});
   if (d.operand_count() > 3) d.operand(3);  // How long a thread may sleep.
   d.write(d.take("parity") ? act<has_left_parity>(d, barrier, d.read(2, kU32))
                            : act<has_left_phase>(d, barrier, d.read(2, kU64)),

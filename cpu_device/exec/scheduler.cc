@@ -80,6 +80,7 @@ bool run_together(Warp& warp, Mask active, uint32_t pc, uint32_t stop_pc, unsign
       continue;
     }
     move_lanes(warp, active, pc);
+    if (op.run == end_turn) jumps = kJumpsPerTurn;
     if (op.flow == Flow::kRedirect) return op.run(op, warp, lanes);
     move_lanes(warp, lanes, op.immediate);
     return true;
@@ -312,6 +313,8 @@ Outcome run_cooperatively(const Code& code, const Kernel& kernel, const Launch& 
 }
 
 }  // namespace
+
+bool end_turn(const Op& /*op*/, Warp& /*warp*/, Mask /*lanes*/) { return true; }
 
 bool wait_for_lanes(const Op& /*op*/, Warp& warp, Mask lanes) {
   warp.at_meeting |= lanes;

@@ -13,6 +13,9 @@ namespace reprise::exec {
 Outcome run_grid(const Code& code, const Kernel& kernel, const Launch& launch,
                  const DeviceMemory& memory);
 
+// Lets other lanes and warps run, before lanes poll for what only those can bring about.
+bool end_turn(const Op& op, Warp& warp, Mask lanes);
+
 // Blocks lanes until all those in the mask sources[0] wait too, here or at another operation of the
 // same kind. They bring a value in sources[1], and a lane number in sources[2].
 bool wait_for_lanes(const Op& op, Warp& warp, Mask lanes);
