@@ -41,16 +41,18 @@ cpu_device_library(driver cuda 1
     driver/api_linker.cc
     driver/api_launches.cc driver/api_link.cc driver/api_lookup.cc driver/api_memory.cc
     driver/api_modules.cc driver/api_streams.cc driver/api_virtual_memory.cc
+    driver/api_graphs.cc driver/api_peers.cc driver/api_pools.cc driver/capture.cc
   USES cpu_device_exec analysis_binary)
 
 cpu_device_library(runtime cudart 13
   VERSION_NODE libcudart.so.13
   EXPORTS "cuda*" "__cuda*"
   SOURCES runtime/call.cc runtime/devices.cc runtime/kernels.cc runtime/memory.cc
-          runtime/streams.cc runtime/volumes.cc)
+          runtime/graphs.cc runtime/peers.cc runtime/pools.cc runtime/streams.cc runtime/volumes.cc)
 
 cpu_device_library(nccl nccl 2
   EXPORTS "nccl*" "pnccl*"
-  SOURCES nccl/api.cc nccl/communicator.cc nccl/mesh.cc nccl/operations.cc nccl/reduce.cc)
+  SOURCES nccl/api.cc nccl/communicator.cc nccl/mesh.cc nccl/operations.cc nccl/reduce.cc
+          nccl/split.cc)
 
 add_custom_target(cpu_device DEPENDS cpu_cuda cpu_cudart cpu_nccl)

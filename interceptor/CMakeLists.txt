@@ -5,6 +5,8 @@ add_library(reprise_interceptor SHARED
   agent_link.cc communicators.cc gate.cc libraries.cc pass.cc session.cc
   device/allocations.cc device/device.cc device/injector.cc device/kernels.cc
   device/replay_log.cc device/transfers.cc device/vacated_ranges.cc device/work.cc
+  device/captures.cc device/pools.cc device/virtual_memory.cc
+  hooks/graphs.cc hooks/nccl_communicators.cc hooks/pools.cc
   hooks/exports.cc hooks/launch.cc hooks/lookup.cc hooks/memory.cc hooks/nccl.cc)
 target_sources(reprise_interceptor PRIVATE device_buffers.cc)
 target_link_libraries(reprise_interceptor PRIVATE

@@ -14,6 +14,23 @@ Status check(ncclResult_t result, std::string_view what) {
 
 }  // namespace
 
+ncclConfig_t* Communicator::real_config() {
+  if (!config) return nullptr;
+  if (!net_name.empty()) config->netName = net_name.c_str();
+  return &*config;
+}
+
+ncclResult_t in_real_group(size_t count, FunctionRef<ncclResult_t(size_t)> issue) {
+  if (count <= 1) return count == 0 ? ncclSuccess : issue(0);
+  static const auto start = REPRISE_NCCL(ncclGroupStart);
+  static const auto end = REPRISE_NCCL(ncclGroupEnd);
+  ncclResult_t result = start();
+  if (result != ncclSuccess) return result;
+  for (size_t i = 0; i < count && result == ncclSuccess; ++i) result = issue(i);
+  const ncclResult_t ended = end();
+  return result == ncclSuccess ? ended : result;
+}
+
 Communicator& Communicators::add(Communicator communicator) {
   const std::lock_guard lock(mutex_);
   const uint64_t key = communicator.key;
@@ -25,29 +42,33 @@ void Communicators::remove(const Communicator& communicator) {
   std::erase_if(by_key_, [&](const auto& entry) { return &entry.second == &communicator; });
 }
 
-ncclResult_t Communicators::connect(Communicator& communicator) {
-  const ScopedContext scope(communicator.context);
-  ncclUniqueId id{};
-  Bytes offer;
-  if (communicator.rank == 0) {
+std::string Communicators::id_name(const Communicator& communicator) const {
+  return fmt::format("nccl/{:x}/{}", communicator.key, attachment_.welcome.generation);
+}
+
+ncclResult_t Communicators::connect(std::span<Communicator* const> communicators) {
+  // Every id is offered before any is waited for: ranks may list their communicators differently.
+  for (const Communicator* communicator : communicators) {
+    if (communicator->rank != 0) continue;
+    const ScopedContext scope(communicator->context);
+    ncclUniqueId id{};
     if (const ncclResult_t made = REPRISE_NCCL(ncclGetUniqueId)(&id); made != ncclSuccess) {
       return made;
     }
     const ByteView bytes = std::as_bytes(std::span(id.internal));
-    offer.assign(bytes.begin(), bytes.end());
+    link_.share(id_name(*communicator), {bytes.begin(), bytes.end()});
   }
-  const Bytes agreed = link_.share(
-      fmt::format("nccl/{:x}/{}", communicator.key, attachment_.welcome.generation), offer);
-  REPRISE_CHECK(agreed.size() == sizeof id);
-  std::memcpy(&id, agreed.data(), sizeof id);
-
-  if (!communicator.config) {
-    return REPRISE_NCCL(ncclCommInitRank)(&communicator.real, communicator.ranks, id,
-                                          communicator.rank);
-  }
-  if (!communicator.net_name.empty()) communicator.config->netName = communicator.net_name.c_str();
-  return REPRISE_NCCL(ncclCommInitRankConfig)(&communicator.real, communicator.ranks, id,
-                                              communicator.rank, &*communicator.config);
+  return in_real_group(communicators.size(), [&](size_t i) {
+    Communicator& own = *communicators[i];
+    const Bytes agreed = link_.share(id_name(own), {});
+    ncclUniqueId id{};
+    REPRISE_CHECK(agreed.size() == sizeof id);
+    std::memcpy(&id, agreed.data(), sizeof id);
+    const ScopedContext scope(own.context);
+    if (!own.config) return REPRISE_NCCL(ncclCommInitRank)(&own.real, own.ranks, id, own.rank);
+    return REPRISE_NCCL(ncclCommInitRankConfig)(&own.real, own.ranks, id, own.rank,
+                                                own.real_config());
+  });
 }
 
 Status Communicators::release() {
@@ -70,9 +91,13 @@ Status Communicators::release() {
 }
 
 Status Communicators::reacquire() {
+  // The members of one communicator that this process holds can only join together.
+  std::map<uint64_t, std::vector<Communicator*>> released;
   for (auto& [key, communicator] : by_key_) {
-    if (!std::exchange(communicator.released, false)) continue;
-    REPRISE_TRY(check(connect(communicator), "cannot make a NCCL communicator again"));
+    if (std::exchange(communicator.released, false)) released[key].push_back(&communicator);
+  }
+  for (const auto& [key, members] : released) {
+    REPRISE_TRY(check(connect(members), "cannot make a NCCL communicator again"));
   }
   return {};
 }

@@ -8,6 +8,7 @@
 #include <map>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <string>
 
 #include "interceptor/agent_link.h"
@@ -24,17 +25,26 @@ struct Communicator {
   uint64_t key = 0;  // From the unique id, so the same on every member.
   int ranks = 0;
   int rank = 0;
+  int device = 0;
   CUcontext context = nullptr;
   std::optional<ncclConfig_t> config;
   std::string net_name;  // What config's netName pointed to.
+
+  uint64_t splits = 0;  // How often it has been split.
 
   ncclComm_t real = nullptr;
   bool finalized = false;  // By the application, and so on every member at any cut.
   bool released = false;   // By us, for a snapshot.
 
+  // For NCCL, or null if the application gave none.
+  [[nodiscard]] ncclConfig_t* real_config();
+
   static Communicator& of(ncclComm_t handle) { return *reinterpret_cast<Communicator*>(handle); }
   [[nodiscard]] ncclComm_t handle() { return reinterpret_cast<ncclComm_t>(this); }
 };
+
+// Calls `issue` with each number below `count`, in a real group if there are several.
+ncclResult_t in_real_group(size_t count, FunctionRef<ncclResult_t(size_t)> issue);
 
 class Communicators {
  public:
@@ -45,14 +55,16 @@ class Communicators {
   Communicator& add(Communicator communicator);
   void remove(const Communicator& communicator);
 
-  // Makes the real communicator, with the other members. Under a Pass.
-  ncclResult_t connect(Communicator& communicator);
+  // Makes the real communicators, with the other members. Under a Pass.
+  ncclResult_t connect(std::span<Communicator* const> communicators);
 
   // With the gate closed and the device idle. All ranks call each of them, or none does.
   Status release();
   Status reacquire();
 
  private:
+  [[nodiscard]] std::string id_name(const Communicator& communicator) const;
+
   AgentLink& link_;
   const Attachment& attachment_;
   std::mutex mutex_;

@@ -21,10 +21,21 @@ class Gate {
 
   void enter() {
     inside_.fetch_add(1);
-    if (closed_.load()) enter_when_open();
+    if (closed_.load() && !pinned()) enter_when_open();
   }
   void enter(std::span<const CountedCall> calls);
   void leave() { inside_.fetch_sub(1); }
+
+  // From inside. Keeps the rank from parking until unpin(), and lets ordinary calls in meanwhile.
+  void pin() {
+    inside_.fetch_add(1);
+    pins_.fetch_add(1);
+  }
+  void unpin() {
+    pins_.fetch_sub(1);
+    leave();
+  }
+  [[nodiscard]] bool pinned() const { return pins_.load() != 0; }
 
   // Whether the launch with this number must first wait in hold_launch().
   [[nodiscard]] bool is_due(uint64_t launch) const {
@@ -60,6 +71,7 @@ class Gate {
   AgentLink& link_;
   const Attachment& attachment_;
   std::atomic<uint32_t> inside_ = 0;
+  std::atomic<uint32_t> pins_ = 0;
   std::atomic<bool> closed_ = true;
   std::atomic<uint64_t> due_launch_ = UINT64_MAX;
 

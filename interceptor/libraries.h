@@ -21,6 +21,15 @@ using Lookup = void* (*)(void* handle, const char* symbol);
 // For our own calls. Ends the job if the driver is too old to have them.
 [[nodiscard]] const Driver& driver();
 
+// A driver function that only some programs need of us, by the name that cuda.h gives it.
+#define REPRISE_CUDA(name) REPRISE_CUDA_SYMBOL(name)
+#define REPRISE_CUDA_SYMBOL(symbol)                                         \
+  ([] {                                                                     \
+    static void* const found = real_symbol(api::Library::kDriver, #symbol); \
+    REPRISE_CHECK(found != nullptr);                                        \
+    return reinterpret_cast<decltype(&::symbol)>(found);                    \
+  }())
+
 // Makes the application's own call, with its own arguments.
 using Issue = FunctionRef<CUresult()>;
 

@@ -9,6 +9,7 @@ namespace reprise {
 struct CountedCall {
   uint64_t key;  // The same on every member, and on no other communicator of the job.
   uint32_t members;
+  uint32_t member = 0;  // Tells apart the members that one rank holds, as with several GPUs.
 };
 
 // A key for something that each member derives alike from the thing that `parent` names.

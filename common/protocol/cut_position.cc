@@ -7,18 +7,24 @@ namespace reprise {
 bool CutPosition::is_behind(std::span<const CountedCall> next) const {
   if (!round_) return false;
   return std::any_of(round_->targets.begin(), round_->targets.end(), [&](const msg::Counter& goal) {
-    if (const auto own = counters_.find(goal.key); own != counters_.end()) {
-      return own->second.count < goal.count;
+    // A member that has reached the goal waits, even if another one of this rank has not.
+    bool called = false;
+    for (const CountedCall& call : next) {
+      if (call.key != goal.key) continue;
+      // A rank learns that it is a member only when it comes to its first call.
+      const auto own = counters_.find({call.key, call.member});
+      if (own == counters_.end() || own->second.count < goal.count) return true;
+      called = true;
     }
-    // A rank learns that it is a member only when it comes to its first call.
-    return std::any_of(next.begin(), next.end(),
-                       [&](const CountedCall& call) { return call.key == goal.key; });
+    return !called && std::any_of(counters_.lower_bound({goal.key, 0}),
+                                  counters_.upper_bound({goal.key, UINT32_MAX}),
+                                  [&](const auto& own) { return own.second.count < goal.count; });
   });
 }
 
 void CutPosition::enter(std::span<const CountedCall> calls) {
   for (const CountedCall& call : calls) {
-    msg::Counter& counter = counters_[call.key];
+    msg::Counter& counter = counters_[{call.key, call.member}];
     counter = {.key = call.key, .count = counter.count + 1, .members = call.members};
   }
 }

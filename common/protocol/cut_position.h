@@ -30,7 +30,7 @@ class CutPosition {
   [[nodiscard]] msg::Position report(bool waiting) const;
 
  private:
-  std::map<uint64_t, msg::Counter> counters_;
+  std::map<std::pair<uint64_t, uint32_t>, msg::Counter> counters_;  // By key and member.
   std::optional<msg::Converge> round_;
 };
 

@@ -60,6 +60,9 @@ std::vector<Backing*> all_backings() {
 const char* checkpoint_obstacle() {
   if (driver().communicators != 0) return "an NCCL communicator";
   if (driver().has_pool && has(Flaw::kPoolObstacle)) return "a memory pool";
+  for (const auto& stream : driver().streams.all()) {
+    if (stream->captured) return "a stream capture in progress";
+  }
   for (const Backing* backing : all_backings()) {
     if (const char* obstacle = backing->checkpoint_obstacle()) return obstacle;
   }

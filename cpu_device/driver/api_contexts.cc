@@ -44,6 +44,7 @@ void deactivate(Call& call, Context& context) {
     if (module->context == &context) unload(*module);
   }
   driver().memory.remove_all_of(&context);
+  context.peers.reset();
 }
 
 CUresult push(Context* context) {

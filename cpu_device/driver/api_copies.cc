@@ -95,8 +95,9 @@ CUresult copy(Side to, Side from, Extent extent, AsyncStream async = std::nullop
   const bool from_device = is_device_address(from.address);
   bool waits = async ? to.is_pageable || from.is_pageable || (!to_device && !from_device)
                      : !to_device || !from_device;
+  if (async && stream->captured) waits = false;  // A graph reads the host when it runs.
   std::shared_ptr<Bytes> staged;
-  if (async && to_device && from.is_pageable && from.span_bytes <= kStagingBytes) {
+  if (async && waits && to_device && from.is_pageable && from.span_bytes <= kStagingBytes) {
     const auto* start = reinterpret_cast<const std::byte*>(from.address);
     staged = std::make_shared<Bytes>(start, start + from.span_bytes);
     from.address = reinterpret_cast<uint64_t>(staged->data());

@@ -23,12 +23,14 @@ class LaunchMemory final : public exec::DeviceMemory {
   [[nodiscard]] std::optional<exec::MappedRange> find(DeviceAddress address) const override {
     const Lock lock(driver().mutex);
     const Range* range = driver().memory.range_at(raw(address));
-    if (range == nullptr || !range->readers[device_]) return std::nullopt;
+    if (range == nullptr) return std::nullopt;
+    const bool as_peer = range->origin == Range::Origin::kAlloc && range->context->peers[device_];
+    if (!range->readers[device_] && !as_peer) return std::nullopt;
     if (std::find(held_.begin(), held_.end(), range->backing) == held_.end()) {
       held_.push_back(range->backing);
     }
     return exec::MappedRange{DeviceAddress{range->begin}, range->size_bytes,
-                             range->backing->bytes().data(), range->writers[device_]};
+                             range->backing->bytes().data(), range->writers[device_] || as_peer};
   }
 
  private:

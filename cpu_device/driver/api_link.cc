@@ -23,6 +23,7 @@ class Link final : public DriverLink {
     Operation operation{.work = std::move(work), .runs_after_fault = true};
     for (size_t i = 0; i < handles.size(); ++i) {
       RETURN_IF_FAILED(call.find_stream(handles[i], streams[i], context));
+      if (streams[i]->captured) unimplemented("NCCL calls in a stream capture");
       if (&streams[i]->context != context) return CUDA_ERROR_INVALID_HANDLE;
     }
     const auto others = std::span(streams).subspan(1);

@@ -146,28 +146,6 @@ CUresult cuMemFree(CUdeviceptr address) {
   return address == 0 ? CUDA_SUCCESS : release(call, address, Origin::kAlloc);
 }
 
-CUresult cuMemAllocAsync(CUdeviceptr* address, size_t size_bytes, CUstream handle) {
-  ENTER(kContext);
-  std::shared_ptr<Stream> stream;
-  RETURN_IF_FAILED(call.find_stream(handle, stream));
-  driver().has_pool = true;
-  return size_bytes == 0 ? give(address, 0) : allocate(stream->context, address, size_bytes);
-}
-
-CUresult cuMemFreeAsync(CUdeviceptr address, CUstream handle) {
-  ENTER(kContext);
-  std::shared_ptr<Stream> stream;
-  RETURN_IF_FAILED(call.find_stream(handle, stream));
-  if (address == 0) return CUDA_SUCCESS;
-  if (range_starting_at(address, Origin::kAlloc) == nullptr) return CUDA_ERROR_INVALID_VALUE;
-  stream->submit(call.lock(), {[address] {
-                   const Lock lock(driver().mutex);
-                   driver().memory.remove(address);
-                   return CUDA_SUCCESS;
-                 }});
-  return CUDA_SUCCESS;
-}
-
 CUresult cuMemHostAlloc(void** pointer, size_t size_bytes, unsigned flags) {
   constexpr unsigned kFlags =
       CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP | CU_MEMHOSTALLOC_WRITECOMBINED;

@@ -93,11 +93,6 @@ CUresult cuStreamGetCtx_v2(CUstream handle, CUcontext* context, CUgreenCtx* gree
   return cuStreamGetCtx(handle, context);
 }
 
-CUresult cuStreamIsCapturing(CUstream handle, CUstreamCaptureStatus* status) {
-  ENTER_FOR_STREAM(handle);
-  return give(status, CU_STREAM_CAPTURE_STATUS_NONE);  // No capture can begin here.
-}
-
 CUresult cuLaunchHostFunc(CUstream handle, CUhostFn function, void* data) {
   ENTER_FOR_STREAM(handle);
   if (function == nullptr) return CUDA_ERROR_INVALID_VALUE;
@@ -154,7 +149,7 @@ CUresult cuEventRecordWithFlags(CUevent event_handle, CUstream handle, unsigned 
     *time = Clock::now();
     return CUDA_SUCCESS;
   };
-  event->record = {stream->submit(call.lock(), {stamp}), time};
+  event->record = {stream->captured ? stream->tail() : stream->submit(call.lock(), {stamp}), time};
   return CUDA_SUCCESS;
 }
 

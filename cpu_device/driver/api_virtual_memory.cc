@@ -178,14 +178,7 @@ CUresult cuMemSetAccess(CUdeviceptr address, size_t size_bytes, const CUmemAcces
   const std::vector<Range*> ranges = whole_mappings(address, size_bytes);
   if (ranges.empty() || descriptions == nullptr || count == 0) return CUDA_ERROR_INVALID_VALUE;
   const std::span grants(descriptions, count);
-  for (const CUmemAccessDesc& grant : grants) {
-    RETURN_IF_FAILED(check_location(grant.location));
-    // No device is another's peer.
-    const auto elsewhere = [&](const Range* range) {
-      return range->backing->device() != grant.location.id;
-    };
-    if (std::ranges::any_of(ranges, elsewhere)) return CUDA_ERROR_INVALID_DEVICE;
-  }
+  for (const CUmemAccessDesc& grant : grants) RETURN_IF_FAILED(check_location(grant.location));
   for (const CUmemAccessDesc& grant : grants) {
     for (Range* range : ranges) {
       range->readers[grant.location.id] = grant.flags != CU_MEM_ACCESS_FLAGS_PROT_NONE;

@@ -5,6 +5,8 @@
 
 #include <cstdio>
 
+#include "cpu_device/driver/capture.h"
+
 namespace reprise::cpu {
 namespace {
 
@@ -104,6 +106,7 @@ CUresult Call::find_stream(CUstream handle, std::shared_ptr<Stream>& stream, Con
 }
 
 CUresult Call::wait_for(const std::vector<Marker>& markers) {
+  RETURN_IF_FAILED(check_not_captured(markers));
   for (const Marker& marker : markers) marker.wait(lock_);
   waited_ = true;
   return driver().sticky_error;

@@ -36,6 +36,7 @@ struct Context {
   bool active = false;
   bool is_primary = false;
   int retained = 0;
+  decltype(Range::readers) peers;  // The devices that may reach what cuMemAlloc gave here.
   std::shared_ptr<Stream> legacy_stream;
   std::map<uint64_t, std::shared_ptr<Stream>> thread_streams;
   std::vector<std::shared_ptr<Stream>> streams;  // All that may still have work.

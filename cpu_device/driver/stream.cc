@@ -3,6 +3,7 @@
 #include <csignal>
 #include <thread>
 
+#include "cpu_device/driver/capture.h"
 #include "cpu_device/driver/flawed.h"
 #include "cpu_device/driver/state.h"
 
@@ -56,6 +57,7 @@ std::vector<Marker> Stream::implicit_predecessors() const {
 }
 
 Marker Stream::submit(Lock& lock, Operation operation) {
+  if (capture_operation(*this, operation)) return tail();
   if (queue_.size() >= kQueueDepth) {
     Marker{shared_from_this(), submitted_ - kQueueDepth / 2}.wait(lock);
   }

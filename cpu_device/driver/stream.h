@@ -17,6 +17,7 @@
 
 namespace reprise::cpu {
 
+struct CapturePoint;
 struct Context;
 class Stream;
 
@@ -26,6 +27,7 @@ using Lock = std::unique_lock<std::mutex>;
 struct Marker {
   std::shared_ptr<Stream> stream;
   uint64_t count = 0;
+  std::shared_ptr<const CapturePoint> captured;  // If the stream was capturing.
 
   [[nodiscard]] bool reached() const;
   // False if the deadline came first.
@@ -49,7 +51,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
 
   // Blocks while the queue is full, as a GPU's does.
   Marker submit(Lock& lock, Operation operation);
-  [[nodiscard]] Marker tail() { return {shared_from_this(), submitted_}; }
+  [[nodiscard]] Marker tail() { return {shared_from_this(), submitted_, captured}; }
   // The unfinished work of other streams that the legacy default stream puts before new work here.
   [[nodiscard]] std::vector<Marker> implicit_predecessors() const;
   // The thread ends, and the stream leaves its context, once the queue is empty.
@@ -59,6 +61,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
   const unsigned flags;
   const int priority;
   const uint64_t id;
+  std::shared_ptr<const CapturePoint> captured;  // While it is capturing.
 
  private:
   friend struct Marker;

@@ -8,6 +8,7 @@
 #include "common/base/random.h"
 #include "cpu_device/nccl/communicator.h"
 #include "cpu_device/nccl/reduce.h"
+#include "cpu_device/nccl/split.h"
 #include "cpu_device/shared/driver_client.h"
 #include "cpu_device/shared/flaws.h"
 
@@ -66,12 +67,26 @@ struct Group {
   int depth = 0;
   ncclResult_t error = ncclSuccess;
   std::vector<ncclComm_t> joining;
+  std::vector<std::pair<Split, ncclComm_t*>> splits;
   std::vector<Batch> batches;
 };
 
 thread_local Group* open_group = nullptr;
 
-Status join_together(const std::vector<ncclComm_t>& handles) {
+ncclComm_t enrol(Group& group, std::shared_ptr<Communicator> communicator) {
+  const auto handle = reinterpret_cast<ncclComm_t>(communicator.get());
+  group.joining.push_back(handle);
+  const std::lock_guard lock(communicators().mutex);
+  communicators().live[handle] = std::move(communicator);
+  return handle;
+}
+
+Status join_together(Group& group) {
+  for (auto& [split, handle] : group.splits) {
+    const std::shared_ptr<Communicator> child = REPRISE_TRY(split.finish());
+    *handle = child ? enrol(group, child) : nullptr;
+  }
+  const std::vector<ncclComm_t>& handles = group.joining;
   const Deadline deadline = Clock::now() + kJoinTimeout;
   for (ncclComm_t handle : handles) REPRISE_TRY(find(handle)->mesh().listen());
   for (ncclComm_t handle : handles) REPRISE_TRY(find(handle)->mesh().connect(deadline));
@@ -81,7 +96,7 @@ Status join_together(const std::vector<ncclComm_t>& handles) {
 
 ncclResult_t run(Group& group) {
   if (group.error == ncclSuccess) {
-    if (const Status joined = join_together(group.joining); !joined) {
+    if (const Status joined = join_together(group); !joined) {
       say("cannot make an NCCL communicator: {}", joined.error().text());
       group.error = fail(ncclSystemError, joined.error().text());
     }
@@ -131,11 +146,7 @@ ncclResult_t add_join(ncclComm_t* handle, int size, const ncclUniqueId& unique_i
   const CUresult found = given_device ? DRIVER(cuDevicePrimaryCtxRetain)(&context, device)
                                       : current_context(context, device);
   if (found != CUDA_SUCCESS) return fail(ncclUnhandledCudaError, "the device has no context");
-  auto communicator = std::make_shared<Communicator>(id, rank, size, context, device);
-  *handle = reinterpret_cast<ncclComm_t>(communicator.get());
-  open_group->joining.push_back(*handle);
-  const std::lock_guard lock(communicators().mutex);
-  communicators().live[*handle] = std::move(communicator);
+  *handle = enrol(*open_group, std::make_shared<Communicator>(id, rank, size, context, device));
   return ncclSuccess;
 }
 
@@ -229,6 +240,51 @@ ncclResult_t ncclCommInitAll(ncclComm_t* comms, int size, const int* devices) {
     }
     return ncclSuccess;
   });
+}
+
+ncclResult_t ncclCommSplit(ncclComm_t comm, int color, int key, ncclComm_t* child,
+                           ncclConfig_t* /*config*/) {
+  return in_group([&] {
+    FIND_COMMUNICATOR(comm);
+    RETURN_IF_FAILED(give(child, ncclComm_t{}));
+    open_group->splits.emplace_back(Split(communicator, color, key), child);
+    return ncclSuccess;
+  });
+}
+
+ncclResult_t ncclMemAlloc(void** pointer, size_t size_bytes) {
+  RETURN_IF_FAILED(give<void*>(pointer, nullptr));
+  CUcontext context = nullptr;
+  CUdevice device = 0;
+  if (current_context(context, device) != CUDA_SUCCESS) return ncclUnhandledCudaError;
+  if (size_bytes == 0) return ncclSuccess;
+  const CUresult result = DRIVER(cuMemAlloc)(reinterpret_cast<CUdeviceptr*>(pointer), size_bytes);
+  return result == CUDA_SUCCESS ? ncclSuccess : ncclUnhandledCudaError;
+}
+
+ncclResult_t ncclMemFree(void* pointer) {
+  const CUresult result = DRIVER(cuMemFree)(reinterpret_cast<CUdeviceptr>(pointer));
+  return result == CUDA_SUCCESS ? ncclSuccess : ncclUnhandledCudaError;
+}
+
+// Registration only makes NCCL faster. Where it cannot register, it gives null handles, as here.
+ncclResult_t ncclCommRegister(ncclComm_t comm, void* /*buffer*/, size_t /*size*/, void** handle) {
+  FIND_COMMUNICATOR(comm);
+  return give<void*>(handle, nullptr);
+}
+
+ncclResult_t ncclCommDeregister(ncclComm_t comm, void* handle) {
+  FIND_COMMUNICATOR(comm);
+  return handle == nullptr ? ncclSuccess : fail(ncclInvalidUsage, "the handle is not registered");
+}
+
+ncclResult_t ncclCommWindowRegister(ncclComm_t comm, void* buffer, size_t size,
+                                    ncclWindow_t* window, int /*flags*/) {
+  return ncclCommRegister(comm, buffer, size, reinterpret_cast<void**>(window));
+}
+
+ncclResult_t ncclCommWindowDeregister(ncclComm_t comm, ncclWindow_t window) {
+  return ncclCommDeregister(comm, window);
 }
 
 ncclResult_t ncclCommFinalize(ncclComm_t comm) {

@@ -52,6 +52,29 @@ CUresult Communicator::run(uint64_t ticket, std::span<const Request> requests) {
   return result;
 }
 
+std::future<Bytes> Communicator::gather(Bytes own) {
+  const std::lock_guard submitting(submitting_);
+  return std::async(std::launch::async, [this, ticket = next_ticket_++, own]() mutable {
+    std::unique_lock lock(running_);
+    turn_passed_.wait(lock, [&] { return current_ticket_ == ticket; });
+    Bytes all(own.size() * mesh_.size());
+    std::vector<Transfer> transfers;
+    for (int peer = 0; peer < mesh_.size(); ++peer) {
+      const std::span part = std::span(all).subspan(peer * own.size(), own.size());
+      if (peer == mesh_.rank()) {
+        std::copy(own.begin(), own.end(), part.begin());
+      } else {
+        transfers.push_back({Transfer::Direction::kOut, peer, Lane::kCollective, own});
+        transfers.push_back({Transfer::Direction::kIn, peer, Lane::kCollective, part});
+      }
+    }
+    const Mesh::Outcome outcome = mesh_.exchange(transfers, [&] { return aborted_.load(); });
+    ++current_ticket_;
+    turn_passed_.notify_all();
+    return outcome == Mesh::Outcome::kDone ? all : Bytes();
+  });
+}
+
 CUresult Communicator::handle(Failure failure, const std::function<bool()>& should_stop) {
   if (failure == kBadAddress) {
     say("an NCCL buffer on rank {} is not wholly in device memory; check its pointer and count",

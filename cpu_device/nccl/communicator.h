@@ -7,6 +7,7 @@
 
 #include <atomic>
 #include <condition_variable>
+#include <future>
 #include <memory>
 #include <mutex>
 
@@ -20,9 +21,12 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
 
   [[nodiscard]] Mesh& mesh() { return mesh_; }
   [[nodiscard]] int device() const { return device_; }
+  [[nodiscard]] CUcontext context() const { return context_; }
   [[nodiscard]] ncclResult_t async_error() const { return async_error_; }
 
   ncclResult_t submit(std::vector<Request> requests, std::span<const CUstream> streams);
+  // Gathers host bytes from all ranks, after what has been submitted. Yields none on failure.
+  [[nodiscard]] std::future<Bytes> gather(Bytes own);
   // Waits for what has been submitted, and refuses more.
   void finalize();
   // Ends what is running and skips what is queued, without writing their outputs.

@@ -91,8 +91,35 @@ CUresult Allocations::map_slab(Slab& slab, bool create) {
   REPRISE_TRY_CUDA(static_cast<CUresult>(answer.reply.status));
   REPRISE_TRY_CUDA(
       map_shared(driver(), answer.fd.get(), slab.start, slab.shape.size_bytes, slab.shape.device));
-  slab.mapped = true;
+  const CUresult opened = open_to_peers(slab);
+  slab.mapped = opened == CUDA_SUCCESS;
+  if (!slab.mapped) driver().cuMemUnmap(slab.start, slab.shape.size_bytes);
+  return opened;
+}
+
+CUresult Allocations::open_to_peers(const Slab& slab) const {
+  for (const auto& [owner, peer] : peers_) {
+    if (owner != slab.context) continue;
+    const CUmemAccessDesc access{{CU_MEM_LOCATION_TYPE_DEVICE, peer},
+                                 CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    REPRISE_TRY_CUDA(driver().cuMemSetAccess(slab.start, slab.shape.size_bytes, &access, 1));
+  }
   return CUDA_SUCCESS;
+}
+
+CUresult Allocations::open_to_current_device(CUcontext owner) {
+  CUdevice device = 0;
+  REPRISE_TRY_CUDA(driver().cuCtxGetDevice(&device));
+  const decltype(peers_)::value_type peer{owner, device};
+  if (std::ranges::find(peers_, peer) != peers_.end()) return CUDA_SUCCESS;
+  peers_.insert(peer);
+  for (const auto& [id, slab] : slabs_) REPRISE_TRY_CUDA(open_to_peers(slab));
+  return CUDA_SUCCESS;
+}
+
+CUcontext Allocations::context_of(CUdeviceptr address) const {
+  const auto found = allocations_.find(address);
+  return found == allocations_.end() ? nullptr : found->second.context;
 }
 
 CUresult Allocations::free(CUdeviceptr address) {
@@ -103,6 +130,7 @@ CUresult Allocations::free(CUdeviceptr address) {
 }
 
 void Allocations::forget(CUcontext context) {
+  peers_.erase(context);
   for (auto next = allocations_.begin(); next != allocations_.end();) {
     const auto allocation = next++;
     if (allocation->second.context == context) remove(allocation);

@@ -23,6 +23,11 @@ class Allocations {
   // The context has been destroyed, and with it what was allocated there.
   void forget(CUcontext context);
 
+  // Peer access does not reach slabs by itself. Grants it for those of `owner`, now and later.
+  CUresult open_to_current_device(CUcontext owner);
+
+  // Of the allocation that begins there, or null if there is none.
+  [[nodiscard]] CUcontext context_of(CUdeviceptr address) const;
   [[nodiscard]] const AllocationMap& map() const { return map_; }
   [[nodiscard]] std::vector<msg::Allocation> in_slabs() const;
 
@@ -49,6 +54,7 @@ class Allocations {
   [[nodiscard]] CUdeviceptr find_gap(const Slab& slab, uint64_t size_bytes) const;
   CUresult add_slab(CUcontext context, uint64_t size_bytes, Slab*& added);
   CUresult map_slab(Slab& slab, bool create);
+  [[nodiscard]] CUresult open_to_peers(const Slab& slab) const;
   void remove(std::map<CUdeviceptr, Allocation>::iterator allocation);
 
   AgentLink& link_;
@@ -56,6 +62,7 @@ class Allocations {
   AllocationMap map_;
   std::map<CUdeviceptr, Allocation> allocations_;
   std::map<uint64_t, Slab> slabs_;
+  std::multimap<CUcontext, CUdevice> peers_;  // By the context that they may reach.
   uint64_t last_slab_ = 0;
 };
 

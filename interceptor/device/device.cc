@@ -9,6 +9,15 @@ constexpr unsigned kLockTimeoutMilliseconds = 60'000;
 
 }  // namespace
 
+CUresult Device::hold_primary_context(CUdevice ordinal, CUcontext& context) {
+  REPRISE_TRY_CUDA(driver().cuInit(0));
+  initialized = true;
+  REPRISE_TRY_CUDA(driver().cuDevicePrimaryCtxRetain(&context, ordinal));
+  primary_contexts[ordinal].handle = context;
+  ++primary_contexts[ordinal].retains;
+  return CUDA_SUCCESS;
+}
+
 void Device::wait_until_idle() {
   std::unique_lock lock(turn);
   const std::vector<CUcontext> contexts = work.contexts();
@@ -23,7 +32,8 @@ Status Device::drain() {
   if (!initialized) return {};
   const CUresult drained = recovering([&] {
     const std::lock_guard lock(turn);
-    return work.drain();
+    REPRISE_TRY_CUDA(work.drain());
+    return pools.release_spares();
   });
   return driver().check(drained, "cannot drain the device");
 }
@@ -31,6 +41,7 @@ Status Device::drain() {
 Status Device::release() {
   if (!initialized) return {};
   work.release();
+  REPRISE_TRY(virtual_memory.release());
   REPRISE_TRY(allocations.release());
 
   CUcheckpointLockArgs lock{.timeoutMs = kLockTimeoutMilliseconds};
@@ -61,7 +72,8 @@ Status Device::reacquire() {
     REPRISE_TRY(driver().check(driver().cuCheckpointProcessUnlock(getpid(), &unlock),
                                "the driver cannot unlock the process"));
   }
-  return allocations.reacquire();
+  REPRISE_TRY(allocations.reacquire());
+  return virtual_memory.reacquire();
 }
 
 }  // namespace reprise::interceptor

@@ -12,6 +12,7 @@
 #include "interceptor/device/allocations.h"
 #include "interceptor/device/injector.h"
 #include "interceptor/device/kernels.h"
+#include "interceptor/device/pools.h"
 #include "interceptor/device/vacated_ranges.h"
 #include "interceptor/device/work.h"
 
@@ -25,21 +26,29 @@ struct PrimaryContext {
 class Device {
  public:
   Device(AgentLink& link, const Attachment& attachment)
-      : injector(link, transfers),
+      : transfers(captures),
+        injector(link, transfers),
         kernels(link, attachment),
         allocations(link, attachment),
-        work(link, attachment, injector, transfers) {}
+        work(link, attachment, injector, transfers, captures, virtual_memory),
+        pools(allocations, work, transfers) {}
 
+  Captures captures;
   Transfers transfers;  // Under `turn`.
   Injector injector;
   std::atomic<bool> initialized = false;  // Whether the process has called cuInit.
 
-  std::mutex turn;  // Guards the next five.
+  std::mutex turn;  // Guards the next seven.
   Kernels kernels;
   Allocations allocations;
+  VirtualMemory virtual_memory;
   Work work;
+  Pools pools;
   std::map<CUdevice, PrimaryContext> primary_contexts;
   Bytes argument_scratch;
+
+  // Starts the driver and retains a device's primary context, as a runtime does. Under `turn`.
+  CUresult hold_primary_context(CUdevice ordinal, CUcontext& context);
 
   // Repeats `call`, which takes `turn` if it needs it, until it reports no fault that we repair.
   CUresult recovering(Issue call) {

@@ -9,15 +9,18 @@
 #include <vector>
 
 #include "common/base/types.h"
-#include "interceptor/device/queue.h"
+#include "interceptor/device/captures.h"
 
 namespace reprise::interceptor {
 
 class Transfers {
  public:
+  explicit Transfers(const Captures& captures) : captures_(captures) {}
+
   // An operation has just been issued there.
   CUresult note(const Queue& queue);
-  // True once none is running, or `queue`, if given, is idle. False if neither comes soon.
+  // True once none is running, or `queue`, if given, is idle. False if neither comes soon, and
+  // during a capture.
   [[nodiscard]] bool may_wait_for(const Queue* queue);
   // With the device idle. Gives up what we hold in contexts, and some patience returns.
   void release();
@@ -32,6 +35,7 @@ class Transfers {
 
   bool any_running();
 
+  const Captures& captures_;
   std::vector<Mark> marks_;
   Clock::duration patience_ = kMostPatience;
 };

@@ -45,7 +45,7 @@ CUresult Work::submit(const Queue& queue, const Footprint& footprint, const Oper
                       Issue issue) {
   const Region::Plan* plan = nullptr;
   if (replay != nullptr && footprint.bounded && queue.context != nullptr &&
-      attachment_.settings().analysis) {
+      attachment_.settings().analysis && !captures_.any()) {
     REPRISE_TRY_CUDA(plan_for(queue, footprint, plan));
   }
   if (plan == nullptr && region_open()) REPRISE_TRY_CUDA(settle());
@@ -130,7 +130,9 @@ CUresult Work::before_exchange(const Queue& queue, DeviceRange written) {
 
 void Work::before_overwrite(DeviceRange range) const {
   const std::optional<SaveBoard>& board = attachment_.board;
-  if (!board || board->finished() || board->is_safe(range)) return;
+  if (!board || board->finished()) return;
+  range = virtual_memory_.as_saved(range);
+  if (board->is_safe(range)) return;
   const auto start = Clock::now();
   // A save that stands still is given up, and the agent says so. The job goes on either way.
   (void)board->wait_for(range);
@@ -174,6 +176,7 @@ CUresult Work::drain() {
 }
 
 CUresult Work::forget(CUstream stream) {
+  const RelaxedCaptureMode relaxed(captures_);
   REPRISE_TRY_CUDA(settle());
   const auto unproven = std::ranges::find(unproven_, stream, &Queue::stream);
   if (unproven != unproven_.end()) {

@@ -14,6 +14,7 @@
 #include "interceptor/device/injector.h"
 #include "interceptor/device/replay_log.h"
 #include "interceptor/device/transfers.h"
+#include "interceptor/device/virtual_memory.h"
 
 namespace reprise::interceptor {
 
@@ -24,8 +25,14 @@ inline constexpr DeviceRange kAllMemory{DeviceAddress{0}, DeviceAddress{UINT64_M
 
 class Work {
  public:
-  Work(AgentLink& link, const Attachment& attachment, Injector& injector, Transfers& transfers)
-      : link_(link), attachment_(attachment), injector_(injector), transfers_(transfers) {}
+  Work(AgentLink& link, const Attachment& attachment, Injector& injector, Transfers& transfers,
+       const Captures& captures, const VirtualMemory& virtual_memory)
+      : link_(link),
+        attachment_(attachment),
+        injector_(injector),
+        transfers_(transfers),
+        captures_(captures),
+        virtual_memory_(virtual_memory) {}
 
   // Issues an operation that stays on the device. `replay` is null if it cannot be run again.
   CUresult submit(const Queue& queue, const Footprint& footprint, const Operation* replay,
@@ -80,6 +87,8 @@ class Work {
   const Attachment& attachment_;
   Injector& injector_;
   Transfers& transfers_;
+  const Captures& captures_;
+  const VirtualMemory& virtual_memory_;
 
   std::optional<Region> region_;  // Made at first use, when the settings are known.
   ReplayLog log_;

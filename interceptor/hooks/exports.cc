@@ -5,11 +5,15 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "interceptor/hooks/graphs.h"
 #include "interceptor/hooks/handles.h"
 #include "interceptor/hooks/launch.h"
 #include "interceptor/hooks/lookup.h"
 #include "interceptor/hooks/memory.h"
 #include "interceptor/hooks/nccl.h"
+#include "interceptor/hooks/nccl_communicators.h"
+#include "interceptor/hooks/pools.h"
+#include "interceptor/hooks/virtual_memory.h"
 #include "interceptor/session.h"
 
 namespace reprise::interceptor::hooks {

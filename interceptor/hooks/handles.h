@@ -2,6 +2,7 @@
 // operation outlives the module, stream or context that it names.
 #pragma once
 
+#include "interceptor/hooks/graphs.h"
 #include "interceptor/hooks/real.h"
 #include "interceptor/session.h"
 
@@ -62,7 +63,9 @@ inline CUresult init(auto real, unsigned flags) {
 inline CUresult destroy_stream(auto real, CUstream stream) {
   return in_turn([&](Device& device) {
     REPRISE_TRY_CUDA(device.work.forget(stream));
-    return real(stream);
+    REPRISE_TRY_CUDA(real(stream));
+    forget_captures([&](const Queue& origin) { return origin.stream == stream; });
+    return CUDA_SUCCESS;
   });
 }
 
@@ -72,6 +75,13 @@ inline CUresult retain_primary_context(auto real, CUcontext* context, CUdevice o
                   device.primary_contexts[ordinal].handle = *context;
                   ++device.primary_contexts[ordinal].retains;
                 });
+}
+
+inline CUresult enable_peer_access(auto real, CUcontext peer, unsigned flags) {
+  return in_turn([&](Device& device) {
+    REPRISE_TRY_CUDA(real(peer, flags));
+    return device.allocations.open_to_current_device(peer);
+  });
 }
 
 // `destroyed` is asked after `issue`, and yields the context that is gone, or null.
@@ -84,7 +94,12 @@ inline CUresult end_context(Issue issue, FunctionRef<CUcontext(Device&)> destroy
     device.work.release();
     REPRISE_TRY_CUDA(issue());
     if (CUcontext gone = destroyed(device)) {
+      if (device.virtual_memory.lives_in(gone)) {
+        refuse("ending a context while memory from cuMemCreate is alive", "release that first");
+      }
+      forget_captures([&](const Queue& origin) { return origin.context == gone; });
       device.allocations.forget(gone);
+      device.pools.forget_lost();
       device.kernels.forget_launched();
     }
     return CUDA_SUCCESS;

@@ -16,13 +16,13 @@ std::string json_string(std::string_view text) {
   return quoted + '"';
 }
 
-void record(const Attachment& attachment, const Kernel& kernel, const Judgement& judgement) {
+void record(const Attachment& attachment, std::string_view name, const Judgement& judgement) {
   RankBlock& block = attachment.block();
   if (attachment.verdicts) {
     const std::string line = fmt::format(
         "{{\"rank\":{},\"launch\":{},\"kernel\":{},\"verdict\":\"{}\",\"reason\":{}}}\n",
-        attachment.welcome.rank, block.launches(), json_string(kernel.name),
-        name_of(judgement.verdict), json_string(judgement.reason()));
+        attachment.welcome.rank, block.launches(), json_string(name), name_of(judgement.verdict),
+        json_string(judgement.reason()));
     if (const Status written = write_all(attachment.verdicts.get(), bytes_of(line)); !written) {
       stop_job({written.error().within("verdicts").cause, "make room in the job directory"});
     }
@@ -49,21 +49,51 @@ CUresult judge_and_issue(Session& session, const Launch& launch, Issue issue) {
         return device.injector.launch(session.attachment.block().launches(), queue.stream,
                                       arguments, allocations, issue);
       }));
-  record(session.attachment, kernel, judgement);
+  record(session.attachment, kernel.name, judgement);
   return CUDA_SUCCESS;
+}
+
+CUresult issue_graph(Session& session, const Queue& queue, Issue issue) {
+  const Judgement judgement{.reason_parts = {"a graph may read and write anything"}};
+  Device& device = session.device;
+  const std::lock_guard lock(device.turn);
+  // Its nodes may also carry results to the host.
+  REPRISE_TRY_CUDA(device.work.settle());
+  REPRISE_TRY_CUDA(device.work.submit(queue, judgement.footprint, nullptr, [&] {
+    return device.injector.launch(session.attachment.block().launches(), queue.stream, {},
+                                  device.allocations.map(), issue);
+  }));
+  record(session.attachment, "cuGraphLaunch", judgement);
+  return CUDA_SUCCESS;
+}
+
+// Runs `counted` after any cut that is due at this launch, or `issue` if it is only captured.
+CUresult in_order(CUstream stream, bool per_thread, Issue issue, Issue counted) {
+  for (Session& own = session();; own.gate.hold_launch()) {
+    const Pass pass;
+    if (own.device.captures.takes(stream, per_thread)) return own.device.recovering(issue);
+    // During a capture, the cut is left to a later launch.
+    if (!own.gate.pinned()) {
+      const uint64_t number = own.attachment.block().launches();
+      if (own.device.injector.fires(msg::InjectionKind::kPreempt, number)) own.gate.expect_cut();
+      if (own.gate.is_due(number)) continue;
+    }
+    return own.device.recovering(counted);
+  }
 }
 
 }  // namespace
 
 CUresult submit_launch(const Launch& launch, Issue issue) {
   if (launch.function == nullptr) return guarded(issue);
-  for (Session& own = session();; own.gate.hold_launch()) {
-    const Pass pass;
-    const uint64_t number = own.attachment.block().launches();
-    if (own.device.injector.fires(msg::InjectionKind::kPreempt, number)) own.gate.expect_cut();
-    if (own.gate.is_due(number)) continue;
-    return own.device.recovering([&] { return judge_and_issue(own, launch, issue); });
-  }
+  return in_order(launch.stream, launch.per_thread, issue,
+                  [&] { return judge_and_issue(session(), launch, issue); });
+}
+
+CUresult submit_graph(CUstream stream, bool per_thread, Issue issue) {
+  return in_order(stream, per_thread, issue, [&] {
+    return issue_graph(session(), Queue::current(stream, per_thread), issue);
+  });
 }
 
 }  // namespace reprise::interceptor::hooks

@@ -19,6 +19,7 @@ struct Launch {
 };
 
 CUresult submit_launch(const Launch& launch, Issue issue);
+CUresult submit_graph(CUstream stream, bool per_thread, Issue issue);
 
 inline CUresult launch(auto real, CUfunction function, unsigned gx, unsigned gy, unsigned gz,
                        unsigned bx, unsigned by, unsigned bz, unsigned shared_bytes,

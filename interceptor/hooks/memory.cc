@@ -23,18 +23,23 @@ CUresult allocate_rows(CUdeviceptr* address, size_t row_bytes, size_t rows) {
   if (address == nullptr) return CUDA_ERROR_INVALID_VALUE;
   size_t size_bytes = 0;
   if (__builtin_mul_overflow(row_bytes, rows, &size_bytes)) return CUDA_ERROR_OUT_OF_MEMORY;
-  return in_turn([&](Device& device) { return device.allocations.allocate(*address, size_bytes); });
+  return in_turn([&](Device& device) { return device.pools.allocate_apart(*address, size_bytes); });
 }
 
 CUresult free_allocation(CUdeviceptr address, Issue issue) {
-  return in_turn([&](Device& device) {
-    const std::optional<DeviceRange> range = device.allocations.map().find(DeviceAddress{address});
-    if (!range) return issue();
-    if (raw(range->begin) != address) return CUDA_ERROR_INVALID_VALUE;
-    // cuMemFree waits for the device, and unmapping does not.
-    REPRISE_TRY_CUDA(device.work.drain());
-    device.work.before_overwrite(*range);
-    return device.allocations.free(address);
+  return guarded([&] {
+    Device& device = session().device;
+    std::unique_lock lock(device.turn);
+    if (!device.allocations.map().find(DeviceAddress{address})) return issue();
+    if (!device.pools.is_live(address)) return CUDA_ERROR_INVALID_VALUE;
+    // cuMemFree waits for the device, and unmapping does not. That work may need another thread.
+    if (!device.captures.any()) {
+      const ScopedContext scope(device.allocations.context_of(address));
+      lock.unlock();
+      REPRISE_TRY_CUDA(driver().cuCtxSynchronize());
+      lock.lock();
+    }
+    return device.pools.free(address);
   });
 }
 
@@ -64,6 +69,7 @@ CUresult hide_reserve(size_t* free_bytes, size_t* total_bytes, Issue issue) {
 CUresult exchange(DeviceRange written, CUstream stream, bool per_thread, Issue issue) {
   return guarded([&] {
     Device& device = session().device;
+    if (device.captures.takes(stream, per_thread)) return issue();
     std::unique_lock lock(device.turn);
     REPRISE_TRY_CUDA(device.work.before_exchange(Queue::current(stream, per_thread), written));
     lock.unlock();
@@ -77,9 +83,11 @@ CUresult submit_copy(const CopyOperation& copy, CUstream stream, bool per_thread
   bool stays_on_device = false;
   bool writes_managed = false;
   const CUresult result = in_turn([&](Device& device) {
-    writes_managed = device.allocations.map().find(to.begin).has_value();
+    writes_managed =
+        device.allocations.map().find(to.begin) || device.virtual_memory.is_mapped(raw(to.begin));
     stays_on_device = is_managed(device, to) && is_managed(device, from);
     if (!stays_on_device) return CUDA_SUCCESS;
+    if (device.captures.takes(stream, per_thread)) return issue();
     const Operation replay{copy};
     return device.work.submit(Queue::current(stream, per_thread), Footprint::copy(to, from),
                               &replay, issue);
@@ -91,6 +99,7 @@ CUresult submit_copy(const CopyOperation& copy, CUstream stream, bool per_thread
 CUresult submit_fill(const FillOperation& fill, CUstream stream, bool per_thread, Issue issue) {
   const DeviceRange to = range_of(fill.to, fill.count * fill.element_bytes);
   return in_turn([&](Device& device) {
+    if (device.captures.takes(stream, per_thread)) return issue();
     const Operation replay{fill};
     return device.work.submit(Queue::current(stream, per_thread),
                               is_managed(device, to) ? Footprint::fill(to) : Footprint{}, &replay,

@@ -1,8 +1,5 @@
 #include "interceptor/hooks/nccl.h"
 
-#include <cstring>
-
-#include "common/base/random.h"
 #include "interceptor/session.h"
 
 namespace reprise::interceptor::hooks {
@@ -10,7 +7,7 @@ namespace {
 
 struct Group {
   int depth = 0;
-  std::vector<Communicator*> joins;
+  std::vector<Join> joins;
   std::vector<Transfer> transfers;
 };
 thread_local Group group;
@@ -33,14 +30,12 @@ size_t size_of(ncclDataType_t type) {
   }
 }
 
-CountedCall collective_on(const Communicator& communicator) {
-  return {communicator.key, static_cast<uint32_t>(communicator.ranks)};
-}
-
 std::vector<CountedCall> counted_calls(const Group& calls) {
   std::vector<CountedCall> counted;
   counted.reserve(calls.joins.size() + calls.transfers.size());
-  for (const Communicator* join : calls.joins) counted.push_back(collective_on(*join));
+  for (const Join& join : calls.joins) {
+    counted.push_back(collective_on(join.parent != nullptr ? *join.parent : *join.communicator));
+  }
   for (const Transfer& transfer : calls.transfers) {
     const Communicator& on = Communicator::of(transfer.handle);
     if (transfer.role == Transfer::Role::kCollective) {
@@ -49,13 +44,84 @@ std::vector<CountedCall> counted_calls(const Group& calls) {
       const bool sending = transfer.role == Transfer::Role::kSend;
       const int from = sending ? on.rank : transfer.peer;
       const int to = sending ? transfer.peer : on.rank;
-      counted.push_back({derive_key(derive_key(on.key, from), to), 2});
+      counted.push_back({derive_key(derive_key(on.key, from), to), 2, sending ? 0U : 1U});
     }
   }
   return counted;
 }
 
-// Errors that are no misuse go to the coordinator first, which mostly rolls the job back.
+Queue queue_of(const Transfer& transfer) {
+  return Queue::of(Communicator::of(transfer.handle).context, transfer.stream, false);
+}
+
+void make_way_for(const Transfer& transfer) {
+  if (const ScopedContext scope(queue_of(transfer).context);
+      session().device.captures.takes(transfer.stream, false)) {
+    refuse("a NCCL call in a stream capture", "make NCCL calls outside the graph");
+  }
+  const DeviceAddress output{reinterpret_cast<uintptr_t>(transfer.output)};
+  const DeviceRange written{output, output + transfer.output_count * size_of(transfer.type)};
+  // A fault that is handed over is sticky, or is the result that the application was to have.
+  in_turn([&](Device& device) { return device.work.before_exchange(queue_of(transfer), written); });
+}
+
+ncclResult_t issue_transfers(const std::vector<Transfer>& transfers) {
+  for (const Transfer& transfer : transfers) make_way_for(transfer);
+  return in_real_group(transfers.size(),
+                       [&](size_t i) { return transfers[i].issue(real_of(transfers[i].handle)); });
+}
+
+// NCCL finds the members. After a snapshot they join by an id, like those of any communicator.
+ncclResult_t split(const Join& join, ncclComm_t* nothing) {
+  Communicator* child = join.communicator;
+  const ScopedContext scope(join.parent->context);
+  return REPRISE_NCCL(ncclCommSplit)(join.parent->real, join.color, join.order,
+                                     child != nullptr ? &child->real : nothing,
+                                     child != nullptr ? child->real_config() : nullptr);
+}
+
+ncclResult_t make_communicators(const std::vector<Join>& joins) {
+  std::vector<Communicator*> from_ids;
+  std::vector<Join> splits;
+  for (const Join& join : joins) {
+    join.parent != nullptr ? splits.push_back(join) : from_ids.push_back(join.communicator);
+  }
+  ncclComm_t nothing = nullptr;
+  ncclResult_t result = session().communicators.connect(from_ids);
+  if (result != ncclSuccess) return result;
+  result = in_real_group(splits.size(), [&](size_t i) { return split(splits[i], &nothing); });
+  for (const Join& join : joins) {
+    Communicator* made = join.communicator;
+    if (made == nullptr || result != ncclSuccess) continue;
+    // As a thread's first CUDA call, NCCL has made one.
+    if (made->context == nullptr) made->context = current_context();
+    result = REPRISE_NCCL(ncclCommCount)(made->real, &made->ranks);
+    if (result == ncclSuccess) result = REPRISE_NCCL(ncclCommUserRank)(made->real, &made->rank);
+    if (result == ncclSuccess) result = REPRISE_NCCL(ncclCommCuDevice)(made->real, &made->device);
+  }
+  return result;
+}
+
+ncclResult_t flush_unless_grouped() {
+  if (group.depth > 0) return ncclSuccess;
+  const Group calls = std::exchange(group, {});
+  const Pass pass(counted_calls(calls));
+  ncclResult_t result = calls.joins.empty() ? ncclSuccess : make_communicators(calls.joins);
+  if (result == ncclSuccess && !calls.transfers.empty()) result = issue_transfers(calls.transfers);
+  for (const Transfer& transfer : calls.transfers) {
+    if (result != ncclSuccess) break;
+    in_turn([&](Device& device) { return device.transfers.note(queue_of(transfer)); });
+  }
+  return reported(result);
+}
+
+}  // namespace
+
+CountedCall collective_on(const Communicator& communicator) {
+  return {communicator.key, static_cast<uint32_t>(communicator.ranks),
+          static_cast<uint32_t>(communicator.rank)};
+}
+
 ncclResult_t reported(ncclResult_t result) {
   if (result == ncclSuccess || result == ncclInvalidArgument || result == ncclInvalidUsage) {
     return result;
@@ -66,56 +132,6 @@ ncclResult_t reported(ncclResult_t result) {
                                            REPRISE_NCCL(ncclGetErrorString)(result)));
   return result;
 }
-
-Queue queue_of(const Transfer& transfer) {
-  return Queue::of(Communicator::of(transfer.handle).context, transfer.stream, false);
-}
-
-void make_way_for(const Transfer& transfer) {
-  const DeviceAddress output{reinterpret_cast<uintptr_t>(transfer.output)};
-  const DeviceRange written{output, output + transfer.output_count * size_of(transfer.type)};
-  // A fault that is handed over is sticky, or is the result that the application was to have.
-  in_turn([&](Device& device) { return device.work.before_exchange(queue_of(transfer), written); });
-}
-
-ncclResult_t issue_transfers(const std::vector<Transfer>& transfers) {
-  for (const Transfer& transfer : transfers) make_way_for(transfer);
-  if (transfers.size() == 1) return transfers[0].issue(real_of(transfers[0].handle));
-
-  static const auto start = REPRISE_NCCL(ncclGroupStart);
-  static const auto end = REPRISE_NCCL(ncclGroupEnd);
-  ncclResult_t result = start();
-  if (result != ncclSuccess) return result;
-  for (const Transfer& transfer : transfers) {
-    if (result == ncclSuccess) result = transfer.issue(real_of(transfer.handle));
-  }
-  const ncclResult_t ended = end();
-  return result == ncclSuccess ? ended : result;
-}
-
-ncclResult_t flush_unless_grouped() {
-  if (group.depth > 0) return ncclSuccess;
-  const Group calls = std::exchange(group, {});
-  const Pass pass(counted_calls(calls));
-  if (calls.joins.size() > 1) {
-    refuse("making several NCCL communicators in one group",
-           "run a rank for each GPU, and call ncclCommInitRank outside a group");
-  }
-  ncclResult_t result = ncclSuccess;
-  for (Communicator* join : calls.joins) {
-    result = session().communicators.connect(*join);
-    // As a thread's first CUDA call, NCCL has made one.
-    if (join->context == nullptr) join->context = current_context();
-  }
-  if (result == ncclSuccess && !calls.transfers.empty()) result = issue_transfers(calls.transfers);
-  for (const Transfer& transfer : calls.transfers) {
-    if (result != ncclSuccess) break;
-    in_turn([&](Device& device) { return device.transfers.note(queue_of(transfer)); });
-  }
-  return reported(result);
-}
-
-}  // namespace
 
 ncclResult_t open_group() {
   ++group.depth;
@@ -137,49 +153,9 @@ ncclResult_t submit_transfer(Transfer transfer) {
   return flush_unless_grouped();
 }
 
-// A real id holds a listening socket. Ours is only a name.
-ncclResult_t make_unique_id(ncclUniqueId* id) {
-  if (id == nullptr) return ncclInvalidArgument;
-  const uint64_t key = random_u64();
-  *id = {};
-  std::memcpy(id->internal, &key, sizeof key);
-  return ncclSuccess;
-}
-
-ncclResult_t make_communicator(ncclComm_t* handle, int ranks, const ncclUniqueId& id, int rank,
-                               const ncclConfig_t* config) {
-  if (handle == nullptr || rank < 0 || rank >= ranks) return ncclInvalidArgument;
-  Communicator communicator{.ranks = ranks, .rank = rank};
-  std::memcpy(&communicator.key, id.internal, sizeof communicator.key);
-  if (config != nullptr) {
-    // The application may have been built with a shorter struct, or a longer one.
-    ncclConfig_t& own = communicator.config.emplace(ncclConfig_t NCCL_CONFIG_INITIALIZER);
-    std::memcpy(&own, config, std::min(config->size, sizeof own));
-    own.size = std::min(own.size, sizeof own);
-    own.commName = nullptr;
-    if (own.netName != nullptr) communicator.net_name = own.netName;
-    if (own.blocking == 0) refuse("a non-blocking NCCL communicator", "set `blocking` to 1");
-  }
-  {
-    const Pass pass;
-    communicator.context = current_context();
-    session().device.initialized = true;  // NCCL starts the driver out of our sight.
-    group.joins.push_back(&session().communicators.add(std::move(communicator)));
-  }
-  *handle = group.joins.back()->handle();
+ncclResult_t submit_join(const Join& join) {
+  group.joins.push_back(join);
   return flush_unless_grouped();
-}
-
-ncclResult_t end_communicator(ncclComm_t handle, bool destroy, ncclResult_t (*real)(ncclComm_t)) {
-  if (handle == nullptr) return ncclSuccess;
-  Communicator& communicator = Communicator::of(handle);
-  // Counted, or a cut could find it gone on one member and have the others make it again.
-  const CountedCall call = collective_on(communicator);
-  const Pass pass(std::span(&call, 1));
-  const ncclResult_t result = communicator.real == nullptr ? ncclSuccess : real(communicator.real);
-  communicator.finalized = true;
-  if (destroy) session().communicators.remove(communicator);
-  return reported(result);
 }
 
 }  // namespace reprise::interceptor::hooks

@@ -26,38 +26,28 @@ struct Transfer {
   int peer = 0;
 };
 
+// A communicator that is still to be made: from its id, or by splitting `parent`.
+struct Join {
+  Communicator* communicator;  // Null for a member of `parent` that joins nothing.
+  Communicator* parent = nullptr;
+  int color = 0;
+  int order = 0;
+};
+
 ncclResult_t submit_transfer(Transfer transfer);
-ncclResult_t make_unique_id(ncclUniqueId* id);
-ncclResult_t make_communicator(ncclComm_t* handle, int ranks, const ncclUniqueId& id, int rank,
-                               const ncclConfig_t* config);
-ncclResult_t end_communicator(ncclComm_t handle, bool destroy, ncclResult_t (*real)(ncclComm_t));
+ncclResult_t submit_join(const Join& join);
 ncclResult_t open_group();
 ncclResult_t close_group();
 
-inline ncclResult_t get_unique_id(auto /*real*/, ncclUniqueId* id) { return make_unique_id(id); }
+[[nodiscard]] CountedCall collective_on(const Communicator& communicator);
+// Errors that are no misuse go to the coordinator first, which mostly rolls the job back.
+ncclResult_t reported(ncclResult_t result);
+
 inline ncclResult_t group_start(auto /*real*/) { return open_group(); }
 inline ncclResult_t group_end(auto /*real*/) { return close_group(); }
 
-inline ncclResult_t init_rank(auto /*real*/, ncclComm_t* handle, int ranks, ncclUniqueId id,
-                              int rank, ncclConfig_t* config = nullptr) {
-  return make_communicator(handle, ranks, id, rank, config);
-}
-
-inline ncclResult_t finalize(auto real, ncclComm_t handle) {
-  return end_communicator(handle, false, real.function);
-}
-
-inline ncclResult_t destroy(auto real, ncclComm_t handle) {
-  return end_communicator(handle, true, real.function);
-}
-
 inline ncclComm_t real_of(ncclComm_t handle) {
   return handle == nullptr ? nullptr : Communicator::of(handle).real;
-}
-
-inline auto query(auto real, ncclComm_t handle, auto... result) {
-  const Pass pass;
-  return real(real_of(handle), result...);
 }
 
 inline ncclResult_t all_reduce(auto real, const void* input, void* output, size_t count,
@@ -95,6 +85,15 @@ inline ncclResult_t all_gather(auto real, const void* input, void* output, size_
   const size_t ranks = handle == nullptr ? 0 : Communicator::of(handle).ranks;
   return submit_transfer({handle, stream, output, count * ranks, type, [=](ncclComm_t comm) {
                             return real(input, output, count, type, comm, stream);
+                          }});
+}
+
+inline ncclResult_t gather(auto real, const void* input, void* output, size_t count,
+                           ncclDataType_t type, int root, ncclComm_t handle, CUstream stream) {
+  const bool receives = handle != nullptr && Communicator::of(handle).rank == root;
+  const size_t ranks = receives ? Communicator::of(handle).ranks : 0;
+  return submit_transfer({handle, stream, output, count * ranks, type, [=](ncclComm_t comm) {
+                            return real(input, output, count, type, root, comm, stream);
                           }});
 }
 

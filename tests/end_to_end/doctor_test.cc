@@ -44,7 +44,8 @@ TEST_F(Doctor, PassesASoundMachineAndRunUsesWhatItFound) {
                            "agent_memory",   "driver_memory", "memory_after_fault",
                            "pinned_memory",  "memory_pools",  "restore_agent",
                            "restore_driver", "nccl_agent",    "nccl_driver",
-                           "forked_child",   "without_root",  "visible_devices"}) {
+                           "forked_child",   "without_root",  "visible_devices",
+                           "graphs"}) {
     EXPECT_EQ(result_of(name), "pass") << checks_[name];
   }
   EXPECT_THAT(text_of("pytorch_launches"), HasSubstr("needs PyTorch"));

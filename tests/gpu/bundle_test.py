@@ -80,8 +80,7 @@ class Bundle(unittest.TestCase):
             report = json.loads((root / "report/report.json").read_text())
 
         others = {row["name"]: row["result"] for row in report["cases"] if row["result"] != "pass"}
-        unsupported = dict.fromkeys(["graphs", "pools"], "not yet supported")
-        self.assertEqual(others, dict.fromkeys(NEEDS_A_GPU, "skip") | unsupported)
+        self.assertEqual(others, dict.fromkeys(NEEDS_A_GPU, "skip"))
         self.assertEqual(report["device"], "cpu")
 
 

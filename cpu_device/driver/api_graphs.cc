@@ -1,0 +1,167 @@
+// Driver API: stream capture, and the graphs that it makes.
+
+#include "cpu_device/driver/capture.h"
+#include "cpu_device/driver/state.h"
+
+using namespace reprise;
+using namespace reprise::cpu;
+
+#define ENTER_FOR_STREAM(handle)  \
+  ENTER(kNoFault);                \
+  std::shared_ptr<Stream> stream; \
+  RETURN_IF_FAILED(call.find_stream(handle, stream))
+
+#define FIND(name, registry, handle)                \
+  const auto name = graphs().registry.find(handle); \
+  if (!(name)) return CUDA_ERROR_INVALID_VALUE
+
+namespace {
+
+struct Instance {
+  std::shared_ptr<const Graph> graph;  // An update leaves earlier launches with the old one.
+  std::optional<Marker> last_launch;
+};
+
+struct Graphs {
+  Registry<CUgraph, Graph> templates;
+  Registry<CUgraphExec, Instance> instances;
+};
+
+Graphs& graphs() {
+  static Graphs& instance = *new Graphs;  // Exit handlers still use it.
+  return instance;
+}
+
+CUresult run(const Graph& graph) {
+  for (const auto& work : graph) {
+    if (!driver().faulted) RETURN_IF_FAILED(work());
+  }
+  return CUDA_SUCCESS;
+}
+
+CUstreamCaptureStatus status_of(const Stream& stream) {
+  if (!stream.captured) return CU_STREAM_CAPTURE_STATUS_NONE;
+  return stream.captured->capture->invalidated ? CU_STREAM_CAPTURE_STATUS_INVALIDATED
+                                               : CU_STREAM_CAPTURE_STATUS_ACTIVE;
+}
+
+}  // namespace
+
+CUresult cuStreamBeginCapture(CUstream handle, CUstreamCaptureMode mode) {
+  ENTER_FOR_STREAM(handle);
+  if (mode > CU_STREAM_CAPTURE_MODE_RELAXED) return CUDA_ERROR_INVALID_VALUE;
+  if (stream == stream->context.legacy_stream) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+  if (stream->captured) return CUDA_ERROR_ILLEGAL_STATE;
+  const Capture capture{.id = driver().next_id++, .streams = {stream}};
+  stream->captured =
+      std::make_shared<CapturePoint>(CapturePoint{std::make_shared<Capture>(capture)});
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamEndCapture(CUstream handle, CUgraph* graph) {
+  ENTER_FOR_STREAM(handle);
+  if (graph != nullptr) *graph = nullptr;
+  if (!stream->captured) return CUDA_ERROR_ILLEGAL_STATE;
+  const CapturePoint end = *stream->captured;
+  if (end.capture->streams.front() != stream) return CUDA_ERROR_STREAM_CAPTURE_UNMATCHED;
+  for (const auto& member : std::exchange(end.capture->streams, {})) member->captured = nullptr;
+  auto made = std::make_shared<Graph>(std::move(end.capture->graph));
+  if (end.capture->invalidated) return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
+  if (end.behind != end.capture->progress) return CUDA_ERROR_STREAM_CAPTURE_UNJOINED;
+  return graph == nullptr ? CUDA_SUCCESS : give(graph, graphs().templates.add(std::move(made)));
+}
+
+CUresult cuStreamIsCapturing(CUstream handle, CUstreamCaptureStatus* status) {
+  ENTER_FOR_STREAM(handle);
+  return give(status, status_of(*stream));
+}
+
+CUresult cuStreamGetCaptureInfo(CUstream handle, CUstreamCaptureStatus* status, cuuint64_t* id,
+                                CUgraph* graph, const CUgraphNode** dependencies,
+                                const CUgraphEdgeData** edges, size_t* count) {
+  ENTER_FOR_STREAM(handle);
+  if (stream->captured) {
+    if (graph != nullptr || dependencies != nullptr || edges != nullptr || count != nullptr) {
+      unimplemented("cuStreamGetCaptureInfo for the graph or its nodes");
+    }
+    if (id != nullptr) *id = stream->captured->capture->id;
+  }
+  return give(status, status_of(*stream));
+}
+
+// The mode is kept for the caller. No call here is unsafe beside a capture of another stream.
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
+  static thread_local CUstreamCaptureMode own = CU_STREAM_CAPTURE_MODE_GLOBAL;
+  if (mode == nullptr || *mode > CU_STREAM_CAPTURE_MODE_RELAXED) return CUDA_ERROR_INVALID_VALUE;
+  std::swap(own, *mode);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphGetNodes(CUgraph handle, CUgraphNode* nodes, size_t* count) {
+  ENTER(kNoFault);
+  FIND(graph, templates, handle);
+  if (count == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  if (nodes == nullptr) return give(count, graph->size());
+  for (size_t i = 0; i < *count; ++i) {
+    nodes[i] = i < graph->size() ? reinterpret_cast<CUgraphNode>(&(*graph)[i]) : nullptr;
+  }
+  return give(count, std::min(*count, graph->size()));
+}
+
+CUresult cuGraphClone(CUgraph* clone, CUgraph handle) {
+  ENTER(kNoFault);
+  FIND(graph, templates, handle);
+  return give(clone, graphs().templates.add(std::make_shared<Graph>(*graph)));
+}
+
+CUresult cuGraphDestroy(CUgraph handle) {
+  ENTER(kInit);
+  FIND(graph, templates, handle);
+  graphs().templates.remove(graph.get());
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphInstantiateWithFlags(CUgraphExec* instance, CUgraph handle,
+                                     unsigned long long /*flags*/) {
+  ENTER(kContext);
+  FIND(graph, templates, handle);
+  const Instance made{std::make_shared<Graph>(*graph)};
+  return give(instance, graphs().instances.add(std::make_shared<Instance>(made)));
+}
+
+CUresult cuGraphExecUpdate(CUgraphExec instance_handle, CUgraph handle,
+                           CUgraphExecUpdateResultInfo* info) {
+  ENTER(kNoFault);
+  FIND(instance, instances, instance_handle);
+  FIND(graph, templates, handle);
+  RETURN_IF_FAILED(give(info, CUgraphExecUpdateResultInfo{CU_GRAPH_EXEC_UPDATE_SUCCESS}));
+  if (graph->size() != instance->graph->size()) {
+    info->result = CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED;
+    return CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE;
+  }
+  instance->graph = std::make_shared<Graph>(*graph);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphExecDestroy(CUgraphExec handle) {
+  ENTER(kInit);
+  FIND(instance, instances, handle);
+  graphs().instances.remove(instance.get());
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphUpload(CUgraphExec instance_handle, CUstream handle) {
+  ENTER_FOR_STREAM(handle);
+  return graphs().instances.find(instance_handle) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuGraphLaunch(CUgraphExec instance_handle, CUstream handle) {
+  ENTER_FOR_STREAM(handle);
+  FIND(instance, instances, instance_handle);
+  RETURN_IF_FAILED(check_not_captured({stream->tail()}));
+  Operation launch{[graph = instance->graph] { return run(*graph); }};
+  // Launches of one instance never overlap, whatever their streams.
+  if (instance->last_launch) launch.after = {*instance->last_launch};
+  instance->last_launch = stream->submit(call.lock(), std::move(launch));
+  return CUDA_SUCCESS;
+}

@@ -1,0 +1,27 @@
+// Hooks for stream capture and graphs. No cut falls inside a capture. Graphs are the driver's to
+// save, and a launch of one counts as one launch that may read and write anything.
+#pragma once
+
+#include "interceptor/device/queue.h"
+#include "interceptor/hooks/launch.h"
+
+namespace reprise::interceptor::hooks {
+
+CUresult open_capture(CUstream stream, bool per_thread, Issue issue);
+CUresult close_capture(CUstream stream, bool per_thread, Issue issue);
+// Lets cuts come again for the captures that `ended` picks. Under the device's turn.
+void forget_captures(FunctionRef<bool(const Queue& origin)> ended);
+
+inline CUresult begin_capture(auto real, CUstream stream, CUstreamCaptureMode mode) {
+  return open_capture(stream, real.per_thread, [&] { return real(stream, mode); });
+}
+
+inline CUresult end_capture(auto real, CUstream stream, CUgraph* graph) {
+  return close_capture(stream, real.per_thread, [&] { return real(stream, graph); });
+}
+
+inline CUresult launch_graph(auto real, CUgraphExec graph, CUstream stream) {
+  return submit_graph(stream, real.per_thread, [&] { return real(graph, stream); });
+}
+
+}  // namespace reprise::interceptor::hooks

@@ -1,0 +1,110 @@
+// The wider CUDA and NCCL APIs, each through checkpoints and recoveries.
+#include "tests/end_to_end/job.h"
+
+namespace reprise::end_to_end {
+namespace {
+
+class ProgramsCuda : public JobTest {
+ protected:
+  // A kill that is rolled back, and then a preemption, from which a new job restores.
+  void expect_restored(int ranks, const Words& command, Words options = {}) {
+    options.insert(options.end(), {"--every", "4launches", "--inject", "kill:launch=6", "--inject",
+                                   "preempt:launch=11"});
+    const Outcome first = run(ranks, options, command);
+    ASSERT_THAT(first, ExitedWith(kRunAgain));
+    const Outcome second = run(ranks, options, command);
+    EXPECT_THAT(second, ExitedWith(0));
+    expect_undisturbed(first.out + second.out, ranks, command);
+    expect_recoveries({"rollback", "relaunch"});
+    expect_never_from_the_beginning();
+    expect_no_failed_cut();
+  }
+
+  // A job may always end while a cut is being agreed.
+  void expect_no_failed_cut() {
+    for (const json& event : events("abandoned"))
+      EXPECT_THAT(event.dump(), HasSubstr("has exited"));
+  }
+
+  static Words on_two_devices(const std::string& mode) {
+    return {"env", "REPRISE_CPU_DEVICES=2", program("devices"), mode};
+  }
+};
+
+// The agent must see both devices too.
+class ProgramsOnTwoDevices : public ProgramsCuda {
+ protected:
+  ProgramsOnTwoDevices() { surroundings_.environment.emplace_back("REPRISE_CPU_DEVICES=2"); }
+};
+
+TEST_F(ProgramsCuda, SplitAndNonBlockingCommunicatorsAreRestored) {
+  expect_restored(3, {program("nccl_split")});
+}
+
+TEST_F(ProgramsOnTwoDevices, InitAllIsRestored) { expect_restored(1, on_two_devices("all")); }
+
+TEST_F(ProgramsOnTwoDevices, CommunicatorsFromOneGroupAreRestored) {
+  expect_restored(1, on_two_devices("grouped"));
+}
+
+TEST_F(ProgramsOnTwoDevices, AThreadForEachIsRestored) {
+  expect_survives(1, {"--every", "4launches", "--inject", "kill:launch=14"},
+                  on_two_devices("threads"));
+  expect_recoveries({"rollback"});
+  expect_never_from_the_beginning();
+  expect_no_failed_cut();
+}
+
+TEST_F(ProgramsOnTwoDevices, PeerAccessIsRestored) { expect_restored(1, on_two_devices("peers")); }
+
+TEST_F(ProgramsCuda, PoolsAreRestored) { expect_restored(1, {program("pools")}); }
+
+TEST_F(ProgramsCuda, ARegionThatReusesFreedBlocksIsReplayed) {
+  expect_survives(1, {"--inject", "kernel:launch=3"}, {program("pools")});
+  expect_recoveries({"reexecute"});
+}
+
+TEST_F(ProgramsCuda, GraphsAreRestoredAndCapturedLaunchesAreNotCounted) {
+  expect_restored(1, {program("graphs"), "plain"});
+  EXPECT_EQ(count("/launches/total"), 15);
+  EXPECT_EQ(count("/launches/unknown"), 12);
+}
+
+TEST_F(ProgramsCuda, AFaultInAGraphTakesRollback) {
+  expect_survives(1, {"--every", "4launches", "--inject", "kernel:launch=7"},
+                  {program("graphs"), "plain"});
+  expect_recoveries({"rollback"});
+  expect_never_from_the_beginning();
+}
+
+TEST_F(ProgramsCuda, ACutWaitsForTheEndOfACapture) {
+  expect_survives(1, {"--every", "0.1s", "--inject", "kill:launch=12"},
+                  {program("graphs"), "slow"});
+  expect_recoveries({"rollback"});
+  EXPECT_GT(count("/checkpoints/committed"), 0);
+  expect_no_failed_cut();
+}
+
+TEST_F(ProgramsCuda, WhatAGraphCannotHoldIsRefused) {
+  for (const auto& [mode, name] : {std::pair("nccl", "NCCL call"), {"alloc", "cuMemFreeAsync"}}) {
+    const Outcome outcome = run(1, {"--fresh"}, {program("graphs"), mode});
+    EXPECT_THAT(outcome, ExitedWith(kOwnFailure));
+    EXPECT_THAT(outcome.err,
+                HasSubstr(name + std::string(" in a stream capture is not supported")));
+  }
+}
+
+TEST_F(ProgramsCuda, VirtualMemoryIsRestored) { expect_restored(1, {program("vmm")}); }
+
+TEST_F(ProgramsCuda, VirtualMemoryIsRestoredByTheDriver) {
+  expect_restored(1, {program("vmm")}, {"--save", "driver"});
+}
+
+TEST_F(ProgramsCuda, NoRegionCoversMemoryWithTwoAddresses) {
+  expect_survives(1, {"--every", "4launches", "--inject", "kernel:launch=6"}, {program("vmm")});
+  EXPECT_EQ(count("/launches/unknown"), 24);
+  expect_recoveries({"rollback"});
+}
+
+}  // namespace
+}  // namespace reprise::end_to_end
