@@ -1,7 +1,9 @@
-// Driver API: stream capture, and the graphs that it makes.
+// Driver API: stream capture, and instantiating and launching graphs.
+
+#include <algorithm>
 
 #include "cpu_device/driver/capture.h"
-#include "cpu_device/driver/state.h"
+#include "cpu_device/driver/graph.h"
 
 using namespace reprise;
 using namespace reprise::cpu;
@@ -11,30 +13,48 @@ using namespace reprise::cpu;
   std::shared_ptr<Stream> stream; \
   RETURN_IF_FAILED(call.find_stream(handle, stream))
 
-#define FIND(name, registry, handle)                \
-  const auto name = graphs().registry.find(handle); \
-  if (!(name)) return CUDA_ERROR_INVALID_VALUE
-
-namespace {
-
-struct Instance {
-  std::shared_ptr<const Graph> graph;  // An update leaves earlier launches with the old one.
-  std::optional<Marker> last_launch;
-};
-
-struct Graphs {
-  Registry<CUgraph, Graph> templates;
-  Registry<CUgraphExec, Instance> instances;
-};
-
-Graphs& graphs() {
+Graphs& reprise::cpu::graphs() {
   static Graphs& instance = *new Graphs;  // Exit handlers still use it.
   return instance;
 }
 
-CUresult run(const Graph& graph) {
-  for (const auto& work : graph) {
-    if (!driver().faulted) RETURN_IF_FAILED(work());
+namespace {
+
+std::shared_ptr<Graph> chain_of(std::vector<std::function<CUresult()>> works) {
+  auto graph = std::make_shared<Graph>();
+  for (size_t i = 0; i < works.size(); ++i) {
+    graph->nodes.push_back({std::move(works[i])});
+    if (i > 0) graph->nodes.back().after = {i - 1};
+  }
+  return graph;
+}
+
+// Of the nodes that are ready the newest goes first, so that a missing dependency shows. The order
+// lacks the nodes of any cycle.
+std::vector<size_t> order_of(const Graph& graph) {
+  std::vector<std::vector<size_t>> followers(graph.nodes.size());
+  std::vector<size_t> unmet;
+  std::vector<size_t> ready;
+  for (size_t i = 0; i < graph.nodes.size(); ++i) {
+    for (const size_t before : graph.nodes[i].after) followers[before].push_back(i);
+    unmet.push_back(graph.nodes[i].after.size());
+    if (unmet.back() == 0) ready.push_back(i);
+  }
+  std::vector<size_t> order;
+  while (!ready.empty()) {
+    order.push_back(ready.back());
+    ready.pop_back();
+    for (const size_t follower : followers[order.back()]) {
+      if (--unmet[follower] == 0) ready.push_back(follower);
+    }
+  }
+  return order;
+}
+
+CUresult run(const Graph& graph, const std::vector<size_t>& order) {
+  for (const size_t index : order) {
+    const auto& work = graph.nodes[index].work;
+    if (work && !driver().faulted) RETURN_IF_FAILED(work());
   }
   return CUDA_SUCCESS;
 }
@@ -65,7 +85,7 @@ CUresult cuStreamEndCapture(CUstream handle, CUgraph* graph) {
   const CapturePoint end = *stream->captured;
   if (end.capture->streams.front() != stream) return CUDA_ERROR_STREAM_CAPTURE_UNMATCHED;
   for (const auto& member : std::exchange(end.capture->streams, {})) member->captured = nullptr;
-  auto made = std::make_shared<Graph>(std::move(end.capture->graph));
+  auto made = chain_of(std::move(end.capture->graph));
   if (end.capture->invalidated) return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
   if (end.behind != end.capture->progress) return CUDA_ERROR_STREAM_CAPTURE_UNJOINED;
   return graph == nullptr ? CUDA_SUCCESS : give(graph, graphs().templates.add(std::move(made)));
@@ -99,24 +119,24 @@ CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
 
 CUresult cuGraphGetNodes(CUgraph handle, CUgraphNode* nodes, size_t* count) {
   ENTER(kNoFault);
-  FIND(graph, templates, handle);
+  FIND_IN_GRAPHS(graph, templates, handle);
   if (count == nullptr) return CUDA_ERROR_INVALID_VALUE;
-  if (nodes == nullptr) return give(count, graph->size());
+  if (nodes == nullptr) return give(count, graph->nodes.size());
   for (size_t i = 0; i < *count; ++i) {
-    nodes[i] = i < graph->size() ? reinterpret_cast<CUgraphNode>(&(*graph)[i]) : nullptr;
+    nodes[i] = i < graph->nodes.size() ? graph->handle_of(i) : nullptr;
   }
-  return give(count, std::min(*count, graph->size()));
+  return give(count, std::min(*count, graph->nodes.size()));
 }
 
 CUresult cuGraphClone(CUgraph* clone, CUgraph handle) {
   ENTER(kNoFault);
-  FIND(graph, templates, handle);
+  FIND_IN_GRAPHS(graph, templates, handle);
   return give(clone, graphs().templates.add(std::make_shared<Graph>(*graph)));
 }
 
 CUresult cuGraphDestroy(CUgraph handle) {
   ENTER(kInit);
-  FIND(graph, templates, handle);
+  FIND_IN_GRAPHS(graph, templates, handle);
   graphs().templates.remove(graph.get());
   return CUDA_SUCCESS;
 }
@@ -124,18 +144,20 @@ CUresult cuGraphDestroy(CUgraph handle) {
 CUresult cuGraphInstantiateWithFlags(CUgraphExec* instance, CUgraph handle,
                                      unsigned long long /*flags*/) {
   ENTER(kContext);
-  FIND(graph, templates, handle);
-  const Instance made{std::make_shared<Graph>(*graph)};
-  return give(instance, graphs().instances.add(std::make_shared<Instance>(made)));
+  FIND_IN_GRAPHS(graph, templates, handle);
+  const GraphInstance made{graph, std::make_shared<Graph>(*graph), order_of(*graph)};
+  if (made.order.size() != graph->nodes.size()) return CUDA_ERROR_INVALID_VALUE;
+  return give(instance, graphs().instances.add(std::make_shared<GraphInstance>(made)));
 }
 
 CUresult cuGraphExecUpdate(CUgraphExec instance_handle, CUgraph handle,
                            CUgraphExecUpdateResultInfo* info) {
   ENTER(kNoFault);
-  FIND(instance, instances, instance_handle);
-  FIND(graph, templates, handle);
+  FIND_IN_GRAPHS(instance, instances, instance_handle);
+  FIND_IN_GRAPHS(graph, templates, handle);
   RETURN_IF_FAILED(give(info, CUgraphExecUpdateResultInfo{CU_GRAPH_EXEC_UPDATE_SUCCESS}));
-  if (graph->size() != instance->graph->size()) {
+  if (!std::ranges::equal(graph->nodes, instance->graph->nodes, {}, &Graph::Node::after,
+                          &Graph::Node::after)) {
     info->result = CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED;
     return CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE;
   }
@@ -145,7 +167,7 @@ CUresult cuGraphExecUpdate(CUgraphExec instance_handle, CUgraph handle,
 
 CUresult cuGraphExecDestroy(CUgraphExec handle) {
   ENTER(kInit);
-  FIND(instance, instances, handle);
+  FIND_IN_GRAPHS(instance, instances, handle);
   graphs().instances.remove(instance.get());
   return CUDA_SUCCESS;
 }
@@ -157,9 +179,10 @@ CUresult cuGraphUpload(CUgraphExec instance_handle, CUstream handle) {
 
 CUresult cuGraphLaunch(CUgraphExec instance_handle, CUstream handle) {
   ENTER_FOR_STREAM(handle);
-  FIND(instance, instances, instance_handle);
+  FIND_IN_GRAPHS(instance, instances, instance_handle);
   RETURN_IF_FAILED(check_not_captured({stream->tail()}));
-  Operation launch{[graph = instance->graph] { return run(*graph); }};
+  Operation launch{
+      [graph = instance->graph, order = instance->order] { return run(*graph, order); }};
   // Launches of one instance never overlap, whatever their streams.
   if (instance->last_launch) launch.after = {*instance->last_launch};
   instance->last_launch = stream->submit(call.lock(), std::move(launch));

@@ -1,5 +1,5 @@
 // Stream capture. Work that is submitted to a capturing stream is kept, in the order of the calls.
-// That order satisfies every dependency, so a graph is a list. Under the driver's mutex.
+// That order satisfies every dependency, so its graph is a chain. Under the driver's mutex.
 #pragma once
 
 #include <map>
@@ -8,13 +8,12 @@
 
 namespace reprise::cpu {
 
-using Graph = std::vector<std::function<CUresult()>>;
 // How many operations each stream, by its id, has put into a graph.
 using Progress = std::map<uint64_t, size_t>;
 
 struct Capture {
   uint64_t id = 0;
-  Graph graph;
+  std::vector<std::function<CUresult()>> graph;
   Progress progress;
   std::vector<std::shared_ptr<Stream>> streams;  // The origin first. None once it has ended.
   bool invalidated = false;

@@ -1,8 +1,8 @@
 // Runtime API: allocating, copying and filling memory in three dimensions.
 
-#include <optional>
+#include "cpu_device/runtime/volumes.h"
 
-#include "cpu_device/runtime/call.h"
+#include <optional>
 
 using namespace reprise::cpu;
 
@@ -25,12 +25,36 @@ Code check_box(const cudaPitchedPtr& memory, cudaPos corner, cudaExtent extent) 
 }
 
 Code copy_3d(const cudaMemcpy3DParms* p, AsyncStream async) {
+  return with_copy_3d(p, [&](const CUDA_MEMCPY3D* own) -> Code {
+    return async ? DRIVER(cuMemcpy3DAsync)(own, *async) : DRIVER(cuMemcpy3D)(own);
+  });
+}
+
+// The driver has no such call.
+Code fill_3d(cudaPitchedPtr memory, int value, cudaExtent extent, AsyncStream async) {
+  if (is_empty(extent)) return cudaSuccess;
+  if (check_box(memory, {}, extent) != cudaSuccess) return cudaErrorInvalidValue;
+  if (extent.height == memory.ysize) extent = {extent.width, extent.height * extent.depth, 1};
+  for (size_t slice = 0; slice < extent.depth; ++slice) {
+    char* start = static_cast<char*>(memory.ptr) + slice * memory.ysize * memory.pitch;
+    RETURN_IF_FAILED(
+        async ? cudaMemset2DAsync(start, memory.pitch, value, extent.width, extent.height, *async)
+              : cudaMemset2D(start, memory.pitch, value, extent.width, extent.height));
+  }
+  return cudaSuccess;
+}
+
+}  // namespace
+
+Code reprise::cpu::with_copy_3d(const cudaMemcpy3DParms* p,
+                                FunctionRef<Code(const CUDA_MEMCPY3D*)> use) {
   if (p == nullptr || p->srcArray != nullptr || p->dstArray != nullptr)
     return cudaErrorInvalidValue;
   if (p->kind > cudaMemcpyDefault) return cudaErrorInvalidMemcpyDirection;
-  if (is_empty(p->extent)) return cudaSuccess;
-  RETURN_IF_FAILED(check_box(p->srcPtr, p->srcPos, p->extent));
-  RETURN_IF_FAILED(check_box(p->dstPtr, p->dstPos, p->extent));
+  if (!is_empty(p->extent)) {
+    RETURN_IF_FAILED(check_box(p->srcPtr, p->srcPos, p->extent));
+    RETURN_IF_FAILED(check_box(p->dstPtr, p->dstPos, p->extent));
+  }
   const CUDA_MEMCPY3D description{.srcXInBytes = p->srcPos.x,
                                   .srcY = p->srcPos.y,
                                   .srcZ = p->srcPos.z,
@@ -50,24 +74,8 @@ Code copy_3d(const cudaMemcpy3DParms* p, AsyncStream async) {
                                   .WidthInBytes = p->extent.width,
                                   .Height = p->extent.height,
                                   .Depth = p->extent.depth};
-  return async ? DRIVER(cuMemcpy3DAsync)(&description, *async) : DRIVER(cuMemcpy3D)(&description);
+  return use(&description);
 }
-
-// The driver has no such call.
-Code fill_3d(cudaPitchedPtr memory, int value, cudaExtent extent, AsyncStream async) {
-  if (is_empty(extent)) return cudaSuccess;
-  if (check_box(memory, {}, extent) != cudaSuccess) return cudaErrorInvalidValue;
-  if (extent.height == memory.ysize) extent = {extent.width, extent.height * extent.depth, 1};
-  for (size_t slice = 0; slice < extent.depth; ++slice) {
-    char* start = static_cast<char*>(memory.ptr) + slice * memory.ysize * memory.pitch;
-    RETURN_IF_FAILED(
-        async ? cudaMemset2DAsync(start, memory.pitch, value, extent.width, extent.height, *async)
-              : cudaMemset2D(start, memory.pitch, value, extent.width, extent.height));
-  }
-  return cudaSuccess;
-}
-
-}  // namespace
 
 cudaError_t cudaMalloc3D(cudaPitchedPtr* memory, cudaExtent extent) {
   size_t rows = 0;

@@ -35,8 +35,8 @@ TEST_F(Driver, FindsFunctionsByVersionAndStreamFlavour) {
 
 TEST_F(Driver, AMissingFunctionEndsTheProcessByName) {
   CUgraph graph = nullptr;
-  EXPECT_EXIT(cuGraphCreate(&graph, 0), testing::ExitedWithCode(125),
-              "does not implement cuGraphCreate; run on a GPU");
+  EXPECT_EXIT(cuGraphDebugDotPrint(graph, "", 0), testing::ExitedWithCode(125),
+              "does not implement cuGraphDebugDotPrint; run on a GPU");
 }
 
 TEST_F(Driver, NeedsACurrentContextInEachThread) {

@@ -70,6 +70,8 @@ TEST_F(ProgramsCuda, GraphsAreRestoredAndCapturedLaunchesAreNotCounted) {
   EXPECT_EQ(count("/launches/unknown"), 12);
 }
 
+TEST_F(ProgramsCuda, AGraphBuiltByHandIsRestored) { expect_restored(1, {program("graph_nodes")}); }
+
 TEST_F(ProgramsCuda, AFaultInAGraphTakesRollback) {
   expect_survives(1, {"--every", "4launches", "--inject", "kernel:launch=7"},
                   {program("graphs"), "plain"});
