@@ -78,7 +78,13 @@ std::optional<Reply> Messages::send(Request& request) {
   } else if (bounded && !has_room(0)) {
     return std::nullopt;
   }
-  post_.send(call.peer, wrap(envelope, data), weight);
+  // The request becomes the parcel, which saves a copy: the envelope overwrites the end of the
+  // call.
+  static_assert(sizeof envelope <= sizeof call);
+  const size_t offset = request.offset_of(kSendData) - sizeof envelope;
+  Bytes parcel = request.take_bytes();
+  std::memcpy(parcel.data() + offset, &envelope, sizeof envelope);
+  post_.send(call.peer, std::move(parcel), weight, offset);
   return Reply{{.pending = pending}};
 }
 

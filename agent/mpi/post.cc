@@ -9,11 +9,12 @@ Post::Post() : communicator_(duplicate_world()), sent_(world_size()) {
   PMPI_Type_commit(&unit_);
 }
 
-void Post::send(int rank, Bytes bytes, uint64_t weight) {
-  bytes.resize(round_up(bytes.size(), kUnitBytes));
+void Post::send(int rank, Bytes bytes, uint64_t weight, size_t offset) {
+  const size_t size = round_up(bytes.size() - offset, kUnitBytes);
+  bytes.resize(offset + size);
   Send& send = sends_.emplace_back(Send{MPI_REQUEST_NULL, std::move(bytes), weight});
   // Synchronous, or MPI would pile small parcels up at the receiver where load() cannot see them.
-  PMPI_Issend(send.bytes.data(), static_cast<int>(send.bytes.size() / kUnitBytes), unit_, rank, 0,
+  PMPI_Issend(send.bytes.data() + offset, static_cast<int>(size / kUnitBytes), unit_, rank, 0,
               communicator_, &send.request);
   load_ += weight;
   ++sent_.at(rank);

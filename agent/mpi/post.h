@@ -27,8 +27,9 @@ class Post {
   // Collective over all agents.
   Post();
 
-  // Does not wait. The parcel adds `weight` to load() until its receiver has taken it.
-  void send(int rank, Bytes bytes, uint64_t weight);
+  // Does not wait. The parcel adds `weight` to load() until its receiver has taken it. It is
+  // the part of `bytes` from `offset`.
+  void send(int rank, Bytes bytes, uint64_t weight, size_t offset = 0);
   // Takes the next parcel from `rank`, or from anyone for MPI_ANY_SOURCE, if one has come.
   std::optional<Parcel> receive(int rank);
 

@@ -11,6 +11,8 @@ namespace {
 
 // About what a sleep and a wake cost. Spinning longer takes cores from ranks that have work.
 constexpr std::chrono::microseconds kSpin{5};
+// Lets the agent pad a request without moving it.
+constexpr size_t kSpareBytes = 64;
 
 bool changes_soon(const std::atomic<uint32_t>& word, uint32_t seen) {
   const Deadline spin_end = Clock::now() + kSpin;
@@ -79,7 +81,7 @@ std::optional<Bytes> MailboxServer::poll() {
   if (turn != Mailbox::kRequestPart) return std::nullopt;
 
   REPRISE_CHECK(mailbox_.filled_bytes <= Mailbox::kWindowBytes);
-  request_.reserve(mailbox_.request_bytes);
+  request_.reserve(mailbox_.request_bytes + kSpareBytes);
   request_.insert(request_.end(), mailbox_.window, mailbox_.window + mailbox_.filled_bytes);
   if (request_.size() >= mailbox_.request_bytes) return std::exchange(request_, {});
   mailbox_.filled_bytes = 0;

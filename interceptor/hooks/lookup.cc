@@ -51,6 +51,14 @@ extern "C" [[gnu::used]] Route reprise_route_dlsym(void* handle, const char* nam
   const Lookup real = real_dlsym();
   if (handle != RTLD_NEXT && name != nullptr && may_be_ours(name) && !is_in_nccl(caller)) {
     void* ours = own_symbol(name);
+    // Programs ask the global scope whether an MPI is loaded, and our exports must not say yes.
+    // The failed search leaves its error for dlerror.
+    if (ours != nullptr && std::string_view(name).starts_with("MPI_") &&
+        real(handle, name) == ours &&
+        (handle != RTLD_DEFAULT || dlopen("libmpi.so.40", RTLD_LAZY | RTLD_NOLOAD) == nullptr) &&
+        real(RTLD_NEXT, name) == nullptr) {
+      return {nullptr, nullptr};
+    }
     if (ours != nullptr && real(handle, name) != nullptr) return {ours, nullptr};
   }
   return {nullptr, real};

@@ -22,5 +22,16 @@ TEST_F(ProgramsMpi, PendingRequestsOnDeviceBuffersSurvive) {
   expect_never_from_the_beginning();
 }
 
+// As mpi4py does, to choose among its builds.
+TEST_F(ProgramsMpi, NoMpiIsFoundBeforeOneIsLoaded) {
+  expect_survives(1, {},
+                  {"python3", "-c",
+                   "import ctypes\n"
+                   "def found(): print(hasattr(ctypes.CDLL(None), 'MPI_Get_version'))\n"
+                   "found()\n"
+                   "ctypes.CDLL('libmpi.so.40', ctypes.RTLD_GLOBAL)\n"
+                   "found()\n"});
+}
+
 }  // namespace
 }  // namespace reprise::end_to_end
