@@ -51,6 +51,13 @@ class OwnReduction {
     PMPI_Type_free(&type);
   }
 
+  // Collective. A member whose application has died finishes the call without combining, and the
+  // applications of the others may live long enough to print what came of that.
+  bool spoilt_anywhere(MPI_Comm comm) {
+    PMPI_Allreduce(MPI_IN_PLACE, &spoilt_, 1, MPI_INT, MPI_MAX, comm);
+    return spoilt_ != 0;
+  }
+
   MPI_Datatype type = MPI_DATATYPE_NULL;
   MPI_Op op = MPI_OP_NULL;
 
@@ -58,24 +65,27 @@ class OwnReduction {
   static void combine(void* in, void* in_out, int* count, MPI_Datatype* /*type*/) {
     const size_t size = *count * current->element_bytes_;
     if (size == 0) return;
-    current->apply_({static_cast<std::byte*>(in), size}, {static_cast<std::byte*>(in_out), size});
+    if (!current->apply_({static_cast<std::byte*>(in), size},
+                         {static_cast<std::byte*>(in_out), size})) {
+      current->spoilt_ = 1;
+    }
   }
 
   // MPI passes a function no context.
-  static inline const OwnReduction* current = nullptr;
+  static inline OwnReduction* current = nullptr;
   const Collectives::Apply& apply_;
   size_t element_bytes_;
+  int spoilt_ = 0;
 };
 
-int call_mpi(Request& request, MPI_Comm comm, const Collectives::Apply& apply) {
+int call_mpi(Request& request, MPI_Comm comm, const std::optional<OwnReduction>& own) {
   const Call& call = request.call();
   Buffer in(request, call.send, kSendData, kSendCounts);
   Buffer out(request, call.receive, kReceiveData, kReceiveCounts);
   // An empty section starts where the next does, and MPI rejects buffers that look aliased.
   std::byte nothing{};
   if (!call.send.in_place && call.section_bytes[kSendData] == 0) in.data = &nothing;
-  std::optional<OwnReduction> own;
-  if (call.reduction >= reductions().size()) out.type = own.emplace(call, apply).type;
+  if (own) out.type = own->type;
   auto* const op = own ? own->op : static_cast<MPI_Op>(reductions()[call.reduction]);
   const int root = call.root;
 
@@ -150,8 +160,12 @@ std::optional<Reply> Collectives::finish(Request& request) {
   if (call.operation == Operation::kBarrier || call.operation == Operation::kFinalize) {
     return Reply{};
   }
-  Reply reply{{.error = call_mpi(request, communicator_for(request), apply_),
-               .data_bytes = call.section_bytes[kReceiveData]}};
+  MPI_Comm comm = communicator_for(request);
+  std::optional<OwnReduction> own;
+  if (call.reduction >= reductions().size()) own.emplace(call, apply_);
+  Reply reply{
+      {.error = call_mpi(request, comm, own), .data_bytes = call.section_bytes[kReceiveData]}};
+  reply.answer.spoilt = own && own->spoilt_anywhere(comm);
   reply.offset = request.offset_of(kReceiveData);
   reply.storage = request.take_bytes();
   return reply;

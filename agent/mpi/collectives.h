@@ -18,8 +18,8 @@ namespace reprise::mpi {
 
 class Collectives {
  public:
-  // Stands for the application's own reduction function.
-  using Apply = std::function<void(ByteView in, std::span<std::byte> in_out)>;
+  // Stands for the application's own reduction function. False if the application is dead.
+  using Apply = std::function<bool(ByteView in, std::span<std::byte> in_out)>;
 
   explicit Collectives(Apply apply);
 

@@ -59,7 +59,7 @@ Reply combine(Request& request) {
 Server::Server(Mailbox& mailbox)
     : mailbox_(mailbox),
       agents_(duplicate_world()),
-      collectives_([this](ByteView in, std::span<std::byte> in_out) { apply(in, in_out); }) {
+      collectives_([this](ByteView in, std::span<std::byte> in_out) { return apply(in, in_out); }) {
   // MPI reports here what belongs to no communicator, such as an unknown error code.
   PMPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
 }
@@ -140,9 +140,8 @@ void Server::reply(Reply reply) {
                  reply.offset + reply.answer.data_bytes);
 }
 
-// Without the application the result is wrong, but the epoch is over: all ranks roll back.
-void Server::apply(ByteView in, std::span<std::byte> in_out) {
-  if (orphaned_) return;
+bool Server::apply(ByteView in, std::span<std::byte> in_out) {
+  if (orphaned_) return false;
   Bytes operands(in.begin(), in.end());
   operands.insert(operands.end(), in_out.begin(), in_out.end());
   reply({{.apply = true, .data_bytes = operands.size()}, std::move(operands)});
@@ -154,10 +153,11 @@ void Server::apply(ByteView in, std::span<std::byte> in_out) {
       REPRISE_CHECK(applied.call().operation == Operation::kApplied &&
                     result.size() == in_out.size());
       std::copy(result.begin(), result.end(), in_out.begin());
-      return;
+      return true;
     }
     mailbox_.wait(doorbell, 10ms);
   }
+  return false;
 }
 
 void Server::set_held(bool held) {

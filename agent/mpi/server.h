@@ -39,7 +39,7 @@ class Server {
   std::optional<Reply> attempt(Request& request);
   void reply(Reply reply);
   // Has the application combine two operands with its own function.
-  void apply(ByteView in, std::span<std::byte> in_out);
+  bool apply(ByteView in, std::span<std::byte> in_out);
   // Matches posted receives, whatever the application is doing: a sender may be waiting for that.
   void match_posted();
   void progress();

@@ -99,6 +99,7 @@ struct Answer {
   bool retracted;  // Nothing was done: make the call again under a new pass.
   bool pending;    // The message has not come, or the request goes on.
   bool apply;      // The data is two operands: combine them, and go on with kApplied.
+  bool spoilt;     // A member died inside the reduction: wait for the rollback.
   int32_t error;   // An MPI error code.
   uint64_t request;
   int32_t peer;

@@ -164,6 +164,7 @@ void carry_through(const Pass& pass, const RequestParts& request, const Collecti
                    Blocks out) {
   Exchange exchange(pass, request);
   while (exchange.answer.apply) exchange.apply(*collective.reduction);
+  while (exchange.answer.spoilt) std::this_thread::sleep_for(std::chrono::seconds(1));
   if (!collective.read_only) exchange.read(out);
   require(exchange.answer.error == MPI_SUCCESS, exchange.answer.error);
 }

@@ -133,6 +133,25 @@ TEST_F(Mpi, ResetsWhereverTheApplicationsDie) {
   }
 }
 
+TEST_F(Mpi, NoRankSeesAReductionThatADeadOneLeftUndone) {
+  const pid_t child = start_application([] {
+    MPI_Op deadly = MPI_OP_NULL;
+    MPI_Op_create(
+        [](void*, void*, int*, MPI_Datatype*) {
+          if (test_rank().keeper->rank() == 1) raise(SIGKILL);
+        },
+        0, &deadly);
+    int value = 1;
+    MPI_Scan(MPI_IN_PLACE, &value, 1, MPI_INT, deadly, MPI_COMM_WORLD);
+  });
+  // The first to end its epoch is the rank that died.
+  std::this_thread::sleep_for(std::chrono::milliseconds(rank_ == 1 ? 300 : 1000));
+  kill(child, SIGKILL);
+  EXPECT_EQ(wait_for(child), 128 + SIGKILL);
+  roll_back({});
+  expect_nothing_stale();
+}
+
 TEST_F(Mpi, DrainGivesUpAtItsDeadline) {
   const Result<Bytes> state = keeper_.drain(1, Clock::now());
   EXPECT_NE((state ? "" : state.error().text()).find("rank " + std::to_string(rank_)),
