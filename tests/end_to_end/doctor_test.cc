@@ -22,7 +22,7 @@ class Doctor : public JobTest {
     for (const json& check : report.at("checks")) {
       checks_[check.at("name")] = check;
       const bool bad = check.at("result") == "warn" || check.at("result") == "fail";
-      EXPECT_EQ(check.at("remedy") != "", bad) << check;
+      EXPECT_EQ(!check.at("remedy").get<std::string>().empty(), bad) << check;
     }
     return report.at("path");
   }
