@@ -17,7 +17,7 @@ linters=(ruff==0.14.0 mypy==1.18.2)
 # nvcc does not pin the packages it needs, and a newer NVVM writes PTX that its ptxas rejects.
 toolkit=(
   nvidia-cuda-nvcc==13.0.88 nvidia-nvvm==13.0.88 nvidia-cuda-crt==13.0.88
-  nvidia-cuda-runtime==13.0.96 nvidia-cuda-cccl==13.0.85
+  nvidia-cuda-runtime==13.0.96 nvidia-cuda-cccl==13.0.85 nvidia-cuda-nvrtc==13.0.88
 )
 nccl=nvidia-nccl-cu13==2.28.9
 

@@ -75,7 +75,12 @@ void Gate::open() {
   if (!closed_) position_.end_cut();
   std::erase_if(waiters_, [](Waiter* waiter) { return waiter->admitted = waiter->calls.empty(); });
   const uint64_t every = attachment_.settings().every_launches;
-  due_launch_ = every == 0 ? UINT64_MAX : attachment_.block().launches() + every;
+  const uint64_t launches = attachment_.block().launches();
+  // A script's next program carries on the count, or short ones would never reach a checkpoint.
+  const bool is_new = !std::exchange(has_opened_, true);
+  due_launch_ = every == 0 ? UINT64_MAX
+                : is_new   ? std::max(every, (launches + every - 1) / every * every)
+                           : launches + every;
   cut_requested_ = false;
   closed_ = false;
   admit(false);

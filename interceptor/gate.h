@@ -80,6 +80,7 @@ class Gate {
   CutPosition position_;
   std::vector<Waiter*> waiters_;
   bool cut_requested_ = false;
+  bool has_opened_ = false;
 };
 
 }  // namespace reprise::interceptor

@@ -215,6 +215,12 @@ void Work::drop_region() {
   attachment_.block().region_copied_bytes.set(0);
 }
 
+void Work::clear_suspects(const std::optional<Queue>& only, uint64_t launches) {
+  if (only && std::ranges::any_of(unproven_, [&](const Queue& queue) { return queue != *only; }))
+    return;
+  unproven_launches_from_ = std::max(unproven_launches_from_, launches);
+}
+
 msg::Fault Work::describe(msg::FaultKind kind, int code, std::string text) const {
   const uint64_t launches = attachment_.block().launches();
   const uint64_t first = unproven_.empty() ? launches : unproven_launches_from_;

@@ -59,6 +59,8 @@ class Work {
   // Takes the rung that the coordinator chooses, for a fault seen in a call that began at
   // `settlements_before`. False if the application is to see the error.
   bool recover(CUresult fault, uint64_t settlements_before);
+  // The application has seen these first launches end well: all of them, or those of one queue.
+  void clear_suspects(const std::optional<Queue>& only, uint64_t launches);
   // A fault that happened somewhere in the work that is not known to be good.
   [[nodiscard]] msg::Fault describe(msg::FaultKind kind, int code, std::string text) const;
 

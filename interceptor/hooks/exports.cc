@@ -29,6 +29,29 @@ CUresult wait(auto real, auto... args) {
   return guarded([&] { return session().device.injector.after_wait(real(args...)); });
 }
 
+// A wait that succeeds clears the launches before it of any later fault. Otherwise two faults in
+// one long run of unprotected launches would look like one that has come back.
+CUresult wait_and_clear(const std::optional<Queue>& only, Issue issue) {
+  return guarded([&] {
+    Session& own = session();
+    const uint64_t launches = own.attachment.block().launches();
+    REPRISE_TRY_CUDA(own.device.injector.after_wait(issue()));
+    // Never worth waiting for another thread's turn.
+    if (const std::unique_lock lock(own.device.turn, std::try_to_lock); lock)
+      own.device.work.clear_suspects(only, launches);
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult wait_for_context(auto real, auto... context) {
+  return wait_and_clear(std::nullopt, [&] { return real(context...); });
+}
+
+CUresult wait_for_stream(auto real, CUstream stream) {
+  const Pass pass;
+  return wait_and_clear(Queue::current(stream, real.per_thread), [&] { return real(stream); });
+}
+
 CUresult reads(auto real, auto... args) {
   return exchange({}, stream_among(args...), real.per_thread, [&] { return real(args...); });
 }

@@ -104,6 +104,13 @@ TEST_F(Programs, AJobMayBeAShellScript) {
   expect_never_from_the_beginning();
 }
 
+TEST_F(Programs, AScriptOfShortProgramsIsCheckpointed) {
+  const std::string once = program("aliasing") + "; ";
+  expect_survives(1, {"--every", "4launches", "--inject", "kill:launch=7"},
+                  {"sh", "-c", once + once + once});
+  expect_never_from_the_beginning();
+}
+
 TEST_F(Programs, MpisCxxBindingsWork) {
   const Outcome outcome = run(3, {}, {program("bindings")});
   EXPECT_THAT(outcome, ExitedWith(0));

@@ -62,6 +62,13 @@ TEST_F(Regions, WithoutRoomForTheCopyItRollsBack) {
   expect_never_from_the_beginning();
 }
 
+TEST_F(Regions, TwoFaultsWithOnlyWaitsBetweenThemAreNotOneBug) {
+  expect_survives(
+      1, {"--analysis", "off", "--inject", "kernel:launch=2", "--inject", "kernel:launch=9"},
+      {program("routes")});
+  expect_recoveries({"rollback", "rollback"});
+}
+
 TEST_F(Regions, WithoutAnalysisItRollsBack) {
   expect_survives(2, {"--analysis", "off", "--every", "40launches", "--inject", "kernel:launch=60"},
                   train());

@@ -22,7 +22,7 @@ using namespace std::chrono_literals;
 
 constexpr uint64_t kSlabBytes = 12 * kMiB;
 constexpr uint64_t kArenaBytes = 8 * kMiB;
-constexpr msg::Slab kSlab{.id = 5, .device = 0, .size_bytes = kSlabBytes};
+const msg::Slab kSlab{.id = 5, .device = 0, .size_bytes = kSlabBytes};
 constexpr uint64_t kAddress = 0x7000'0000;  // Of the slab, as the board and the images know it.
 
 msg::Allocation allocation(uint64_t offset, uint64_t size_bytes) {

@@ -54,6 +54,7 @@ int main() {
     void* arguments[] = {&state, &launch};
     CHECK(reinterpret_cast<decltype(&cuLaunchKernel)>(routes[launch % 4])(
         stir, 1, 1, 1, kWords, 1, 1, 0, nullptr, arguments, nullptr));
+    CHECK(cuCtxSynchronize());
   }
   uint32_t words[kWords];
   CHECK(cuMemcpyDtoH(words, state, sizeof words));
