@@ -39,6 +39,9 @@ class Pass {
   int saved_errno_;
 };
 
+// Set while we call a function of the application's under a pass. Its CUDA calls would go unseen.
+inline thread_local bool in_reduction_function = false;
+
 // Ends the job with status 125 and "`what` is not supported; `remedy`". An error code would not do:
 // many programs ignore them, and would go on to a wrong result.
 [[noreturn]] void refuse(std::string_view what, std::string_view remedy);

@@ -48,7 +48,7 @@ bool Transfers::any_running() {
 }
 
 bool Transfers::may_wait_for(const Queue* queue) {
-  if (captures_.any()) return false;
+  if (captures_.any() || issuing_ != 0) return false;
   if (!any_running()) return true;
   for (const Deadline start = Clock::now(); any_running() && !(queue && is_idle(*queue));) {
     const Clock::duration waited = Clock::now() - start;

@@ -17,6 +17,9 @@ class Transfers {
  public:
   explicit Transfers(const Captures& captures) : captures_(captures) {}
 
+  // Around issuing operations, which is done without the device's turn. No wait is safe meanwhile.
+  void begin_issue() { ++issuing_; }
+  void end_issue() { --issuing_; }
   // An operation has just been issued there.
   CUresult note(const Queue& queue);
   // True once none is running, or `queue`, if given, is idle. False if neither comes soon, and
@@ -36,6 +39,7 @@ class Transfers {
   bool any_running();
 
   const Captures& captures_;
+  int issuing_ = 0;
   std::vector<Mark> marks_;
   Clock::duration patience_ = kMostPatience;
 };

@@ -77,7 +77,12 @@ Return dispatch(Return (*)(Args...) noexcept, size_t index, bool per_thread, aut
                 std::type_identity_t<Args>... args) {
   const Real<Return(Args...)> real{reinterpret_cast<Return (*)(Args...)>(require(index)),
                                    per_thread};
-  if (Pass::held()) return real(args...);
+  if (Pass::held()) {
+    if (in_reduction_function)
+      refuse("a CUDA or NCCL call in an MPI reduction's function",
+             "combine the operands on the host");
+    return real(args...);
+  }
   if constexpr (std::is_same_v<Return, CUresult>) {
     // As the driver answers there. The runtime's exit handlers make such calls.
     if (is_forked_child()) return CUDA_ERROR_NOT_INITIALIZED;

@@ -17,6 +17,20 @@ bool is_managed(const Device& device, DeviceRange range) {
   return allocation && range.size_bytes() > 0 && range.end <= allocation->end;
 }
 
+// A copy or a fill may go to a stream of another context than the current one.
+Queue queue_behind(CUstream stream, bool per_thread) {
+  Queue queue = Queue::current(stream, per_thread);
+  if (queue.stream != CU_STREAM_LEGACY && queue.stream != CU_STREAM_PER_THREAD) {
+    (void)REPRISE_CUDA(cuStreamGetCtx)(stream, &queue.context);
+  }
+  return queue;
+}
+
+// Such work joins no region, whose copies lie in the current context.
+const Operation* if_replayable(const Queue& queue, const Operation& replay) {
+  return queue.context == current_context() ? &replay : nullptr;
+}
+
 }  // namespace
 
 CUresult allocate_rows(CUdeviceptr* address, size_t row_bytes, size_t rows) {
@@ -71,7 +85,7 @@ CUresult exchange(DeviceRange written, CUstream stream, bool per_thread, Issue i
     Device& device = session().device;
     if (device.captures.takes(stream, per_thread)) return issue();
     std::unique_lock lock(device.turn);
-    REPRISE_TRY_CUDA(device.work.before_exchange(Queue::current(stream, per_thread), written));
+    REPRISE_TRY_CUDA(device.work.before_exchange(queue_behind(stream, per_thread), written));
     lock.unlock();
     return issue();
   });
@@ -89,8 +103,9 @@ CUresult submit_copy(const CopyOperation& copy, CUstream stream, bool per_thread
     if (!stays_on_device) return CUDA_SUCCESS;
     if (device.captures.takes(stream, per_thread)) return issue();
     const Operation replay{copy};
-    return device.work.submit(Queue::current(stream, per_thread), Footprint::copy(to, from),
-                              &replay, issue);
+    const Queue queue = queue_behind(stream, per_thread);
+    return device.work.submit(queue, Footprint::copy(to, from), if_replayable(queue, replay),
+                              issue);
   });
   if (stays_on_device) return result;
   return exchange(writes_managed ? to : DeviceRange{}, stream, per_thread, issue);
@@ -101,9 +116,9 @@ CUresult submit_fill(const FillOperation& fill, CUstream stream, bool per_thread
   return in_turn([&](Device& device) {
     if (device.captures.takes(stream, per_thread)) return issue();
     const Operation replay{fill};
-    return device.work.submit(Queue::current(stream, per_thread),
-                              is_managed(device, to) ? Footprint::fill(to) : Footprint{}, &replay,
-                              issue);
+    const Queue queue = queue_behind(stream, per_thread);
+    return device.work.submit(queue, is_managed(device, to) ? Footprint::fill(to) : Footprint{},
+                              if_replayable(queue, replay), issue);
   });
 }
 

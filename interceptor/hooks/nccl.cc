@@ -67,8 +67,19 @@ void make_way_for(const Transfer& transfer) {
 
 ncclResult_t issue_transfers(const std::vector<Transfer>& transfers) {
   for (const Transfer& transfer : transfers) make_way_for(transfer);
-  return in_real_group(transfers.size(),
-                       [&](size_t i) { return transfers[i].issue(real_of(transfers[i].handle)); });
+  Device& device = session().device;
+  std::unique_lock turn(device.turn);
+  device.transfers.begin_issue();
+  turn.unlock();
+  const ncclResult_t result = in_real_group(
+      transfers.size(), [&](size_t i) { return transfers[i].issue(real_of(transfers[i].handle)); });
+  for (const Transfer& transfer : transfers) {
+    if (result != ncclSuccess) break;
+    in_turn([&](Device&) { return device.transfers.note(queue_of(transfer)); });
+  }
+  turn.lock();
+  device.transfers.end_issue();
+  return result;
 }
 
 // NCCL finds the members. After a snapshot they join by an id, like those of any communicator.
@@ -108,10 +119,6 @@ ncclResult_t flush_unless_grouped() {
   const Pass pass(counted_calls(calls));
   ncclResult_t result = calls.joins.empty() ? ncclSuccess : make_communicators(calls.joins);
   if (result == ncclSuccess && !calls.transfers.empty()) result = issue_transfers(calls.transfers);
-  for (const Transfer& transfer : calls.transfers) {
-    if (result != ncclSuccess) break;
-    in_turn([&](Device& device) { return device.transfers.note(queue_of(transfer)); });
-  }
   return reported(result);
 }
 

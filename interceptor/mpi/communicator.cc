@@ -100,6 +100,12 @@ MPI_Comm make_subset(Communicator& parent, const std::vector<int>& members) {
   return add(key, members, parent.members[parent.rank], parent.error_handler);
 }
 
+// No subset is empty, so that entry counts these apart: they are not ordered with the subsets.
+MPI_Comm make_duplicate(Communicator& parent) {
+  const uint64_t key = derive_key(derive_key(parent.key, kSubsetDetail), parent.offspring[{}]++);
+  return add(key, parent.members, parent.members[parent.rank], parent.error_handler);
+}
+
 void remove_communicator(MPI_Comm handle) { Live::remove(handle); }
 
 }  // namespace reprise::interceptor

@@ -62,6 +62,8 @@ void end_mpi();
 [[nodiscard]] MPI_Comm split(Communicator& parent, std::optional<uint64_t> color, int order);
 // For just the `members`, world ranks of which this is one. They need not wait for each other.
 [[nodiscard]] MPI_Comm make_subset(Communicator& parent, const std::vector<int>& members);
+// The same for all the members, without waiting for them.
+MPI_Comm make_duplicate(Communicator& parent);
 // Throws MpiError for a predefined one.
 void remove_communicator(MPI_Comm handle);
 

@@ -56,7 +56,7 @@ int MPI_Comm_dup_with_info(MPI_Comm comm, MPI_Info /*info*/, MPI_Comm* newcomm) 
 int MPI_Comm_idup(MPI_Comm comm, MPI_Comm* newcomm, MPI_Request* request) {
   return guarded(__func__, comm, [&] {
     Communicator& parent = communicator(comm);
-    give(newcomm, inherit(comm, make_subset(parent, parent.members)));
+    give(newcomm, inherit(comm, make_duplicate(parent)));
     give(request, Requests::add(Request(comm)));
   });
 }

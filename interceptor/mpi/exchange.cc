@@ -127,7 +127,9 @@ class Exchange {
     Bytes in(answer.data_bytes / 2);
     Bytes in_out(in.size());
     read(std::array{std::span(in), std::span(in_out)});
+    in_reduction_function = true;
     reduction.combine(in, in_out);
+    in_reduction_function = false;
     RequestParts result({.operation = mpi::Operation::kApplied});
     result.add(mpi::kSendData, std::array{ByteView(in_out)});
     send(result);
