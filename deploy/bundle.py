@@ -28,7 +28,7 @@ OURS = [
 ]
 SCRIPTS = ["bench/run.py", "tests/gpu/**/*.py", "docs/*.md", "README.md"]
 LEFT_TO_THE_MACHINE = re.compile(
-    r"ld-linux|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|cu[a-z]+|nccl)\.so"
+    r"ld-linux|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|cu[a-z]+|nccl|nvrtc)\.so"
 )
 MPI_PLUGINS = [
     "usr/lib/x86_64-linux-gnu/openmpi/lib/openmpi3/mca_*.so",
