@@ -136,10 +136,7 @@ Result<std::optional<msg::SaveMode>> probe(Prober& prober, Children& children, R
     if (children.stop_asked()) return Error{"interrupted"};
     report.add(finding);
   }
-  for (const auto save : {msg::SaveMode::kAgent, msg::SaveMode::kDriver}) {
-    if (!prober.obstacle_to(save, kRanks)) return std::optional(save);
-  }
-  return std::optional<msg::SaveMode>();
+  return prober.working_save(kRanks);
 }
 
 }  // namespace

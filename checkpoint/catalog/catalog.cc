@@ -94,7 +94,7 @@ Status Catalog::open() {
   options.allow_fallocate = false;
   options.env = disk_.get();
   options.max_file_opening_threads = 1;
-  const std::string path = directory_ + "/catalog";
+  const std::string path = JobPaths(directory_).catalog();
   rocksdb::DB* db = nullptr;
   if (on_disk_ && !rocksdb::DB::Open(options, path, &db).ok()) {
     // DestroyDB takes the index's lock, so it leaves one that is in use alone.
@@ -114,8 +114,8 @@ Status Catalog::refresh() {
   db_.reset();
   rocksdb::Options options;
   options.env = disk_.get();
-  on_disk_ =
-      on_disk_ && rocksdb::DestroyDB(directory_ + "/catalog", options).ok() && !disk_->has_failed();
+  on_disk_ = on_disk_ && rocksdb::DestroyDB(JobPaths(directory_).catalog(), options).ok() &&
+             !disk_->has_failed();
   if (index()) return {};
   db_.reset();
   on_disk_ = false;

@@ -8,6 +8,7 @@
 #include <nlohmann/json.hpp>
 
 #include "common/base/files.h"
+#include "common/protocol/job_paths.h"
 
 namespace reprise {
 namespace {
@@ -19,8 +20,6 @@ constexpr std::array kKinds{"started",   "injected", "committed",
                             "abandoned", "recovery", "finished"};
 constexpr std::array kRungs{"reexecute", "rollback", "relaunch"};
 constexpr std::array kOutcomes{"completed", "failed", "refused", "stopped", "lost"};
-
-std::string log_file(const std::string& job_directory) { return job_directory + "/events.jsonl"; }
 
 // Shows `fields` every field that follows the event's kind, so that one list serves both ways.
 template <typename Event, typename Fields>
@@ -98,7 +97,8 @@ std::optional<JobEvent> parse_event(std::string_view line) try {
 }
 
 Result<EventLog> EventLog::open(const std::string& job_directory) {
-  Fd file = REPRISE_TRY(open_file(log_file(job_directory), O_RDWR | O_CREAT | O_APPEND));
+  Fd file =
+      REPRISE_TRY(open_file(JobPaths(job_directory).event_log(), O_RDWR | O_CREAT | O_APPEND));
   REPRISE_TRY(sync_directory(job_directory));
   return EventLog(std::move(file));
 }
@@ -121,7 +121,7 @@ Status EventLog::sync() const {
 }
 
 Result<std::string> read_event_lines(const std::string& job_directory) {
-  const std::string path = log_file(job_directory);
+  const std::string path = JobPaths(job_directory).event_log();
   if (access(path.c_str(), F_OK) != 0 && errno == ENOENT) return std::string();
   std::string text = REPRISE_TRY(read_file(path));
   text.resize(text.rfind('\n') + 1);

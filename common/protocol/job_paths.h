@@ -17,6 +17,9 @@ class JobPaths {
   // The journal that rolls the application's files back.
   [[nodiscard]] std::string file_journal() const { return directory_ + "/files"; }
 
+  [[nodiscard]] std::string event_log() const { return directory_ + "/events.jsonl"; }
+  [[nodiscard]] std::string catalog() const { return directory_ + "/catalog"; }
+
   // The first rank's stdin, if the job was given any.
   [[nodiscard]] std::string input() const { return directory_ + "/stdin"; }
 
@@ -25,6 +28,8 @@ class JobPaths {
   [[nodiscard]] std::string stdout_file(uint32_t rank) const { return of(rank, "stdout"); }
   [[nodiscard]] std::string stderr_file(uint32_t rank) const { return of(rank, "stderr"); }
   [[nodiscard]] std::string verdict_file(uint32_t rank) const { return of(rank, "verdicts"); }
+  // How many of their lines have been shown.
+  [[nodiscard]] std::string delivered() const { return output() + "/delivered"; }
 
   // A symbolic link that names the socket of the rank's current agent. The application reads it
   // without opening anything, so it can look for its agent while it is being snapshotted.

@@ -201,9 +201,9 @@ std::optional<Finding> Prober::obstacle_to(SaveMode save, uint32_t ranks) {
   return nccl.bad() ? std::optional(nccl) : std::nullopt;
 }
 
-std::optional<SaveMode> Prober::working_save() {
+std::optional<SaveMode> Prober::working_save(uint32_t ranks) {
   for (const SaveMode save : {SaveMode::kAgent, SaveMode::kDriver}) {
-    if (!obstacle_to(save, 1)) return save;
+    if (!obstacle_to(save, ranks)) return save;
   }
   return std::nullopt;
 }

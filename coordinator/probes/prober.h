@@ -50,6 +50,8 @@ class Prober {
   const Finding& find(const std::string& name);
   // The first failure among all that a job needs in order to save this way, if there is one.
   std::optional<Finding> obstacle_to(msg::SaveMode save, uint32_t ranks);
+  // The fastest way of saving that has none.
+  std::optional<msg::SaveMode> working_save(uint32_t ranks = 1);
 
  private:
   struct Job;
@@ -66,8 +68,6 @@ class Prober {
   [[nodiscard]] std::string kept_as(const std::string& name) const;
   Finding run(const Probe& probe);
   Finding experiment(const std::string& name);
-  // The way of saving that passes here, for probes that could use either.
-  std::optional<msg::SaveMode> working_save();
   Finding survive(const Job& job);
   Finding restore_with_nccl(msg::SaveMode save);
   Finding restore_with_forked_child();

@@ -46,7 +46,7 @@ Result<std::unique_ptr<OutputRelay>> OutputRelay::start(const JobPaths& paths, u
   const auto open = [](const std::string& path) { return open_file(path, O_RDWR | O_CREAT); };
   std::unique_ptr<OutputRelay> relay(new OutputRelay(paths));
   REPRISE_TRY(make_directories(paths.output()));
-  relay->counts_ = REPRISE_TRY(open(paths.output() + "/delivered"));
+  relay->counts_ = REPRISE_TRY(open(paths.delivered()));
   for (uint32_t rank = 0; rank < ranks; ++rank) {
     Fd out = REPRISE_TRY(open(paths.stdout_file(rank)));
     Fd err = REPRISE_TRY(open(paths.stderr_file(rank)));

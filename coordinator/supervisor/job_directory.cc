@@ -87,15 +87,15 @@ std::vector<std::string> own_paths(const std::string& directory) {
           paths.file_journal(),
           paths.output(),
           paths.input(),
-          directory + "/catalog",
-          directory + "/events.jsonl",
+          paths.catalog(),
+          paths.event_log(),
           coordinator_address_file(directory),
           identity_file(directory)};
 }
 
 // Also one that has lost its job.json.
 bool holds_a_job(const std::string& directory) {
-  return exists(identity_file(directory)) || exists(JobPaths(directory).output() + "/delivered");
+  return exists(identity_file(directory)) || exists(JobPaths(directory).delivered());
 }
 
 Status check_unused(const std::string& directory) {

@@ -8,11 +8,6 @@
 using namespace reprise;
 using namespace reprise::cpu;
 
-#define ENTER_FOR_STREAM(handle)  \
-  ENTER(kNoFault);                \
-  std::shared_ptr<Stream> stream; \
-  RETURN_IF_FAILED(call.find_stream(handle, stream))
-
 Graphs& reprise::cpu::graphs() {
   static Graphs& instance = *new Graphs;  // Exit handlers still use it.
   return instance;

@@ -6,7 +6,7 @@
 using namespace reprise;
 using namespace reprise::cpu;
 
-#define ENTER_FOR_STREAM(handle)                      \
+#define ENTER_IN_CONTEXT_FOR_STREAM(handle)           \
   ENTER(kContext);                                    \
   std::shared_ptr<Stream> stream;                     \
   RETURN_IF_FAILED(call.find_stream(handle, stream)); \
@@ -83,18 +83,18 @@ bool is_reuse_policy(CUmemPool_attribute attribute) {
 }  // namespace
 
 CUresult cuMemAllocAsync(CUdeviceptr* address, size_t size_bytes, CUstream handle) {
-  ENTER_FOR_STREAM(handle);
+  ENTER_IN_CONTEXT_FOR_STREAM(handle);
   return allocate(address, size_bytes, pools().current_of(stream->context.device), stream->context);
 }
 
 CUresult cuMemAllocFromPoolAsync(CUdeviceptr* address, size_t size_bytes, CUmemoryPool pool,
                                  CUstream handle) {
-  ENTER_FOR_STREAM(handle);
+  ENTER_IN_CONTEXT_FOR_STREAM(handle);
   return allocate(address, size_bytes, pool, stream->context);
 }
 
 CUresult cuMemFreeAsync(CUdeviceptr address, CUstream handle) {
-  ENTER_FOR_STREAM(handle);
+  ENTER_IN_CONTEXT_FOR_STREAM(handle);
   if (address == 0) return CUDA_SUCCESS;
   const Range* range = driver().memory.range_at(address);
   if (range == nullptr || range->begin != address || range->origin != Range::Origin::kAlloc) {

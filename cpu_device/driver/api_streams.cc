@@ -7,11 +7,6 @@
 using namespace reprise;
 using namespace reprise::cpu;
 
-#define ENTER_FOR_STREAM(handle)  \
-  ENTER(kNoFault);                \
-  std::shared_ptr<Stream> stream; \
-  RETURN_IF_FAILED(call.find_stream(handle, stream))
-
 #define FIND_EVENT(name, handle)                  \
   const auto name = driver().events.find(handle); \
   if (!(name)) return CUDA_ERROR_INVALID_HANDLE

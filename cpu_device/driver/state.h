@@ -22,6 +22,11 @@
   ENTER(kInit);                  \
   if (!driver().has_device(device)) return CUDA_ERROR_INVALID_DEVICE
 
+#define ENTER_FOR_STREAM(handle)  \
+  ENTER(kNoFault);                \
+  std::shared_ptr<Stream> stream; \
+  RETURN_IF_FAILED(call.find_stream(handle, stream))
+
 namespace reprise::cpu {
 
 struct Function;

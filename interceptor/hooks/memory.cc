@@ -26,9 +26,14 @@ Queue queue_behind(CUstream stream, bool per_thread) {
   return queue;
 }
 
-// Such work joins no region, whose copies lie in the current context.
-const Operation* if_replayable(const Queue& queue, const Operation& replay) {
-  return queue.context == current_context() ? &replay : nullptr;
+// For a copy or a fill that stays on the device. Under its turn.
+CUresult submit_on(Device& device, CUstream stream, bool per_thread, const Footprint& footprint,
+                   const Operation& replay, Issue issue) {
+  if (device.captures.takes(stream, per_thread)) return issue();
+  const Queue queue = queue_behind(stream, per_thread);
+  // Work in another context joins no region, whose copies lie in the current one.
+  return device.work.submit(queue, footprint,
+                            queue.context == current_context() ? &replay : nullptr, issue);
 }
 
 }  // namespace
@@ -101,11 +106,7 @@ CUresult submit_copy(const CopyOperation& copy, CUstream stream, bool per_thread
         device.allocations.map().find(to.begin) || device.virtual_memory.is_mapped(raw(to.begin));
     stays_on_device = is_managed(device, to) && is_managed(device, from);
     if (!stays_on_device) return CUDA_SUCCESS;
-    if (device.captures.takes(stream, per_thread)) return issue();
-    const Operation replay{copy};
-    const Queue queue = queue_behind(stream, per_thread);
-    return device.work.submit(queue, Footprint::copy(to, from), if_replayable(queue, replay),
-                              issue);
+    return submit_on(device, stream, per_thread, Footprint::copy(to, from), {copy}, issue);
   });
   if (stays_on_device) return result;
   return exchange(writes_managed ? to : DeviceRange{}, stream, per_thread, issue);
@@ -114,11 +115,8 @@ CUresult submit_copy(const CopyOperation& copy, CUstream stream, bool per_thread
 CUresult submit_fill(const FillOperation& fill, CUstream stream, bool per_thread, Issue issue) {
   const DeviceRange to = range_of(fill.to, fill.count * fill.element_bytes);
   return in_turn([&](Device& device) {
-    if (device.captures.takes(stream, per_thread)) return issue();
-    const Operation replay{fill};
-    const Queue queue = queue_behind(stream, per_thread);
-    return device.work.submit(queue, is_managed(device, to) ? Footprint::fill(to) : Footprint{},
-                              if_replayable(queue, replay), issue);
+    return submit_on(device, stream, per_thread,
+                     is_managed(device, to) ? Footprint::fill(to) : Footprint{}, {fill}, issue);
   });
 }
 

@@ -4,7 +4,7 @@
 #include <mpi.h>
 #include <nccl.h>
 
-#include "tests/end_to_end/programs/program.h"
+#include "tests/end_to_end/programs/ranks.h"
 
 constexpr int kWords = 128;
 constexpr int kLag = 3;  // The steps between sending a message and receiving it.
@@ -28,17 +28,11 @@ struct Ring {
 Ring join_ring() {
   Ring ring{};
   int ranks = 0;
-  int devices = 0;
-  MPI_Comm_rank(MPI_COMM_WORLD, &ring.rank);
+  ring.rank = choose_device();
   MPI_Comm_size(MPI_COMM_WORLD, &ranks);
   ring.next = (ring.rank + 1) % ranks;
   ring.previous = (ring.rank + ranks - 1) % ranks;
-  CHECK(cudaGetDeviceCount(&devices));
-  CHECK(cudaSetDevice(ring.rank % devices));
-  ncclUniqueId id{};
-  if (ring.rank == 0) CHECK(ncclGetUniqueId(&id));
-  MPI_Bcast(&id, sizeof id, MPI_BYTE, 0, MPI_COMM_WORLD);
-  CHECK(ncclCommInitRank(&ring.nccl, ranks, id, ring.rank));
+  ring.nccl = join_all(ring.rank, ranks);
   for (cudaStream_t& stream : ring.streams) CHECK(cudaStreamCreate(&stream));
   CHECK(cudaEventCreate(&ring.side_done));
   ring.state = device_words(kWords, ring.rank);

@@ -4,7 +4,7 @@
 #include <mpi.h>
 #include <nccl.h>
 
-#include "tests/end_to_end/programs/program.h"
+#include "tests/end_to_end/programs/ranks.h"
 
 constexpr int kBlock = 256;
 constexpr int kWords = 2 << 20;
@@ -13,16 +13,8 @@ __global__ void increment(uint32_t* words) { ++words[blockIdx.x * kBlock + threa
 
 int main(int argc, char** argv) {
   MPI_Init(&argc, &argv);
-  int rank = 0;
-  int devices = 0;
-  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-  CHECK(cudaGetDeviceCount(&devices));
-  CHECK(cudaSetDevice(rank % devices));
-  ncclUniqueId id{};
-  ncclComm_t comm = nullptr;
-  if (rank == 0) CHECK(ncclGetUniqueId(&id));
-  MPI_Bcast(&id, sizeof id, MPI_BYTE, 0, MPI_COMM_WORLD);
-  CHECK(ncclCommInitRank(&comm, 2, id, rank));
+  const int rank = choose_device();
+  ncclComm_t comm = join_all(rank, 2);
   cudaStream_t streams[2];
   for (cudaStream_t& stream : streams)
     CHECK(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
@@ -37,8 +29,10 @@ int main(int argc, char** argv) {
   CHECK(ncclAllReduce(shared, shared, 1, ncclUint32, ncclSum, comm, streams[0]));
   increment<<<kWords / kBlock, kBlock, 0, streams[1]>>>(large);
   CUcontext context = nullptr;
-  CHECK(cuDevicePrimaryCtxRetain(&context, rank % devices));
-  CHECK(cuDevicePrimaryCtxRelease(rank % devices));
+  int device = 0;
+  CHECK(cudaGetDevice(&device));
+  CHECK(cuDevicePrimaryCtxRetain(&context, device));
+  CHECK(cuDevicePrimaryCtxRelease(device));
   if (rank == 0) MPI_Send(nullptr, 0, MPI_INT, 1, 0, MPI_COMM_WORLD);
 
   CHECK(cudaDeviceSynchronize());

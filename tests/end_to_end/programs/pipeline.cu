@@ -3,7 +3,7 @@
 #include <mpi.h>
 #include <nccl.h>
 
-#include "tests/end_to_end/programs/program.h"
+#include "tests/end_to_end/programs/ranks.h"
 
 constexpr int kWords = 32;
 
@@ -13,18 +13,11 @@ __global__ void absorb(uint32_t* state, const uint32_t* news) {
 
 int main(int argc, char** argv) {
   MPI_Init(&argc, &argv);
-  int rank = 0;
-  int devices = 0;
-  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-  CHECK(cudaGetDeviceCount(&devices));
-  CHECK(cudaSetDevice(rank % devices));
+  const int rank = choose_device();
   ncclComm_t towards[2];  // Each rank.
   cudaStream_t streams[2];
   for (int i = 0; i < 2; ++i) {
-    ncclUniqueId id{};
-    if (rank == 0) CHECK(ncclGetUniqueId(&id));
-    MPI_Bcast(&id, sizeof id, MPI_BYTE, 0, MPI_COMM_WORLD);
-    CHECK(ncclCommInitRank(&towards[i], 2, id, rank));
+    towards[i] = join_all(rank, 2);
     CHECK(cudaStreamCreate(&streams[i]));
   }
   uint32_t* state = device_words(kWords, rank);
