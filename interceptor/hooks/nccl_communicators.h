@@ -56,10 +56,12 @@ inline ncclResult_t device_of(auto /*real*/, ncclComm_t handle, int* device) {
 
 inline ncclResult_t async_error(auto real, ncclComm_t handle, ncclResult_t* error) {
   const Pass pass;
-  if (handle == nullptr || error == nullptr || real_of(handle) != nullptr) {
-    return real(real_of(handle), error);
-  }
-  return *error = ncclSuccess;
+  if (handle == nullptr || error == nullptr) return ncclInvalidArgument;
+  if (real_of(handle) == nullptr) return *error = ncclSuccess;
+  const ncclResult_t result = real(real_of(handle), error);
+  // A program that polls learns here that a peer has died, and would give up.
+  if (result == ncclSuccess && *error != ncclInProgress) reported(*error);
+  return result;
 }
 
 inline const char* last_error(auto real, ncclComm_t handle) {
