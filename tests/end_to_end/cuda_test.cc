@@ -57,6 +57,10 @@ TEST_F(ProgramsOnTwoDevices, AThreadForEachIsRestored) {
 
 TEST_F(ProgramsOnTwoDevices, PeerAccessIsRestored) { expect_restored(1, on_two_devices("peers")); }
 
+TEST_F(ProgramsOnTwoDevices, ACutWaitsForACopyOnTheOthersStream) {
+  expect_restored(1, on_two_devices("foreign"));
+}
+
 TEST_F(ProgramsCuda, PoolsAreRestored) { expect_restored(1, {program("pools")}); }
 
 TEST_F(ProgramsCuda, ARegionThatReusesFreedBlocksIsReplayed) {

@@ -1,5 +1,6 @@
-// devices all|grouped|threads|peers: one process with two GPUs, and a launch on each in a step.
+// devices all|grouped|threads|peers|foreign: one process with two GPUs, and two launches a step.
 #include <nccl.h>
+#include <unistd.h>
 
 #include <string>
 #include <thread>
@@ -60,6 +61,25 @@ void as_peers() {
   }
 }
 
+// At each launch, an upload still waits on a stream of the device that is not current.
+void on_a_foreign_stream() {
+  cudaStream_t stream = nullptr;
+  uint32_t* pinned = nullptr;
+  CHECK(cudaSetDevice(1));
+  CHECK(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+  CHECK(cudaSetDevice(0));
+  CHECK(cudaHostAlloc(&pinned, kBytes, cudaHostAllocPortable));
+  for (int step = 0; step < kSteps; ++step) {
+    for (int i = 0; i < kWords; ++i) pinned[i] = step * kWords + i;
+    CHECK(cudaLaunchHostFunc(stream, [](void*) { usleep(100'000); }, nullptr));
+    CHECK(cudaMemcpyAsync(words[1], pinned, kBytes, cudaMemcpyHostToDevice, stream));
+    advance(0, step);
+    advance(0, step);
+    CHECK(cudaStreamSynchronize(stream));
+    CHECK(cudaMemcpyPeer(words[0] + kWords, 0, words[1], 1, kBytes));
+  }
+}
+
 int main(int argc, char** argv) {
   CHECK(argc != 2);
   const std::string mode = argv[1];
@@ -70,6 +90,8 @@ int main(int argc, char** argv) {
   ncclUniqueId id{};
   if (mode == "peers") {
     as_peers();
+  } else if (mode == "foreign") {
+    on_a_foreign_stream();
   } else if (mode == "threads") {
     CHECK(ncclGetUniqueId(&id));
     std::thread other(as_a_thread, 1, id);
