@@ -9,7 +9,7 @@ namespace {
 using expression::Node;
 using expression::Op;
 
-constexpr uint32_t kFormat = 0x52505301;
+constexpr uint32_t kFormat = 0x52505302;
 
 class Writer {
  public:
@@ -107,6 +107,7 @@ Bytes KernelSummary::serialize() const {
   writer.put(kFormat);
   writer.put_all(unknown_reason);
   writer.put(uint8_t{deterministic});
+  writer.put(atomics);
   writer.put_all(nodes);
   writer.put_all(accesses);
   writer.put(uint64_t{pointers.size()});
@@ -123,6 +124,7 @@ Result<KernelSummary> KernelSummary::parse(ByteView bytes) {
   KernelSummary summary{.unknown_reason = {}};
   reader.get_all(summary.unknown_reason);
   summary.deterministic = reader.get<uint8_t>() != 0;
+  summary.atomics = reader.get<Atomics>();
   reader.get_all(summary.nodes);
   reader.get_all(summary.accesses);
   for (auto count = reader.get<uint64_t>(); count > 0 && !reader.ran_out(); --count) {

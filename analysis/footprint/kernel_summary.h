@@ -115,12 +115,16 @@ struct KernelSummary {
     bool operator==(const Access&) const = default;
   };
 
+  // For whom its atomic operations must be atomic. Known even for most kernels not understood.
+  enum class Atomics : uint8_t { kUnseen, kWithinDevice, kSystemWide };
+
   // Why the kernel is not understood. Empty if it is.
   std::string unknown_reason = "the kernel has not been analysed";
   bool deterministic = false;
   std::vector<expression::Node> nodes;
   std::vector<Pointer> pointers;
   std::vector<Access> accesses;
+  Atomics atomics = Atomics::kUnseen;
 
   static KernelSummary unknown(std::string reason);
 

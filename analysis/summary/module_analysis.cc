@@ -30,6 +30,18 @@ Result<ptx::Module> parse_target(ByteView image, int target) {
   return ptx::parse(text);
 }
 
+// Any function of the module that is not a kernel may be called.
+KernelSummary::Atomics atomics_of(const ptx::Module& module, const ptx::Function& kernel) {
+  for (const ptx::Function& function : module.functions) {
+    if (function.is_kernel && &function != &kernel) continue;
+    for (const ptx::Instruction& instruction : function.instructions) {
+      if ((instruction.opcode == "atom" || instruction.opcode == "red") && instruction.has("sys"))
+        return KernelSummary::Atomics::kSystemWide;
+    }
+  }
+  return KernelSummary::Atomics::kWithinDevice;
+}
+
 }  // namespace
 
 struct ModuleAnalysis::State {
@@ -56,11 +68,14 @@ KernelSummary ModuleAnalysis::summarize(std::string_view mangled_kernel, int ptx
   if (kernel == nullptr || !kernel->is_kernel || !kernel->has_body) {
     return KernelSummary::unknown("its module's PTX does not define it");
   }
+  KernelSummary summary;
   try {
-    return ir::summarize(ir::lower(*module, *kernel));
+    summary = ir::summarize(ir::lower(*module, *kernel));
   } catch (const ir::NotUnderstood& failure) {
-    return KernelSummary::unknown(failure.reason);
+    summary = KernelSummary::unknown(failure.reason);
   }
+  summary.atomics = atomics_of(*module, *kernel);
+  return summary;
 }
 
 }  // namespace reprise

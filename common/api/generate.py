@@ -10,13 +10,14 @@ import json
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 DRIVER_TYPEDEF = re.compile(r"\(CUDAAPI \*PFN_(cu\w+?)_v(\d+)(_pt..)?\)\((.*)\);")
-NCCL_PROTOTYPE = re.compile(r"^([a-z][\w *]*?) +(nccl\w+)\(([^)]*)\);", re.MULTILINE)
+NCCL_PROTOTYPE = re.compile(r"^([a-z][\w *]*?) +(p?nccl\w+)\(([^)]*)\);", re.MULTILINE)
+NCCL_DEVICE_API = re.compile(r"^NCCL_EXTERN_C __host__ [\w *]+?\b(nccl\w+)\(", re.MULTILINE)
 MPI_PROTOTYPE = re.compile(r"^OMPI_DECLSPEC\s+\w+\s+(MPI_\w+)\s*\(", re.MULTILINE)
 OBSOLETE = "rebuild the program with CUDA 11 or later"
 
@@ -50,6 +51,15 @@ class Table:
                 return Rule(*columns)
         sys.exit(f"{name} is in no table: add a line for it under common/api")
 
+    def unclassified(self, names: Iterable[str]) -> list[str]:
+        """Those that only the last line matches. It is the safe default, and no decision."""
+        patterns = [row[0] for row in self.rows[:-1]]
+        return sorted({name for name in names if not any(fnmatchcase(name, p) for p in patterns)})
+
+
+def driver_typedefs(header: Path) -> str:
+    return header.read_text() + header.with_name("cudaProfilerTypedefs.h").read_text()
+
 
 def driver_entries(header: str) -> Iterator[Entry]:
     """The n-th version of cuFoo is exported as cuFoo_vn, and its per-thread twin with a suffix."""
@@ -73,10 +83,15 @@ def driver_entries(header: str) -> Iterator[Entry]:
             )
 
 
-def nccl_entries(header: str) -> Iterator[Entry]:
+def nccl_entries(header: Path) -> Iterator[Entry]:
     table = Table("nccl.tsv")
-    for result, name, parameters in NCCL_PROTOTYPE.findall(header):
+    for result, name, parameters in NCCL_PROTOTYPE.findall(header.read_text()):
         yield Entry("kNccl", name, name, table.rule_for(name), result, " ".join(parameters.split()))
+    # The host's part of the device API. It can only be refused, so its types do not matter.
+    for other in sorted(header.parent.glob("nccl_device/*.h")):
+        for name in NCCL_DEVICE_API.findall(other.read_text()):
+            for symbol in (name, f"p{name}"):
+                yield Entry("kNccl", symbol, symbol, table.rule_for(symbol), "", "")
 
 
 def row(entry: Entry) -> str:
@@ -90,6 +105,8 @@ def refusal(symbol: str, name: str, rule: Rule) -> str:
 
 
 def wrapper(index: int, entry: Entry) -> str:
+    if entry.rule.kind == "refuse" and entry.library == "kNccl":
+        return f"REPRISE_REFUSED_OUTSIDE_NCCL({entry.symbol}, {json.dumps(entry.rule.detail)})"
     if entry.rule.kind == "refuse":
         return refusal(entry.symbol, entry.name, entry.rule)
     declared = [] if entry.parameters in ("", "void") else entry.parameters.split(",")
@@ -109,8 +126,7 @@ def mpi_refusals(header: str) -> Iterator[str]:
 
 
 def main(driver: Path, nccl: Path, mpi: Path, output: Path) -> None:
-    typedefs = driver.read_text() + driver.with_name("cudaProfilerTypedefs.h").read_text()
-    entries = [*driver_entries(typedefs), *nccl_entries(nccl.read_text())]
+    entries = [*driver_entries(driver_typedefs(driver)), *nccl_entries(nccl)]
     wrappers = [wrapper(index, entry) for index, entry in enumerate(entries)]
     output.mkdir(parents=True, exist_ok=True)
     (output / "table.inc").write_text("\n".join(map(row, entries)) + "\n")

@@ -50,6 +50,15 @@ CUresult release(Call& call, uint64_t address, Origin origin) {
   return CUDA_SUCCESS;
 }
 
+// Managed memory never moves here, so all that is left of placing it is the check.
+CUresult check_managed(uint64_t address, uint64_t size_bytes) {
+  const Range* range = driver().memory.range_at(address);
+  return range != nullptr && range->backing->kind() == Backing::Kind::kManaged &&
+                 size_bytes <= range->size_bytes - (address - range->begin)
+             ? CUDA_SUCCESS
+             : CUDA_ERROR_INVALID_VALUE;
+}
+
 template <typename T, typename Value>
 CUresult give_as(void* destination, Value value) {
   return give(static_cast<T*>(destination), value);
@@ -139,6 +148,22 @@ CUresult cuMemAllocManaged(CUdeviceptr* result, size_t size_bytes, unsigned flag
   RETURN_IF_FAILED(
       allocate_on_host(call.context(), Backing::Kind::kManaged, size_bytes, 0, address));
   return give(result, address);
+}
+
+CUresult cuMemAdvise(CUdeviceptr address, size_t size_bytes, CUmem_advise, CUmemLocation) {
+  ENTER(kContext);
+  return check_managed(address, size_bytes);
+}
+
+CUresult cuMemPrefetchAsync(CUdeviceptr address, size_t size_bytes, CUmemLocation, unsigned,
+                            CUstream) {
+  ENTER(kContext);
+  return check_managed(address, size_bytes);
+}
+
+CUresult cuStreamAttachMemAsync(CUstream, CUdeviceptr address, size_t size_bytes, unsigned) {
+  ENTER(kContext);
+  return check_managed(address, size_bytes);
 }
 
 CUresult cuMemFree(CUdeviceptr address) {

@@ -106,6 +106,10 @@ Code describe_pointer(cudaPointerAttributes* result, const void* pointer) {
   return cudaSuccess;
 }
 
+CUmemLocation for_driver(cudaMemLocation location) {
+  return {static_cast<CUmemLocationType>(location.type), location.id};
+}
+
 }  // namespace
 
 cudaError_t cudaMemGetInfo(size_t* free_bytes, size_t* total_bytes) {
@@ -127,6 +131,23 @@ cudaError_t cudaMallocPitch(void** pointer, size_t* pitch, size_t width_bytes, s
 
 cudaError_t cudaMallocManaged(void** pointer, size_t size, unsigned flags) {
   return IN_CONTEXT(DRIVER(cuMemAllocManaged)(as_address(pointer), size, flags));
+}
+
+cudaError_t cudaMemAdvise(const void* pointer, size_t size, cudaMemoryAdvise advice,
+                          cudaMemLocation location) {
+  return IN_CONTEXT(DRIVER(cuMemAdvise)(address_of(pointer), size,
+                                        static_cast<CUmem_advise>(advice), for_driver(location)));
+}
+
+cudaError_t cudaMemPrefetchAsync(const void* pointer, size_t size, cudaMemLocation location,
+                                 unsigned flags, cudaStream_t stream) {
+  return IN_CONTEXT(
+      DRIVER(cuMemPrefetchAsync)(address_of(pointer), size, for_driver(location), flags, stream));
+}
+
+cudaError_t cudaStreamAttachMemAsync(cudaStream_t stream, void* pointer, size_t size,
+                                     unsigned flags) {
+  return IN_CONTEXT(DRIVER(cuStreamAttachMemAsync)(stream, address_of(pointer), size, flags));
 }
 
 cudaError_t cudaMallocAsync(void** pointer, size_t size, cudaStream_t stream) {

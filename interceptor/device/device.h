@@ -12,6 +12,7 @@
 #include "interceptor/device/allocations.h"
 #include "interceptor/device/injector.h"
 #include "interceptor/device/kernels.h"
+#include "interceptor/device/managed_memory.h"
 #include "interceptor/device/pools.h"
 #include "interceptor/device/vacated_ranges.h"
 #include "interceptor/device/work.h"
@@ -38,9 +39,10 @@ class Device {
   Injector injector;
   std::atomic<bool> initialized = false;  // Whether the process has called cuInit.
 
-  std::mutex turn;  // Guards the next seven.
+  std::mutex turn;  // Guards the next eight.
   Kernels kernels;
   Allocations allocations;
+  ManagedMemory managed;
   VirtualMemory virtual_memory;
   Work work;
   Pools pools;

@@ -171,8 +171,9 @@ Kernel Kernels::describe(CUfunction function) {
   if (!read_parameters(function, origin->second.is_library_kernel, parameters)) {
     return unknown(origin->second.name, "the driver does not describe the kernel's parameters");
   }
-  return {origin->second.name, std::move(parameters),
-          LaunchEvaluator(summarize(function, origin->second))};
+  KernelSummary summary = summarize(function, origin->second);
+  const KernelSummary::Atomics atomics = summary.atomics;
+  return {origin->second.name, std::move(parameters), LaunchEvaluator(std::move(summary)), atomics};
 }
 
 KernelSummary Kernels::summarize(CUfunction function, const Origin& origin) {

@@ -22,6 +22,7 @@ struct Kernel {
   std::string name;
   std::vector<Parameter> parameters;
   LaunchEvaluator evaluator;
+  KernelSummary::Atomics atomics = KernelSummary::Atomics::kUnseen;
 
   // A launch's arguments as one block. `scratch` holds them if the caller gave them one by one.
   [[nodiscard]] ByteView pack(void** one_by_one, void** extra, Bytes& scratch) const;

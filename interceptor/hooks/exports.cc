@@ -9,9 +9,11 @@
 #include "interceptor/hooks/handles.h"
 #include "interceptor/hooks/launch.h"
 #include "interceptor/hooks/lookup.h"
+#include "interceptor/hooks/managed.h"
 #include "interceptor/hooks/memory.h"
 #include "interceptor/hooks/nccl.h"
 #include "interceptor/hooks/nccl_communicators.h"
+#include "interceptor/hooks/nccl_routes.h"
 #include "interceptor/hooks/pools.h"
 #include "interceptor/hooks/virtual_memory.h"
 #include "interceptor/session.h"
@@ -73,8 +75,8 @@ void* require(size_t index) {
 // The wrapper of every entry point. A call that comes from beneath one of ours is not the
 // application's, and carries real handles.
 template <typename Return, typename... Args>
-Return dispatch(Return (*)(Args...) noexcept, size_t index, bool per_thread, auto hook,
-                std::type_identity_t<Args>... args) {
+Return dispatch(Return (*)(Args...) noexcept, size_t index, bool per_thread, const void* caller,
+                auto hook, std::type_identity_t<Args>... args) {
   const Real<Return(Args...)> real{reinterpret_cast<Return (*)(Args...)>(require(index)),
                                    per_thread};
   if (Pass::held()) {
@@ -86,6 +88,8 @@ Return dispatch(Return (*)(Args...) noexcept, size_t index, bool per_thread, aut
   if constexpr (std::is_same_v<Return, CUresult>) {
     // As the driver answers there. The runtime's exit handlers make such calls.
     if (is_forked_child()) return CUDA_ERROR_NOT_INITIALIZED;
+  } else if (is_nccl_code(caller, reinterpret_cast<const void*>(real.function))) {
+    return real(args...);
   }
   return hook(real, args...);
 }
@@ -98,7 +102,7 @@ Return dispatch(Return (*)(Args...) noexcept, size_t index, bool per_thread, aut
 #define REPRISE_WRAPPED(index, symbol, per_thread, hook, Return, parameters, ...)                \
   REPRISE_EXPORT Return wrapped_##symbol parameters noexcept asm(#symbol);                       \
   Return wrapped_##symbol parameters noexcept {                                                  \
-    return dispatch(&wrapped_##symbol, index, per_thread,                                        \
+    return dispatch(&wrapped_##symbol, index, per_thread, __builtin_return_address(0),           \
                     [](auto... all) { return hooks::hook(all...); } __VA_OPT__(, ) __VA_ARGS__); \
   }
 

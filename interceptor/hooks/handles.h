@@ -99,6 +99,7 @@ inline CUresult end_context(Issue issue, FunctionRef<CUcontext(Device&)> destroy
       }
       forget_captures([&](const Queue& origin) { return origin.context == gone; });
       device.allocations.forget(gone);
+      device.managed.forget(gone);
       device.pools.forget_lost();
       device.kernels.forget_launched();
     }

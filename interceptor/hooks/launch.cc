@@ -39,6 +39,7 @@ CUresult judge_and_issue(Session& session, const Launch& launch, Issue issue) {
   const std::lock_guard lock(device.turn);
   Kernel& kernel = device.kernels.find(launch.function);
   const ByteView arguments = kernel.pack(launch.parameters, launch.extra, device.argument_scratch);
+  device.managed.admit(kernel, arguments);
   const AllocationMap& allocations = device.allocations.map();
   const Judgement& judgement = kernel.evaluator.judge(launch.shape, arguments, allocations);
 
@@ -57,6 +58,7 @@ CUresult issue_graph(Session& session, const Queue& queue, Issue issue) {
   const Judgement judgement{.reason_parts = {"a graph may read and write anything"}};
   Device& device = session.device;
   const std::lock_guard lock(device.turn);
+  device.managed.admit_graph();
   // Its nodes may also carry results to the host.
   REPRISE_TRY_CUDA(device.work.settle());
   REPRISE_TRY_CUDA(device.work.submit(queue, judgement.footprint, nullptr, [&] {

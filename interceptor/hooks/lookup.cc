@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <cctype>
+#include <cstring>
 #include <string_view>
 
 #include "interceptor/libraries.h"
@@ -23,8 +24,13 @@ std::atomic<void*>& slot_of(size_t index) {
          "do without graphics interoperation, or build Reprise with the program's CUDA toolkit");
 }
 
+[[noreturn]] void refuse_unlisted_nccl() {
+  refuse("a NCCL function that Reprise's NCCL headers do not declare",
+         "do without it, or build Reprise with the program's NCCL");
+}
+
 bool may_be_ours(std::string_view name) {
-  for (const std::string_view prefix : {"cu", "nccl"}) {
+  for (const std::string_view prefix : {"cu", "nccl", "pnccl"}) {
     if (name.starts_with(prefix) && name.size() > prefix.size()) {
       return std::isupper(static_cast<unsigned char>(name[prefix.size()])) != 0;
     }
@@ -32,13 +38,16 @@ bool may_be_ours(std::string_view name) {
   return name.starts_with("MPI_");
 }
 
-// NCCL's own memory and kernels go with its communicators, and are none of the application's.
-bool is_in_nccl(const void* code) {
+bool is_in_library(const void* code, std::string_view file_prefix) {
   Dl_info object{};
   if (dladdr(code, &object) == 0 || object.dli_fname == nullptr) return false;
   const std::string_view path = object.dli_fname;
-  return path.substr(path.rfind('/') + 1).starts_with("libnccl");
+  return path.substr(path.rfind('/') + 1).starts_with(file_prefix);
 }
+
+// NCCL's own memory and kernels go with its communicators, and are none of the application's. The
+// same holds for its plugins.
+bool is_in_nccl(const void* code) { return is_in_library(code, "libnccl"); }
 
 // Returned in two registers.
 struct Route {
@@ -60,6 +69,11 @@ extern "C" [[gnu::used]] Route reprise_route_dlsym(void* handle, const char* nam
       return {nullptr, nullptr};
     }
     if (ours != nullptr && real(handle, name) != nullptr) return {ours, nullptr};
+    // A later NCCL's function would take our handles for its own.
+    if (void* found = ours == nullptr && std::strstr(name, "nccl") ? real(handle, name) : nullptr;
+        found != nullptr && is_in_library(found, "libnccl.so")) {
+      return {reinterpret_cast<void*>(&refuse_unlisted_nccl), nullptr};
+    }
   }
   return {nullptr, real};
 }

@@ -12,7 +12,7 @@ DeviceRange range_of(CUdeviceptr start, uint64_t size_bytes) {
           DeviceAddress{start + std::min<uint64_t>(size_bytes, UINT64_MAX - start)}};
 }
 
-bool is_managed(const Device& device, DeviceRange range) {
+bool is_in_allocation(const Device& device, DeviceRange range) {
   const std::optional<DeviceRange> allocation = device.allocations.map().find(range.begin);
   return allocation && range.size_bytes() > 0 && range.end <= allocation->end;
 }
@@ -49,16 +49,18 @@ CUresult free_allocation(CUdeviceptr address, Issue issue) {
   return guarded([&] {
     Device& device = session().device;
     std::unique_lock lock(device.turn);
-    if (!device.allocations.map().find(DeviceAddress{address})) return issue();
-    if (!device.pools.is_live(address)) return CUDA_ERROR_INVALID_VALUE;
+    const std::optional<ManagedMemory::Block> managed = device.managed.find(address);
+    if (!managed && !device.allocations.map().find(DeviceAddress{address})) return issue();
+    if (!managed && !device.pools.is_live(address)) return CUDA_ERROR_INVALID_VALUE;
     // cuMemFree waits for the device, and unmapping does not. That work may need another thread.
     if (!device.captures.any()) {
-      const ScopedContext scope(device.allocations.context_of(address));
+      const ScopedContext scope(managed ? managed->context
+                                        : device.allocations.context_of(address));
       lock.unlock();
       REPRISE_TRY_CUDA(driver().cuCtxSynchronize());
       lock.lock();
     }
-    return device.pools.free(address);
+    return managed ? device.managed.free(address) : device.pools.free(address);
   });
 }
 
@@ -100,23 +102,24 @@ CUresult submit_copy(const CopyOperation& copy, CUstream stream, bool per_thread
   const DeviceRange to = range_of(copy.to, copy.size_bytes);
   const DeviceRange from = range_of(copy.from, copy.size_bytes);
   bool stays_on_device = false;
-  bool writes_managed = false;
+  bool writes_saved = false;
   const CUresult result = in_turn([&](Device& device) {
-    writes_managed =
+    writes_saved =
         device.allocations.map().find(to.begin) || device.virtual_memory.is_mapped(raw(to.begin));
-    stays_on_device = is_managed(device, to) && is_managed(device, from);
+    stays_on_device = is_in_allocation(device, to) && is_in_allocation(device, from);
     if (!stays_on_device) return CUDA_SUCCESS;
     return submit_on(device, stream, per_thread, Footprint::copy(to, from), {copy}, issue);
   });
   if (stays_on_device) return result;
-  return exchange(writes_managed ? to : DeviceRange{}, stream, per_thread, issue);
+  return exchange(writes_saved ? to : DeviceRange{}, stream, per_thread, issue);
 }
 
 CUresult submit_fill(const FillOperation& fill, CUstream stream, bool per_thread, Issue issue) {
   const DeviceRange to = range_of(fill.to, fill.count * fill.element_bytes);
   return in_turn([&](Device& device) {
     return submit_on(device, stream, per_thread,
-                     is_managed(device, to) ? Footprint::fill(to) : Footprint{}, {fill}, issue);
+                     is_in_allocation(device, to) ? Footprint::fill(to) : Footprint{}, {fill},
+                     issue);
   });
 }
 

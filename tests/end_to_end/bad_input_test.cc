@@ -111,8 +111,8 @@ TEST_F(BadInput, AStaticRuntimeOnTheCpuDevice) {
 }
 
 TEST_F(BadInput, AnUnsupportedCudaCall) {
-  const Outcome outcome = run(2, {"--every", "2launches"}, command_ + Words{"managed"});
-  expect_refused(outcome, "Managed");
+  const Outcome outcome = run(2, {"--every", "2launches"}, command_ + Words{"ipc"});
+  expect_refused(outcome, "cuIpcGetMemHandle");
   EXPECT_THAT(outcome.out, Not(HasSubstr("step 5 ")));
   EXPECT_THAT(verb("verify"), ExitedWith(0));
 }

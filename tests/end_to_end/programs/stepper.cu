@@ -30,9 +30,9 @@ void commit_bug(const std::string& bug, const uint32_t* table) {
     if (cudaDeviceSynchronize() == cudaErrorIllegalAddress) std::exit(3);
   }
   // These two ignore the error code, as many programs do.
-  if (bug == "managed") {
-    void* memory = nullptr;
-    cudaMallocManaged(&memory, kWords);
+  if (bug == "ipc") {
+    cudaIpcMemHandle_t handle;
+    cudaIpcGetMemHandle(&handle, device_words(kWords, 0));
   }
   if (bug == "window") {
     MPI_Win window;
