@@ -3,11 +3,13 @@
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 from statistics import mean, median
@@ -71,6 +73,42 @@ def compare_messages(options: argparse.Namespace) -> Comparison:
                 reprise("run", "-n", ranks, *flags, "--", BUILD / "bench/messages")
             )
         return figures
+
+    return in_turns(measure, options)
+
+
+def cpu_seconds_under(pid: int) -> float:
+    """Of every thread of a process and its descendants."""
+    total = 0.0
+    for thread in Path(f"/proc/{pid}/task").glob("*"):
+        with suppress(FileNotFoundError, ProcessLookupError):
+            total += int((thread / "schedstat").read_text().split()[0]) / 1e9
+            total += sum(
+                map(cpu_seconds_under, map(int, (thread / "children").read_text().split()))
+            )
+    return total
+
+
+def compare_waits(options: argparse.Namespace) -> Comparison:
+    """The whole job's CPU time, with launcher and coordinator, is charged to the waiting ranks."""
+    # More than the cores, unless each rank needs a GPU of its own.
+    ranks = options.ranks if options.device == "gpu" else len(os.sched_getaffinity(0)) + 2
+    device = "gpu" if options.device == "gpu" else "cpu"
+
+    def measure(*flags: str | Path) -> Figures:
+        command: list[str | Path] = [REPRISE, "run", "--device", device, "-n", str(ranks)]
+        command += [*flags, "--", BUILD / "bench/waits"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as run:
+            marks = [
+                (line.split()[1], time.monotonic(), cpu_seconds_under(run.pid))
+                for line in run.stdout or ()
+            ]
+        if run.returncode != 0:
+            sys.exit(f"bench/waits ended with {run.returncode}")
+        return {
+            name: 100 * (cpu_after - cpu) / (end - start) / (ranks - 1)
+            for (name, start, cpu), (_, end, cpu_after) in zip(marks[::2], marks[1::2], strict=True)
+        }
 
     return in_turns(measure, options)
 
@@ -179,6 +217,12 @@ PARTS = {
     "messages": (
         compare_messages,
         "MPI (goals: 2000 ns added to a call, a third of the bandwidth)",
+        "unprotected",
+        "protected",
+    ),
+    "waits": (
+        compare_waits,
+        "Per cent of a core for each rank that waits",
         "unprotected",
         "protected",
     ),

@@ -1,8 +1,11 @@
 #include "interceptor/mpi/device_buffers.h"
 
+#include <thread>
+
+#include "interceptor/hooks/memory.h"
 #include "interceptor/libraries.h"
-#include "interceptor/mpi/errors.h"
-#include "interceptor/pass.h"
+#include "interceptor/mpi/communicator.h"
+#include "interceptor/session.h"
 
 namespace reprise::interceptor {
 namespace {
@@ -26,14 +29,37 @@ T attribute_of(const void* pointer, CUpointer_attribute attribute) {
   return value;
 }
 
+// Without the device's turn, since that work may need another thread.
+void wait_for_default_streams(Device& device) {
+  constexpr int kSleepFraction = 16;
+  constexpr Clock::duration kShortestSleep = std::chrono::microseconds(10);
+  const auto running = [&] {
+    const std::lock_guard lock(device.turn);
+    return device.transfers.default_work_running();
+  };
+  for (const Deadline start = Clock::now(); running();) {
+    const Clock::duration sleep = (Clock::now() - start) / kSleepFraction;
+    sleep < kShortestSleep ? std::this_thread::yield() : std::this_thread::sleep_for(sleep);
+  }
+}
+
 CUresult copy_and_wait(void* to, const void* from, size_t size_bytes) {
+  const bool uploads = is_on_device(to);
+  const Pass pass;  // The stream does not outlive a snapshot.
+  CUstream stream = nullptr;
+  REPRISE_TRY_CUDA(in_turn([&](Device& device) { return device.transfers.begin_staging(stream); }));
+  wait_for_default_streams(session().device);
   REPRISE_TRY_CUDA(
-      REPRISE_HOOKED(cuMemcpy, cuMemcpy)(address_of(to), address_of(from), size_bytes));
-  // An upload from pageable memory may return before the device has the bytes.
-  return REPRISE_HOOKED(cuStreamSynchronize, cuStreamSynchronize)(CU_STREAM_LEGACY);
+      hooks::submit_copy({address_of(to), address_of(from), size_bytes}, stream, false, [&] {
+        return uploads ? driver().cuMemcpyHtoDAsync(address_of(to), from, size_bytes, stream)
+                       : driver().cuMemcpyDtoHAsync(to, address_of(from), size_bytes, stream);
+      }));
+  return guarded([&] { return driver().cuStreamSynchronize(stream); });
 }
 
 }  // namespace
+
+bool may_stage_buffers() { return mpi_phase() == MpiPhase::kRunning; }
 
 bool is_on_device(const void* address) {
   return uses_driver() &&

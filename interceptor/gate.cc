@@ -1,5 +1,7 @@
 #include "interceptor/gate.h"
 
+#include <algorithm>
+
 namespace reprise::interceptor {
 
 void Gate::enter_when_open() {
@@ -39,6 +41,12 @@ void Gate::wait_for_admission(std::unique_lock<std::mutex>& lock,
 
 void Gate::admit(bool all) {
   if (closed_) return;
+  // A needed call goes first. Another thread's would raise a target, and the ranks could take turns
+  // at that for ever.
+  if (position_.converging()) {
+    std::ranges::stable_partition(
+        waiters_, [&](Waiter* waiter) { return position_.is_needed(waiter->calls); });
+  }
   // Calls are entered here, under the lock, so that no report can miss one that is about to run.
   std::erase_if(waiters_, [&](Waiter* waiter) {
     const bool launch = waiter->calls.empty();

@@ -131,25 +131,29 @@ int call_mpi(Request& request, MPI_Comm comm, const std::optional<OwnReduction>&
 
 }  // namespace
 
-Collectives::Collectives(Apply apply) : apply_(std::move(apply)), rank_(world_rank()) {}
-
 void Collectives::enter(Request& request) {
   const Call& call = request.call();
-  const Note note{call.communicator, call.sequence, call.operation, call.root};
-  const ByteView bytes = std::as_bytes(std::span(&note, 1));
-  for (const int member : request.numbers(kMembers)) {
-    if (member != rank_) post_.send(member, Bytes(bytes.begin(), bytes.end()), 0);
-  }
+  const Note note{call.communicator, call.sequence, Note::kEntry,
+                  call.operation,    call.root,     call.threads};
+  tell_others(request, note);
   count(note);
 }
 
-std::optional<Reply> Collectives::finish(Request& request) {
+std::optional<Reply> Collectives::finish(Request& request, Apply apply) {
   const Call& call = request.call();
+  const size_t members = request.numbers(kMembers).size();
   const auto barrier = barriers_.find({call.communicator, call.sequence});
-  while (barrier->second.entered < request.numbers(kMembers).size()) {
+  while (barrier->second.entered < members) {
     if (!collect()) return std::nullopt;
   }
   const bool agreed = barrier->second.agreed;
+  const bool only_waits =
+      call.operation == Operation::kBarrier || call.operation == Operation::kFinalize;
+  if (agreed && !only_waits && members > 1 && barrier->second.threads) {
+    while (!has_turn(request, barrier->second)) {
+      if (!collect()) return std::nullopt;
+    }
+  }
   barriers_.erase(barrier);
   if (!agreed) {
     // Made for real, such calls could block the agents for good.
@@ -157,12 +161,10 @@ std::optional<Reply> Collectives::finish(Request& request) {
         rank_);
     return Reply{{.error = MPI_ERR_OTHER}};
   }
-  if (call.operation == Operation::kBarrier || call.operation == Operation::kFinalize) {
-    return Reply{};
-  }
+  if (only_waits) return Reply{};
   MPI_Comm comm = communicator_for(request);
   std::optional<OwnReduction> own;
-  if (call.reduction >= reductions().size()) own.emplace(call, apply_);
+  if (call.reduction >= reductions().size()) own.emplace(call, apply);
   Reply reply{
       {.error = call_mpi(request, comm, own), .data_bytes = call.section_bytes[kReceiveData]}};
   reply.answer.spoilt = own && own->spoilt_anywhere(comm);
@@ -176,7 +178,10 @@ bool Collectives::collect() {
   if (!parcel) return false;
   Note note{};
   std::memcpy(&note, parcel->bytes.data(), sizeof note);
-  count(note);
+  const Lineup::Key key{note.communicator, note.sequence};
+  if (note.kind == Note::kEntry) count(note);
+  if (note.kind == Note::kProposal) lineup_.hear_proposal(key, note.place);
+  if (note.kind == Note::kCommitment) lineup_.hear_commitment(key);
   return true;
 }
 
@@ -188,12 +193,35 @@ void Collectives::clear() {
   // They carry only collectives that all members finish, so nothing is left in flight on them.
   while (!communicators_.empty()) free(communicators_.begin()->first);
   barriers_.clear();
+  lineup_ = {};
+  silent_ = false;
+}
+
+void Collectives::tell_others(Request& request, const Note& note) {
+  for (const int member : request.numbers(kMembers)) {
+    if (member != rank_) post_.send(member, Storage(std::as_bytes(std::span(&note, 1))), 0);
+  }
+}
+
+bool Collectives::has_turn(Request& request, Barrier& barrier) {
+  const Lineup::Key key{request.call().communicator, request.call().sequence};
+  if (silent_) return lineup_.take(key);
+  if (!std::exchange(barrier.proposed, true)) {
+    const uint64_t place = lineup_.propose(key, barrier.entered);
+    tell_others(request, {.communicator = key.first,
+                          .sequence = key.second,
+                          .kind = Note::kProposal,
+                          .place = place});
+  }
+  if (lineup_.commit(key)) tell_others(request, {key.first, key.second, Note::kCommitment});
+  return lineup_.take(key);
 }
 
 void Collectives::count(const Note& note) {
   Barrier& barrier =
       barriers_.try_emplace({note.communicator, note.sequence}, Barrier{note}).first->second;
   ++barrier.entered;
+  barrier.threads |= note.threads;
   if (note.operation != barrier.first.operation || note.root != barrier.first.root) {
     barrier.agreed = false;
   }

@@ -39,7 +39,7 @@ Reply Messages::Message::into_reply() {
 msg::MpiMessage Messages::Message::stored(uint64_t request) const {
   msg::MpiMessage message{envelope.communicator, sender, envelope.tag, envelope.synchronous,
                           envelope.data_bytes,   {},     request,      envelope.ticket};
-  for (ByteView rest = ByteView(parcel).subspan(sizeof envelope, envelope.data_bytes);
+  for (ByteView rest = parcel.bytes().subspan(sizeof envelope, envelope.data_bytes);
        !rest.empty();) {
     const ByteView piece = rest.first(std::min(rest.size(), kPieceBytes));
     message.pieces.emplace_back(piece.begin(), piece.end());
@@ -48,12 +48,9 @@ msg::MpiMessage Messages::Message::stored(uint64_t request) const {
   return message;
 }
 
-Bytes Messages::wrap(const Envelope& envelope, ByteView data) {
-  Bytes parcel;
-  parcel.reserve(round_up(sizeof envelope + envelope.data_bytes, Post::kUnitBytes));
-  parcel.resize(sizeof envelope);
+Storage Messages::wrap(const Envelope& envelope) {
+  Storage parcel(sizeof envelope + envelope.data_bytes);
   std::memcpy(parcel.data(), &envelope, sizeof envelope);
-  parcel.insert(parcel.end(), data.begin(), data.end());
   return parcel;
 }
 
@@ -82,7 +79,7 @@ std::optional<Reply> Messages::send(Request& request) {
   // call.
   static_assert(sizeof envelope <= sizeof call);
   const size_t offset = request.offset_of(kSendData) - sizeof envelope;
-  Bytes parcel = request.take_bytes();
+  Storage parcel = request.take_bytes();
   std::memcpy(parcel.data() + offset, &envelope, sizeof envelope);
   post_.send(call.peer, std::move(parcel), weight, offset);
   return Reply{{.pending = pending}};
@@ -97,7 +94,14 @@ std::optional<Reply> Messages::receive_or_probe(const Call& call) {
     if (!collect(call.peer)) return std::nullopt;
     found = arrived_.end() - (!arrived_.empty() && arrived_.back().matches(receive) ? 1 : 0);
   }
-  if (call.operation == Operation::kProbe) return Reply{found->answer()};
+  if (call.operation == Operation::kProbe) {
+    Reply reply{found->answer()};
+    if (call.request != 0) {
+      match(call.request, std::move(*found));
+      arrived_.erase(found);
+    }
+    return reply;
+  }
   owe_for(*found);
   Reply reply = found->into_reply();
   arrived_.erase(found);
@@ -132,11 +136,13 @@ void Messages::post_receive(const msg::MpiReceive& receive) {
   ++posted_by_peer_[receive.peer];
 }
 
-bool Messages::cancel(uint64_t request) {
+// The outcome is a message, because another thread may be waiting for the request already.
+void Messages::cancel(uint64_t request) {
   const auto receive = find_posted(request);
-  if (receive == posted_.end()) return false;
+  if (receive == posted_.end()) return;
+  const Envelope envelope{receive->communicator, kCancelledTag};
+  match(request, {receive->peer, envelope, wrap(envelope)});
   withdraw(receive);
-  return true;
 }
 
 void Messages::abandon(uint64_t request) {
@@ -175,7 +181,7 @@ bool Messages::collect_posted() {
 
 void Messages::acknowledge() {
   for (const auto& [communicator, sender, ticket] : owed_) {
-    post_.send(sender, wrap({communicator, kAcknowledgeTag - ticket}, {}), 0);
+    post_.send(sender, wrap({communicator, kAcknowledgeTag - ticket}), 0);
   }
   owed_.clear();
 }
@@ -218,9 +224,10 @@ void Messages::load(const msg::MpiState& state) {
   for (const msg::MpiMessage& stored : state.messages) {
     Envelope envelope{stored.communicator, stored.tag, stored.synchronous, stored.ticket};
     for (const Bytes& piece : stored.pieces) envelope.data_bytes += piece.size();
-    Message message{stored.sender, envelope, wrap(envelope, {})};
+    Message message{stored.sender, envelope, wrap(envelope)};
+    std::byte* end = message.parcel.data() + sizeof envelope;
     for (const Bytes& piece : stored.pieces) {
-      message.parcel.insert(message.parcel.end(), piece.begin(), piece.end());
+      end = std::copy(piece.begin(), piece.end(), end);
     }
     if (stored.request == 0) {
       arrived_.push_back(std::move(message));

@@ -22,8 +22,8 @@ class Messages {
   std::optional<Reply> complete(Request& request);
 
   void post_receive(const msg::MpiReceive& receive);
-  // False if the receive is matched already.
-  bool cancel(uint64_t request);
+  // Has no effect if the receive is matched already.
+  void cancel(uint64_t request);
   void abandon(uint64_t request);
 
   // Takes in one message from `rank`, or MPI_ANY_SOURCE, if one has come. Sends nothing.
@@ -53,7 +53,7 @@ class Messages {
   struct Message {
     int sender;
     Envelope envelope;
-    Bytes parcel;
+    Storage parcel;
 
     [[nodiscard]] bool matches(const msg::MpiReceive& receive) const;
     [[nodiscard]] Answer answer() const;
@@ -62,7 +62,8 @@ class Messages {
   };
   using Posted = std::list<msg::MpiReceive>;
 
-  static Bytes wrap(const Envelope& envelope, ByteView data);
+  // With room for the data.
+  static Storage wrap(const Envelope& envelope);
   bool has_room(uint64_t weight);
   void owe_for(const Message& message);
   void match(uint64_t request, Message message);

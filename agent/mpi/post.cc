@@ -9,9 +9,9 @@ Post::Post() : communicator_(duplicate_world()), sent_(world_size()) {
   PMPI_Type_commit(&unit_);
 }
 
-void Post::send(int rank, Bytes bytes, uint64_t weight, size_t offset) {
+void Post::send(int rank, Storage bytes, uint64_t weight, size_t offset) {
   const size_t size = round_up(bytes.size() - offset, kUnitBytes);
-  bytes.resize(offset + size);
+  static_assert(kUnitBytes <= Storage::kSpareBytes);
   Send& send = sends_.emplace_back(Send{MPI_REQUEST_NULL, std::move(bytes), weight});
   // Synchronous, or MPI would pile small parcels up at the receiver where load() cannot see them.
   PMPI_Issend(send.bytes.data() + offset, static_cast<int>(size / kUnitBytes), unit_, rank, 0,
@@ -31,7 +31,7 @@ std::optional<Post::Parcel> Post::receive(int rank) {
   if (found == 0) return std::nullopt;
   int units = 0;
   PMPI_Get_count(&status, unit_, &units);
-  Parcel parcel{status.MPI_SOURCE, Bytes(units * kUnitBytes)};
+  Parcel parcel{status.MPI_SOURCE, Storage(units * kUnitBytes)};
   PMPI_Mrecv(parcel.bytes.data(), units, unit_, &message, MPI_STATUS_IGNORE);
   ++received_;
   return parcel;

@@ -10,7 +10,7 @@
 #include <list>
 #include <optional>
 
-#include "common/base/types.h"
+#include "common/protocol/mpi_storage.h"
 
 namespace reprise::mpi {
 
@@ -21,7 +21,7 @@ class Post {
 
   struct Parcel {
     int sender;
-    Bytes bytes;
+    Storage bytes;
   };
 
   // Collective over all agents.
@@ -29,7 +29,7 @@ class Post {
 
   // Does not wait. The parcel adds `weight` to load() until its receiver has taken it. It is
   // the part of `bytes` from `offset`.
-  void send(int rank, Bytes bytes, uint64_t weight, size_t offset = 0);
+  void send(int rank, Storage bytes, uint64_t weight, size_t offset = 0);
   // Takes the next parcel from `rank`, or from anyone for MPI_ANY_SOURCE, if one has come.
   std::optional<Parcel> receive(int rank);
 
@@ -47,7 +47,7 @@ class Post {
  private:
   struct Send {
     MPI_Request request;
-    Bytes bytes;
+    Storage bytes;
     uint64_t weight;
   };
 

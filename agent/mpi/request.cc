@@ -6,14 +6,14 @@
 
 namespace reprise::mpi {
 
-Request::Request(Bytes bytes) : bytes_(std::move(bytes)) {
+Request::Request(Storage bytes) : bytes_(std::move(bytes)) {
   REPRISE_CHECK(bytes_.size() >= sizeof call_);
   std::memcpy(&call_, bytes_.data(), sizeof call_);
   REPRISE_CHECK(offset_of(kSections) == bytes_.size());
 }
 
 std::span<std::byte> Request::section(Section section) {
-  return std::span(bytes_).subspan(offset_of(section), call_.section_bytes[section]);
+  return bytes_.bytes().subspan(offset_of(section), call_.section_bytes[section]);
 }
 
 std::span<const int> Request::numbers(Section section) {

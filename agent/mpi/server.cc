@@ -22,7 +22,7 @@ bool is_collective(const Request& request) {
 }
 
 Reply error_string(int code) {
-  Reply reply{.storage = Bytes(MPI_MAX_ERROR_STRING)};
+  Reply reply{.storage = Storage(MPI_MAX_ERROR_STRING)};
   int length = 0;
   reply.answer.error =
       PMPI_Error_string(code, reinterpret_cast<char*>(reply.storage.data()), &length);
@@ -36,7 +36,7 @@ MPI_Datatype datatype_of(const BufferShape& shape) {
 }
 
 Reply type_name(const BufferShape& shape) {
-  Reply reply{.storage = Bytes(MPI_MAX_OBJECT_NAME)};
+  Reply reply{.storage = Storage(MPI_MAX_OBJECT_NAME)};
   int length = 0;
   PMPI_Type_get_name(datatype_of(shape), reinterpret_cast<char*>(reply.storage.data()), &length);
   reply.answer.data_bytes = length;
@@ -54,50 +54,74 @@ Reply combine(Request& request) {
           request.offset_of(kReceiveData)};
 }
 
+void send_reply(SlotServer& slot, Reply reply) {
+  slot.reply(std::as_bytes(std::span(&reply.answer, 1)), std::move(reply.storage), reply.offset,
+             reply.offset + reply.answer.data_bytes);
+}
+
 }  // namespace
 
-Server::Server(Mailbox& mailbox)
-    : mailbox_(mailbox),
-      agents_(duplicate_world()),
-      collectives_([this](ByteView in, std::span<std::byte> in_out) { return apply(in, in_out); }) {
+Server::Server(Mailbox& mailbox) : mailbox_(mailbox), agents_(duplicate_world()) {
   // MPI reports here what belongs to no communicator, such as an unknown error code.
   PMPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
 }
 
 void Server::serve(uint32_t doorbell) {
-  if (!request_) {
-    if (std::optional<Bytes> bytes = mailbox_.poll()) {
-      request_.emplace(std::move(*bytes));
-      if (is_collective(*request_)) collectives_.enter(*request_);
-      last_active_ = Clock::now();
-    }
-  }
-  if (request_) {
-    std::optional<Reply> outcome = attempt(*request_);
-    if (!outcome && request_->call().at_once) outcome = Reply{{.pending = true}};
-    if (!outcome && held_ && !is_collective(*request_)) outcome = Reply{{.retracted = true}};
-    if (outcome) {
-      request_.reset();
-      reply(std::move(*outcome));
-      last_active_ = Clock::now();
-    }
-  }
+  meet_new_callers();
+  bool active = false;
+  for (Caller& caller : callers_) active |= attend(caller);
+  if (active) last_active_ = Clock::now();
   match_posted();
   progress();
-  if (request_ || messages_.expecting() || messages_.owing() || messages_.post().sending() ||
-      collectives_.post().sending()) {
-    mailbox_.wait(doorbell, poll_interval(last_active_));
-    return;
-  }
+  // One caller's request may be what another waits for.
+  if (active && callers_.size() > 1) return;
+
+  const auto has_turn = [&] {
+    return std::ranges::any_of(callers_, [](const Caller& each) { return each.slot.has_turn(); });
+  };
+  const MailboxWatch watch(mailbox_, doorbell, has_turn);
   // An application that calls again at once should not wait for what follows.
-  if (mailbox_.spin(doorbell)) return;
+  if (watch.spin()) return;
+  if (answering() || messages_.expecting() || messages_.owing() || messages_.post().sending() ||
+      collectives_.post().sending()) {
+    return watch.sleep(poll_interval(last_active_));
+  }
   // MPI may still owe another rank an acknowledgement, which it sends only when it is called.
   int ignored = 0;
   PMPI_Iprobe(MPI_ANY_SOURCE, 0, agents_, &ignored, MPI_STATUS_IGNORE);
-  mailbox_.sleep(doorbell, 50ms);
+  watch.sleep(50ms);
 }
 
-std::optional<Reply> Server::attempt(Request& request) {
+void Server::meet_new_callers() {
+  while (callers_.size() < mailbox_.slots_used) {
+    callers_.push_back({SlotServer(mailbox_.slots.at(callers_.size()))});
+  }
+}
+
+bool Server::answering() const {
+  return std::ranges::any_of(callers_, [](const Caller& each) { return each.request.has_value(); });
+}
+
+bool Server::attend(Caller& caller) {
+  std::optional<Request>& request = caller.request;
+  const bool is_new = !request;
+  if (is_new) {
+    std::optional<Storage> bytes = caller.slot.poll();
+    if (!bytes) return false;
+    request.emplace(std::move(*bytes));
+    if (is_collective(*request)) collectives_.enter(*request);
+  }
+  std::optional<Reply> outcome = attempt(caller);
+  if (!outcome && request->call().at_once) outcome = Reply{{.pending = true}};
+  if (!outcome && held_ && !is_collective(*request)) outcome = Reply{{.retracted = true}};
+  if (!outcome) return is_new;
+  send_reply(caller.slot, std::move(*outcome));
+  request.reset();
+  return true;
+}
+
+std::optional<Reply> Server::attempt(Caller& caller) {
+  Request& request = *caller.request;
   const Call& call = request.call();
   switch (call.operation) {
     case Operation::kInit:
@@ -115,7 +139,8 @@ std::optional<Reply> Server::attempt(Request& request) {
     case Operation::kComplete:
       return messages_.complete(request);
     case Operation::kCancel:
-      return Reply{{.pending = !messages_.cancel(call.request)}};
+      messages_.cancel(call.request);
+      return Reply{};
     case Operation::kAbandon:
       messages_.abandon(call.request);
       return Reply{};
@@ -129,25 +154,27 @@ std::optional<Reply> Server::attempt(Request& request) {
       return messages_.receive_or_probe(call);
     case Operation::kFinalize:
       unfinished_ = false;
-      return collectives_.finish(request);
+      return finish_collective(caller);
     default:
-      return collectives_.finish(request);
+      return finish_collective(caller);
   }
 }
 
-void Server::reply(Reply reply) {
-  mailbox_.reply(std::as_bytes(std::span(&reply.answer, 1)), std::move(reply.storage), reply.offset,
-                 reply.offset + reply.answer.data_bytes);
+std::optional<Reply> Server::finish_collective(Caller& caller) {
+  return collectives_.finish(*caller.request, [&](ByteView in, std::span<std::byte> in_out) {
+    return apply(caller.slot, in, in_out);
+  });
 }
 
-bool Server::apply(ByteView in, std::span<std::byte> in_out) {
+bool Server::apply(SlotServer& slot, ByteView in, std::span<std::byte> in_out) {
   if (orphaned_) return false;
-  Bytes operands(in.begin(), in.end());
-  operands.insert(operands.end(), in_out.begin(), in_out.end());
-  reply({{.apply = true, .data_bytes = operands.size()}, std::move(operands)});
+  Storage operands(in.size() + in_out.size());
+  std::copy(in_out.begin(), in_out.end(), std::copy(in.begin(), in.end(), operands.data()));
+  send_reply(slot, {{.apply = true, .data_bytes = operands.size()}, std::move(operands)});
+  const auto has_turn = [&] { return slot.has_turn(); };
   while (!orphaned_) {
-    const uint32_t doorbell = mailbox_.doorbell();
-    if (std::optional<Bytes> bytes = mailbox_.poll()) {
+    const MailboxWatch watch(mailbox_, mailbox_.doorbell, has_turn);
+    if (std::optional<Storage> bytes = slot.poll()) {
       Request applied(std::move(*bytes));
       const ByteView result = applied.section(kSendData);
       REPRISE_CHECK(applied.call().operation == Operation::kApplied &&
@@ -155,7 +182,7 @@ bool Server::apply(ByteView in, std::span<std::byte> in_out) {
       std::copy(result.begin(), result.end(), in_out.begin());
       return true;
     }
-    mailbox_.wait(doorbell, 10ms);
+    if (!watch.spin()) watch.sleep(10ms);
   }
   return false;
 }
@@ -177,8 +204,10 @@ void Server::progress() {
   collectives_.post().progress(false);
 }
 
-void Server::finish_orphan() {
-  if (request_ && collectives_.finish(*request_)) request_.reset();
+void Server::finish_orphans() {
+  for (Caller& caller : callers_) {
+    if (caller.request && finish_collective(caller)) caller.request.reset();
+  }
 }
 
 template <typename Condition>
@@ -200,7 +229,7 @@ Status Server::drain(uint64_t messages, Deadline deadline, Bytes& state) {
     while (post.received() < messages && messages_.collect(MPI_ANY_SOURCE)) continue;
     return post.received() >= messages;
   }));
-  if (post.received() > messages || request_) {
+  if (post.received() > messages || answering()) {
     return Error{fmt::format("rank {} has used MPI since the cut", world_rank())};
   }
   msg::MpiState stored{unfinished_};
@@ -210,8 +239,12 @@ Status Server::drain(uint64_t messages, Deadline deadline, Bytes& state) {
 }
 
 Status Server::reset(Deadline deadline) {
-  if (request_ && !is_collective(*request_)) request_.reset();
-  mailbox_.clear();
+  meet_new_callers();
+  for (Caller& caller : callers_) {
+    if (caller.request && !is_collective(*caller.request)) caller.request.reset();
+    caller.slot.clear();
+  }
+  collectives_.fall_silent();
   Post& data = messages_.post();
   Post& notes = collectives_.post();
 
@@ -228,18 +261,18 @@ Status Server::reset(Deadline deadline) {
   PMPI_Ireduce_scatter_block(counts_out_.data(), counts_in_.data(), 2, MPI_UINT64_T, MPI_SUM,
                              agents_, &step);
   REPRISE_TRY(poll_until(deadline, "the other ranks to end the epoch", [&] {
-    finish_orphan();
+    finish_orphans();
     return completed(step);
   }));
 
   // With every note in hand, a barrier that is still incomplete is so for all its members.
   REPRISE_TRY(poll_until(deadline, "the last MPI messages of the epoch", [&] {
     while (messages_.collect(MPI_ANY_SOURCE) || collectives_.collect()) continue;
-    finish_orphan();
+    finish_orphans();
     return data.received() == counts_in_[0] && notes.received() == counts_in_[1] &&
            !data.sending() && !notes.sending();
   }));
-  request_.reset();
+  for (Caller& caller : callers_) caller.request.reset();
   messages_.load({});
   collectives_.clear();
   data.restart();

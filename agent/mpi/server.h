@@ -36,23 +36,33 @@ class Server {
   [[nodiscard]] std::vector<uint64_t> sent() { return messages_.post().sent(); }
 
  private:
-  std::optional<Reply> attempt(Request& request);
-  void reply(Reply reply);
+  // A slot of the mailbox, and the call that waits in it.
+  struct Caller {
+    SlotServer slot;
+    std::optional<Request> request;
+  };
+
+  // Says whether the caller has made a request or been answered.
+  bool attend(Caller& caller);
+  std::optional<Reply> attempt(Caller& caller);
+  std::optional<Reply> finish_collective(Caller& caller);
   // Has the application combine two operands with its own function.
-  bool apply(ByteView in, std::span<std::byte> in_out);
+  bool apply(SlotServer& slot, ByteView in, std::span<std::byte> in_out);
+  void meet_new_callers();
+  [[nodiscard]] bool answering() const;
   // Matches posted receives, whatever the application is doing: a sender may be waiting for that.
   void match_posted();
   void progress();
-  // Carries a collective through if its barrier completes, and drops the result.
-  void finish_orphan();
+  // Carries the collectives through whose barriers complete, and drops the results.
+  void finish_orphans();
   template <typename Condition>
   Status poll_until(Deadline deadline, const char* what, Condition condition);
 
-  MailboxServer mailbox_;
+  Mailbox& mailbox_;
+  std::vector<Caller> callers_;
   MPI_Comm agents_;
   Messages messages_;
   Collectives collectives_;
-  std::optional<Request> request_;
   Clock::time_point last_active_;
   // Members, because MPI still uses them after a reset has run out of time.
   std::vector<uint64_t> counts_out_;

@@ -22,6 +22,17 @@ bool CutPosition::is_behind(std::span<const CountedCall> next) const {
   });
 }
 
+bool CutPosition::is_needed(std::span<const CountedCall> next) const {
+  if (!round_) return false;
+  return std::any_of(next.begin(), next.end(), [&](const CountedCall& call) {
+    const auto own = counters_.find({call.key, call.member});
+    const uint64_t count = own == counters_.end() ? 0 : own->second.count;
+    return std::any_of(
+        round_->targets.begin(), round_->targets.end(),
+        [&](const msg::Counter& goal) { return goal.key == call.key && count < goal.count; });
+  });
+}
+
 void CutPosition::enter(std::span<const CountedCall> calls) {
   for (const CountedCall& call : calls) {
     msg::Counter& counter = counters_[{call.key, call.member}];

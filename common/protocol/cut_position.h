@@ -23,6 +23,8 @@ class CutPosition {
 
   // Whether the cut needs this rank to go on, with `next` as the calls it would enter.
   [[nodiscard]] bool is_behind(std::span<const CountedCall> next) const;
+  // Whether one of `next` is itself a call that the cut needs.
+  [[nodiscard]] bool is_needed(std::span<const CountedCall> next) const;
   void enter(std::span<const CountedCall> calls);
 
   [[nodiscard]] std::vector<msg::Counter> counters() const;

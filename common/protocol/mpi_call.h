@@ -19,10 +19,10 @@ enum class Operation : uint32_t {
   kApplied,  // The result that an answer with `apply` asked for, as the send data.
   kSend,
   kReceive,
-  kProbe,
+  kProbe,     // With a `request`, the message that it finds is matched under that number.
   kPost,      // A receive that the agent keeps, and matches, under the number in `request`.
   kComplete,  // Gives the message of one of the requests whose numbers are the send data.
-  kCancel,    // Withdraws `request`, unless it is matched.
+  kCancel,    // Gives `request` a message with kCancelledTag, unless it is matched.
   kAbandon,   // Nobody will ask for the message of `request`.
   // The rest are collective. These two only wait for the other members:
   kFinalize,
@@ -48,12 +48,13 @@ enum class Operation : uint32_t {
 // agent posts the receive of its acknowledgement under that number.
 enum class SendMode : uint32_t {
   kStandard,     // Waits while too much that was sent earlier is unreceived.
-  kSynchronous,  // Likewise, and its receipt is acknowledged by a message with kAcknowledgeTag.
+  kSynchronous,  // Its receipt is acknowledged by a message. Only with a `request`.
   kBuffered,     // Never waits.
 };
 
-constexpr int32_t kAny = -1;  // As a peer or a tag. It does not match kAcknowledgeTag.
-constexpr int32_t kAcknowledgeTag = -1000;  // Of a blocking send. Those of requests lie below.
+constexpr int32_t kAny = -1;  // As a peer or a tag. It matches no negative tag.
+constexpr int32_t kCancelledTag = -2;
+constexpr int32_t kAcknowledgeTag = -1000;  // Less the ticket of the send.
 
 // In place of a predefined reduction: the application's own function.
 constexpr uint32_t kCommutativeFunction = 1000;
@@ -88,6 +89,7 @@ struct alignas(kSectionAlignment) Call {
   uint64_t request;  // The interceptor numbers them from 1.
   bool at_once;      // Answer `pending` rather than wait.
 
+  bool threads;       // Other threads of this rank may be in collectives too.
   uint64_t sequence;  // How many collectives came before on this communicator.
   int32_t root;
   uint32_t reduction;  // An index into reductions().

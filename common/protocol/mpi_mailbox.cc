@@ -11,22 +11,30 @@ namespace {
 
 // About what a sleep and a wake cost. Spinning longer takes cores from ranks that have work.
 constexpr std::chrono::microseconds kSpin{5};
-// Lets the agent pad a request without moving it.
-constexpr size_t kSpareBytes = 64;
+// Reading the clock takes longer than a look.
+constexpr int kLooksPerReading = 32;
 
-bool changes_soon(const std::atomic<uint32_t>& word, uint32_t seen) {
-  const Deadline spin_end = Clock::now() + kSpin;
-  while (word == seen) {
-    if (Clock::now() >= spin_end) return false;
+template <typename Condition>
+bool holds_soon(Condition condition) {
+  std::optional<Deadline> spin_end;
+  for (;;) {
+    for (int look = 0; look < kLooksPerReading; ++look) {
+      if (condition()) return true;
+    }
+    const Deadline now = Clock::now();
+    if (!spin_end) spin_end = now + kSpin;
+    if (now >= *spin_end) return false;
   }
-  return true;
 }
 
-void sleep_on(const std::atomic<uint32_t>& word, uint32_t seen, std::atomic<bool>& sleeps,
-              std::chrono::nanoseconds timeout) {
-  sleeps = true;
-  futex_wait(word, seen, timeout);
-  sleeps = false;
+// From the byte at `position` of a request or a reply to the end of its window.
+std::span<std::byte> window_at(Slot::Windows& windows, size_t position) {
+  return std::span(windows[position / Slot::kWindowBytes % 2])
+      .subspan(position % Slot::kWindowBytes);
+}
+
+bool begins_later_window(size_t position) {
+  return position != 0 && position % Slot::kWindowBytes == 0;
 }
 
 }  // namespace
@@ -36,95 +44,126 @@ void Mailbox::ring() {
   if (server_sleeps) futex_wake_all(doorbell);
 }
 
-MailboxClient::MailboxClient(Mailbox& mailbox, std::span<const ByteView> request)
-    : mailbox_(mailbox) {
-  mailbox_.request_bytes = 0;
-  for (const ByteView part : request) mailbox_.request_bytes += part.size();
-  mailbox_.filled_bytes = 0;
+MailboxClient::MailboxClient(Mailbox& mailbox, uint32_t slot, std::span<const ByteView> request)
+    : mailbox_(mailbox), slot_(mailbox.slots[slot]) {
+  for (uint32_t used = mailbox_.slots_used; used <= slot;) {
+    if (mailbox_.slots_used.compare_exchange_weak(used, slot + 1)) mailbox_.ring();
+  }
+  size_t total_bytes = 0;
+  for (const ByteView part : request) total_bytes += part.size();
+  size_t position = 0;
+  const auto hand_over = [&] {
+    if (position <= Slot::kWindowBytes) {
+      slot_.total_bytes = total_bytes;
+    } else {
+      await_turn();
+    }
+    yield_turn(Slot::kRequestPart);
+  };
   for (ByteView part : request) {
     while (!part.empty()) {
-      if (mailbox_.filled_bytes == Mailbox::kWindowBytes) yield_turn(Mailbox::kRequestPart);
-      const size_t size = std::min(part.size(), Mailbox::kWindowBytes - mailbox_.filled_bytes);
-      std::copy_n(part.data(), size, mailbox_.window + mailbox_.filled_bytes);
-      mailbox_.filled_bytes += size;
+      if (begins_later_window(position)) hand_over();
+      const std::span<std::byte> room = window_at(slot_.request, position);
+      const size_t size = std::min(part.size(), room.size());
+      std::copy_n(part.data(), size, room.data());
+      position += size;
       part = part.subspan(size);
     }
   }
-  yield_turn(Mailbox::kRequestPart);
+  hand_over();
+  await_turn();
 }
 
 void MailboxClient::read(std::span<std::byte> out) {
+  REPRISE_CHECK(position_ + out.size() <= slot_.total_bytes);
   while (!out.empty()) {
-    if (position_ == mailbox_.filled_bytes) yield_turn(Mailbox::kNextReplyPart);
-    const size_t size = std::min(out.size(), mailbox_.filled_bytes - position_);
-    REPRISE_CHECK(size > 0);
-    std::copy_n(mailbox_.window + position_, size, out.data());
+    if (begins_later_window(position_)) {
+      yield_turn(Slot::kNextReplyPart);
+      await_turn();
+    }
+    const ByteView filled = window_at(slot_.reply, position_);
+    const size_t size = std::min(out.size(), filled.size());
+    std::copy_n(filled.data(), size, out.data());
     position_ += size;
     out = out.subspan(size);
   }
 }
 
-void MailboxClient::yield_turn(Mailbox::Turn turn) {
-  position_ = 0;
-  mailbox_.turn = turn;
-  mailbox_.ring();
-  // This wait is the application's own, as long as its MPI call lasts. It dies with its agent.
-  while (mailbox_.turn == turn) {
-    if (changes_soon(mailbox_.turn, turn)) return;
-    sleep_on(mailbox_.turn, turn, mailbox_.client_sleeps, std::chrono::seconds(1));
+void MailboxClient::yield_turn(Slot::Turn turn) {
+  slot_.turn = turn;
+  if (mailbox_.server_sleeps) mailbox_.ring();
+}
+
+// This wait is the application's own, as long as its MPI call lasts. It dies with its agent.
+void MailboxClient::await_turn() {
+  if (holds_soon([&] { return slot_.turn == Slot::kClient; })) return;
+  slot_.client_sleeps = true;
+  for (uint32_t turn = slot_.turn; turn != Slot::kClient; turn = slot_.turn) {
+    futex_wait(slot_.turn, turn, std::chrono::seconds(1));
   }
+  slot_.client_sleeps = false;
 }
 
-std::optional<Bytes> MailboxServer::poll() {
-  const uint32_t turn = mailbox_.turn;
-  if (turn == Mailbox::kNextReplyPart) fill_window(0);
-  if (turn != Mailbox::kRequestPart) return std::nullopt;
-
-  REPRISE_CHECK(mailbox_.filled_bytes <= Mailbox::kWindowBytes);
-  request_.reserve(mailbox_.request_bytes + kSpareBytes);
-  request_.insert(request_.end(), mailbox_.window, mailbox_.window + mailbox_.filled_bytes);
-  if (request_.size() >= mailbox_.request_bytes) return std::exchange(request_, {});
-  mailbox_.filled_bytes = 0;
-  yield_turn();
-  return std::nullopt;
+std::optional<Storage> SlotServer::poll() {
+  if (!has_turn()) return std::nullopt;
+  if (slot_->turn == Slot::kNextReplyPart) {
+    yield_turn();
+    fill_window(0);
+    return std::nullopt;
+  }
+  if (received_bytes_ == 0) request_ = Storage(slot_->total_bytes);
+  const size_t size = std::min(request_.size() - received_bytes_, Slot::kWindowBytes);
+  std::copy_n(window_at(slot_->request, received_bytes_).data(), size,
+              request_.data() + received_bytes_);
+  received_bytes_ += size;
+  if (received_bytes_ < request_.size()) {
+    yield_turn();
+    return std::nullopt;
+  }
+  received_bytes_ = 0;
+  answering_ = true;
+  return std::move(request_);
 }
 
-void MailboxServer::reply(ByteView head, Bytes body, size_t offset, size_t end) {
+void SlotServer::reply(ByteView head, Storage body, size_t offset, size_t end) {
   reply_ = std::move(body);
-  unsent_ = ByteView(reply_).subspan(offset, end - offset);
-  std::copy(head.begin(), head.end(), mailbox_.window);
+  unsent_ = reply_.bytes().subspan(offset, end - offset);
+  const size_t total_bytes = head.size() + unsent_.size();
+  filled_windows_ = 0;
+  std::copy(head.begin(), head.end(), slot_->reply[0].data());
   fill_window(head.size());
-}
-
-void MailboxServer::clear() {
-  request_ = Bytes();
-  reply_ = Bytes();
-  unsent_ = {};
-  mailbox_.turn = Mailbox::kClient;
-}
-
-void MailboxServer::wait(uint32_t seen, std::chrono::nanoseconds timeout) const {
-  if (!spin(seen)) sleep(seen, timeout);
-}
-
-bool MailboxServer::spin(uint32_t seen) const { return changes_soon(mailbox_.doorbell, seen); }
-
-void MailboxServer::sleep(uint32_t seen, std::chrono::nanoseconds timeout) const {
-  sleep_on(mailbox_.doorbell, seen, mailbox_.server_sleeps, timeout);
-}
-
-void MailboxServer::fill_window(size_t filled_bytes) {
-  const size_t size = std::min(unsent_.size(), Mailbox::kWindowBytes - filled_bytes);
-  std::copy_n(unsent_.data(), size, mailbox_.window + filled_bytes);
-  mailbox_.filled_bytes = filled_bytes + size;
-  unsent_ = unsent_.subspan(size);
+  slot_->total_bytes = total_bytes;
+  answering_ = false;
   yield_turn();
-  if (unsent_.empty()) reply_ = Bytes();
+  fill_window(0);
 }
 
-void MailboxServer::yield_turn() {
-  mailbox_.turn = Mailbox::kClient;
-  if (mailbox_.client_sleeps) futex_wake_all(mailbox_.turn);
+void SlotServer::clear() {
+  *this = SlotServer(*slot_);
+  slot_->turn = Slot::kClient;
+  slot_->client_sleeps = false;
+}
+
+void SlotServer::fill_window(size_t filled_bytes) {
+  const size_t size = std::min(unsent_.size(), Slot::kWindowBytes - filled_bytes);
+  std::copy_n(unsent_.data(), size, slot_->reply[filled_windows_++ % 2].data() + filled_bytes);
+  unsent_ = unsent_.subspan(size);
+  if (unsent_.empty()) reply_ = Storage();
+}
+
+void SlotServer::yield_turn() {
+  slot_->turn = Slot::kClient;
+  if (slot_->client_sleeps) futex_wake_all(slot_->turn);
+}
+
+bool MailboxWatch::spin() const {
+  return holds_soon([&] { return has_turn_() || mailbox_.doorbell != seen_; });
+}
+
+void MailboxWatch::sleep(std::chrono::nanoseconds timeout) const {
+  mailbox_.server_sleeps = true;
+  if (!has_turn_()) futex_wait(mailbox_.doorbell, seen_, timeout);
+  mailbox_.server_sleeps = false;
 }
 
 }  // namespace reprise::mpi

@@ -1,29 +1,45 @@
 // Requests and replies of any size between an application and its agent, through shared memory.
 //
-// The two take turns with one window. A waiting client sleeps. The server never waits for the
-// client, which may therefore die at any moment. Zeroed memory is an idle mailbox.
+// Each call in progress has a slot, in which the two sides take turns. Data passes through two
+// windows alternately, so one side fills a window while the other empties the last. A waiting
+// client sleeps. The server never waits for a client, which may therefore die at any moment. Zeroed
+// memory is an idle mailbox, and a slot takes no pages until it is used.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <optional>
 
-#include "common/base/types.h"
+#include "common/base/function_ref.h"
+#include "common/protocol/mpi_storage.h"
 
 namespace reprise::mpi {
 
-struct Mailbox {
+// What one side spins on has a cache line to itself, or the other's writes would each fetch it.
+constexpr size_t kCacheLineBytes = 64;
+
+struct Slot {
   enum Turn : uint32_t { kClient, kRequestPart, kNextReplyPart };
-  static constexpr size_t kWindowBytes = kMiB;
+  static constexpr size_t kWindowBytes = 512 * kKiB;
+  using Windows = std::array<std::array<std::byte, kWindowBytes>, 2>;
 
   std::atomic<uint32_t> turn;
-  std::atomic<uint32_t> doorbell;  // Changes whenever the server has something to look at.
-  // Whether each side may be asleep. A wake is a system call, and most turns need none.
+  // A wake is a system call, and most turns need none.
   std::atomic<bool> client_sleeps;
+  uint64_t total_bytes;  // Of the request, or of the reply.
+  // Apart, because the server may still be filling a window with what the client will drop.
+  alignas(kCacheLineBytes) Windows request;
+  Windows reply;
+};
+
+struct Mailbox {
+  static constexpr uint32_t kSlots = 256;
+
+  std::atomic<uint32_t> doorbell;  // Changes to wake the server.
   std::atomic<bool> server_sleeps;
-  uint64_t request_bytes;
-  uint64_t filled_bytes;
-  alignas(64) std::byte window[kWindowBytes];
+  std::atomic<uint32_t> slots_used;  // None from this one on has held a request.
+  std::array<Slot, kSlots> slots;
 
   void ring();
 };
@@ -31,46 +47,64 @@ struct Mailbox {
 // One request and its reply.
 class MailboxClient {
  public:
-  // Sends the parts, joined, and waits for the reply.
-  MailboxClient(Mailbox& mailbox, std::span<const ByteView> request);
+  // Sends the parts, joined, through a slot that is the caller's alone, and waits for the reply.
+  MailboxClient(Mailbox& mailbox, uint32_t slot, std::span<const ByteView> request);
 
   // Takes the next bytes of the reply. What is not read is dropped.
   void read(std::span<std::byte> out);
 
  private:
-  void yield_turn(Mailbox::Turn turn);
+  void yield_turn(Slot::Turn turn);
+  void await_turn();
 
   Mailbox& mailbox_;
-  size_t position_ = 0;
+  Slot& slot_;
+  size_t position_ = 0;  // In the reply.
 };
 
-class MailboxServer {
+// The server's side of one slot.
+class SlotServer {
  public:
-  explicit MailboxServer(Mailbox& mailbox) : mailbox_(mailbox) {}
+  explicit SlotServer(Slot& slot) : slot_(&slot) {}
 
   // Takes the server's turn, if it has come. Returns a request once it is whole; answer that with
   // reply() before polling again.
-  std::optional<Bytes> poll();
+  std::optional<Storage> poll();
   // Replies with `head`, which is small, and then the bytes of `body` from `offset` to `end`.
-  void reply(ByteView head, Bytes body, size_t offset, size_t end);
+  void reply(ByteView head, Storage body, size_t offset, size_t end);
   // Forgets a client that has died.
   void clear();
 
-  [[nodiscard]] uint32_t doorbell() const { return mailbox_.doorbell; }
-  // Sleeps for at most `timeout`, unless the doorbell no longer holds `seen`.
-  void wait(uint32_t seen, std::chrono::nanoseconds timeout) const;
-  // The two halves of wait(). The first says whether the doorbell has moved.
-  [[nodiscard]] bool spin(uint32_t seen) const;
-  void sleep(uint32_t seen, std::chrono::nanoseconds timeout) const;
+  // Whether poll() has something to do.
+  [[nodiscard]] bool has_turn() const { return !answering_ && slot_->turn != Slot::kClient; }
 
  private:
   void fill_window(size_t filled_bytes);
   void yield_turn();
 
-  Mailbox& mailbox_;
-  Bytes request_;
-  Bytes reply_;
+  Slot* slot_;
+  Storage request_;
+  size_t received_bytes_ = 0;
+  bool answering_ = false;
+  Storage reply_;
   ByteView unsent_;
+  size_t filled_windows_ = 0;
+};
+
+// Waits for the doorbell to move on from `seen`, or for `has_turn` to hold.
+class MailboxWatch {
+ public:
+  MailboxWatch(Mailbox& mailbox, uint32_t seen, FunctionRef<bool()> has_turn)
+      : mailbox_(mailbox), seen_(seen), has_turn_(has_turn) {}
+
+  // For about what a sleep would cost. Says whether the wait is over.
+  [[nodiscard]] bool spin() const;
+  void sleep(std::chrono::nanoseconds timeout) const;
+
+ private:
+  Mailbox& mailbox_;
+  uint32_t seen_;
+  FunctionRef<bool()> has_turn_;
 };
 
 }  // namespace reprise::mpi

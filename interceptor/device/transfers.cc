@@ -19,26 +19,45 @@ bool is_idle(const Queue& queue) {
 
 }  // namespace
 
-CUresult Transfers::note(const Queue& queue) {
+CUresult Transfers::note(const Queue& queue) { return mark_end(marks_, queue); }
+
+CUresult Transfers::note_write(const Queue& queue) {
+  const bool is_default = queue.stream == CU_STREAM_LEGACY || queue.stream == CU_STREAM_PER_THREAD;
+  return is_default && !captures_.any() ? mark_end(default_marks_, queue) : CUDA_SUCCESS;
+}
+
+CUresult Transfers::begin_staging(CUstream& stream) {
+  const Queue legacy = Queue::current(nullptr, false);
+  // An event in the legacy stream comes after the work of every blocking stream.
+  if (may_wait_for(&legacy) && !any_running()) REPRISE_TRY_CUDA(mark_end(default_marks_, legacy));
+  if (!staging_streams_.contains(legacy.context)) {
+    REPRISE_TRY_CUDA(driver().cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
+    staging_streams_.emplace(legacy.context, stream);
+  }
+  stream = staging_streams_.at(legacy.context);
+  return CUDA_SUCCESS;
+}
+
+CUresult Transfers::mark_end(std::vector<Mark>& marks, const Queue& queue) {
   const ScopedContext scope(queue.context);
-  auto mark = std::ranges::find(marks_, queue, &Mark::queue);
-  if (mark == marks_.end()) {
-    mark = std::ranges::find_if(marks_, [&](const Mark& spare) {
+  auto mark = std::ranges::find(marks, queue, &Mark::queue);
+  if (mark == marks.end()) {
+    mark = std::ranges::find_if(marks, [&](const Mark& spare) {
       return !spare.running && spare.queue.context == queue.context;
     });
   }
-  if (mark == marks_.end()) {
+  if (mark == marks.end()) {
     CUevent event = nullptr;
     REPRISE_TRY_CUDA(driver().cuEventCreate(&event, CU_EVENT_DISABLE_TIMING));
-    mark = marks_.insert(mark, {.event = event});
+    mark = marks.insert(mark, {.event = event});
   }
   *mark = {queue, mark->event, true};
   return driver().cuEventRecord(mark->event, queue.stream);
 }
 
-bool Transfers::any_running() {
+bool Transfers::any_running(std::vector<Mark>& marks) {
   bool any = false;
-  for (Mark& mark : marks_) {
+  for (Mark& mark : marks) {
     if (!mark.running) continue;
     const ScopedContext scope(mark.queue.context);
     mark.running = driver().cuEventQuery(mark.event) == CUDA_ERROR_NOT_READY;
@@ -63,6 +82,11 @@ bool Transfers::may_wait_for(const Queue* queue) {
 }
 
 void Transfers::release() {
+  for (const auto& [context, stream] : std::exchange(staging_streams_, {})) {
+    const ScopedContext scope(context);
+    driver().cuStreamDestroy(stream);
+  }
+  for (const Mark& mark : std::exchange(default_marks_, {})) marks_.push_back(mark);
   for (const Mark& mark : std::exchange(marks_, {})) {
     const ScopedContext scope(mark.queue.context);
     driver().cuEventDestroy(mark.event);

@@ -6,6 +6,7 @@
 // paying.
 #pragma once
 
+#include <map>
 #include <vector>
 
 #include "common/base/types.h"
@@ -25,6 +26,16 @@ class Transfers {
   // True once none is running, or `queue`, if given, is idle. False if neither comes soon, and
   // during a capture.
   [[nodiscard]] bool may_wait_for(const Queue* queue);
+
+  // A copy or a fill has just been issued there. On a default stream it may be one that looks
+  // synchronous and is not, which CUDA-aware MPI makes safe. So staging always waits for those.
+  CUresult note_write(const Queue& queue);
+  // For a device buffer of an MPI call. Gives a stream of the current context that waits for no
+  // other. Copy on it once default_work_running() is false. That covers all the work in blocking
+  // streams too, unless it may be behind an operation that does not end.
+  CUresult begin_staging(CUstream& stream);
+  [[nodiscard]] bool default_work_running() { return any_running(default_marks_); }
+
   // With the device idle. Gives up what we hold in contexts, and some patience returns.
   void release();
 
@@ -36,11 +47,15 @@ class Transfers {
   };
   static constexpr Clock::duration kMostPatience = std::chrono::seconds(2);
 
-  bool any_running();
+  static CUresult mark_end(std::vector<Mark>& marks, const Queue& queue);
+  static bool any_running(std::vector<Mark>& marks);
+  bool any_running() { return any_running(marks_); }
 
   const Captures& captures_;
   int issuing_ = 0;
   std::vector<Mark> marks_;
+  std::vector<Mark> default_marks_;
+  std::map<CUcontext, CUstream> staging_streams_;
   Clock::duration patience_ = kMostPatience;
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "interceptor/mpi/device_buffers.h"
 #include "interceptor/session.h"
 
 namespace reprise::interceptor::hooks {
@@ -26,14 +27,21 @@ Queue queue_behind(CUstream stream, bool per_thread) {
   return queue;
 }
 
+// Under the device's turn. The write is issued, so a fault is left for the next call to report.
+CUresult after_write(Device& device, const Queue& queue) {
+  if (may_stage_buffers()) (void)device.transfers.note_write(queue);
+  return CUDA_SUCCESS;
+}
+
 // For a copy or a fill that stays on the device. Under its turn.
 CUresult submit_on(Device& device, CUstream stream, bool per_thread, const Footprint& footprint,
                    const Operation& replay, Issue issue) {
   if (device.captures.takes(stream, per_thread)) return issue();
   const Queue queue = queue_behind(stream, per_thread);
   // Work in another context joins no region, whose copies lie in the current one.
-  return device.work.submit(queue, footprint,
-                            queue.context == current_context() ? &replay : nullptr, issue);
+  REPRISE_TRY_CUDA(device.work.submit(
+      queue, footprint, queue.context == current_context() ? &replay : nullptr, issue));
+  return after_write(device, queue);
 }
 
 }  // namespace
@@ -92,9 +100,13 @@ CUresult exchange(DeviceRange written, CUstream stream, bool per_thread, Issue i
     Device& device = session().device;
     if (device.captures.takes(stream, per_thread)) return issue();
     std::unique_lock lock(device.turn);
-    REPRISE_TRY_CUDA(device.work.before_exchange(queue_behind(stream, per_thread), written));
+    const Queue queue = queue_behind(stream, per_thread);
+    REPRISE_TRY_CUDA(device.work.before_exchange(queue, written));
     lock.unlock();
-    return issue();
+    REPRISE_TRY_CUDA(issue());
+    if (written.size_bytes() == 0) return CUDA_SUCCESS;
+    lock.lock();
+    return after_write(device, queue);
   });
 }
 

@@ -28,19 +28,34 @@ void* handle_of(int number) { return reinterpret_cast<void*>(intptr_t{number}); 
 
 void succeeded(int code) { require(code == MPI_SUCCESS, code); }
 
-auto find_attribute(Communicator& comm, int number) {
-  return std::find_if(comm.attributes.begin(), comm.attributes.end(),
-                      [&](const auto& attribute) { return attribute.keyval->number == number; });
+// A copy, since callbacks and other threads may change them.
+std::vector<MpiCommunicator::Attribute> attributes_of(MPI_Comm handle) {
+  const std::lock_guard lock(objects_mutex);
+  return communicator(handle).attributes;
 }
 
-// The callback may change the other attributes.
+std::optional<MpiCommunicator::Attribute> find_attribute(MPI_Comm handle, int number) {
+  for (const auto& attribute : attributes_of(handle)) {
+    if (attribute.keyval->number == number) return attribute;
+  }
+  return std::nullopt;
+}
+
+// Replaces one that another thread has set meanwhile.
+void put_attribute(MPI_Comm handle, const MpiCommunicator::Attribute& attribute) {
+  const std::lock_guard lock(objects_mutex);
+  auto& attributes = communicator(handle).attributes;
+  std::erase_if(attributes, [&](const auto& other) { return other.keyval == attribute.keyval; });
+  attributes.push_back(attribute);
+}
+
 bool delete_attribute(MPI_Comm handle, int number) {
-  Communicator& comm = communicator(handle);
-  const auto found = find_attribute(comm, number);
-  if (found == comm.attributes.end()) return false;
-  const auto [keyval, value] = *found;
+  const auto found = find_attribute(handle, number);
+  if (!found) return false;
+  const auto& [keyval, value] = *found;
   if (keyval->remove != nullptr) succeeded(keyval->remove(handle, number, value, keyval->state));
-  std::erase_if(comm.attributes,
+  const std::lock_guard lock(objects_mutex);
+  std::erase_if(communicator(handle).attributes,
                 [&](const auto& attribute) { return attribute.keyval->number == number; });
   return true;
 }
@@ -62,18 +77,19 @@ const int* predefined_attribute(int number) {
 }  // namespace
 
 void copy_attributes(MPI_Comm from, MPI_Comm to) {
-  for (const auto& [keyval, value] : std::vector(communicator(from).attributes)) {
+  for (const auto& [keyval, value] : attributes_of(from)) {
     void* copy = nullptr;
     int wanted = 0;
     if (keyval->copy == nullptr) continue;
     succeeded(keyval->copy(from, keyval->number, keyval->state, value, &copy, &wanted));
-    if (wanted != 0) communicator(to).attributes.push_back({keyval, copy});
+    if (wanted != 0) put_attribute(to, {keyval, copy});
   }
 }
 
 void delete_attributes(MPI_Comm handle) {
-  const auto& attributes = communicator(handle).attributes;
-  while (!attributes.empty()) delete_attribute(handle, attributes.back().keyval->number);
+  for (auto left = attributes_of(handle); !left.empty(); left = attributes_of(handle)) {
+    delete_attribute(handle, left.back().keyval->number);
+  }
 }
 
 extern "C" {
@@ -99,20 +115,20 @@ int MPI_Comm_set_attr(MPI_Comm comm, int keyval, void* value) {
   return guarded(__func__, comm, [&] {
     const auto known = Keyvals::get(handle_of(keyval));
     delete_attribute(comm, keyval);
-    communicator(comm).attributes.push_back({known, value});
+    put_attribute(comm, {known, value});
   });
 }
 
 int MPI_Comm_get_attr(MPI_Comm handle, int keyval, void* value, int* flag) {
   return guarded(__func__, handle, [&] {
-    Communicator& comm = communicator(handle);
+    require(find_communicator(handle) != nullptr, MPI_ERR_COMM);
     if (const int* predefined = predefined_attribute(keyval)) {
       give(static_cast<const int**>(value), predefined);
       return give(flag, 1);
     }
-    const auto found = find_attribute(comm, Keyvals::get(handle_of(keyval))->number);
-    give<int>(flag, found != comm.attributes.end());
-    if (*flag != 0) give(static_cast<void**>(value), found->value);
+    const auto found = find_attribute(handle, Keyvals::get(handle_of(keyval))->number);
+    give<int>(flag, found.has_value());
+    if (found) give(static_cast<void**>(value), found->value);
   });
 }
 

@@ -8,10 +8,10 @@
 namespace reprise::interceptor {
 namespace {
 
-using Grid = std::vector<Communicator::Dimension>;
+using Grid = std::vector<MpiCommunicator::Dimension>;
 
 const Grid& grid_of(MPI_Comm handle) {
-  const Communicator& comm = communicator(handle);
+  const MpiCommunicator& comm = communicator(handle);
   require(comm.grid.has_value(), MPI_ERR_TOPOLOGY);
   return *comm.grid;
 }
@@ -82,7 +82,7 @@ int MPI_Dims_create(int nodes, int dimensions, int sizes[]) {
 int MPI_Cart_create(MPI_Comm comm, int dimensions, const int sizes[], const int periods[],
                     int /*reorder*/, MPI_Comm* out) {
   return guarded(__func__, comm, [&] {
-    Communicator& parent = communicator(comm);
+    MpiCommunicator& parent = communicator(comm);
     require(dimensions == 0 || (dimensions > 0 && sizes != nullptr && periods != nullptr),
             MPI_ERR_ARG);
     Grid grid;

@@ -9,7 +9,7 @@ namespace {
 using mpi::Operation;
 
 // A reduction in which every rank gives and gets `count` elements.
-Collective reduce_to_all(Operation operation, const Communicator& group, const void* sendbuf,
+Collective reduce_to_all(Operation operation, const MpiCommunicator& group, const void* sendbuf,
                          void* recvbuf, int count, MPI_Datatype type, MPI_Op op) {
   Collective call{
       operation, MpiBuffer::or_in_place(sendbuf, count, type), {}, 0, Reduction(op, type)};
@@ -21,7 +21,7 @@ Collective reduce_to_all(Operation operation, const Communicator& group, const v
 }
 
 // Each rank gets `own` elements, or those of `counts` if it is not empty.
-Collective reduce_and_scatter(const Communicator& group, const void* sendbuf, void* recvbuf,
+Collective reduce_and_scatter(const MpiCommunicator& group, const void* sendbuf, void* recvbuf,
                               std::vector<int64_t> counts, int64_t own, MPI_Datatype type,
                               MPI_Op op) {
   if (!counts.empty()) own = counts[group.rank];
@@ -51,13 +51,13 @@ MpiBuffer own_block(bool is_root, const void* data, int count, MPI_Datatype type
 #define REPRISE_COLLECTIVE(blocking, nonblocking, parameters, ...)                          \
   extern "C" int blocking(REPRISE_LIST parameters MPI_Comm comm) {                          \
     return guarded(__func__, comm, [&] {                                                    \
-      Communicator& group = communicator(comm);                                             \
+      MpiCommunicator& group = communicator(comm);                                          \
       run_collective(group, __VA_ARGS__);                                                   \
     });                                                                                     \
   }                                                                                         \
   extern "C" int nonblocking(REPRISE_LIST parameters MPI_Comm comm, MPI_Request* request) { \
     return guarded(__func__, comm, [&] {                                                    \
-      [[maybe_unused]] const Communicator& group = communicator(comm);                      \
+      [[maybe_unused]] const MpiCommunicator& group = communicator(comm);                   \
       give(request, Requests::add(start_collective(comm, __VA_ARGS__)));                    \
     });                                                                                     \
   }

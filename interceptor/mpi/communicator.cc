@@ -15,13 +15,20 @@ constexpr uint64_t kRootKey = 0x4d5049;
 // No count of collectives comes this far, so a subset's key is never a split's.
 constexpr uint64_t kSubsetDetail = UINT64_MAX - 1;
 
-using Live = Handles<MPI_Comm, Communicator, MPI_ERR_COMM>;
+using Live = Handles<MPI_Comm, MpiCommunicator, MPI_ERR_COMM>;
 
 constinit std::atomic<MpiPhase> phase = MpiPhase::kNotStarted;
+constinit int granted_level = MPI_THREAD_SINGLE;
+
+uint64_t next_offspring_key(MpiCommunicator& parent, const std::vector<int>& members, int tag) {
+  const std::lock_guard lock(objects_mutex);
+  return derive_key(derive_key(derive_key(parent.key, kSubsetDetail), tag),
+                    parent.offspring[{members, tag}]++);
+}
 
 MPI_Comm add(uint64_t key, const std::vector<int>& members, int world_rank,
              MPI_Errhandler error_handler, MPI_Comm predefined = nullptr) {
-  Communicator made;
+  MpiCommunicator made;
   made.key = key;
   made.members = members;
   made.rank = made.rank_of(world_rank);
@@ -31,14 +38,16 @@ MPI_Comm add(uint64_t key, const std::vector<int>& members, int world_rank,
 
 }  // namespace
 
-int Communicator::rank_of(int world_rank) const {
+int MpiCommunicator::rank_of(int world_rank) const {
   const auto found = std::find(members.begin(), members.end(), world_rank);
   return found == members.end() ? MPI_UNDEFINED : static_cast<int>(found - members.begin());
 }
 
 MpiPhase mpi_phase() { return phase; }
 
-void begin_mpi(int rank, int ranks) {
+int thread_level() { return granted_level; }
+
+void begin_mpi(int rank, int ranks, int thread_level) {
   if (world_handle() == nullptr) {
     refuse("an MPI library other than Open MPI", "build the program with Open MPI's mpicc");
   }
@@ -49,28 +58,29 @@ void begin_mpi(int rank, int ranks) {
       "MPI_COMM_WORLD";
   Live::get(add(derive_key(kRootKey, 1 + rank), {rank}, rank, fatal, self_handle()))->name =
       "MPI_COMM_SELF";
+  granted_level = thread_level;
   phase = MpiPhase::kRunning;
 }
 
 void end_mpi() { phase = MpiPhase::kFinalized; }
 
-Communicator* find_communicator(MPI_Comm handle) {
+MpiCommunicator* find_communicator(MPI_Comm handle) {
   return phase == MpiPhase::kRunning ? Live::find(handle).get() : nullptr;
 }
 
-Communicator& communicator(MPI_Comm handle) {
-  Communicator* found = find_communicator(handle);
+MpiCommunicator& communicator(MPI_Comm handle) {
+  MpiCommunicator* found = find_communicator(handle);
   require(found != nullptr, MPI_ERR_COMM);
   return *found;
 }
 
-Communicator& world() { return communicator(world_handle()); }
+MpiCommunicator& world() { return communicator(world_handle()); }
 
 MPI_Comm world_handle() { return REPRISE_PREDEFINED(MPI_Comm, ompi_mpi_comm_world); }
 MPI_Comm self_handle() { return REPRISE_PREDEFINED(MPI_Comm, ompi_mpi_comm_self); }
 MPI_Comm null_communicator() { return REPRISE_PREDEFINED(MPI_Comm, ompi_mpi_comm_null); }
 
-MPI_Comm split(Communicator& parent, std::optional<uint64_t> color, int order) {
+MPI_Comm split(MpiCommunicator& parent, std::optional<uint64_t> color, int order) {
   struct Choice {
     uint64_t color;
     int32_t order;
@@ -94,15 +104,15 @@ MPI_Comm split(Communicator& parent, std::optional<uint64_t> color, int order) {
              parent.members[parent.rank], parent.error_handler);
 }
 
-MPI_Comm make_subset(Communicator& parent, const std::vector<int>& members) {
-  uint64_t key = derive_key(derive_key(parent.key, kSubsetDetail), parent.offspring[members]++);
+MPI_Comm make_subset(MpiCommunicator& parent, const std::vector<int>& members, int tag) {
+  uint64_t key = next_offspring_key(parent, members, tag);
   for (const int member : members) key = derive_key(key, member);
   return add(key, members, parent.members[parent.rank], parent.error_handler);
 }
 
 // No subset is empty, so that entry counts these apart: they are not ordered with the subsets.
-MPI_Comm make_duplicate(Communicator& parent) {
-  const uint64_t key = derive_key(derive_key(parent.key, kSubsetDetail), parent.offspring[{}]++);
+MPI_Comm make_duplicate(MpiCommunicator& parent) {
+  const uint64_t key = next_offspring_key(parent, {}, 0);
   return add(key, parent.members, parent.members[parent.rank], parent.error_handler);
 }
 

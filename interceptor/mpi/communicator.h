@@ -13,7 +13,7 @@ namespace reprise::interceptor {
 
 struct Keyval;
 
-struct Communicator : std::enable_shared_from_this<Communicator> {
+struct MpiCommunicator : std::enable_shared_from_this<MpiCommunicator> {
   struct Dimension {
     int size;
     bool periodic;
@@ -29,9 +29,11 @@ struct Communicator : std::enable_shared_from_this<Communicator> {
   MPI_Errhandler error_handler = nullptr;
   uint64_t collectives = 0;
   uint64_t nonblocking_collectives = 0;
-  // How many communicators have been made of each of its subsets without a collective.
-  std::map<std::vector<int>, uint64_t> offspring;
   std::optional<std::vector<Dimension>> grid;
+
+  // The next three are under objects_mutex.
+  // How many communicators have been made without a collective, of each subset with each tag.
+  std::map<std::pair<std::vector<int>, int>, uint64_t> offspring;
   std::vector<Attribute> attributes;  // In the order in which they were set.
   std::string name;
 
@@ -45,25 +47,28 @@ enum class MpiPhase { kNotStarted, kRunning, kFinalized };
 // Safe before any constructor has run: the C++ bindings ask from theirs.
 [[nodiscard]] MpiPhase mpi_phase();
 // Makes MPI_COMM_WORLD and MPI_COMM_SELF.
-void begin_mpi(int rank, int ranks);
+void begin_mpi(int rank, int ranks, int thread_level);
+[[nodiscard]] int thread_level();
 void end_mpi();
 
 // Null unless MPI is running and `handle` is live.
-[[nodiscard]] Communicator* find_communicator(MPI_Comm handle);
+[[nodiscard]] MpiCommunicator* find_communicator(MPI_Comm handle);
 // These throw MpiError instead.
-[[nodiscard]] Communicator& communicator(MPI_Comm handle);
-[[nodiscard]] Communicator& world();
+[[nodiscard]] MpiCommunicator& communicator(MPI_Comm handle);
+[[nodiscard]] MpiCommunicator& world();
 
 [[nodiscard]] MPI_Comm world_handle();
 [[nodiscard]] MPI_Comm self_handle();
 [[nodiscard]] MPI_Comm null_communicator();
 
 // Collective over `parent`. The ranks of one colour make a communicator; one without gets null.
-[[nodiscard]] MPI_Comm split(Communicator& parent, std::optional<uint64_t> color, int order);
+[[nodiscard]] MPI_Comm split(MpiCommunicator& parent, std::optional<uint64_t> color, int order);
 // For just the `members`, world ranks of which this is one. They need not wait for each other.
-[[nodiscard]] MPI_Comm make_subset(Communicator& parent, const std::vector<int>& members);
+// The tag tells apart the calls that threads make at once.
+[[nodiscard]] MPI_Comm make_subset(MpiCommunicator& parent, const std::vector<int>& members,
+                                   int tag);
 // The same for all the members, without waiting for them.
-MPI_Comm make_duplicate(Communicator& parent);
+MPI_Comm make_duplicate(MpiCommunicator& parent);
 // Throws MpiError for a predefined one.
 void remove_communicator(MPI_Comm handle);
 

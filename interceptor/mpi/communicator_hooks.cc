@@ -55,7 +55,7 @@ int MPI_Comm_dup_with_info(MPI_Comm comm, MPI_Info /*info*/, MPI_Comm* newcomm) 
 
 int MPI_Comm_idup(MPI_Comm comm, MPI_Comm* newcomm, MPI_Request* request) {
   return guarded(__func__, comm, [&] {
-    Communicator& parent = communicator(comm);
+    MpiCommunicator& parent = communicator(comm);
     give(newcomm, inherit(comm, make_duplicate(parent)));
     give(request, Requests::add(Request(comm)));
   });
@@ -99,12 +99,17 @@ int MPI_Comm_free(MPI_Comm* comm) {
 }
 
 int MPI_Comm_set_name(MPI_Comm comm, const char* name) {
-  return guarded(__func__, comm, [&] { communicator(comm).name = &given(name); });
+  return guarded(__func__, comm, [&] {
+    const std::lock_guard lock(objects_mutex);
+    communicator(comm).name = &given(name);
+  });
 }
 
 int MPI_Comm_get_name(MPI_Comm comm, char* name, int* length) {
-  return guarded(__func__, comm,
-                 [&] { give_text(communicator(comm).name, name, MPI_MAX_OBJECT_NAME, length); });
+  return guarded(__func__, comm, [&] {
+    const std::lock_guard lock(objects_mutex);
+    give_text(communicator(comm).name, name, MPI_MAX_OBJECT_NAME, length);
+  });
 }
 
 }  // extern "C"

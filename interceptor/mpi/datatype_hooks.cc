@@ -233,16 +233,23 @@ int MPI_Type_get_envelope(MPI_Datatype type, int* integers, int* addresses, int*
 }
 
 int MPI_Type_set_name(MPI_Datatype type, const char* name) {
-  return guarded(__func__, nullptr, [&] { datatype(type)->name = &given(name); });
+  return guarded(__func__, nullptr, [&] {
+    const auto named = datatype(type);
+    const std::lock_guard lock(objects_mutex);
+    named->name = &given(name);
+  });
 }
 
 int MPI_Type_get_name(MPI_Datatype handle, char* name, int* length) {
   return guarded(__func__, nullptr, [&] {
     const auto type = datatype(handle);
-    if (!type->name && type->number) {
-      type->name = ask_for_text({.operation = mpi::Operation::kTypeName, .send = {*type->number}});
+    std::unique_lock lock(objects_mutex);
+    std::optional<std::string> text = type->name;
+    lock.unlock();
+    if (!text && type->number) {
+      text = ask_for_text({.operation = mpi::Operation::kTypeName, .send = {*type->number}});
     }
-    give_text(type->name.value_or(""), name, MPI_MAX_OBJECT_NAME, length);
+    give_text(text.value_or(""), name, MPI_MAX_OBJECT_NAME, length);
   });
 }
 

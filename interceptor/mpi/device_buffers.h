@@ -6,6 +6,8 @@
 
 namespace reprise::interceptor {
 
+// Whether MPI is running in this process.
+[[nodiscard]] bool may_stage_buffers();
 // False, and free, in a process that has not used CUDA.
 [[nodiscard]] bool is_on_device(const void* address);
 // Returns when the bytes have arrived. Throws MpiError if they cannot.

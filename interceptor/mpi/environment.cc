@@ -19,16 +19,15 @@ namespace {
 // The wall clock, because a job may resume on a machine whose steady clock began at another time.
 using WallClock = std::chrono::system_clock;
 
-constinit int thread_level = MPI_THREAD_SINGLE;
 constinit pthread_t main_thread{};
 
 void initialize(int required) {
   require(mpi_phase() == MpiPhase::kNotStarted, MPI_ERR_OTHER);
-  thread_level = std::clamp<int>(required, MPI_THREAD_SINGLE, MPI_THREAD_SERIALIZED);
   main_thread = pthread_self();
   {
     const Pass pass;
-    begin_mpi(static_cast<int>(pass.rank()), static_cast<int>(pass.ranks()));
+    begin_mpi(static_cast<int>(pass.rank()), static_cast<int>(pass.ranks()),
+              std::clamp<int>(required, MPI_THREAD_SINGLE, MPI_THREAD_MULTIPLE));
   }
   ask_agent({.operation = mpi::Operation::kInit});
 }
@@ -44,7 +43,7 @@ int MPI_Init(int* /*argc*/, char*** /*argv*/) {
 int MPI_Init_thread(int* /*argc*/, char*** /*argv*/, int required, int* provided) {
   return guarded(__func__, nullptr, [&] {
     initialize(required);
-    give(provided, thread_level);
+    give(provided, thread_level());
   });
 }
 
@@ -70,7 +69,7 @@ int MPI_Finalized(int* flag) {
 }
 
 int MPI_Query_thread(int* provided) {
-  return guarded(__func__, nullptr, [&] { give(provided, thread_level); });
+  return guarded(__func__, nullptr, [&] { give(provided, thread_level()); });
 }
 
 int MPI_Is_thread_main(int* flag) {

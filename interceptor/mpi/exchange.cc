@@ -18,12 +18,37 @@ using Blocks = std::span<const std::span<std::byte>>;
 // Only shortens the spin of a retracted call that finds the gate still open.
 constexpr std::chrono::milliseconds kRetryPause{1};
 
-constinit std::atomic<bool> mailbox_in_use = false;
+// A slot of the mailbox, for the length of one exchange. The agent watches all that have been
+// used, so the first free one is taken.
+class OwnSlot {
+ public:
+  OwnSlot() {
+    if (in_reduction_function) {
+      refuse("an MPI call that communicates, inside a reduction function",
+             "make it outside the function");
+    }
+    while (taken[index_].exchange(true, std::memory_order_acquire)) {
+      if (++index_ < taken.size()) continue;
+      refuse("more than " + std::to_string(taken.size()) + " threads in MPI calls at once",
+             "use fewer threads, or non-blocking calls");
+    }
+  }
+  OwnSlot(const OwnSlot&) = delete;
+  OwnSlot& operator=(const OwnSlot&) = delete;
+  ~OwnSlot() { taken[index_].store(false, std::memory_order_release); }
+
+  [[nodiscard]] uint32_t index() const { return index_; }
+
+ private:
+  static inline constinit std::array<std::atomic<bool>, mpi::Mailbox::kSlots> taken{};
+  uint32_t index_ = 0;
+};
 
 // The pieces of a request, which stay where the application has them.
 class RequestParts {
  public:
   explicit RequestParts(const mpi::Call& call) : call_(call) {
+    parts_.reserve(1 + 2 * mpi::kSections);
     parts_.push_back(std::as_bytes(std::span(&call_, 1)));
   }
   RequestParts(const RequestParts&) = delete;
@@ -100,18 +125,11 @@ class Staged {
 class Exchange {
  public:
   Exchange(const Pass& pass, const RequestParts& request) {
-    if (mailbox_in_use.exchange(true)) {
-      refuse("calling MPI from several threads at once",
-             "make the calls one at a time, as MPI_THREAD_SERIALIZED asks");
-    }
     const std::span<std::byte> memory = pass.mpi_mailbox();
     REPRISE_CHECK(memory.size() >= sizeof(mpi::Mailbox));
     mailbox_ = reinterpret_cast<mpi::Mailbox*>(memory.data());
     send(request);
   }
-  Exchange(const Exchange&) = delete;
-  Exchange& operator=(const Exchange&) = delete;
-  ~Exchange() { mailbox_in_use = false; }
 
   void read(Blocks out) {
     uint64_t left = answer.data_bytes;
@@ -139,10 +157,11 @@ class Exchange {
 
  private:
   void send(const RequestParts& request) {
-    client_.emplace(*mailbox_, request.parts());
+    client_.emplace(*mailbox_, slot_.index(), request.parts());
     client_->read(std::as_writable_bytes(std::span(&answer, 1)));
   }
 
+  OwnSlot slot_;
   mpi::Mailbox* mailbox_;
   std::optional<mpi::MailboxClient> client_;
 };
@@ -210,13 +229,14 @@ void combine_in_agent(const mpi::Call& call, ByteView in, std::span<std::byte> i
   require(error == MPI_SUCCESS, error);
 }
 
-void run_collective(Communicator& communicator, const Collective& collective) {
+void run_collective(MpiCommunicator& communicator, const Collective& collective) {
   require(collective.root >= 0 && collective.root < communicator.size(), MPI_ERR_ROOT);
   const Staged send(collective.send, collective.reduction);
   // Also when it is no input: whatever MPI leaves unwritten must come back as it was.
   const Staged receive(collective.receive, collective.reduction);
   RequestParts request({.operation = collective.operation,
                         .communicator = communicator.key,
+                        .threads = thread_level() == MPI_THREAD_MULTIPLE,
                         .sequence = communicator.collectives++,
                         .root = collective.root,
                         .reduction = collective.reduction ? collective.reduction->number() : 0,

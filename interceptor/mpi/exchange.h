@@ -29,7 +29,7 @@ struct Collective {
 };
 
 // Counts the call and carries it through. Throws MpiError if MPI rejects it.
-void run_collective(Communicator& communicator, const Collective& collective);
+void run_collective(MpiCommunicator& communicator, const Collective& collective);
 
 // MPI's own words. Empty for a code that it does not know.
 [[nodiscard]] std::string mpi_error_text(int code);

@@ -72,7 +72,7 @@ int compare(const Group& a, const Group& b) {
   return a.size() == b.size() && without(a, b).empty() ? MPI_SIMILAR : MPI_UNEQUAL;
 }
 
-Group subgroup(const Communicator& parent, MPI_Group handle) {
+Group subgroup(const MpiCommunicator& parent, MPI_Group handle) {
   Group group = group_of(handle);
   require(without(group, parent.members).empty(), MPI_ERR_GROUP);
   return group;
@@ -174,13 +174,12 @@ int MPI_Comm_create(MPI_Comm comm, MPI_Group handle, MPI_Comm* out) {
   });
 }
 
-// The tag tells concurrent threads apart, and calls come one at a time.
-int MPI_Comm_create_group(MPI_Comm comm, MPI_Group handle, int /*tag*/, MPI_Comm* out) {
+int MPI_Comm_create_group(MPI_Comm comm, MPI_Group handle, int tag, MPI_Comm* out) {
   return guarded(__func__, comm, [&] {
     const Group group = subgroup(communicator(comm), handle);
     give(out, rank_in(group, world().rank) == MPI_UNDEFINED
                   ? null_communicator()
-                  : make_subset(communicator(comm), group));
+                  : make_subset(communicator(comm), group, tag));
   });
 }
 

@@ -20,6 +20,10 @@
 
 namespace reprise::interceptor {
 
+// Guards what can change in an object that several threads may be using, such as attributes and
+// names. Never held across a call to the agent or the application.
+inline constinit std::mutex objects_mutex;
+
 // The live objects of one kind, for any thread. An unknown handle throws MpiError with `kError`.
 template <typename Handle, typename Object, int kError>
 class Handles {

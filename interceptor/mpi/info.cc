@@ -34,27 +34,35 @@ const std::string* look_up(MPI_Info handle, const char* key, int* flag) {
   return found != info.end() ? &found->second : nullptr;
 }
 
+template <typename Body>
+int under_lock(const char* function, MPI_Comm comm, Body body) {
+  return guarded(function, comm, [&] {
+    const std::lock_guard lock(objects_mutex);
+    body();
+  });
+}
+
 }  // namespace
 
 extern "C" {
 
 int MPI_Info_create(MPI_Info* info) {
-  return guarded(__func__, nullptr, [&] { give(info, Infos::add({})); });
+  return under_lock(__func__, nullptr, [&] { give(info, Infos::add({})); });
 }
 
 int MPI_Info_dup(MPI_Info info, MPI_Info* copy) {
-  return guarded(__func__, nullptr, [&] { give(copy, Infos::add(info_of(info))); });
+  return under_lock(__func__, nullptr, [&] { give(copy, Infos::add(info_of(info))); });
 }
 
 int MPI_Info_free(MPI_Info* info) {
-  return guarded(__func__, nullptr, [&] {
+  return under_lock(__func__, nullptr, [&] {
     Infos::remove(given(info));
     *info = REPRISE_PREDEFINED(MPI_Info, ompi_mpi_info_null);
   });
 }
 
 int MPI_Info_set(MPI_Info handle, const char* key, const char* value) {
-  return guarded(__func__, nullptr, [&] {
+  return under_lock(__func__, nullptr, [&] {
     Info& info = info_of(handle);
     const auto found = find_key(info, key);
     require(value != nullptr && *value != '\0' && std::string_view(value).size() < MPI_MAX_INFO_VAL,
@@ -64,7 +72,7 @@ int MPI_Info_set(MPI_Info handle, const char* key, const char* value) {
 }
 
 int MPI_Info_delete(MPI_Info handle, const char* key) {
-  return guarded(__func__, nullptr, [&] {
+  return under_lock(__func__, nullptr, [&] {
     Info& info = info_of(handle);
     const auto found = find_key(info, key);
     require(found != info.end(), MPI_ERR_INFO_NOKEY);
@@ -73,7 +81,7 @@ int MPI_Info_delete(MPI_Info handle, const char* key) {
 }
 
 int MPI_Info_get(MPI_Info info, const char* key, int length, char* value, int* flag) {
-  return guarded(__func__, nullptr, [&] {
+  return under_lock(__func__, nullptr, [&] {
     require(length >= 0, MPI_ERR_ARG);
     if (const std::string* found = look_up(info, key, flag))
       give_text(*found, value, length + size_t{1}, &length);
@@ -81,17 +89,17 @@ int MPI_Info_get(MPI_Info info, const char* key, int length, char* value, int* f
 }
 
 int MPI_Info_get_valuelen(MPI_Info info, const char* key, int* length, int* flag) {
-  return guarded(__func__, nullptr, [&] {
+  return under_lock(__func__, nullptr, [&] {
     if (const std::string* found = look_up(info, key, flag)) give<int>(length, found->size());
   });
 }
 
 int MPI_Info_get_nkeys(MPI_Info info, int* count) {
-  return guarded(__func__, nullptr, [&] { give<int>(count, info_of(info).size()); });
+  return under_lock(__func__, nullptr, [&] { give<int>(count, info_of(info).size()); });
 }
 
 int MPI_Info_get_nthkey(MPI_Info handle, int n, char* key) {
-  return guarded(__func__, nullptr, [&] {
+  return under_lock(__func__, nullptr, [&] {
     const Info& info = info_of(handle);
     require(n >= 0 && static_cast<size_t>(n) < info.size(), MPI_ERR_INFO_KEY);
     int length = 0;
@@ -100,7 +108,7 @@ int MPI_Info_get_nthkey(MPI_Info handle, int n, char* key) {
 }
 
 int MPI_Comm_set_info(MPI_Comm comm, MPI_Info info) {
-  return guarded(__func__, comm, [&] {
+  return under_lock(__func__, comm, [&] {
     require(find_communicator(comm) != nullptr, MPI_ERR_COMM);
     info_of(info);
   });
@@ -108,7 +116,7 @@ int MPI_Comm_set_info(MPI_Comm comm, MPI_Info info) {
 
 // It gives the hints that are in use, which is none.
 int MPI_Comm_get_info(MPI_Comm comm, MPI_Info* info) {
-  return guarded(__func__, comm, [&] {
+  return under_lock(__func__, comm, [&] {
     require(find_communicator(comm) != nullptr, MPI_ERR_COMM);
     give(info, Infos::add({}));
   });

@@ -78,7 +78,7 @@ Bytes reduce(const Reduction& reduction, std::vector<Bytes> operands, Order orde
 
 class Plan {
  public:
-  Plan(Communicator& comm, const Collective& call, Request& request)
+  Plan(MpiCommunicator& comm, const Collective& call, Request& request)
       : comm_(comm),
         call_(call),
         request_(request),
@@ -164,7 +164,7 @@ class Plan {
   }
   void receive(int peer, const Block& block) { request_.receive(route(peer), block); }
 
-  const Communicator& comm_;
+  const MpiCommunicator& comm_;
   const Collective& call_;
   Request& request_;
   int tag_;
@@ -173,7 +173,7 @@ class Plan {
 }  // namespace
 
 Request start_collective(MPI_Comm handle, const Collective& collective) {
-  Communicator& comm = communicator(handle);
+  MpiCommunicator& comm = communicator(handle);
   require(collective.root >= 0 && collective.root < comm.size(), MPI_ERR_ROOT);
   Request request(handle);
   request.collective = true;

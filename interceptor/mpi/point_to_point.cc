@@ -18,7 +18,7 @@ constinit std::span<std::byte> attached_buffer;
 
 // Nothing for MPI_PROC_NULL.
 std::optional<Route> route_to(MPI_Comm handle, int rank, int tag) {
-  const Communicator& comm = communicator(handle);
+  const MpiCommunicator& comm = communicator(handle);
   require(tag >= 0, MPI_ERR_TAG);
   if (rank == MPI_PROC_NULL) return std::nullopt;
   require(rank >= 0 && rank < comm.size(), MPI_ERR_RANK);
@@ -48,32 +48,40 @@ void check_room(const Block& block, SendMode mode) {
 void send(const Block& block, const std::optional<Route>& route, SendMode mode) {
   if (!route) return;
   check_room(block, mode);
-  send_block(*route, block, mode);
-  if (mode == SendMode::kSynchronous) {
-    ask_agent(
-        call_for(Operation::kReceive, {route->communicator, route->peer, mpi::kAcknowledgeTag}));
+  if (mode != SendMode::kSynchronous) {
+    send_block(*route, block, mode);
+    return;
   }
+  // A request has an acknowledgement of its own, which another thread's send cannot take.
+  Request request(world_handle());
+  request.send(*route, block, mode);
+  request.progress(true);
 }
 
 void receive(const Block& block, const std::optional<Route>& route, MPI_Comm comm,
              MPI_Status* out) {
   if (!route) return give_status(out, empty_status(MPI_PROC_NULL));
+  // Another thread may free the communicator meanwhile.
+  const auto group = communicator(comm).shared_from_this();
   const mpi::Answer answer = ask_agent(call_for(Operation::kReceive, *route), {},
                                        [&](const mpi::Answer&) { return block; });
-  const MPI_Status status = status_of(communicator(comm), answer, block.size_bytes());
+  const MPI_Status status = status_of(*group, answer, block.size_bytes());
   give_status(out, status);
   require(status.MPI_ERROR == MPI_SUCCESS, status.MPI_ERROR);
 }
 
-// Nothing if no message has come and it may not `wait`.
-std::optional<MPI_Status> probe(int source, int tag, MPI_Comm comm, bool wait, MPI_Status* out) {
+// Nothing if no message has come and it may not `wait`. A `claimant` takes the message in the same
+// step, before another thread can.
+std::optional<MPI_Status> probe(int source, int tag, MPI_Comm comm, bool wait, MPI_Status* out,
+                                Request* claimant = nullptr) {
   MPI_Status status = empty_status(MPI_PROC_NULL);
   if (const std::optional<Route> route = route_from(comm, source, tag)) {
     mpi::Call call = call_for(Operation::kProbe, *route);
     call.at_once = !wait;
-    const mpi::Answer answer = ask_agent(call);
+    const auto group = communicator(comm).shared_from_this();
+    const mpi::Answer answer = claimant != nullptr ? claimant->claim(call) : ask_agent(call);
     if (answer.pending) return std::nullopt;
-    status = status_of(communicator(comm), answer, answer.packed_bytes);
+    status = status_of(*group, answer, answer.packed_bytes);
   }
   give_status(out, status);
   return status;
@@ -82,12 +90,11 @@ std::optional<MPI_Status> probe(int source, int tag, MPI_Comm comm, bool wait, M
 MPI_Message null_message() { return REPRISE_PREDEFINED(MPI_Message, ompi_message_null); }
 MPI_Message message_of_nobody() { return REPRISE_PREDEFINED(MPI_Message, ompi_message_no_proc); }
 
-// The message that a probe has just found is the first with its source and tag.
-MPI_Message claim(const std::optional<MPI_Status>& found, MPI_Comm comm) {
+MPI_Message claim(int source, int tag, MPI_Comm comm, bool wait, MPI_Status* out) {
+  Request request(comm);
+  const std::optional<MPI_Status> found = probe(source, tag, comm, wait, out, &request);
   if (!found) return null_message();
   if (found->MPI_SOURCE == MPI_PROC_NULL) return message_of_nobody();
-  Request request(comm);
-  request.receive(*route_from(comm, found->MPI_SOURCE, found->MPI_TAG), {});
   return Messages::add(std::move(request));
 }
 
@@ -213,14 +220,13 @@ int MPI_Iprobe(int source, int tag, MPI_Comm comm, int* flag, MPI_Status* status
 }
 
 int MPI_Mprobe(int source, int tag, MPI_Comm comm, MPI_Message* message, MPI_Status* status) {
-  return guarded(__func__, comm,
-                 [&] { give(message, claim(probe(source, tag, comm, true, status), comm)); });
+  return guarded(__func__, comm, [&] { give(message, claim(source, tag, comm, true, status)); });
 }
 
 int MPI_Improbe(int source, int tag, MPI_Comm comm, int* flag, MPI_Message* message,
                 MPI_Status* status) {
   return guarded(__func__, comm, [&] {
-    give(message, claim(probe(source, tag, comm, false, status), comm));
+    give(message, claim(source, tag, comm, false, status));
     give<int>(flag, *message != null_message());
   });
 }

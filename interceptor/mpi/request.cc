@@ -25,7 +25,8 @@ mpi::Answer send_block(const Route& route, const Block& block, mpi::SendMode mod
   return direct ? ask_agent(call, *direct) : ask_agent(call, block.pack());
 }
 
-MPI_Status status_of(const Communicator& comm, const mpi::Answer& answer, uint64_t capacity_bytes) {
+MPI_Status status_of(const MpiCommunicator& comm, const mpi::Answer& answer,
+                     uint64_t capacity_bytes) {
   return {.MPI_SOURCE = comm.rank_of(answer.peer),
           .MPI_TAG = answer.tag,
           .MPI_ERROR = answer.packed_bytes > capacity_bytes ? MPI_ERR_TRUNCATE : MPI_SUCCESS,
@@ -51,6 +52,7 @@ void Request::send(const Route& route, const Block& block, mpi::SendMode mode) {
 void Request::receive(const Route& route, const Block& block) {
   const uint64_t number = ++last_number;
   awaited_.emplace(number, block);
+  last_receive_ = number;
   ask_agent({.operation = Operation::kPost,
              .communicator = route.communicator,
              .peer = route.peer,
@@ -58,7 +60,36 @@ void Request::receive(const Route& route, const Block& block) {
              .request = number});
 }
 
+mpi::Answer Request::claim(mpi::Call call) {
+  call.request = ++last_number;
+  const mpi::Answer answer = ask_agent(call);
+  if (!answer.pending) awaited_.emplace(call.request, Block());
+  return answer;
+}
+
+// Keeps requests to one thread: the agent gives a message only once.
+class Request::Fetching {
+ public:
+  explicit Fetching(std::span<Request* const> requests) : requests_(requests) {
+    for (Request* request : requests_) {
+      if (std::atomic_ref(request->fetching_).exchange(true)) {
+        refuse("waiting for or testing one MPI request twice at once",
+               "leave each request to one thread, and list it once");
+      }
+    }
+  }
+  Fetching(const Fetching&) = delete;
+  Fetching& operator=(const Fetching&) = delete;
+  ~Fetching() {
+    for (Request* request : requests_) std::atomic_ref(request->fetching_) = false;
+  }
+
+ private:
+  std::span<Request* const> requests_;
+};
+
 bool Request::advance(std::span<Request* const> requests, bool wait) {
+  const Fetching fetching(requests);
   std::vector<uint64_t> numbers;
   for (const Request* request : requests) {
     for (const auto& [number, block] : request->awaited_) numbers.push_back(number);
@@ -77,7 +108,10 @@ bool Request::advance(std::span<Request* const> requests, bool wait) {
 }
 
 void Request::take(const mpi::Answer& answer) {
-  if (const std::optional<Block> block = awaited_.extract(answer.request).mapped()) {
+  const std::optional<Block> block = awaited_.extract(answer.request).mapped();
+  if (answer.tag == mpi::kCancelledTag) {
+    status._cancelled = 1;
+  } else if (block) {
     const MPI_Status received = status_of(*comm_, answer, block->size_bytes());
     if (!collective) status = received;
     if (received.MPI_ERROR != MPI_SUCCESS) status.MPI_ERROR = received.MPI_ERROR;
@@ -95,13 +129,9 @@ bool Request::progress(bool wait) {
   return done();
 }
 
-void Request::cancel() {
+void Request::cancel() const {
   require(!collective, MPI_ERR_REQUEST);
-  if (done() || !awaited_.begin()->second) return;
-  if (ask_agent({.operation = Operation::kCancel, .request = awaited_.begin()->first}).pending)
-    return;
-  awaited_.clear();
-  status._cancelled = 1;
+  if (last_receive_ != 0) ask_agent({.operation = Operation::kCancel, .request = last_receive_});
 }
 
 void Request::abandon() {

@@ -20,7 +20,7 @@ struct Route {
 mpi::Answer send_block(const Route& route, const Block& block, mpi::SendMode mode,
                        uint64_t request = 0);
 // Of the message that `answer` describes, taken into `capacity_bytes`.
-[[nodiscard]] MPI_Status status_of(const Communicator& comm, const mpi::Answer& answer,
+[[nodiscard]] MPI_Status status_of(const MpiCommunicator& comm, const mpi::Answer& answer,
                                    uint64_t capacity_bytes);
 [[nodiscard]] MPI_Status empty_status(int source = MPI_ANY_SOURCE);
 // Leaves MPI_ERROR alone, as the calls that give one status do.
@@ -33,6 +33,8 @@ class Request {
 
   void send(const Route& route, const Block& block, mpi::SendMode mode);
   void receive(const Route& route, const Block& block);
+  // Looks for a message and, if `call` finds one, becomes its receive, with no buffer yet.
+  mpi::Answer claim(mpi::Call call);
   // Gives the one receive another buffer.
   void redirect(const Block& block) { *awaited_.begin()->second = block; }
 
@@ -41,8 +43,8 @@ class Request {
   // Fetches what it needs, and says whether it is done.
   bool progress(bool wait);
   [[nodiscard]] bool done() const { return awaited_.empty(); }
-  // Has an effect only on a receive that is not yet matched.
-  void cancel();
+  // Has an effect only on a receive that is not yet matched. Another thread may be waiting for it.
+  void cancel() const;
   // For a request that nobody will complete.
   void abandon();
 
@@ -54,11 +56,15 @@ class Request {
   std::function<void()> finish;         // Runs when the last message is in.
 
  private:
+  class Fetching;
+
   void take(const mpi::Answer& answer);
 
-  std::shared_ptr<const Communicator> comm_;
+  std::shared_ptr<const MpiCommunicator> comm_;
   // By the agent's number. One without a block is the acknowledgement of a send.
   std::map<uint64_t, std::optional<Block>> awaited_;
+  uint64_t last_receive_ = 0;
+  bool fetching_ = false;  // Changed atomically.
 };
 
 using Requests = Handles<MPI_Request, Request, MPI_ERR_REQUEST>;

@@ -1,3 +1,5 @@
 reprise_cuda_program(halo programs/halo.cu MPI)
+reprise_cuda_program(mpi_staging programs/mpi_staging.cu MPI NCCL)
+reprise_cuda_program(mpi_threads programs/mpi_threads.cu MPI NCCL)
 target_sources(end_to_end_test PRIVATE mpi_test.cc)
-add_dependencies(end_to_end_test halo_program)
+add_dependencies(end_to_end_test halo_program mpi_staging_program mpi_threads_program)

@@ -22,6 +22,45 @@ TEST_F(ProgramsMpi, PendingRequestsOnDeviceBuffersSurvive) {
   expect_never_from_the_beginning();
 }
 
+TEST_F(ProgramsMpi, ThreadsInsideCallsSurvive) {
+  const Words command = {program("mpi_threads"), "24"};
+  const Words options = {"--every",  "4launches",
+                         "--inject", "kill:rank=1,launch=10",
+                         "--inject", "preempt:rank=2,launch=17"};
+  const Outcome first = run(3, options, command);
+  ASSERT_THAT(first, ExitedWith(kRunAgain));
+  const Outcome second = run(3, options, command);
+  EXPECT_THAT(second, ExitedWith(0));
+  std::string expected;
+  for (int step = 0; step < 24; ++step) {
+    expected += "step " + std::to_string(step) + " sum " + std::to_string(15 * (step + 3)) + "\n";
+  }
+  EXPECT_EQ(first.out + second.out, expected);
+  expect_recoveries({"rollback", "relaunch"});
+  expect_never_from_the_beginning();
+}
+
+TEST_F(ProgramsMpi, ADeviceBufferDoesNotWaitForNcclThatNeedsIt) {
+  const Outcome outcome = run(2, {"--every", "3launches", "--inject", "kill:rank=1,launch=5"},
+                              {program("mpi_staging"), "nccl"});
+  EXPECT_THAT(outcome, ExitedWith(0));
+  EXPECT_EQ(outcome.out, "nccl done\n");
+  expect_never_from_the_beginning();
+}
+
+TEST_F(ProgramsMpi, ADeviceBufferWaitsForTheWorkInBlockingStreams) {
+  const Outcome outcome = run(2, {}, {program("mpi_staging"), "order"});
+  EXPECT_THAT(outcome, ExitedWith(0));
+  EXPECT_EQ(outcome.out, "order done\n");
+}
+
+TEST_F(ProgramsMpi, CudaInAReductionFunctionIsRefused) {
+  const Outcome outcome = run(2, {}, {program("mpi_staging"), "reduce"});
+  EXPECT_THAT(outcome, ExitedWith(kOwnFailure));
+  EXPECT_THAT(outcome.err, HasSubstr("a CUDA or NCCL call in an MPI reduction's function"));
+  EXPECT_THAT(outcome.out, IsEmpty());
+}
+
 // As mpi4py does, to choose among its builds.
 TEST_F(ProgramsMpi, NoMpiIsFoundBeforeOneIsLoaded) {
   expect_survives(1, {},

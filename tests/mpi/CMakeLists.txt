@@ -7,7 +7,7 @@ set_source_files_properties(objects_transcript.cc PROPERTIES COMPILE_OPTIONS -O0
 add_executable(mpi_reference reference.cc)
 target_link_libraries(mpi_reference PRIVATE mpi_transcript MPI::MPI_C)
 
-add_executable(mpi_test mpi_test.cc rank.cc requests_test.cc)
+add_executable(mpi_test mpi_test.cc rank.cc requests_test.cc threads_test.cc)
 target_compile_options(mpi_test PRIVATE -O0)
 target_compile_definitions(mpi_test PRIVATE REFERENCE_PREFIX="${reference}")
 target_link_libraries(mpi_test PRIVATE interceptor_mpi agent_mpi mpi_transcript GTest::gtest)
@@ -21,5 +21,9 @@ function(compare_with_plain_mpi name ranks filter)
     COMMAND ${launch} -n ${ranks} $<TARGET_FILE:mpi_test> --gtest_filter=${filter})
   set_tests_properties(${name}_test PROPERTIES FIXTURES_REQUIRED ${name} TIMEOUT 300)
 endfunction()
-compare_with_plain_mpi(mpi 3 *)
+compare_with_plain_mpi(mpi 3 Mpi.*)
 compare_with_plain_mpi(mpi_six_ranks 6 *Bits*)
+
+# With threads, collectives take another path through the agent, so every test runs again.
+add_test(NAME mpi_threads_test COMMAND ${launch} -n 3 $<TARGET_FILE:mpi_test> threads)
+set_tests_properties(mpi_threads_test PROPERTIES FIXTURES_REQUIRED mpi TIMEOUT 300)

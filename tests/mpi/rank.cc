@@ -5,6 +5,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <mutex>
+
 #include "common/base/fd.h"
 #include "common/base/log.h"
 #include "interceptor/mpi/device_buffers.h"
@@ -25,6 +27,8 @@ Pass::Pass() : saved_errno_(errno) {
 }
 
 Pass::Pass(std::span<const CountedCall> calls) : Pass() {
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
   for (const CountedCall& call : calls) test_rank().counted_members[call.key] = call.members;
 }
 
@@ -63,7 +67,9 @@ int main(int argc, char** argv) {
   REPRISE_CHECK(mailbox != MAP_FAILED);
   rank.mailbox = {static_cast<std::byte*>(mailbox), size};
 
-  MPI_Init(&argc, &argv);
+  const bool threads = argc > 1 && std::string_view(argv[1]) == "threads";
+  int level = 0;
+  MPI_Init_thread(&argc, &argv, threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &level);
   rank.state_after_init = rank.keeper->drain(0, reprise::Deadline::max()).take();
   const int status = RUN_ALL_TESTS();
   // The launcher fails the test unless every rank still finalises.

@@ -51,6 +51,19 @@ TEST_F(Mpi, SynchronousSendsAreAcknowledgedOneByOneAcrossARollback) {
   expect_nothing_stale();
 }
 
+TEST_F(Mpi, TwoDuplicatesInFlightKeepTheirMessagesApart) {
+  std::array<MPI_Comm, 2> copies{};
+  std::array<MPI_Request, 2> requests{};
+  for (const int i : {0, 1}) MPI_Comm_idup(MPI_COMM_WORLD, &copies[i], &requests[i]);
+  roll_back(cut());
+  MPI_Waitall(2, requests.data(), MPI_STATUSES_IGNORE);
+  for (const int i : {0, 1}) send_int(i, next_, 0, copies[i]);
+  for (const int i : {1, 0}) EXPECT_EQ(receive_int(previous_, 0, copies[i]), i);
+  test_rank().counted_members.clear();
+  for (MPI_Comm copy : copies) MPI_Barrier(copy);
+  EXPECT_EQ(test_rank().counted_members.size(), 2);
+}
+
 TEST_F(Mpi, APostedReceiveIsMatchedDuringACollective) {
   int value = rank_;
   MPI_Request request = rank_ == 0 ? post(value, 1, 0) : MPI_REQUEST_NULL;
