@@ -144,9 +144,11 @@ CUresult cuMemAllocManaged(CUdeviceptr* result, size_t size_bytes, unsigned flag
   if (result == nullptr || (flags != CU_MEM_ATTACH_GLOBAL && flags != CU_MEM_ATTACH_HOST)) {
     return CUDA_ERROR_INVALID_VALUE;
   }
+  // Real programs overrun small blocks, and a GPU's alignment lets them.
+  const uint64_t padded_bytes = std::max(size_bytes, round_up(size_bytes, kAllocationAlignment));
   uint64_t address = 0;
   RETURN_IF_FAILED(
-      allocate_on_host(call.context(), Backing::Kind::kManaged, size_bytes, 0, address));
+      allocate_on_host(call.context(), Backing::Kind::kManaged, padded_bytes, 0, address));
   return give(result, address);
 }
 

@@ -7,16 +7,20 @@
 namespace reprise::interceptor {
 namespace {
 
+// Real programs overrun small blocks, and the driver's alignment lets them.
+constexpr size_t kUnitBytes = 512;
 constexpr char kRemedy[] = "allocate with cudaMalloc, and copy with cudaMemcpy";
 
 }  // namespace
 
 CUresult ManagedMemory::allocate(CUdeviceptr& address, size_t size_bytes) {
+  const size_t padded_bytes = round_up(size_bytes, kUnitBytes);
+  if (padded_bytes < size_bytes) return CUDA_ERROR_OUT_OF_MEMORY;
   void* memory = nullptr;
-  REPRISE_TRY_CUDA(driver().cuMemHostAlloc(&memory, size_bytes,
+  REPRISE_TRY_CUDA(driver().cuMemHostAlloc(&memory, padded_bytes,
                                            CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP));
   // NVIDIA's comes zeroed, and programs lean on that though it is not promised.
-  std::memset(memory, 0, size_bytes);
+  std::memset(memory, 0, padded_bytes);
   address = reinterpret_cast<CUdeviceptr>(memory);
   blocks_[address] = {address, size_bytes, current_context()};
   return CUDA_SUCCESS;

@@ -38,10 +38,21 @@ int main(int argc, char** argv) {
   CHECK(cudaStreamCreate(&stream));
   uint32_t* words = device_words(kWords, rank);
   uint32_t* shared = nullptr;
+  // Some programs take managed memory only once the device is full.
+  CHECK(cudaMalloc(&shared, size_t{1} << 42) != cudaErrorMemoryAllocation);
+  cudaGetLastError();
   CHECK(cudaMallocManaged(&shared, 2 * kBytes));
   const cudaMemLocation host{cudaMemLocationTypeHost, 0};
   CHECK(cudaMemAdvise(shared, 2 * kBytes, cudaMemAdviseSetPreferredLocation, host));
   CHECK(cudaStreamAttachMemAsync(stream, shared, 0, cudaMemAttachGlobal));
+  // A count in bytes, by mistake, which does no harm on a GPU.
+  float* word = nullptr;
+  CHECK(cudaMallocManaged(&word, sizeof(float)));
+  *word = 1;
+  CHECK(ncclAllReduce(word, word, sizeof(float), ncclFloat, ncclSum, comm, stream));
+  CHECK(cudaStreamSynchronize(stream));
+  CHECK(*word != ranks);
+  CHECK(cudaFree(word));
   CHECK(cudaMemset(shared, 1, 2 * kBytes));
   CHECK(cudaDeviceSynchronize());
 
