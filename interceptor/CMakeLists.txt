@@ -9,7 +9,8 @@ add_library(reprise_interceptor SHARED
   hooks/graphs.cc hooks/nccl_communicators.cc hooks/pools.cc
   hooks/exports.cc hooks/launch.cc hooks/lookup.cc hooks/memory.cc hooks/nccl.cc)
 target_sources(reprise_interceptor PRIVATE device_buffers.cc)
-target_sources(reprise_interceptor PRIVATE device/managed_memory.cc hooks/nccl_routes.cc)
+target_sources(reprise_interceptor PRIVATE
+  device/graph_memory.cc device/managed_memory.cc hooks/nccl_routes.cc)
 target_link_libraries(reprise_interceptor PRIVATE
   interceptor_files interceptor_mpi
   api protocol save_board device_driver device_kernels analysis_footprint)

@@ -10,6 +10,7 @@
 #include <mutex>
 
 #include "interceptor/device/allocations.h"
+#include "interceptor/device/graph_memory.h"
 #include "interceptor/device/injector.h"
 #include "interceptor/device/kernels.h"
 #include "interceptor/device/managed_memory.h"
@@ -32,20 +33,22 @@ class Device {
         kernels(link, attachment),
         allocations(link, attachment),
         work(link, attachment, injector, transfers, captures, virtual_memory),
-        pools(allocations, work, transfers) {}
+        pools(allocations, work, transfers),
+        graph_memory(allocations, pools) {}
 
   Captures captures;
   Transfers transfers;  // Under `turn`.
   Injector injector;
   std::atomic<bool> initialized = false;  // Whether the process has called cuInit.
 
-  std::mutex turn;  // Guards the next eight.
+  std::mutex turn;  // Guards the next nine.
   Kernels kernels;
   Allocations allocations;
   ManagedMemory managed;
   VirtualMemory virtual_memory;
   Work work;
   Pools pools;
+  GraphMemory graph_memory;
   std::map<CUdevice, PrimaryContext> primary_contexts;
   Bytes argument_scratch;
 

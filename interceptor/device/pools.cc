@@ -30,7 +30,7 @@ CUresult Pools::allocate(CUdeviceptr& address, size_t size_bytes, CUmemoryPool h
     address = spare.mapped();
     spare_bytes_ -= size_bytes;
   } else {
-    if (spare_bytes_ > kMostSpareBytes || spares_.size() > kMostSpares) REPRISE_TRY_CUDA(trim());
+    REPRISE_TRY_CUDA(trim_excess());
     REPRISE_TRY_CUDA(allocate_apart(address, size_bytes));
   }
   blocks_[address] = {pool, size_bytes};
@@ -75,6 +75,10 @@ CUresult Pools::trim() {
   if (spares_.empty() || !transfers_.may_wait_for(nullptr)) return CUDA_SUCCESS;
   REPRISE_TRY_CUDA(work_.drain());
   return release_spares();
+}
+
+CUresult Pools::trim_excess() {
+  return spare_bytes_ > kMostSpareBytes || spares_.size() > kMostSpares ? trim() : CUDA_SUCCESS;
 }
 
 CUresult Pools::release_spares() {

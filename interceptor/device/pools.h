@@ -16,6 +16,9 @@ namespace reprise::interceptor {
 
 class Pools {
  public:
+  // No stream has this id.
+  static constexpr uint64_t kNoStream = UINT64_MAX;
+
   struct Pool {
     CUdevice device = 0;
     uint64_t most_bytes = 0;  // 0 for no limit.
@@ -44,15 +47,14 @@ class Pools {
 
   // Gives back the spare blocks, unless the device cannot be waited for.
   CUresult trim();
-  // The same, with the device drained.
+  // The same, if they have grown many or large.
+  CUresult trim_excess();
+  // Gives them back, with the device drained.
   CUresult release_spares();
   // After Allocations has forgotten a context.
   void forget_lost();
 
  private:
-  // No stream has this id.
-  static constexpr uint64_t kNoStream = UINT64_MAX;
-
   struct Block {
     std::shared_ptr<Pool> pool;  // Null while it is spare.
     uint64_t size_bytes = 0;

@@ -8,6 +8,8 @@ CUresult open_capture(CUstream stream, bool per_thread, Issue issue) {
   return in_turn([&](Device& device) {
     // The last chance to close the region while its work can still be replayed.
     REPRISE_TRY_CUDA(device.work.settle());
+    // And to give back what earlier graphs allocated.
+    REPRISE_TRY_CUDA(device.pools.trim_excess());
     REPRISE_TRY_CUDA(issue());
     device.captures.add(Queue::current(stream, per_thread));
     session().gate.pin();
@@ -15,12 +17,16 @@ CUresult open_capture(CUstream stream, bool per_thread, Issue issue) {
   });
 }
 
-CUresult close_capture(CUstream stream, bool per_thread, Issue issue) {
+CUresult close_capture(CUstream stream, bool per_thread, const CUgraph* graph, Issue issue) {
   return in_turn([&](Device& device) {
+    const Queue own = Queue::current(stream, per_thread);
+    const std::optional<uint64_t> allocating = device.graph_memory.capture_of(own.stream);
     const CUresult result = issue();
+    if (allocating && result == CUDA_SUCCESS && graph != nullptr) {
+      device.graph_memory.end_capture(*allocating, *graph);
+    }
     // Some errors end the capture, and others leave it open.
     if (device.captures.takes(stream, per_thread)) return result;
-    const Queue own = Queue::current(stream, per_thread);
     forget_captures([&](const Queue& origin) {
       return own.stream == CU_STREAM_PER_THREAD ? origin == own : origin.stream == own.stream;
     });
@@ -31,6 +37,35 @@ CUresult close_capture(CUstream stream, bool per_thread, Issue issue) {
 void forget_captures(FunctionRef<bool(const Queue& origin)> ended) {
   Session& own = session();
   for (size_t count = own.device.captures.remove(ended); count > 0; --count) own.gate.unpin();
+  if (!own.device.captures.any()) own.device.graph_memory.drop_captures();
+}
+
+// It can take long, so it is issued outside the turn.
+CUresult load_instance(const CUgraphExec* instance, CUgraph graph, Issue issue) {
+  const Pass pass;
+  REPRISE_TRY_CUDA(guarded(issue));
+  return in_turn([&](Device& device) {
+    device.graph_memory.instantiate(*instance, graph);
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult copy_graph(CUgraph graph, Issue issue) {
+  return in_turn([&](Device& device) {
+    if (device.graph_memory.allocates(graph)) {
+      refuse("cuGraphClone of a graph that calls cuMemAllocAsync", "capture it again");
+    }
+    return issue();
+  });
+}
+
+// Under the turn, or another thread could be given the same handle before we have dropped it.
+CUresult drop_graph(const void* graph_or_instance, Issue issue) {
+  return in_turn([&](Device& device) {
+    REPRISE_TRY_CUDA(issue());
+    device.graph_memory.drop(graph_or_instance);
+    return CUDA_SUCCESS;
+  });
 }
 
 }  // namespace reprise::interceptor::hooks

@@ -8,7 +8,11 @@
 namespace reprise::interceptor::hooks {
 
 CUresult open_capture(CUstream stream, bool per_thread, Issue issue);
-CUresult close_capture(CUstream stream, bool per_thread, Issue issue);
+CUresult close_capture(CUstream stream, bool per_thread, const CUgraph* graph, Issue issue);
+// For a call that makes `*instance` run `graph`.
+CUresult load_instance(const CUgraphExec* instance, CUgraph graph, Issue issue);
+CUresult copy_graph(CUgraph graph, Issue issue);
+CUresult drop_graph(const void* graph_or_instance, Issue issue);
 // Lets cuts come again for the captures that `ended` picks. Under the device's turn.
 void forget_captures(FunctionRef<bool(const Queue& origin)> ended);
 
@@ -17,7 +21,23 @@ inline CUresult begin_capture(auto real, CUstream stream, CUstreamCaptureMode mo
 }
 
 inline CUresult end_capture(auto real, CUstream stream, CUgraph* graph) {
-  return close_capture(stream, real.per_thread, [&] { return real(stream, graph); });
+  return close_capture(stream, real.per_thread, graph, [&] { return real(stream, graph); });
+}
+
+inline CUresult instantiate_graph(auto real, CUgraphExec* instance, CUgraph graph, auto flags) {
+  return load_instance(instance, graph, [&] { return real(instance, graph, flags); });
+}
+
+inline CUresult update_graph(auto real, CUgraphExec instance, CUgraph graph, auto... results) {
+  return load_instance(&instance, graph, [&] { return real(instance, graph, results...); });
+}
+
+inline CUresult clone_graph(auto real, CUgraph* clone, CUgraph graph) {
+  return copy_graph(graph, [&] { return real(clone, graph); });
+}
+
+inline CUresult destroy_graph(auto real, auto graph_or_instance) {
+  return drop_graph(graph_or_instance, [&] { return real(graph_or_instance); });
 }
 
 inline CUresult launch_graph(auto real, CUgraphExec graph, CUstream stream) {

@@ -64,6 +64,7 @@ inline CUresult destroy_stream(auto real, CUstream stream) {
   return in_turn([&](Device& device) {
     REPRISE_TRY_CUDA(device.work.forget(stream));
     REPRISE_TRY_CUDA(real(stream));
+    device.graph_memory.forget(stream);
     forget_captures([&](const Queue& origin) { return origin.stream == stream; });
     return CUDA_SUCCESS;
   });
@@ -101,6 +102,7 @@ inline CUresult end_context(Issue issue, FunctionRef<CUcontext(Device&)> destroy
       device.allocations.forget(gone);
       device.managed.forget(gone);
       device.pools.forget_lost();
+      device.graph_memory.forget_lost();
       device.kernels.forget_launched();
     }
     return CUDA_SUCCESS;

@@ -4,10 +4,7 @@ namespace reprise::interceptor::hooks {
 namespace {
 
 // Unlike its handle, a stream's id is never used again.
-CUresult identify(const Device& device, const Queue& queue, unsigned long long& id) {
-  if (device.captures.takes(queue.stream, false)) {
-    refuse("cuMemAllocAsync or cuMemFreeAsync in a stream capture", "allocate outside the graph");
-  }
+CUresult identify(const Queue& queue, unsigned long long& id) {
   return REPRISE_CUDA(cuStreamGetId)(queue.stream, &id);
 }
 
@@ -22,10 +19,9 @@ CUresult allocate_in_order(CUdeviceptr* address, size_t size_bytes,
                            std::optional<CUmemoryPool> pool, const Queue& queue) {
   if (address == nullptr || pool == nullptr) return CUDA_ERROR_INVALID_VALUE;
   return in_turn([&](Device& device) {
-    unsigned long long stream_id = 0;
+    const RelaxedCaptureMode relaxed(device.captures);
     CUcontext context = nullptr;
     CUdevice ordinal = 0;
-    REPRISE_TRY_CUDA(identify(device, queue, stream_id));
     REPRISE_TRY_CUDA(REPRISE_CUDA(cuStreamGetCtx)(queue.stream, &context));
     const ScopedContext scope(context);
     REPRISE_TRY_CUDA(driver().cuCtxGetDevice(&ordinal));
@@ -39,14 +35,22 @@ CUresult allocate_in_order(CUdeviceptr* address, size_t size_bytes,
       refuse("cuMemAllocFromPoolAsync on a stream of another device",
              "use one of the pool's device");
     }
+    if (device.captures.takes(queue.stream, false)) {
+      return device.graph_memory.allocate(*address, size_bytes, queue);
+    }
+    unsigned long long stream_id = 0;
+    REPRISE_TRY_CUDA(identify(queue, stream_id));
     return device.pools.allocate(*address, size_bytes, *pool, stream_id);
   });
 }
 
 CUresult free_in_order(CUdeviceptr address, const Queue& queue) {
   return in_turn([&](Device& device) {
+    if (device.captures.takes(queue.stream, false)) {
+      return address == 0 ? CUDA_SUCCESS : device.graph_memory.free(address, queue);
+    }
     unsigned long long stream_id = 0;
-    REPRISE_TRY_CUDA(identify(device, queue, stream_id));
+    REPRISE_TRY_CUDA(identify(queue, stream_id));
     return address == 0 ? CUDA_SUCCESS : device.pools.free_after(address, stream_id);
   });
 }

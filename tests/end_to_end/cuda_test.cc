@@ -92,12 +92,30 @@ TEST_F(ProgramsCuda, ACutWaitsForTheEndOfACapture) {
 }
 
 TEST_F(ProgramsCuda, WhatAGraphCannotHoldIsRefused) {
-  for (const auto& [mode, name] : {std::pair("nccl", "NCCL call"), {"alloc", "cuMemFreeAsync"}}) {
-    const Outcome outcome = run(1, {"--fresh"}, {program("graphs"), mode});
+  const std::pair<Words, std::string> cases[] = {
+      {{program("graphs"), "nccl"}, "NCCL call in a stream capture"},
+      {{program("graph_scratch"), "kept"}, "that does not free the block"},
+      {{program("graph_scratch"), "foreign"}, "of a block from outside it"},
+      {{program("graph_scratch"), "twice"}, "a second instance"},
+      {{program("graph_scratch"), "cloned"}, "cuGraphClone"}};
+  for (const auto& [command, what] : cases) {
+    const Outcome outcome = run(1, {"--fresh"}, command);
     EXPECT_THAT(outcome, ExitedWith(kOwnFailure));
-    EXPECT_THAT(outcome.err,
-                HasSubstr(name + std::string(" in a stream capture is not supported")));
+    EXPECT_THAT(outcome.err, AllOf(HasSubstr(what), HasSubstr("is not supported")));
   }
+}
+
+// The CPU device has no memory nodes, so the reference allocates beforehand.
+TEST_F(ProgramsCuda, AGraphsScratchMemoryIsRestoredAndEndsWithIt) {
+  const Words options{"--every",       "3launches", "--inject",
+                      "kill:launch=7", "--inject",  "preempt:launch=10"};
+  const Words command{program("graph_scratch"), "inside"};
+  ASSERT_THAT(run(1, options, command), ExitedWith(kRunAgain));
+  const Outcome outcome = run(1, options, command);
+  EXPECT_THAT(outcome, ExitedWith(0));
+  expect_undisturbed(outcome.out, 1, {program("graph_scratch"), "outside"});
+  expect_recoveries({"rollback", "relaunch"});
+  expect_never_from_the_beginning();
 }
 
 TEST_F(ProgramsCuda, VirtualMemoryIsRestored) { expect_restored(1, {program("vmm")}); }

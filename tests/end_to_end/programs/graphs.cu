@@ -1,4 +1,4 @@
-// graphs plain|slow|nccl|alloc: twelve launches of a graph of two streams, which is captured anew
+// graphs plain|slow|nccl: twelve launches of a graph of two streams, which is captured anew
 // three times. Each capture has an ordinary launch beside it, and with `slow` a long pause.
 #include <nccl.h>
 #include <unistd.h>
@@ -25,8 +25,6 @@ cudaGraph_t capture(int salt, ncclComm_t comm) {
   stir(words + kWords, words + kWords, salt, streams[1]);
   stir(words + 3 * kWords, words + 3 * kWords, salt, streams[2]);
   if (mode == "slow") usleep(400'000);
-  void* block = nullptr;
-  if (mode == "alloc") CHECK(cudaMallocAsync(&block, kBytes, streams[1]));
   if (comm != nullptr) CHECK(ncclAllReduce(words, words, 1, ncclUint32, ncclSum, comm, streams[1]));
   CHECK(cudaMemcpyAsync(words + 2 * kWords, words, kBytes, cudaMemcpyDeviceToDevice, streams[0]));
   CHECK(cudaEventRecord(event, streams[1]));
