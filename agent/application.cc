@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "agent/memory/restore.h"
-#include "common/base/file_journal_format.h"
+#include "checkpoint/process/file_journal.h"
 #include "common/base/files.h"
 #include "common/protocol/rank_block.h"
 
@@ -43,8 +43,9 @@ Status Application::start(const msg::Start& start) {
   output_ = REPRISE_TRY(Output::open(paths_, mpi_.rank(), settings_.rank.verdicts));
   if (start.checkpoint == 0) return start_anew();
   REPRISE_TRY(remove_tree(image_folder_));
-  const Status restored = restore_from(start.image);
+  const Status restored = restore_from(start.checkpoint, start.image);
   (void)remove_tree(image_folder_);  // It only takes memory, and the next snapshot tries again.
+  REPRISE_TRY(FileJournal(paths_.file_journal()).end_restore(mpi_.rank()));
   return restored;
 }
 
@@ -61,10 +62,11 @@ Status Application::start_anew() {
   return {};
 }
 
-Status Application::restore_from(const msg::RankImage& image) {
+Status Application::restore_from(uint64_t cut, const msg::RankImage& image) {
   // The driver restores a process only if it is already up. A job without CUDA may have none.
   (void)memory_.start_driver();
   REPRISE_TRY(restore(paths_.store(), image, memory_, image_folder_));
+  REPRISE_TRY(FileJournal(paths_.file_journal()).adapt_image(cut, image_folder_));
   const std::string mpi_state = REPRISE_TRY(read_file(image_folder_ + kMpiStateFile));
   REPRISE_TRY(mpi_.restore(bytes_of(mpi_state), mpi_deadline()));
   tree_ = REPRISE_TRY(ProcessTree::restore(Criu::at(settings_.criu), image_folder_,

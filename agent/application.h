@@ -40,7 +40,7 @@ class Application {
 
  private:
   Status start_anew();
-  Status restore_from(const msg::RankImage& image);
+  Status restore_from(uint64_t cut, const msg::RankImage& image);
 
   msg::AgentSettings settings_;
   std::vector<std::string> environment_;

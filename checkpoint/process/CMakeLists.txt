@@ -6,7 +6,8 @@ set_target_properties(reprise_init PROPERTIES
   OUTPUT_NAME reprise-init RUNTIME_OUTPUT_DIRECTORY ${REPRISE_LIBEXEC_DIR})
 
 reprise_library(checkpoint_process
-  SOURCES criu.cc file_journal.cc file_undo.cc init_process.cc inspection.cc process_tree.cc
+  SOURCES criu.cc file_displaced.cc file_journal.cc file_records.cc file_undo.cc
+          init_process.cc inspection.cc process_tree.cc
   USES init_protocol)
 set_source_files_properties(criu.cc PROPERTIES
   COMPILE_DEFINITIONS REPRISE_DEPS_DIR="${REPRISE_DEPS_DIR}")

@@ -16,6 +16,7 @@ namespace reprise {
 namespace {
 
 using file_journal::Entry;
+using file_journal::Generation;
 using file_journal::kDataOffset;
 using file_journal::Kind;
 
@@ -27,15 +28,24 @@ std::optional<struct stat> examine(const std::string& path) {
 
 // Links go even if they were there at the cut: nothing below one may be taken for a journalled
 // path.
-Status clear_file(const Entry& entry) {
+Status clear_file(const Undo& undo, const Entry& entry) {
   const std::optional<struct stat> now = examine(entry.path);
   if (entry.kind == Kind::kLength || !now || S_ISDIR(now->st_mode)) return {};
   if (entry.kind == Kind::kFile && S_ISREG(now->st_mode)) return {};
+  if (entry.kind == Kind::kAbsent &&
+      REPRISE_TRY(undo.generation.trail(entry.path).was_replaced())) {
+    undo.displaced.keep(entry.path);  // The job is about to make its own again.
+    undo.displaced.note(entry.path +
+                        " is left as it is: the job made it after the checkpoint, "
+                        "but another program has replaced it");
+    return undo.generation.forget(entry.path);
+  }
+  undo.displaced.keep_before_unlink(entry.path);
   if (unlink(entry.path.c_str()) != 0) return errno_error("cannot remove it");
   return {};
 }
 
-Status clear_directory(const Entry& entry) {
+Status clear_directory(const Undo& /*undo*/, const Entry& entry) {
   const std::optional<struct stat> now = examine(entry.path);
   if (entry.kind == Kind::kLength || entry.kind == Kind::kDirectory || !now ||
       !S_ISDIR(now->st_mode) || rmdir(entry.path.c_str()) == 0) {
@@ -84,11 +94,15 @@ void restore_time(const Entry& entry) {
   utimensat(AT_FDCWD, entry.path.c_str(), times.data(), 0);
 }
 
-Status restore_file(const Entry& entry) {
+Status restore_file(const Undo& undo, const Entry& entry) {
+  // The file may come back as a new one, which an older cut must not take for an outsider's.
+  for (const Generation& older : undo.older)
+    REPRISE_TRY(older.trail(entry.path).discard_identities());
   const Fd saved = REPRISE_TRY(open_file(entry.stored_in, O_RDONLY));
   const std::optional<struct stat> now = examine(entry.path);
   if (!now || static_cast<uint64_t>(now->st_size) != entry.size_bytes ||
       !has_saved_contents(entry, saved.get())) {
+    if (now) undo.displaced.keep(entry.path);
     const Fd file = REPRISE_TRY(open_to_rewrite(entry, now));
     REPRISE_TRY(file_journal::copy_bytes(saved.get(), kDataOffset, entry.size_bytes, file.get()));
     // The entry may be dropped next.
@@ -104,15 +118,44 @@ Status restore_symlink(const Entry& entry) {
   return {};
 }
 
-Status restore_whole(const Entry& entry) {
-  if (entry.kind == Kind::kFile) return restore_file(entry);
+Status restore_whole(const Undo& undo, const Entry& entry) {
+  if (entry.kind == Kind::kFile) return restore_file(undo, entry);
   if (entry.kind == Kind::kSymlink) return restore_symlink(entry);
   if (entry.kind != Kind::kDirectory) return {};
   REPRISE_TRY(make_directories(entry.path));
   return restore_mode(entry);
 }
 
-Status restore_length(const Entry& entry) {
+// Gives the outsiders' bytes at the end of the file to the cut that will shorten it next.
+Status hand_down(const Undo& undo, const Entry& entry, uint64_t size_bytes) {
+  for (const Generation& older : undo.older) {
+    if (older.has_whole(entry.path)) break;
+    if (older.has_length(entry.path)) {
+      return older.trail(entry.path).note_outsiders(entry.size_bytes, size_bytes);
+    }
+  }
+  return {};
+}
+
+Status replace_tail(const Undo& undo, const Entry& entry, const std::string& tail) {
+  const Fd file = REPRISE_TRY(open_file(entry.path, O_RDWR | O_APPEND));
+  if (REPRISE_TRY(size_of(file.get())) == entry.size_bytes + tail.size()) {
+    std::string present(tail.size(), '\0');
+    REPRISE_TRY(
+        read_exactly_at(file.get(), std::as_writable_bytes(std::span(present)), entry.size_bytes));
+    if (present == tail) return {};
+  }
+  undo.displaced.keep(entry.path, entry.size_bytes);
+  if (ftruncate(file.get(), static_cast<off_t>(entry.size_bytes)) != 0) {
+    return errno_error("cannot shorten it");
+  }
+  REPRISE_TRY(write_all(file.get(), bytes_of(tail)));
+  // The trail may be dropped next.
+  if (fdatasync(file.get()) != 0) return errno_error("cannot sync it");
+  return {};
+}
+
+Status restore_length(const Undo& undo, const Entry& entry) {
   if (entry.kind != Kind::kLength) return {};
   const std::optional<struct stat> now = examine(entry.path);
   if (!now || static_cast<uint64_t>(now->st_size) < entry.size_bytes) {
@@ -120,7 +163,14 @@ Status restore_length(const Entry& entry) {
                              entry.size_bytes, now ? "shortened" : "removed"),
                  "put it back, or start again with --fresh"};
   }
+  const std::string theirs =
+      REPRISE_TRY(undo.generation.trail(entry.path).settle_appends(entry.size_bytes));
+  if (!theirs.empty()) {
+    REPRISE_TRY(replace_tail(undo, entry, theirs));
+    return undo.is_last ? Status() : hand_down(undo, entry, theirs.size());
+  }
   if (static_cast<uint64_t>(now->st_size) == entry.size_bytes) return {};
+  undo.displaced.keep(entry.path, entry.size_bytes);
   if (truncate(entry.path.c_str(), static_cast<off_t>(entry.size_bytes)) != 0) {
     return errno_error("cannot shorten it");
   }
@@ -129,9 +179,10 @@ Status restore_length(const Entry& entry) {
 }
 
 template <typename Iterator>
-Status apply(Status (*step)(const Entry&), Iterator entry, const Iterator& end) {
+Status apply(Status (*step)(const Undo&, const Entry&), const Undo& undo, Iterator entry,
+             const Iterator& end) {
   for (; entry != end; ++entry) {
-    const Status done = step(*entry);
+    const Status done = step(undo, *entry);
     if (!done) return done.error().within("cannot roll back " + entry->path);
   }
   return {};
@@ -139,12 +190,12 @@ Status apply(Status (*step)(const Entry&), Iterator entry, const Iterator& end) 
 
 }  // namespace
 
-Status undo_entries(const std::vector<Entry>& entries) {
+Status undo_entries(const Undo& undo, const std::vector<Entry>& entries) {
   // A directory sorts before what it holds.
-  REPRISE_TRY(apply(clear_file, entries.begin(), entries.end()));
-  REPRISE_TRY(apply(clear_directory, entries.rbegin(), entries.rend()));
-  REPRISE_TRY(apply(restore_whole, entries.begin(), entries.end()));
-  return apply(restore_length, entries.begin(), entries.end());
+  REPRISE_TRY(apply(clear_file, undo, entries.begin(), entries.end()));
+  REPRISE_TRY(apply(clear_directory, undo, entries.rbegin(), entries.rend()));
+  REPRISE_TRY(apply(restore_whole, undo, entries.begin(), entries.end()));
+  return apply(restore_length, undo, entries.begin(), entries.end());
 }
 
 }  // namespace reprise

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdlib>
+#include <optional>
 
 #include "common/base/directory.h"
 #include "common/base/files.h"
@@ -71,29 +72,76 @@ Status check_not_shared_memory(std::string_view path) {
       "share memory between its processes with mmap(MAP_SHARED | MAP_ANONYMOUS)"};
 }
 
+struct SharedMapping {
+  std::string range;
+  std::string path;
+  bool writable;
+};
+
 // A line is "RANGE rwxs OFFSET DEVICE INODE PATH".
-Status check_mapping(std::string_view line) {
-  const std::string_view access = line.substr(line.find(' ') + 1, 4);
-  const size_t slash = line.find('/');
-  if (!access.ends_with('s') || slash == std::string_view::npos) return {};
-  const std::string_view path = line.substr(slash);
-  REPRISE_TRY(check_not_shared_memory(path));
-  // The kernel's name for anonymous shared memory, which CRIU saves.
-  if (access[1] != 'w' || path == "/dev/zero (deleted)") return {};
+std::vector<SharedMapping> list_shared_mappings(const Process& process) {
+  std::vector<SharedMapping> mappings;
+  for (std::string_view rest = process.maps; !rest.empty();) {
+    const std::string_view line = rest.substr(0, rest.find('\n'));
+    rest.remove_prefix(std::min(rest.size(), line.size() + 1));
+    const size_t space = line.find(' ');
+    const std::string_view access = line.substr(space + 1, 4);
+    const size_t slash = line.find('/');
+    if (!access.ends_with('s') || slash == std::string_view::npos) continue;
+    // The kernel's name for anonymous shared memory, which CRIU saves.
+    if (line.substr(slash) == "/dev/zero (deleted)") continue;
+    // Here addresses are padded with zeros, and in map_files they are not.
+    char* dash = nullptr;
+    const uint64_t begin = std::strtoull(line.data(), &dash, 16);
+    mappings.push_back({fmt::format("{:x}-{:x}", begin, std::strtoull(dash + 1, nullptr, 16)),
+                        std::string(line.substr(slash)), access[1] == 'w'});
+  }
+  return mappings;
+}
+
+// The path of the file that can be changed through the mapping, if the journal can cover it.
+Result<std::optional<std::string>> written_through(const Process& process,
+                                                   const SharedMapping& mapping) {
+  using MaybePath = std::optional<std::string>;
+  // The link's mode tells how the file was opened, which is what mprotect goes by.
+  const std::string link = fmt::format("{}/map_files/{}", process.folder, mapping.range);
+  struct stat info{};
+  if (lstat(link.c_str(), &info) != 0) return errno_error("cannot examine " + link);
+  if ((info.st_mode & S_IWUSR) == 0) return MaybePath();
+  const std::string path = REPRISE_TRY(read_link(link));
+  const bool has_name = !path.ends_with(" (deleted)");
+  if (has_name && file_journal::holds_job_files(path) && lstat(path.c_str(), &info) == 0 &&
+      S_ISREG(info.st_mode)) {
+    return MaybePath(path);
+  }
+  if (!mapping.writable) return MaybePath();
+  // CRIU would give each rank a copy of its own of a removed file.
   return Error{
       fmt::format("the application has {} mapped shared and writable, which cannot be rolled back",
                   path),
-      "map it read-only or private, or write to it with write()"};
+      has_name ? "map it read-only or private" : "remove the file only after unmapping it"};
+}
+
+// `source` opens the file.
+Status add_synced(std::vector<OpenFile>& files, const std::string& source, const std::string& path,
+                  bool append_only) {
+  const Fd fd = REPRISE_TRY(open_file(source, O_RDONLY));
+  struct stat info{};
+  if (fstat(fd.get(), &info) != 0) return errno_error("cannot examine " + path);
+  const OpenFile file{path, append_only, info.st_ino};
+  if (std::find(files.begin(), files.end(), file) != files.end()) return {};
+  if (fdatasync(fd.get()) != 0) return errno_error("cannot sync " + path);
+  files.push_back(file);
+  return {};
 }
 
 }  // namespace
 
 Status check_restorable(const std::string& proc_dir) {
   for (const Process& process : REPRISE_TRY(list_processes(proc_dir))) {
-    for (std::string_view rest = process.maps; !rest.empty();) {
-      const std::string_view line = rest.substr(0, rest.find('\n'));
-      REPRISE_TRY(check_mapping(line));
-      rest.remove_prefix(std::min(rest.size(), line.size() + 1));
+    for (const SharedMapping& mapping : list_shared_mappings(process)) {
+      REPRISE_TRY(check_not_shared_memory(mapping.path));
+      REPRISE_TRY(written_through(process, mapping));
     }
     for (const Descriptor& descriptor : REPRISE_TRY(list_descriptors(process))) {
       REPRISE_TRY(check_not_shared_memory(descriptor.path));
@@ -108,11 +156,16 @@ Result<std::vector<OpenFile>> sync_written_files(const std::string& proc_dir) {
     for (const Descriptor& descriptor : REPRISE_TRY(list_descriptors(process))) {
       // CRIU puts a file with no name into the image.
       if (!descriptor.has_name || !file_journal::holds_job_files(descriptor.path)) continue;
-      const OpenFile file{descriptor.path, descriptor.append_only};
-      if (std::find(files.begin(), files.end(), file) != files.end()) continue;
-      const Fd fd = REPRISE_TRY(open_file(descriptor.link, O_RDONLY));
-      if (fdatasync(fd.get()) != 0) return errno_error("cannot sync " + file.path);
-      files.push_back(file);
+      REPRISE_TRY(add_synced(files, descriptor.link, descriptor.path, descriptor.append_only));
+    }
+    for (const SharedMapping& mapping : list_shared_mappings(process)) {
+      const std::optional<std::string> path = REPRISE_TRY(written_through(process, mapping));
+      if (!path) continue;
+      REPRISE_TRY(add_synced(files, *path, *path, false));
+      // Only the mapping's link names the file itself: was that still the one at the path?
+      if (REPRISE_TRY(written_through(process, mapping)) != path) {
+        return Error{*path + " was renamed or removed while a frozen rank had it mapped"};
+      }
     }
   }
   return files;

@@ -11,6 +11,7 @@
 #include <sstream>
 #include <thread>
 
+#include "checkpoint/process/file_records.h"
 #include "checkpoint/process/init_process.h"
 #include "checkpoint/process/inspection.h"
 #include "common/base/directory.h"
@@ -126,6 +127,7 @@ Status ProcessTree::dump(const Criu& criu, const std::string& image_dir, Deadlin
   REPRISE_TRY(make_directories(image_dir));
   if (!REPRISE_TRY(list_directory(image_dir)).empty()) return Error{image_dir + " is not empty"};
 
+  image_dir_ = image_dir;
   file_gate_ = REPRISE_TRY(close_file_gate(init_->root(), deadline));
   const Status status = [&]() -> Status {
     const pid_t last_pid =
@@ -141,6 +143,12 @@ Status ProcessTree::dump(const Criu& criu, const std::string& image_dir, Deadlin
 Status ProcessTree::record_open_files(const std::string& journal_dir, uint64_t cut) const {
   if (!file_gate_) return Error{"the application is not frozen"};
   const std::vector<OpenFile> files = REPRISE_TRY(sync_written_files(init_->root() + "/proc"));
+  const std::set<std::string> dumped = REPRISE_TRY(files_of_image(image_dir_));
+  for (const OpenFile& file : files) {
+    if (!dumped.contains(file.path)) {
+      return Error{file.path + " got its name while a frozen rank had it open"};
+    }
+  }
   return FileJournal(journal_dir).announce(cut, files);
 }
 

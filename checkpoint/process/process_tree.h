@@ -70,8 +70,8 @@ class ProcessTree {
   // fails the dump, by name. Bytes unread in the inherited pipes are not part of the image.
   Status dump(const Criu& criu, const std::string& image_dir, Deadline deadline);
 
-  // Tells the FileJournal in `journal_dir` which files the frozen tree has open for writing. Call
-  // it between dump() and the journal's begin(cut).
+  // Tells the FileJournal in `journal_dir` which files the frozen tree has open or mapped for
+  // writing. Call it between dump() and the journal's begin(cut).
   Status record_open_files(const std::string& journal_dir, uint64_t cut) const;
 
   // Does nothing to a tree that is not frozen.
@@ -92,7 +92,8 @@ class ProcessTree {
   std::unique_ptr<InitProcess> init_;
   std::string pipe_names_;  // A line for each inherited pipe, as the image will know it.
   ClockLeads clock_leads_{};
-  Fd file_gate_;  // Held exactly while the tree is frozen.
+  std::string image_dir_;  // Of the last dump.
+  Fd file_gate_;           // Held exactly while the tree is frozen.
 };
 
 }  // namespace reprise

@@ -19,6 +19,7 @@ namespace {
 
 constexpr std::string_view kWhole = ".whole";
 constexpr std::string_view kLength = ".length";
+constexpr std::string_view kTrail = ".trail";
 constexpr const char* kIntact = "/intact";
 constexpr const char* kReason = "/reason";
 constexpr uint32_t kMagic = 0x314a4652;  // "RFJ1"
@@ -156,6 +157,21 @@ Status Generation::save_length(const std::string& path) const {
 
 Status Generation::save_absence(const std::string& path) const {
   return publish_entry(entry_file(path, kWhole), Kind::kAbsent, path, {});
+}
+
+bool Generation::has_whole(const std::string& path) const {
+  return exists(entry_file(path, kWhole));
+}
+
+bool Generation::has_length(const std::string& path) const {
+  return exists(entry_file(path, kLength));
+}
+
+Trail Generation::trail(const std::string& path) const { return {entry_file(path, kTrail), path}; }
+
+Status Generation::forget(const std::string& path) const {
+  REPRISE_TRY(remove_tree(entry_file(path, kWhole)));
+  return remove_tree(entry_file(path, kTrail));
 }
 
 Status Generation::mark_broken(const std::string& reason) const {

@@ -4,6 +4,9 @@
 //   CUT/intact       removed, which takes no free space, when a change goes unrecorded
 //   CUT/HASH.whole   a path's absence, or all of it
 //   CUT/HASH.length  a file's length; undone after HASH.whole, which may hold later appends
+//   CUT/HASH.trail   what the job did to the path, as in file_trail.h; older journals have none
+//   restoring/RANK   there until that rank is restored; meanwhile no process changes a path
+//   displaced/N/     what a rollback took out of files
 //
 // An entry appears complete or not at all, and its first writer wins, across processes and hosts.
 // Paths are absolute, with no symbolic link before their last part.
@@ -17,6 +20,7 @@
 #include <vector>
 
 #include "common/base/fd.h"
+#include "common/base/file_trail.h"
 #include "common/base/result.h"
 
 namespace reprise {
@@ -29,6 +33,8 @@ namespace file_journal {
 // A process holds a shared flock on this from before it journals a change until it has made it, and
 // a dump holds it exclusively. So no cut falls between the two. Each tree has a /proc of its own.
 inline constexpr const char* kGatePath = "/proc";
+
+inline constexpr const char* kRestoring = "/restoring";
 
 enum class Kind : uint32_t { kAbsent, kFile, kDirectory, kSymlink, kLength };
 
@@ -61,6 +67,12 @@ class Generation {
   Status save_absence(const std::string& path) const;
   // Makes entries() fail from now on, with `reason` if there is room to keep it.
   Status mark_broken(const std::string& reason) const;
+
+  [[nodiscard]] bool has_whole(const std::string& path) const;
+  [[nodiscard]] bool has_length(const std::string& path) const;
+  [[nodiscard]] Trail trail(const std::string& path) const;
+  // Makes it as if the job had not touched a path that has only a whole entry.
+  Status forget(const std::string& path) const;
 
   // Sorted by path.
   Result<std::vector<Entry>> entries() const;

@@ -48,6 +48,7 @@ Result<StartPoint> JobDisk::prepare(const effect::Prepare& request) {
   }
   const Status files = request.first ? journal_.begin(0) : journal_.undo_to(point.checkpoint);
   if (!files) return Error{"cannot put the job's files back: " + files.error().text(), kRemedy};
+  if (point.checkpoint != 0) REPRISE_TRY(journal_.begin_restore(facts_.ranks));
 
   std::vector<msg::OutputSizes> sizes(facts_.ranks);
   for (size_t rank = 0; rank < point.images.size(); ++rank) sizes[rank] = point.images[rank].output;

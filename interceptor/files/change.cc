@@ -13,6 +13,7 @@
 #include <filesystem>
 
 #include "common/base/directory.h"
+#include "common/base/files.h"
 #include "common/base/log.h"
 
 namespace reprise::file_hooks {
@@ -81,41 +82,14 @@ Result<MaybePath> resolve(Place place, bool follow) {
   return MaybePath();
 }
 
-Status save_for_open(const Generation& generation, const std::string& path, int flags) {
-  if ((flags & O_CREAT) != 0 && can_create(path)) return generation.save_whole(path);
-  const bool exclusive = (flags & (O_CREAT | O_EXCL)) == (O_CREAT | O_EXCL);
-  const int use = flags & (O_ACCMODE | O_APPEND | O_TRUNC);
-  if (exclusive || (use & ~O_APPEND) == O_RDONLY || type_of(path) != S_IFREG || !writable(path)) {
-    return {};
-  }
-  return use == (O_WRONLY | O_APPEND) ? generation.save_length(path) : generation.save_whole(path);
-}
-
-// To the journal, a move removes every path at and below `from` and creates its like below `to`.
-Status save_for_move(const Generation& generation, const std::string& from, const std::string& to) {
-  REPRISE_TRY(generation.save_whole(from));
-  REPRISE_TRY(generation.save_whole(to));
-  if (type_of(from) != S_IFDIR) return {};
-  for (const std::string& name : REPRISE_TRY(list_directory(from))) {
-    REPRISE_TRY(save_for_move(generation, fmt::format("{}/{}", from, name),
-                              fmt::format("{}/{}", to, name)));
-  }
-  return {};
+// A rank that is restored late must find the files that it had open under the same names. The
+// coordinator's deadline for the restore ends this wait too.
+void await_other_ranks() {
+  const std::string restoring = journal_dir() + file_journal::kRestoring;
+  while (access(restoring.c_str(), F_OK) == 0) usleep(1000);
 }
 
 }  // namespace
-
-Change::~Change() {
-  if (!gate_) return;
-  const int errno_of_call = errno;
-  // Closing is not enough: a child forked meanwhile shares the lock.
-  flock(gate_.get(), LOCK_UN);
-  int cancel_state = 0;
-  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-  gate_.reset();
-  pthread_setcancelstate(cancel_state, nullptr);
-  errno = errno_of_call;
-}
 
 template <typename Steps>
 bool Change::record(Steps steps) {
@@ -136,9 +110,68 @@ bool Change::record(Steps steps) {
   return allowed;
 }
 
+Change::~Change() {
+  const int errno_of_call = errno;
+  if (!put_.empty() || !opened_.empty() || !closed_.empty()) {
+    (void)record([&] { return note_outcome(); });  // Too late to refuse.
+  }
+  if (gate_) {
+    // Closing is not enough: a child forked meanwhile shares the lock.
+    flock(gate_.get(), LOCK_UN);
+    int cancel_state = 0;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    gate_.reset();
+    pthread_setcancelstate(cancel_state, nullptr);
+  }
+  errno = errno_of_call;
+}
+
+Status Change::note_outcome() {
+  for (const std::string& path : put_) REPRISE_TRY(generation_->trail(path).note_put());
+  if (!opened_.empty()) REPRISE_TRY(generation_->trail(opened_).note_opened());
+  // A close that goes unnoted is taken not to have happened, which is safe.
+  if (closed_.empty() || !enter()) return {};
+  if (!generation_->has_length(closed_) || generation_->has_whole(closed_)) return {};
+  return generation_->trail(closed_).note_closed();
+}
+
+Status Change::save_for_put(const std::string& path) {
+  REPRISE_TRY(generation_->save_whole(path));
+  REPRISE_TRY(generation_->trail(path).note_putting());
+  put_.push_back(path);
+  return {};
+}
+
+Status Change::save_for_open(const std::string& path, int flags) {
+  if ((flags & O_CREAT) != 0 && can_create(path)) return save_for_put(path);
+  const bool exclusive = (flags & (O_CREAT | O_EXCL)) == (O_CREAT | O_EXCL);
+  const int use = flags & (O_ACCMODE | O_APPEND | O_TRUNC);
+  if (exclusive || (use & ~O_APPEND) == O_RDONLY || type_of(path) != S_IFREG || !writable(path)) {
+    return {};
+  }
+  if (use == (O_WRONLY | O_APPEND)) {
+    opened_ = path;
+    return generation_->save_length(path);
+  }
+  // Another rank may remove the file first, so this call too can make a new one.
+  return save_for_put(path);
+}
+
+// To the journal, a move removes every path at and below `from` and creates its like below `to`.
+Status Change::save_for_move(const std::string& from, const std::string& to) {
+  REPRISE_TRY(generation_->save_whole(from));
+  REPRISE_TRY(save_for_put(to));
+  if (type_of(from) != S_IFDIR) return {};
+  for (const std::string& name : REPRISE_TRY(list_directory(from))) {
+    REPRISE_TRY(save_for_move(fmt::format("{}/{}", from, name), fmt::format("{}/{}", to, name)));
+  }
+  return {};
+}
+
 Status Change::enter() {
   if (generation_) return {};
   if (!gate_) {
+    await_other_ranks();
     gate_ = REPRISE_TRY(open_file(file_journal::kGatePath, O_RDONLY));
     if (const int high = fcntl(gate_.get(), F_DUPFD_CLOEXEC, kGateFdFloor); high >= 0) {
       gate_.reset(high);
@@ -175,7 +208,7 @@ bool Change::opens(Place place, int flags) {
   if ((flags & (O_ACCMODE | O_CREAT | O_TRUNC)) == O_RDONLY || (flags & O_PATH) != 0) return true;
   return record([&]() -> Status {
     const MaybePath path = REPRISE_TRY(reach(place, true));
-    return path ? save_for_open(*generation_, *path, flags) : Status();
+    return path ? save_for_open(*path, flags) : Status();
   });
 }
 
@@ -192,7 +225,7 @@ bool Change::truncates(int fd) {
 bool Change::creates(Place place) {
   return record([&]() -> Status {
     const MaybePath path = REPRISE_TRY(reach(place, false));
-    return path && can_create(*path) ? generation_->save_whole(*path) : Status();
+    return path && can_create(*path) ? save_for_put(*path) : Status();
   });
 }
 
@@ -208,14 +241,29 @@ bool Change::renames(Place from, Place to, bool exchange) {
     const MaybePath source = REPRISE_TRY(reach(from, false));
     const MaybePath target = REPRISE_TRY(reach(to, false));
     if (!source || !target || type_of(*source) == 0) return {};
-    REPRISE_TRY(save_for_move(*generation_, *source, *target));
-    return exchange ? save_for_move(*generation_, *target, *source) : Status();
+    REPRISE_TRY(save_for_move(*source, *target));
+    return exchange ? save_for_move(*target, *source) : Status();
   });
 }
 
 bool Change::links(Place from, Place to) {
   // The file can from now on be changed through a name that the journal holds to be absent.
   return opens(from, O_WRONLY) && creates(to);
+}
+
+void Change::closes(int fd) {
+  const int errno_before = errno;
+  const int flags = fcntl(fd, F_GETFL);
+  errno = errno_before;
+  if (flags < 0 || (flags & (O_ACCMODE | O_APPEND)) != (O_WRONLY | O_APPEND)) return;
+  (void)record([&]() -> Status {
+    const Result<std::string> path = read_link(descriptor_path(fd).data());
+    if (path && path->starts_with('/') && !in_journal(*path) &&
+        file_journal::holds_job_files(*path)) {
+      closed_ = *path;
+    }
+    return {};
+  });
 }
 
 bool Change::creates_like(const char* pattern) {
@@ -229,7 +277,9 @@ void Change::created(const char* path) {
   // Too late to refuse. The worst outcome is a file with a random name that a rollback leaves.
   (void)record([&]() -> Status {
     const MaybePath made = REPRISE_TRY(reach({AT_FDCWD, path}, false));
-    return made ? generation_->save_absence(*made) : Status();
+    if (!made) return {};
+    REPRISE_TRY(generation_->save_absence(*made));
+    return save_for_put(*made);
   });
 }
 

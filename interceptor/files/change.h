@@ -8,6 +8,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "common/base/fd.h"
 #include "common/base/file_journal_format.h"
@@ -35,6 +36,9 @@ class Change {
   [[nodiscard]] bool renames(Place from, Place to, bool exchange);
   [[nodiscard]] bool links(Place from, Place to);
 
+  // For a call that may close `fd`. It is never refused, and may block: the gate is not yet held.
+  void closes(int fd);
+
   // For a call that picks the name itself: the first before it, the second after it has succeeded.
   [[nodiscard]] bool creates_like(const char* pattern);
   void created(const char* path);
@@ -43,12 +47,20 @@ class Change {
   template <typename Steps>
   bool record(Steps steps);
   Status enter();
+  Status save_for_open(const std::string& path, int flags);
+  Status save_for_put(const std::string& path);
+  Status save_for_move(const std::string& from, const std::string& to);
+  Status note_outcome();
   Status break_journal(const Error& error);
   // Resolves `place` and enters. Nothing if it is not a path that the journal covers.
   Result<std::optional<std::string>> reach(Place place, bool follow);
 
   Fd gate_;
   std::optional<file_journal::Generation> generation_;
+  // The paths whose trails are told of the call once it has been made.
+  std::vector<std::string> put_;
+  std::string opened_;
+  std::string closed_;
 };
 
 }  // namespace reprise::file_hooks

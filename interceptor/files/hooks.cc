@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <cstdarg>
 #include <cstdio>
 #include <cstdlib>
@@ -57,6 +58,14 @@ namespace {
 bool needs_mode(int flags) { return (flags & O_CREAT) != 0 || (flags & O_TMPFILE) == O_TMPFILE; }
 
 Place here(const char* path) { return {AT_FDCWD, path}; }
+
+// -1 for a stream in memory.
+int descriptor_of(FILE* stream) {
+  const int errno_before = errno;
+  const int fd = fileno(stream);
+  errno = errno_before;
+  return fd;
+}
 
 int flags_of_stream(std::string_view mode) {
   mode = mode.substr(0, mode.find(','));
@@ -137,3 +146,16 @@ REPRISE_FILE_HOOK char* mkdtemp(char* pattern) {
   if (made != nullptr) change.created(made);
   return made;
 }
+
+// These only let a rollback tell what others append to a log. One that is closed in any other way
+// is taken to be open still.
+#define REPRISE_CLOSING(name, parameters, fd, ...) \
+  REPRISE_FILE_HOOK int name parameters {          \
+    Change change;                                 \
+    change.closes(fd);                             \
+    return REPRISE_NEXT(name)(__VA_ARGS__);        \
+  }
+
+REPRISE_CLOSING(close, (int fd), fd, fd)
+REPRISE_CLOSING(dup2, (int from, int to), to, from, to)
+REPRISE_CLOSING(fclose, (FILE * stream), descriptor_of(stream), stream)

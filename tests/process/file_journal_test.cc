@@ -5,67 +5,16 @@
 #include <unistd.h>
 
 #include <csignal>
-#include <filesystem>
 #include <map>
 
 #include "common/base/directory.h"
 #include "common/base/files.h"
-#include "tests/process/harness.h"
+#include "tests/process/journal_fixture.h"
 
 namespace reprise::test {
 namespace {
 
 using testing::HasSubstr;
-
-// The type, mode and contents of everything in a folder.
-using Listing = std::map<std::string, std::string>;
-
-class FileJournalTest : public ScratchTest {
- protected:
-  FileJournalTest() {
-    must(make_directories(path("files")));
-    must(journal_.begin(0));
-  }
-
-  [[nodiscard]] ProcessSpec hooked(ProcessSpec spec) const {
-    spec.working_directory = path("files");
-    spec.environment.push_back("LD_PRELOAD=" + beside_test("libfile_hooks.so"));
-    spec.environment.push_back(fmt::format("{}={}", kFileJournalVariable, path("journal")));
-    return spec;
-  }
-
-  void run(const std::string& script) {
-    ASSERT_EQ(Application(hooked(spec({"sh", "-ec", script}))).wait().exit_code, 0) << script;
-  }
-
-  std::string take_cut(Application& application, uint64_t cut) {
-    const std::string image = path(fmt::format("image-{}", cut));
-    must(application->dump(criu(), image, soon()));
-    must(application->record_open_files(path("journal"), cut));
-    must(journal_.begin(cut));
-    application->thaw();
-    return image;
-  }
-
-  [[nodiscard]] std::string contents(const std::string& name) const {
-    return must(read_file(path("files/" + name)));
-  }
-
-  [[nodiscard]] Listing listing() const {
-    Listing all;
-    for (const auto& file : std::filesystem::recursive_directory_iterator(path("files"))) {
-      const auto mode = static_cast<int>(file.symlink_status().permissions());
-      all[file.path()] =
-          fmt::format("{:o} {}", mode,
-                      file.is_symlink()     ? "link " + must(read_link(file.path()))
-                      : file.is_directory() ? "directory"
-                                            : "file " + must(read_file(file.path())));
-    }
-    return all;
-  }
-
-  FileJournal journal_{path("journal")};
-};
 
 TEST_F(FileJournalTest, EveryKindOfChangeIsUndoneAndCanBeAgain) {
   run("echo one >log; echo abcdef >data; chmod 640 data; mkdir -p d/e; echo deep >d/e/f;"
@@ -168,6 +117,52 @@ TEST_F(FileJournalTest, CutKeepsWhatARankWroteAfterAnotherWasFrozen) {
   early->kill();
   must(journal_.undo_to(1));
   EXPECT_EQ(contents("log"), "early\nlate\n");
+}
+
+TEST_F(FileJournalTest, MappedFileIsTakenOnceEveryRankIsFrozen) {
+  Application early(hooked(subject()));
+  Application late(hooked(subject()));
+  for (Application* rank : {&early, &late}) ASSERT_EQ(rank->ask("map data"), "0");
+  EXPECT_EQ(early.ask("bump"), "1");
+  must(early->dump(criu(), path("early"), soon()));
+  must(early->record_open_files(path("journal"), 1));
+  EXPECT_EQ(late.ask("bump"), "2");
+  run("truncate -s 8192 data");
+  const std::string image = take_cut(late, 1);
+  EXPECT_EQ(late.ask("bump"), "3");
+  for (Application* rank : {&early, &late}) (*rank)->kill();
+
+  must(journal_.undo_to(1));
+  EXPECT_EQ(contents("data").size(), 8192);
+  for (const std::string& each : {image, path("early")}) must(journal_.adapt_image(1, each));
+  Application first(image);
+  EXPECT_EQ(first.ask("bump"), "3");
+  run("truncate -s 12288 data");
+  EXPECT_EQ(Application(path("early")).ask("bump"), "4");
+  EXPECT_EQ(first.ask("bump"), "5");
+}
+
+TEST_F(FileJournalTest, CutFailsIfAFrozenRanksFileIsReplaced) {
+  Application early(hooked(subject()));
+  ASSERT_EQ(early.ask("map data"), "0");
+  must(early->dump(criu(), path("image"), soon()));
+  must(early->record_open_files(path("journal"), 1));
+  run("mv data moved; cp moved data");
+  EXPECT_THAT(failure_of(journal_.begin(1)), HasSubstr("files/data was renamed"));
+  EXPECT_THAT(failure_of(early->record_open_files(path("journal"), 2)), HasSubstr("files/moved"));
+}
+
+TEST_F(FileJournalTest, NoPathChangesUntilEveryRankIsRestored) {
+  run("echo old >data");
+  must(journal_.begin_restore(2));
+  must(journal_.end_restore(0));
+  Application first(hooked(shell()));
+  first.tell("mv data moved");
+  usleep(200'000);
+  EXPECT_EQ(contents("data"), "old\n");
+  must(journal_.end_restore(1));
+  EXPECT_EQ(first.answer(), "0");
+  EXPECT_EQ(contents("moved"), "old\n");
 }
 
 TEST_F(FileJournalTest, CutsInTheMidstOfReopeningALogLoseAndRepeatNoLine) {

@@ -117,7 +117,7 @@ TEST_F(ProcessTreeTest, FailureToStartHasCauseAndRemedy) {
 }
 
 TEST_F(ProcessTreeTest, SharedStateFailsTheDumpByNameAndTheTreeRunsOn) {
-  for (const std::string command : {"memfd some-memory", "map some-file"}) {
+  for (const std::string command : {"memfd some-memory", "map-removed some-file"}) {
     Application application(subject());
     ASSERT_EQ(application.ask(command), "0");
     EXPECT_THAT(failure_of(application->dump(criu(), path(command), soon())),

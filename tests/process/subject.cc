@@ -35,10 +35,13 @@ long churn(const std::string& path) {
   return lines;
 }
 
+char* mapped = nullptr;
+
 long map_shared(int fd) {
   if (ftruncate(fd, 4096) != 0) return -1;
-  const void* start = mmap(nullptr, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+  void* start = mmap(nullptr, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
   close(fd);
+  mapped = static_cast<char*>(start);
   return start == MAP_FAILED ? -1 : 0;
 }
 
@@ -59,6 +62,11 @@ int main() {
       {"raise", [](Word number) { return raise(std::stoi(number)); }},
       {"memfd", [](Word name) { return map_shared(memfd_create(name.c_str(), 0)); }},
       {"map", [](Word path) { return map_shared(open(path.c_str(), O_RDWR | O_CREAT, 0600)); }},
+      {"bump", [](Word) { return ++*mapped; }},
+      {"map-removed",
+       [](Word path) {
+         return map_shared(open(path.c_str(), O_RDWR | O_CREAT, 0600)) + unlink(path.c_str());
+       }},
       {"churn",
        [&](Word path) {
          churning = true;
