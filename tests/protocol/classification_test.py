@@ -12,7 +12,7 @@ from pathlib import Path
 sys.dont_write_bytecode = True
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "common/api"))
 
-import generate
+import generate  # noqa: E402
 
 DRIVER, NCCL, MPI = (Path(argument) for argument in sys.argv[1:4])
 
