@@ -14,7 +14,7 @@ using namespace std::chrono_literals;
 
 // MPI has nothing to sleep on, so it is polled: the longer the wait has been, the more rarely.
 std::chrono::nanoseconds poll_interval(Clock::time_point waiting_since) {
-  return std::clamp<std::chrono::nanoseconds>((Clock::now() - waiting_since) / 8, 10us, 2ms);
+  return std::clamp<std::chrono::nanoseconds>((Clock::now() - waiting_since) / 32, 10us, 2ms);
 }
 
 bool is_collective(const Request& request) {
