@@ -46,6 +46,7 @@ void wait_for_default_streams(Device& device) {
 CUresult copy_and_wait(void* to, const void* from, size_t size_bytes) {
   const bool uploads = is_on_device(to);
   const Pass pass;  // The stream does not outlive a snapshot.
+  const RelaxedCaptureMode relaxed(session().device.captures);
   CUstream stream = nullptr;
   REPRISE_TRY_CUDA(in_turn([&](Device& device) { return device.transfers.begin_staging(stream); }));
   wait_for_default_streams(session().device);
