@@ -1,5 +1,9 @@
 #include "common/protocol/mpi_mailbox.h"
 
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
 #include <algorithm>
 #include <utility>
 
@@ -31,6 +35,27 @@ bool holds_soon(Condition condition) {
 std::span<std::byte> window_at(Slot::Windows& windows, size_t position) {
   return std::span(windows[position / Slot::kWindowBytes % 2])
       .subspan(position % Slot::kWindowBytes);
+}
+
+// Empties a window into a buffer of `total_bytes`. One too large for the cache is written past it,
+// which saves reading each line first. memcpy would do that too, but sees only a window at a time.
+void copy_out(ByteView from, std::byte* to, [[maybe_unused]] size_t total_bytes) {
+#ifdef __SSE2__
+  constexpr size_t kUncachedBytes = 8 * kMiB;
+  if (total_bytes >= kUncachedBytes) {
+    const size_t head = std::min(from.size(), -reinterpret_cast<uintptr_t>(to) % kCacheLineBytes);
+    to = std::copy_n(from.data(), head, to);
+    for (from = from.subspan(head); from.size() >= kCacheLineBytes;
+         from = from.subspan(kCacheLineBytes)) {
+      for (size_t i = 0; i < kCacheLineBytes; i += sizeof(__m128i), to += sizeof(__m128i)) {
+        _mm_stream_si128(reinterpret_cast<__m128i*>(to),
+                         _mm_loadu_si128(reinterpret_cast<const __m128i*>(from.data() + i)));
+      }
+    }
+    _mm_sfence();
+  }
+#endif
+  std::copy(from.begin(), from.end(), to);
 }
 
 bool begins_later_window(size_t position) {
@@ -83,7 +108,7 @@ void MailboxClient::read(std::span<std::byte> out) {
     }
     const ByteView filled = window_at(slot_.reply, position_);
     const size_t size = std::min(out.size(), filled.size());
-    std::copy_n(filled.data(), size, out.data());
+    copy_out(filled.first(size), out.data(), slot_.total_bytes);
     position_ += size;
     out = out.subspan(size);
   }
@@ -113,8 +138,8 @@ std::optional<Storage> SlotServer::poll() {
   }
   if (received_bytes_ == 0) request_ = Storage(slot_->total_bytes);
   const size_t size = std::min(request_.size() - received_bytes_, Slot::kWindowBytes);
-  std::copy_n(window_at(slot_->request, received_bytes_).data(), size,
-              request_.data() + received_bytes_);
+  copy_out(window_at(slot_->request, received_bytes_).first(size),
+           request_.data() + received_bytes_, request_.size());
   received_bytes_ += size;
   if (received_bytes_ < request_.size()) {
     yield_turn();

@@ -78,8 +78,8 @@ TEST_F(MpiThreads, ResetsWhereverThreadsDieInCollectives) {
 
 TEST_F(MpiThreads, LargeMessagesOfThreadsStayApart) {
   on_threads(kThreads, [&](int i) {
-    // Around the ends of the mailbox's windows.
-    for (const size_t count : {131'030, 131'060, 131'072, 262'132, 700'001}) {
+    // Around the ends of the mailbox's windows, and one that is copied past the cache.
+    for (const size_t count : {131'030, 131'060, 131'072, 262'132, 2'100'001}) {
       std::vector<int> words(count);
       std::iota(words.begin(), words.end(), 10 * rank_ + i);
       MPI_Sendrecv_replace(words.data(), static_cast<int>(count), MPI_INT, next_, i, previous_, i,
