@@ -17,6 +17,8 @@ class Trail {
  public:
   Trail(std::string file, std::string path) : file_(std::move(file)), path_(std::move(path)) {}
 
+  [[nodiscard]] bool exists() const;
+
   // Before the job may put another file at the path. Until the matching note_put(), any file there
   // may be the job's.
   Status note_putting() const;
@@ -39,8 +41,6 @@ class Trail {
   Result<std::string> settle_appends(uint64_t length) const;
 
  private:
-  [[nodiscard]] bool exists() const;
-
   std::string file_;
   std::string path_;
 };

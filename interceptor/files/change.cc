@@ -153,8 +153,10 @@ Status Change::save_for_open(const std::string& path, int flags) {
     opened_ = path;
     return generation_->save_length(path);
   }
-  // Another rank may remove the file first, so this call too can make a new one.
-  return save_for_put(path);
+  REPRISE_TRY(generation_->save_whole(path));
+  // A file that simply goes back to its copy needs no trail, and most have none.
+  const bool has_trail = generation_->trail(path).exists() || generation_->has_length(path);
+  return has_trail ? save_for_put(path) : Status();
 }
 
 // To the journal, a move removes every path at and below `from` and creates its like below `to`.
