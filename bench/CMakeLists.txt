@@ -4,3 +4,7 @@ reprise_cuda_program(waits waits.cu MPI NCCL)
 
 add_executable(messages messages.cc)
 target_link_libraries(messages PRIVATE mpi_headers MPI::MPI_C)
+
+# The twins are to be scalar, and otherwise as fast as they can be.
+reprise_cuda_program(kernels kernels.cu MPI NCCL
+  FLAGS -Xcompiler=-fno-tree-vectorize,-fno-math-errno,-ffinite-math-only,-fno-signed-zeros)

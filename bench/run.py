@@ -14,6 +14,8 @@ from itertools import pairwise
 from pathlib import Path
 from statistics import mean, median
 
+from kernels import time_kernels
+
 BUILD = Path(__file__).resolve().parent.parent / "build"
 REPRISE = BUILD / "bin" / "reprise"
 PATIENCE_SECONDS = 600
@@ -136,6 +138,10 @@ def compare_training(options: argparse.Namespace) -> Comparison:
     return in_turns(measure, options)
 
 
+def compare_kernels(options: argparse.Namespace) -> Comparison:
+    return compare(*time_kernels(reprise, BUILD / "bench/kernels", options.rounds))
+
+
 def step_ends(log: Path) -> list[float]:
     return [float(line) for line in log.read_text().split("\n")[:-1]]
 
@@ -225,6 +231,12 @@ PARTS = {
         "Per cent of a core for each rank that waits",
         "unprotected",
         "protected",
+    ),
+    "kernels": (
+        compare_kernels,
+        "Microseconds per step in the example's kernels, on one core (goal: at most 5 times)",
+        "scalar C++",
+        "CPU device",
     ),
     "checkpoints": (
         compare_checkpoints,

@@ -26,7 +26,7 @@ OURS = [
     "build/tests/end_to_end/*",
     "build/tests/gpu/*",
 ]
-SCRIPTS = ["bench/run.py", "tests/gpu/**/*.py", "docs/*.md", "README.md"]
+SCRIPTS = ["bench/*.py", "tests/gpu/**/*.py", "docs/*.md", "README.md"]
 LEFT_TO_THE_MACHINE = re.compile(
     r"ld-linux|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|cu[a-z]+|nccl|nvrtc)\.so"
 )

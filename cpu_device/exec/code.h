@@ -125,6 +125,7 @@ struct Code {
   uint32_t stack_bytes = 0;  // For each thread.
   uint32_t dynamic_shared_offset = 0;
   uint32_t cache_count = 0;
+  bool is_for_fast_host = false;
 };
 
 }  // namespace reprise::exec

@@ -77,6 +77,7 @@ Result<Code> Decoder::decode() {
   }
   code_.stack_bytes = std::min(stack_bytes, kMaxStackBytes);
   code_.dynamic_shared_offset = reach.dynamic_shared_offset;
+  code_.is_for_fast_host = use_fast_host_;
   return std::move(code_);
 }
 

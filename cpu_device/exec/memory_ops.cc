@@ -62,8 +62,57 @@ bool visit_all(const Op& op, Warp& warp, Mask lanes, Visit visit) {
   return true;
 }
 
+constexpr size_t kRun = kLanes / 2;
+
+// The usual ways to address memory give each half of a warp adjacent cells, or all one cell. If the
+// warp does that, with `kStride` cells between lanes, and within the range that it used last, this
+// finds the first cell of each half.
+template <typename T, size_t kStride>
+bool find_runs(const Op& op, Warp& warp, std::array<T*, 2>& runs) {
+  constexpr uint64_t kStepBytes = kStride * sizeof(T);
+  constexpr uint64_t kRunBytes = (kRun - 1) * kStepBytes + sizeof(T);
+  const uint64_t* addresses = warp.lanes<uint64_t>(op.sources[0]);
+  if (addresses[1] - addresses[0] != kStepBytes) return false;
+  const std::array<uint64_t, 2> firsts = {addresses[0], addresses[kRun]};
+  uint64_t strays = 0;
+#pragma omp simd reduction(| : strays)
+  for (size_t lane = 0; lane < kRun; ++lane) {
+    strays |= (addresses[lane] - lane * kStepBytes - firsts[0]) |
+              (addresses[kRun + lane] - lane * kStepBytes - firsts[1]);
+  }
+  const MappedRange& cache = warp.grid.caches[op.cache_index];
+  if (strays != 0 || cache.size_bytes < kRunBytes) return false;
+  for (size_t half = 0; half < 2; ++half) {
+    const uint64_t address = firsts[half] + op.immediate;
+    const uint64_t offset = address - raw(cache.begin);
+    if (offset > cache.size_bytes - kRunBytes ||
+        ((address | kStepBytes) & (op.access.alignment - 1U)) != 0) {
+      return false;
+    }
+    runs[half] = reinterpret_cast<T*>(cache.host + offset);
+  }
+  return true;
+}
+
+template <typename T, size_t kStride>
+bool load_runs(const Op& op, Warp& warp) {
+  std::array<T*, 2> runs;
+  if (!find_runs<T, kStride>(op, warp, runs)) return false;
+  auto* out = warp.lanes<Lane<T>>(op.result);
+  for (size_t half = 0; half < 2; ++half) {
+    const T* cells = runs[half];
+    const T first = *cells;
+#pragma omp simd
+    for (size_t lane = 0; lane < kRun; ++lane) {
+      out[half * kRun + lane] = kStride == 0 ? first : cells[lane];
+    }
+  }
+  return true;
+}
+
 template <typename T>
 bool load(const Op& op, Warp& warp, Mask lanes) {
+  if (lanes == kAllLanes && (load_runs<T, 1>(op, warp) || load_runs<T, 0>(op, warp))) return true;
   auto* out = warp.lanes<Lane<T>>(op.result);
   return visit_all<T>(op, warp, lanes, [out](size_t lane, const T& cell) { out[lane] = cell; });
 }
@@ -71,7 +120,16 @@ bool load(const Op& op, Warp& warp, Mask lanes) {
 template <typename T>
 bool store(const Op& op, Warp& warp, Mask lanes) {
   const auto* in = warp.lanes<Lane<T>>(op.sources[1]);
-  return visit_all<T>(op, warp, lanes, [in](size_t lane, T& cell) { cell = in[lane]; });
+  std::array<T*, 2> runs;
+  if (lanes != kAllLanes || !find_runs<T, 1>(op, warp, runs)) {
+    return visit_all<T>(op, warp, lanes, [in](size_t lane, T& cell) { cell = in[lane]; });
+  }
+  for (size_t half = 0; half < 2; ++half) {
+    T* cells = runs[half];
+#pragma omp simd
+    for (size_t lane = 0; lane < kRun; ++lane) cells[lane] = in[half * kRun + lane];
+  }
+  return true;
 }
 
 // `Update` gives the new value from the old one and two operands. Other streams and the host may be

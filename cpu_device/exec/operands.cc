@@ -15,15 +15,23 @@ constexpr uint64_t kTicksPerRead = 1000;
 // The value of a special register, given the axis that its name ends in.
 template <auto kValue>
 bool special(const Op& op, Warp& warp, Mask lanes) {
-  auto* out = reinterpret_cast<uint32_t*>(warp.scratch.data());
+  // Apart from the warp, so that the compiler knows that no lane's value changes the next one's.
+  PerLane<uint32_t> values;
   const unsigned axis = op.immediate;
+  for (size_t lane = 0; lane < kLanes; ++lane) values[lane] = kValue(warp, axis, lane);
+  const bool spares_none = (warp.live & ~lanes) == 0;
+  uint32_t* out = spares_none ? warp.lanes<uint32_t>(op.result)
+                              : reinterpret_cast<uint32_t*>(warp.scratch.data());
 #pragma omp simd
-  for (size_t lane = 0; lane < kLanes; ++lane) out[lane] = kValue(warp, axis, lane);
-  warp.keep_scratch(op.result, lanes);
+  for (size_t lane = 0; lane < kLanes; ++lane) out[lane] = values[lane];
+  if (!spares_none) warp.keep_scratch(op.result, lanes);
   return true;
 }
 
-uint32_t along(Dim3 size, unsigned axis) { return std::array{size.x, size.y, size.z}[axis]; }
+uint32_t along(Dim3 size, unsigned axis) {
+  if (axis == 0) return size.x;
+  return axis == 1 ? size.y : size.z;
+}
 
 uint32_t tid(const Warp& warp, unsigned axis, size_t lane) {
   return warp.grid.thread_index[axis][size_t{warp.index} * kLanes + lane];
@@ -59,11 +67,11 @@ bool read_clock(const Op& op, Warp& warp, Mask lanes) {
 }
 
 Slot read_special(Decoder& decoder, std::string_view name) {
-  static constexpr std::pair<std::string_view, Handler> kSpecials[] = {
-      {"tid.", special<tid>},
-      {"ntid.", special<ntid>},
-      {"ctaid.", special<ctaid>},
-      {"nctaid.", special<nctaid>},
+  const std::pair<std::string_view, Handler> specials[] = {
+      {"tid.", decoder.fastest<special<tid>>()},
+      {"ntid.", decoder.fastest<special<ntid>>()},
+      {"ctaid.", decoder.fastest<special<ctaid>>()},
+      {"nctaid.", decoder.fastest<special<nctaid>>()},
       {"laneid", special<laneid>},
       {"warpid", special<warpid>},
       {"lanemask_eq", special<lanemask_eq>},
@@ -80,7 +88,7 @@ Slot read_special(Decoder& decoder, std::string_view name) {
   // Every block runs on the first multiprocessor.
   if (name == "smid") return decoder.constant(0);
   const bool has_axis = name.ends_with(".x") || name.ends_with(".y") || name.ends_with(".z");
-  for (const auto& [known, handler] : kSpecials) {
+  for (const auto& [known, handler] : specials) {
     if (known != name.substr(0, name.size() - has_axis)) continue;
     const uint64_t axis = has_axis ? name.back() - 'x' : 0;
     return decoder.emit_value({.run = handler, .immediate = axis}, false);

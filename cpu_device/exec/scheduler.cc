@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <cfenv>
 #include <deque>
+#include <numeric>
 #include <utility>
 
-#include "cpu_device/exec/warp.h"
+#include "cpu_device/exec/lanewise.h"
 
 namespace reprise::exec {
 namespace {
@@ -131,6 +132,8 @@ bool run_warp(Warp& warp) {
   return true;
 }
 
+[[gnu::flatten]] REPRISE_FAST_HOST bool run_warp_on_fast_host(Warp& warp) { return run_warp(warp); }
+
 unsigned volume(Dim3 size) { return size.x * size.y * size.z; }
 
 struct Barrier {
@@ -194,7 +197,7 @@ class BlockRunner {
       grid_.outcome = {Fault::kCancelled, "kernel " + grid_.kernel.name + " was cancelled"};
       return false;
     }
-    if (!run_warp(warp)) return false;
+    if (!(grid_.code.is_for_fast_host ? run_warp_on_fast_host : run_warp)(warp)) return false;
     if (warp.live == 0) {
       --unfinished_;
     } else if (warp.at_barrier == warp.live && !arrive(warp)) {
@@ -268,10 +271,11 @@ Grid make_grid(const Code& code, const Kernel& kernel, const Launch& launch,
   const Dim3 block = launch.block;
   const unsigned threads = volume(block);
   for (auto& axis : grid.thread_index) axis.resize(round_up(threads, kLanes));
-  for (unsigned thread = 0; thread < threads; ++thread) {
-    grid.thread_index[0][thread] = thread % block.x;
-    grid.thread_index[1][thread] = thread / block.x % block.y;
-    grid.thread_index[2][thread] = thread / block.x / block.y;
+  for (unsigned row = 0; row < block.y * block.z; ++row) {
+    const size_t first = size_t{row} * block.x;
+    std::iota(&grid.thread_index[0][first], &grid.thread_index[0][first] + block.x, 0U);
+    std::fill_n(&grid.thread_index[1][first], block.x, row % block.y);
+    std::fill_n(&grid.thread_index[2][first], block.x, row / block.y);
   }
   return grid;
 }

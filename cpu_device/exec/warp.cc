@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cstring>
 
 namespace reprise::exec {
@@ -52,7 +53,11 @@ Warp::Warp(Grid& owner)
       registers(owner.code.register_bytes / sizeof(Row)),
       stacks(size_t{kLanes} * owner.code.stack_bytes) {
   const auto fill = [&](Slot slot, uint64_t value) {
-    for (unsigned lane = 0; lane < kLanes; ++lane) set(slot, lane, value);
+    if (slot.wide) {
+      std::fill_n(lanes<uint64_t>(slot), kLanes, value);
+    } else {
+      std::fill_n(lanes<uint32_t>(slot), kLanes, static_cast<uint32_t>(value));
+    }
   };
   for (const Constant& constant : grid.code.constants) fill(constant.slot, constant.value);
   for (const Argument& argument : grid.code.arguments) {

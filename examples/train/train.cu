@@ -352,4 +352,5 @@ int main(int argc, char** argv) {
   CHECK_NCCL(ncclCommDestroy(comm));
   CHECK_CUDA(cudaStreamDestroy(stream));
   MPI_Finalize();
+  return 0;
 }

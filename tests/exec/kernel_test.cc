@@ -1,7 +1,9 @@
 // Kernels that nvcc compiled, checked against plain C++.
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cfenv>
+#include <functional>
 #include <numeric>
 
 #include "common/base/files.h"
@@ -65,6 +67,30 @@ TEST_P(KernelTest, HalfPrecision) {
   std::iota(x.begin(), x.end(), 0.0F);
   run("halves", {{1}, {32}}, x);
   for (size_t i = 0; i < x.size(); ++i) EXPECT_EQ(x[i], i * i + i + 24);
+}
+
+TEST_P(KernelTest, VectorAccessesToGlobalSharedAndLocalMemory) {
+  const auto all = device_.allocate<portable::Vectors>(80);
+  auto fill = [seed = uint64_t{0}](auto& vector) mutable {
+    for (auto& x : vector.at) {
+      x = static_cast<std::decay_t<decltype(x)>>(static_cast<int32_t>(portable::scramble(++seed)));
+    }
+  };
+  const auto for_each_member = [](auto visit, auto&... v) {
+    visit(v.doubles...), visit(v.floats...), visit(v.words...);
+    visit(v.shorts...), visit(v.bytes...), visit(v.pair...);
+  };
+  for (portable::Vectors& value : all) for_each_member(std::ref(fill), value);
+  std::vector twins(all.begin(), all.end());
+  run("vectors", {{2}, {40}, 40 * sizeof(portable::Vectors)}, all);
+  for (unsigned i = 0; i < all.size(); ++i) {
+    portable::Vectors middle{};
+    portable::fold_thrice(twins[i], middle, i);
+    for_each_member([&](auto& a, auto& b) { EXPECT_TRUE(std::ranges::equal(a.at, b.at)) << i; },
+                    all[i], twins[i]);
+  }
+  EXPECT_EQ(device_.run("vectors", {{1}, {1}, 64}, all.address + 4).fault,
+            Fault::kMisalignedAddress);
 }
 
 TEST_P(KernelTest, MatmulIsFusedWhateverTheCallersRounding) {
@@ -171,6 +197,38 @@ TEST_P(KernelTest, BadAddressesAreFaults) {
   EXPECT_EQ(fault(out.data()), Fault::kIllegalAddress);
   EXPECT_EQ(fault(device_.allocate<int>(64, false)), Fault::kIllegalAddress);
   EXPECT_EQ(device_.run("recurse", {}, out, 1000000U).fault, Fault::kIllegalAddress);
+}
+
+// The first warp of a launch finds the memory, and the later ones take the short ways.
+TEST_P(KernelTest, RegularAddressesAndThoseThatAreNearlySo) {
+  constexpr int kCells = 64;
+  const auto in = device_.allocate<int>(kCells);
+  const auto from = device_.allocate<int>(kCells);
+  const auto out = device_.allocate<int>(kCells);
+  const auto to = device_.allocate<int>(kCells);
+  std::iota(in.begin(), in.end(), 100);
+  const auto launch = [&] { return device_.run("move", {{2}, {32}}, in, from, out, to).fault; };
+  for (const int stride : {0, 1}) {
+    for (int odd = 32; odd <= kCells; ++odd) {
+      std::vector<int> twin(kCells);
+      for (int i = 0; i < kCells; ++i) {
+        from[i] = i == odd ? 1 : (3 - i / 16) * 16 + i % 16 * stride;
+        to[i] = i == odd ? 0 : i;
+        twin[to[i]] = in[from[i]];
+        out[i] = 0;
+      }
+      ASSERT_EQ(launch(), Fault::kNone);
+      ASSERT_EQ(std::vector(out.begin(), out.end()), twin) << stride << " " << odd;
+    }
+  }
+  for (const std::span<int> indices : {from.subspan(32, 16), from.last(16), to.last(16)}) {
+    for (const int first : {-1, kCells - 15}) {
+      std::iota(indices.begin(), indices.end(), first);
+      EXPECT_EQ(launch(), Fault::kIllegalAddress) << first;
+    }
+    std::iota(indices.begin(), indices.end(), kCells - 16);
+    EXPECT_EQ(launch(), Fault::kNone);
+  }
 }
 
 TEST_P(KernelTest, AnUnsupportedCallIsNamedAtLaunch) {

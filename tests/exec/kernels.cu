@@ -32,6 +32,11 @@ __global__ void halves(float* x) {
   x[thread()] = __low2float(squares) + __high2float(squares) * __bfloat162float(four);
 }
 
+__global__ void vectors(portable::Vectors* all) {
+  extern __shared__ portable::Vectors staged[];
+  portable::fold_thrice(all[thread()], staged[blockDim.x - 1 - threadIdx.x], thread());
+}
+
 __global__ void matmul(const float* a, const float* b, float* c, int n) {
   const int row = blockIdx.y * blockDim.y + threadIdx.y;
   const int column = blockIdx.x * blockDim.x + threadIdx.x;
@@ -112,6 +117,9 @@ __global__ void greet() {
 
 __global__ void insist(unsigned limit) { assert(thread() < limit); }
 __global__ void fill(int* out) { out[thread()] = 1; }
+__global__ void move(const int* in, const int* from, int* out, const int* to) {
+  out[to[thread()]] = in[from[thread()]];
+}
 __global__ void recurse(uint64_t* out, unsigned n) { *out = portable::fibonacci(n); }
 __global__ void allocate(void** out) { *out = malloc(8); }
 

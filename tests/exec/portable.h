@@ -82,6 +82,46 @@ PORTABLE uint64_t control(uint64_t seed) {
          3 * t.words[1] + static_cast<uint64_t>(t.real);
 }
 
+template <typename T, int kCount>
+struct alignas(sizeof(T) * kCount) Vector {
+  T at[kCount];
+};
+
+// Aligned, so that the device moves each member with one vector access.
+struct Vectors {
+  Vector<double, 2> doubles;
+  Vector<float, 4> floats;
+  Vector<int32_t, 2> words;
+  Vector<int16_t, 4> shorts;
+  Vector<int8_t, 4> bytes;
+  Vector<uint8_t, 2> pair;
+};
+
+template <typename T, int kCount>
+PORTABLE void fold(Vector<T, kCount>& into, const Vector<T, kCount>& from) {
+  const Vector<T, kCount> in = from;
+  Vector<T, kCount> out;
+  for (int i = 0; i < kCount; ++i) out.at[i] = static_cast<T>(in.at[(i + 1) % kCount] / 2 + i);
+  into = out;
+}
+
+PORTABLE void fold(Vectors& into, const Vectors& from) {
+  fold(into.doubles, from.doubles);
+  fold(into.floats, from.floats);
+  fold(into.words, from.words);
+  fold(into.shorts, from.shorts);
+  fold(into.bytes, from.bytes);
+  fold(into.pair, from.pair);
+}
+
+// Through an array that must lie in local memory, and then `middle`.
+PORTABLE void fold_thrice(Vectors& value, Vectors& middle, unsigned which) {
+  Vectors local[3] = {};
+  fold(local[which % 3], value);
+  fold(middle, local[which % 2]);
+  fold(value, middle);
+}
+
 constexpr int kFunctions = 16;
 
 // For a positive x.

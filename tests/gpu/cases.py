@@ -124,7 +124,7 @@ def survives_kill(command: list[str | Path], every: int, trial: Trial, machine: 
 def benchmark(part: str, trial: Trial, machine: Machine, *options: str) -> str:
     command: list[str | Path] = [
         sys.executable,
-        "-I",
+        "-EsB",  # Not -I, which would hide the modules beside the script.
         ROOT / "bench/run.py",
         "--json",
         "--only",
