@@ -91,8 +91,9 @@ std::vector<SharedMapping> list_shared_mappings(const Process& process) {
     // The kernel's name for anonymous shared memory, which CRIU saves.
     if (line.substr(slash) == "/dev/zero (deleted)") continue;
     // Here addresses are padded with zeros, and in map_files they are not.
+    const std::string range(line.substr(0, space));
     char* dash = nullptr;
-    const uint64_t begin = std::strtoull(line.data(), &dash, 16);
+    const uint64_t begin = std::strtoull(range.c_str(), &dash, 16);
     mappings.push_back({fmt::format("{:x}-{:x}", begin, std::strtoull(dash + 1, nullptr, 16)),
                         std::string(line.substr(slash)), access[1] == 'w'});
   }
