@@ -16,6 +16,7 @@ ONLY = {
     "interceptor": ["interceptor", "common", "analysis/footprint"],
     "cpu_device": ["cpu_device", "common/base", "analysis/binary"],
     "examples": ["examples"],
+    "bench": [*LAYERS, "examples"],  # It times the example's own kernels.
 }
 CHECKED = sorted({*LAYERS, "cpu_device", "examples"})
 INCLUDE = re.compile(r'^\s*#\s*include\s*[<"]([^>"]+)', re.MULTILINE)
