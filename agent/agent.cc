@@ -6,6 +6,7 @@
 
 #include "common/base/log.h"
 #include "common/base/random.h"
+#include "common/protocol/link_version.h"
 
 namespace reprise {
 namespace {
@@ -183,7 +184,7 @@ void Agent::send(msg::ToInterceptor::Body body, std::span<const int> fds) {
 }
 
 void Agent::welcome(msg::Welcome welcome) {
-  welcome.version = msg::kProtocolVersion;
+  welcome.version = kLinkVersion;
   welcome.rank = mpi_.rank();
   welcome.ranks = mpi_.ranks();
   welcome.settings = coordinator_.settings().rank;

@@ -4,6 +4,8 @@
 
 #include <array>
 
+#include "common/protocol/link_version.h"
+
 namespace reprise::interceptor {
 namespace {
 
@@ -20,7 +22,7 @@ Result<Channel> connect_through(const std::string& agent_link) {
 Result<Attachment> attach(Channel::Message message) {
   msg::ToInterceptor first = REPRISE_TRY(msg::decode<msg::ToInterceptor>(message.bytes));
   auto* welcome = std::get_if<msg::Welcome>(&first.body);
-  if (welcome == nullptr || welcome->version != msg::kProtocolVersion) {
+  if (welcome == nullptr || welcome->version != kLinkVersion) {
     return Error{"the application holds the interceptor of another version of Reprise",
                  "resume the job with the version that started it"};
   }
