@@ -44,8 +44,8 @@ void Gate::admit(bool all) {
   // A needed call goes first. Another thread's would raise a target, and the ranks could take turns
   // at that for ever.
   if (position_.converging()) {
-    std::ranges::stable_partition(
-        waiters_, [&](Waiter* waiter) { return position_.is_needed(waiter->calls); });
+    std::ranges::partition(waiters_,
+                           [&](Waiter* waiter) { return position_.is_needed(waiter->calls); });
   }
   // Calls are entered here, under the lock, so that no report can miss one that is about to run.
   std::erase_if(waiters_, [&](Waiter* waiter) {
