@@ -35,6 +35,7 @@ WITH_NCCL = [
     "Faults.AreSurvivedWhenTheDriverSavesDeviceMemory",
     "Regions.EveryLaunchOfAStepCanBeRunAgain",
     "Programs.ALaunchBehindAReceiveIsNotWaitedFor",
+    "ProgramsCuda.SplitAndNonBlockingCommunicatorsAreRestored",
 ]
 WITHOUT_NCCL = [
     "Regions.AVerdictFollowsTheLaunchsArguments",
@@ -44,6 +45,13 @@ WITHOUT_NCCL = [
     "Outside.AKilledAgentIsRelaunched",
     "Outside.SigtermCheckpointsAndTheOutputsJoin",
     "Store.UnchangedChunksAreNotStoredAgain",
+    "ProgramsCuda.PoolsAreRestored",
+    "ProgramsCuda.AGraphBuiltByHandIsRestored",
+    "ProgramsCuda.VirtualMemoryIsRestored",
+    "ProgramsDevice.CubAndThrustSurvive",
+    "ProgramsDevice.CooperativeLaunchesAndAsynchronousCopiesSurvive",
+    "ProgramsDevice.CopiesInThreeDimensionsSurvive",
+    "ProgramsMpi.PendingRequestsOnDeviceBuffersSurvive",
 ]
 
 
