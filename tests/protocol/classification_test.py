@@ -16,16 +16,6 @@ import generate  # noqa: E402
 
 DRIVER, NCCL, MPI = (Path(argument) for argument in sys.argv[1:4])
 
-# Known, and left to the last line of mpi.tsv since there is no better remedy to give.
-MPI_WITHOUT_REMEDY = re.compile(
-    r"""MPI_(Add_error_\w+ | Address | Attr_\w+ | Cart_map | Comm_disconnect | Comm_remote_\w+
-    | Errhandler_(create|get|set) | Grequest_\w+ | Keyval_\w+ | (Lookup|Publish|Unpublish)_name
-    | (Pack|Unpack)_external\w* | Register_datarep | Status_set_\w+ | T_\w+ | Type_create_f90_\w+
-    | Type_\w+_(attr|keyval) | Type_(extent|get_contents|hindexed|hvector|lb|match_size|struct|ub))
-    """,
-    re.VERBOSE,
-)
-
 
 def driver_names(typedefs: str) -> set[str]:
     return {entry.name for entry in generate.driver_entries(typedefs)}
@@ -53,7 +43,6 @@ class Classification(unittest.TestCase):
 
     def test_mpi(self) -> None:
         names = set(generate.MPI_PROTOTYPE.findall(MPI.read_text()))
-        names = {name for name in names if not MPI_WITHOUT_REMEDY.fullmatch(name)}
         self.expect_classified("mpi.tsv", names, "MPI_Init")
 
     def test_all_that_nccl_exports_is_caught(self) -> None:
