@@ -167,7 +167,12 @@ Status restore_length(const Undo& undo, const Entry& entry) {
       REPRISE_TRY(undo.generation.trail(entry.path).settle_appends(entry.size_bytes));
   if (!theirs.empty()) {
     REPRISE_TRY(replace_tail(undo, entry, theirs));
-    return undo.is_last ? Status() : hand_down(undo, entry, theirs.size());
+    if (!undo.is_last) return hand_down(undo, entry, theirs.size());
+    undo.displaced.note(fmt::format(
+        "{} keeps {} bytes that another program appended since the checkpoint; if the job started "
+        "that program (a static one, or with a cleared environment), they will be written twice",
+        entry.path, theirs.size()));
+    return {};
   }
   if (static_cast<uint64_t>(now->st_size) == entry.size_bytes) return {};
   undo.displaced.keep(entry.path, entry.size_bytes);

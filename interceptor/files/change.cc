@@ -9,6 +9,7 @@
 #include <array>
 #include <cerrno>
 #include <climits>
+#include <csignal>
 #include <cstdlib>
 #include <filesystem>
 
@@ -87,6 +88,20 @@ Result<MaybePath> resolve(Place place, bool follow) {
 void await_other_ranks() {
   const std::string restoring = journal_dir() + file_journal::kRestoring;
   while (access(restoring.c_str(), F_OK) == 0) usleep(1000);
+}
+
+// A handler runs with its signal blocked, unless it asked not to. It may have interrupted malloc.
+bool may_be_in_signal_handler() {
+  sigset_t blocked;
+  pthread_sigmask(SIG_BLOCK, nullptr, &blocked);
+  for (int number = 1; number < NSIG; ++number) {
+    struct sigaction action{};
+    if (sigaction(number, nullptr, &action) != 0) continue;
+    const bool was_reset = (action.sa_flags & SA_RESETHAND) != 0;
+    if (!was_reset && (action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN)) continue;
+    if (sigismember(&blocked, number) == 1 || (action.sa_flags & SA_NODEFER) != 0) return true;
+  }
+  return false;
 }
 
 }  // namespace
@@ -256,8 +271,10 @@ bool Change::links(Place from, Place to) {
 void Change::closes(int fd) {
   const int errno_before = errno;
   const int flags = fcntl(fd, F_GETFL);
+  const bool is_log = flags >= 0 && (flags & (O_ACCMODE | O_APPEND)) == (O_WRONLY | O_APPEND);
+  const bool to_note = is_log && !may_be_in_signal_handler();
   errno = errno_before;
-  if (flags < 0 || (flags & (O_ACCMODE | O_APPEND)) != (O_WRONLY | O_APPEND)) return;
+  if (!to_note) return;
   (void)record([&]() -> Status {
     const Result<std::string> path = read_link(descriptor_path(fd).data());
     if (path && path->starts_with('/') && !in_journal(*path) &&

@@ -37,6 +37,7 @@ class Change {
   [[nodiscard]] bool links(Place from, Place to);
 
   // For a call that may close `fd`. It is never refused, and may block: the gate is not yet held.
+  // Safe in a signal handler, where it notes nothing.
   void closes(int fd);
 
   // For a call that picks the name itself: the first before it, the second after it has succeeded.

@@ -2,6 +2,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <csignal>
+
 #include "tests/process/journal_fixture.h"
 
 namespace reprise::test {
@@ -49,8 +51,28 @@ TEST_F(OutsidersTest, LinesAppendedWhileTheJobHasALogClosedStayThroughEveryRollb
     expected += fmt::format("a{0}b{0}c{0}", round);
     undo_to(1);
     EXPECT_EQ(contents("log"), expected);
-    EXPECT_EQ(undo_to(1), "");
+    EXPECT_THAT(undo_to(1), Not(HasSubstr("displaced")));
     EXPECT_EQ(contents("log"), expected);
+  }
+}
+
+TEST_F(OutsidersTest, LinesOfAChildWithoutTheHooksStayAndItIsSaid) {
+  run("echo before >log");
+  must(journal_.begin(1));
+  run("echo job >>log; env -i sh -c 'echo child >>log'");
+  EXPECT_THAT(undo_to(1), HasSubstr("files/log keeps 6 bytes"));
+  EXPECT_EQ(contents("log"), "before\nchild\n");
+}
+
+TEST_F(OutsidersTest, ASignalHandlerClosesALogWithoutAllocating) {
+  run("echo before >log");
+  must(journal_.begin(1));
+  for (const int flags : {0, int{SA_NODEFER}, static_cast<int>(SA_RESETHAND)}) {
+    Application job(hooked(subject()));
+    ASSERT_NE(job.ask("open-log log"), "-1");
+    EXPECT_NE(job.ask("close-log"), "0") << "allocations are not being counted";
+    ASSERT_NE(job.ask("open-log log"), "-1");
+    EXPECT_EQ(job.ask(fmt::format("close-log-in-handler {}", flags)), "0") << flags;
   }
 }
 

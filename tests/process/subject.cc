@@ -7,6 +7,7 @@
 #include <atomic>
 #include <csignal>
 #include <cstdio>
+#include <cstdlib>
 #include <fstream>
 #include <functional>
 #include <future>
@@ -45,7 +46,35 @@ long map_shared(int fd) {
   return start == MAP_FAILED ? -1 : 0;
 }
 
+thread_local long allocations = 0;
+int log_fd = -1;
+
+template <typename Step>
+long allocations_in(Step step) {
+  const long before = allocations;
+  step();
+  return allocations - before;
+}
+
+void close_log_in_handler(int flags) {
+  struct sigaction action{};
+  action.sa_handler = [](int) { close(log_fd); };
+  action.sa_flags = flags;
+  sigaction(SIGUSR2, &action, nullptr);
+  raise(SIGUSR2);
+}
+
 }  // namespace
+
+// These serve the hooks too.
+[[gnu::noinline]] void* operator new(size_t size_bytes) {
+  ++allocations;
+  void* block = malloc(size_bytes);
+  if (block == nullptr) abort();
+  return block;
+}
+[[gnu::noinline]] void operator delete(void* block) noexcept { free(block); }
+[[gnu::noinline]] void operator delete(void* block, size_t) noexcept { free(block); }
 
 int main() {
   std::thread([] {
@@ -73,6 +102,10 @@ int main() {
          churned = std::async(std::launch::async, churn, path);
          return 0;
        }},
+      {"open-log", [](Word path) { return log_fd = open(path.c_str(), O_WRONLY | O_APPEND); }},
+      {"close-log", [](Word) { return allocations_in([] { close(log_fd); }); }},
+      {"close-log-in-handler",
+       [](Word flags) { return allocations_in([&] { close_log_in_handler(std::stoi(flags)); }); }},
       {"rest", [&](Word) { return churning = false, churned.get(); }},
   };
   FILE* input = fdopen(kCommands, "r");
