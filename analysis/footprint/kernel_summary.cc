@@ -9,7 +9,7 @@ namespace {
 using expression::Node;
 using expression::Op;
 
-constexpr uint32_t kFormat = 0x52505302;
+constexpr uint32_t kFormat = 0x52505303;
 
 class Writer {
  public:
@@ -67,6 +67,9 @@ bool has_valid_value(const Node& node) {
   switch (node.op) {
     case Op::kArgument:
       return within(0, UINT32_MAX) && node.type.bits % 8 == 0;
+    case Op::kFloatLess:
+    case Op::kFloatEqual:
+      return node.type.bits == 32 || node.type.bits == 64;
     case Op::kShape:
       return within(0, expression::kGridSize + 2);
     case Op::kThread:
@@ -90,7 +93,8 @@ bool is_well_formed(const KernelSummary& summary) {
   }
   return std::all_of(summary.accesses.begin(), summary.accesses.end(), [&](const auto& access) {
     return access.pointer < summary.pointers.size() && access.guard < nodes.size() &&
-           access.offset < nodes.size() && access.size_bytes > 0;
+           access.offset < nodes.size() && access.size_bytes > 0 &&
+           access.source < summary.sources.size();
   });
 }
 
@@ -114,14 +118,17 @@ Bytes KernelSummary::serialize() const {
   for (const Pointer& pointer : pointers) {
     writer.put(pointer.argument_offset);
     writer.put_all(pointer.name);
+    writer.put_all(pointer.symbol);
   }
+  writer.put(uint64_t{sources.size()});
+  for (const std::string& source : sources) writer.put_all(source);
   return writer.take();
 }
 
 Result<KernelSummary> KernelSummary::parse(ByteView bytes) {
   Reader reader(bytes);
   const bool known_format = reader.get<uint32_t>() == kFormat;
-  KernelSummary summary{.unknown_reason = {}};
+  KernelSummary summary{.unknown_reason = {}, .sources = {}};
   reader.get_all(summary.unknown_reason);
   summary.deterministic = reader.get<uint8_t>() != 0;
   summary.atomics = reader.get<Atomics>();
@@ -131,6 +138,10 @@ Result<KernelSummary> KernelSummary::parse(ByteView bytes) {
     Pointer& pointer = summary.pointers.emplace_back();
     pointer.argument_offset = reader.get<uint32_t>();
     reader.get_all(pointer.name);
+    reader.get_all(pointer.symbol);
+  }
+  for (auto count = reader.get<uint64_t>(); count > 0 && !reader.ran_out(); --count) {
+    reader.get_all(summary.sources.emplace_back());
   }
   if (!known_format || !reader.ended_exactly() || !is_well_formed(summary)) {
     return Error{"a kernel summary is damaged or comes from another build",

@@ -58,6 +58,9 @@ enum class Op : uint8_t {
   kShiftRight,
   kLess,  // 1 or 0.
   kEqual,
+  // Of IEEE numbers of 32 or 64 bits. 0 if either is NaN. The device may take a subnormal for zero.
+  kFloatLess,
+  kFloatEqual,
 
   kSelect,  // The second operand if the first is 1, the third if it is 0.
   kDecide,  // A kSelect that is a node of a decision diagram, and so is 1 or 0 itself.
@@ -90,16 +93,17 @@ struct Node {
 }  // namespace expression
 
 struct KernelSummary {
-  // A 64-bit argument, or member of one, that addresses are relative to.
+  // What addresses are relative to: a 64-bit argument, a member of one, or a module variable.
   struct Pointer {
     uint32_t argument_offset = 0;
-    std::string name;
+    std::string name;    // For the user.
+    std::string symbol;  // The variable's name in the module. Empty for an argument.
   };
 
   // Made by each thread, for each value of the loop counters, if the guard is 1.
   struct Access {
     enum Trait : uint32_t {
-      kReads = 1,
+      kReads = 1,  // Bytes that the launch is not known to have written before.
       kWrites = 2,
       kIndexed = 4,     // By a loaded index, so trusted to stay in the pointer's allocation.
       kUnsteady = 8,    // A write whose guard or offset depends on data or on scheduling.
@@ -111,6 +115,8 @@ struct KernelSummary {
     expression::NodeId offset = 0;
     uint32_t size_bytes = 0;
     uint32_t traits = 0;
+    uint32_t line = 0;    // Of the instruction in the PTX.
+    uint32_t source = 0;  // An index into `sources`.
 
     bool operator==(const Access&) const = default;
   };
@@ -124,11 +130,13 @@ struct KernelSummary {
   std::vector<expression::Node> nodes;
   std::vector<Pointer> pointers;
   std::vector<Access> accesses;
+  // Each is "file:line". The first is empty, for code without line information.
+  std::vector<std::string> sources{std::string()};
   Atomics atomics = Atomics::kUnseen;
 
   static KernelSummary unknown(std::string reason);
 
-  // The bytes are for another process of the same build, not for storage.
+  // The bytes are for another process of the same build.
   [[nodiscard]] Bytes serialize() const;
   // What it accepts is safe to evaluate.
   static Result<KernelSummary> parse(ByteView bytes);
