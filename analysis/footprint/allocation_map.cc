@@ -11,33 +11,31 @@ uint64_t next_generation() {
   return last.fetch_add(1, std::memory_order_relaxed) + 1;
 }
 
-auto first_ending_after(const std::vector<DeviceRange>& ranges, DeviceAddress address) {
-  return std::partition_point(ranges.begin(), ranges.end(),
-                              [&](const DeviceRange& range) { return range.end <= address; });
-}
-
 }  // namespace
 
-void AllocationMap::add(DeviceRange allocation) {
+void AllocationMap::add(DeviceRange allocation, DeviceRange surroundings) {
   if (allocation.end <= allocation.begin) return;
-  const auto first = first_ending_after(allocations_, allocation.begin);
+  const auto first = std::partition_point(
+      entries_.begin(), entries_.end(),
+      [&](const Entry& entry) { return entry.allocation.end <= allocation.begin; });
   auto last = first;
-  while (last != allocations_.end() && last->begin < allocation.end) ++last;
-  allocations_.insert(allocations_.erase(first, last), allocation);
+  while (last != entries_.end() && last->allocation.begin < allocation.end) ++last;
+  surroundings = {std::min(surroundings.begin, allocation.begin),
+                  std::max(surroundings.end, allocation.end)};
+  entries_.insert(entries_.erase(first, last), {allocation, surroundings});
   generation_ = next_generation();
 }
 
 void AllocationMap::remove(DeviceAddress begin) {
-  const auto found = first_ending_after(allocations_, begin);
-  if (found == allocations_.end() || found->begin != begin) return;
-  allocations_.erase(found);
+  const Entry* found = entry_at(begin);
+  if (found == nullptr || found->allocation.begin != begin) return;
+  entries_.erase(entries_.begin() + (found - entries_.data()));
   generation_ = next_generation();
 }
 
 std::optional<DeviceRange> AllocationMap::find(DeviceAddress address) const {
-  const auto found = first_ending_after(allocations_, address);
-  if (found == allocations_.end() || address < found->begin) return std::nullopt;
-  return *found;
+  const Entry* found = entry_at(address);
+  return found != nullptr ? std::optional(found->allocation) : std::nullopt;
 }
 
 }  // namespace reprise

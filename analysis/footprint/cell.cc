@@ -1,7 +1,6 @@
 #include "analysis/footprint/cell.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "analysis/footprint/operations.h"
 
@@ -67,6 +66,7 @@ void Cell::grant(const Wish& wish, std::vector<Cell>& others) {
     exact_ &= wish.kind == Wish::Kind::kOpen;
     return;
   }
+  if (wish.kind == Wish::Kind::kBisect) ++guesses_;
   const uint64_t extent = space_.extents[wish.target];
   REPRISE_CHECK(wish.at > 0 && wish.at < extent);
   if (wish.kind == Wish::Kind::kFactor) {
@@ -81,7 +81,8 @@ void Cell::grant(const Wish& wish, std::vector<Cell>& others) {
   resize(wish.target, 0, wish.at);
 }
 
-CellEvaluator::CellEvaluator(std::span<const Node> nodes) : nodes_(nodes), slots_(nodes.size()) {
+CellEvaluator::CellEvaluator(std::span<const Node> nodes, const Scalars& scalars)
+    : nodes_(nodes), scalars_(scalars), slots_(nodes.size()) {
   for (size_t id = 0; id < nodes.size(); ++id) {
     const Node& node = nodes[id];
     uint64_t& variables = slots_[id].variables;
@@ -92,12 +93,6 @@ CellEvaluator::CellEvaluator(std::span<const Node> nodes) : nodes_(nodes), slots
   }
 }
 
-void CellEvaluator::start_launch(const LaunchShape& shape, ByteView arguments) {
-  shape_ = shape;
-  arguments_ = arguments;
-  launch_started_at_ = ++now_;
-}
-
 void CellEvaluator::start_cell(const Cell& cell) {
   cell_ = &cell;
   ++now_;
@@ -106,16 +101,20 @@ void CellEvaluator::start_cell(const Cell& cell) {
 const Form& CellEvaluator::value(NodeId id) {
   Slot& slot = slots_[id];
   if (slot.computed_at < (slot.variables == 0 ? launch_started_at_ : now_)) {
-    slot.form = compute(nodes_[id]);
+    slot.form = compute(id);
     slot.computed_at = now_;
   }
   return slot.form;
 }
 
-Form CellEvaluator::compute(const Node& node) {
+Form CellEvaluator::compute(NodeId id) {
+  const std::optional<Scalars::Id> scalar = scalars_.of(id);
+  if (scalar && !scalars_[*scalar].undefined) return {scalars_[*scalar].bits};
+  const Node& node = nodes_[id];
   const Space& space = cell_->space();
   const auto operand = [&](size_t index) -> const Form& { return value(node.operands[index]); };
-  if (node.inputs().empty()) return leaf(node);
+  if (node.op == Op::kThread) return cell_->value_of(node.value).value();
+  if (node.inputs().empty()) return Form::anything({});
   if (node.op >= Op::kCountBelow) return count(space, node, operand(0), operand(1), operand(2));
   switch (node.op) {
     case Op::kCounter:
@@ -131,25 +130,6 @@ Form CellEvaluator::compute(const Node& node) {
       return select(node);
     default:
       return apply(space, node, operand(0), operand(1));
-  }
-}
-
-Form CellEvaluator::leaf(const Node& node) const {
-  switch (node.op) {
-    case Op::kConstant:
-      return {node.value};
-    case Op::kArgument: {
-      uint64_t bits = 0;
-      std::memcpy(&bits, &arguments_[node.value], node.type.bits / 8);
-      const int unused = 64 - node.type.bits;
-      return {static_cast<int64_t>(bits << unused) >> unused};
-    }
-    case Op::kShape:
-      return {(node.value < kGridSize ? shape_.block : shape_.grid)[node.value % 3]};
-    case Op::kThread:
-      return cell_->value_of(node.value).value();
-    default:
-      return Form::anything({});
   }
 }
 

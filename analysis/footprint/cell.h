@@ -6,6 +6,7 @@
 
 #include "analysis/footprint/form.h"
 #include "analysis/footprint/launch_shape.h"
+#include "analysis/footprint/scalars.h"
 
 namespace reprise::expression {
 
@@ -17,6 +18,8 @@ class Cell {
   [[nodiscard]] const Space& space() const { return space_; }
   // False if it has iterations that may not happen.
   [[nodiscard]] bool is_exact() const { return exact_; }
+  // How often it, or a cell that it came from, was split by a guess.
+  [[nodiscard]] int guesses() const { return guesses_; }
   [[nodiscard]] std::optional<Form> value_of(uint32_t variable) const;
 
   [[nodiscard]] bool can_grant(const Wish& wish) const;
@@ -39,20 +42,22 @@ class Cell {
   Space space_;
   std::array<Binding, kMaxBindings> bindings_{};
   size_t binding_count_ = 0;
+  int guesses_ = 0;
   bool exact_ = true;
 };
 
 // The values of a summary's nodes over one cell after another.
 class CellEvaluator {
  public:
-  // The nodes must outlive it.
-  explicit CellEvaluator(std::span<const Node> nodes);
+  // Both must outlive it.
+  CellEvaluator(std::span<const Node> nodes, const Scalars& scalars);
 
   // Bit v is set if the node depends on variable v. The last bit stands for all later ones too.
   [[nodiscard]] uint64_t variables_of(NodeId id) const { return slots_[id].variables; }
 
-  // `arguments` must hold every kArgument. Each is referred to until it is replaced.
-  void start_launch(const LaunchShape& shape, ByteView arguments);
+  // After the scalars have been evaluated.
+  void start_launch() { launch_started_at_ = ++now_; }
+  // The cell is referred to until it is replaced.
   void start_cell(const Cell& cell);
   const Form& value(NodeId id);
 
@@ -63,15 +68,13 @@ class CellEvaluator {
     uint64_t computed_at = 0;
   };
 
-  Form compute(const Node& node);
-  [[nodiscard]] Form leaf(const Node& node) const;
+  Form compute(NodeId id);
   Form counter(const Node& node);
   Form select(const Node& node);
 
   std::span<const Node> nodes_;
+  const Scalars& scalars_;
   std::vector<Slot> slots_;
-  LaunchShape shape_;
-  ByteView arguments_;
   const Cell* cell_ = nullptr;
   uint64_t launch_started_at_ = 0;
   uint64_t now_ = 0;

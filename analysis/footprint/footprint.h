@@ -1,7 +1,8 @@
 // The device bytes that one operation touches.
 //
 // May-sets never miss a byte, whatever device memory holds; every must-write byte is written by a
-// complete execution. Each box lies inside one allocation.
+// complete execution. Each box lies inside one allocation, or if it is only read, inside the
+// surroundings of one.
 #pragma once
 
 #include <vector>
@@ -39,6 +40,8 @@ struct Footprint {
   std::vector<Box> may_write_unsteadily;
   // Reads that steer a write which is bounded only by trusting a loaded index.
   std::vector<Box> trusted_reads;
+  // It is known to write no byte that it reads first, even where the boxes overlap.
+  bool spares_its_inputs = false;
 
   static Footprint fill(DeviceRange to);
   static Footprint copy(DeviceRange to, DeviceRange from);

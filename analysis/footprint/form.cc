@@ -1,6 +1,7 @@
 #include "analysis/footprint/form.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 namespace reprise::expression {
@@ -8,6 +9,7 @@ namespace {
 
 constexpr Form kFalse{0};
 constexpr Form kTrue{1};
+constexpr uint32_t kMaxGrain = INT32_MAX;
 
 Wide floor_divide(Wide value, Wide divisor) {
   const Wide quotient = value / divisor;
@@ -45,6 +47,7 @@ Form Form::wrapped() const {
 
 Form operator+(Form left, const Form& right) {
   left.origin += right.origin;
+  if (right.slack != 0) left.grain = std::gcd(left.slack == 0 ? 0 : left.grain, right.grain);
   left.slack += right.slack;
   for (size_t d = 0; d < kDimensions; ++d) left.slopes[d] += right.slopes[d];
   left.wish = left.wish.or_else(right.wish);
@@ -60,6 +63,9 @@ Form operator*(Form form, Wide factor) {
   if (factor == 0) return {};
   form.origin = (factor < 0 ? form.origin + form.slack : form.origin) * factor;
   form.slack *= magnitude(factor);
+  if (form.slack != 0 && magnitude(factor) < kMaxGrain && form.grain < kMaxGrain) {
+    form.grain *= static_cast<uint64_t>(magnitude(factor));
+  }
   for (Wide& slope : form.slopes) slope *= factor;
   return form;
 }

@@ -55,12 +55,13 @@ struct Wish {
   }
 };
 
-// origin + the sum of slopes[d] * point[d] + some value from 0 to slack.
+// origin + the sum of slopes[d] * point[d] + some multiple of grain from 0 to slack.
 struct Form {
   Wide origin = 0;
   Wide slack = 0;
   std::array<Wide, kDimensions> slopes{};  // 0 in a dimension of extent 1.
   Wish wish;
+  uint64_t grain = 1;  // Divides the slack. It keeps apart the fields of an array of structs.
 
   static Form between(Interval values, Wish wish) {
     return {values.low, values.high - values.low, {}, values.low == values.high ? Wish{} : wish};

@@ -9,46 +9,54 @@
 namespace reprise {
 namespace {
 
-constexpr size_t kRememberedGeometries = 64;
+using Access = KernelSummary::Access;
 
-// Some of the arguments of the current launch, each widened to 64 bits.
-class ArgumentList {
- public:
-  void add(uint64_t offset, size_t size_bytes) {
-    fields_.push_back({offset, size_bytes});
-    values_.push_back(0);
-    needed_bytes_ = std::max(needed_bytes_, offset + size_bytes);
-  }
+constexpr size_t kRememberedGeometries = 32;
+constexpr size_t kRememberedComparisons = 8;
 
-  [[nodiscard]] bool read(ByteView arguments) {
-    if (arguments.size() < needed_bytes_) return false;
-    for (size_t index = 0; index < fields_.size(); ++index) {
-      std::memcpy(&values_[index], &arguments[fields_[index].offset], fields_[index].size_bytes);
-    }
-    return true;
-  }
+struct Field {
+  uint32_t offset;
+  uint32_t size_bytes;
+  uint32_t index;  // Of its value.
+};
 
-  [[nodiscard]] const std::vector<uint64_t>& values() const { return values_; }
-
- private:
-  struct Field {
-    uint64_t offset;
-    size_t size_bytes;
-  };
-  std::vector<Field> fields_;
-  std::vector<uint64_t> values_;
-  uint64_t needed_bytes_ = 0;
+// What comparing the patches of two pointers gave.
+struct Comparison {
+  Placer::Overlap pointers;
+  int64_t distance_bytes;
+  std::optional<Conflict> conflict;
 };
 
 // A geometry with what it depends on, and its latest placement with what that depends on.
 struct Memo {
-  LaunchShape shape;
+  Memo(const Patches& patches, size_t size_count, size_t pointer_count)
+      : sizes(size_count), pointers(pointer_count) {
+    geometry.reaches.reserve(patches.most_reaches(0));
+    geometry.certain_writes.reserve(patches.most_certain_writes());
+    Footprint& footprint = judgement.footprint;
+    footprint.may_read_first.reserve(patches.most_reaches(Access::kReads));
+    footprint.may_write.reserve(patches.most_reaches(Access::kWrites));
+    footprint.must_write.reserve(patches.most_certain_writes());
+    footprint.may_write_unsteadily.reserve(patches.most_reaches(Access::kUnsteady));
+    footprint.trusted_reads.reserve(patches.most_reaches(Access::kTrusted));
+  }
+
+  LaunchShape shape{.grid = {}};  // No launch has this one.
   std::vector<uint64_t> sizes;
-  Geometry geometry;
   std::vector<uint64_t> pointers;
   std::optional<uint64_t> generation;
+  Geometry geometry;
   Judgement judgement;
+  size_t comparison_count = 0;
+  std::array<Comparison, kRememberedComparisons> comparisons;
 };
+
+// The lists are too short for a call of memcmp to pay.
+bool same(const std::vector<uint64_t>& left, const std::vector<uint64_t>& right) {
+  uint64_t difference = 0;
+  for (size_t index = 0; index < left.size(); ++index) difference |= left[index] ^ right[index];
+  return difference == 0;
+}
 
 // Far beyond what any device accepts, and within what expressions assume.
 bool is_plausible(const LaunchShape& shape) {
@@ -59,11 +67,11 @@ bool is_plausible(const LaunchShape& shape) {
   return true;
 }
 
-uint64_t hash_of(const LaunchShape& shape, const std::vector<uint64_t>& sizes) {
+uint8_t tag_of(const LaunchShape& shape, const std::vector<uint64_t>& sizes) {
   constexpr uint64_t kOddMultiplier = 0x9e3779b97f4a7c15;
-  uint64_t hash = uint64_t{shape.grid[0]} << 32 | shape.grid[1];
-  for (const uint64_t size : sizes) hash = hash * kOddMultiplier + size;
-  return hash;
+  uint64_t hash = (uint64_t{shape.grid[0]} << 32 | shape.grid[1]) * kOddMultiplier;
+  for (const uint64_t size : sizes) hash = (hash + size) * kOddMultiplier;
+  return hash >> 56;
 }
 
 }  // namespace
@@ -80,47 +88,137 @@ std::string Judgement::reason() const {
 }
 
 struct LaunchEvaluator::State {
-  explicit State(KernelSummary kernel) : summary(std::move(kernel)), surveyor(summary) {
-    for (const expression::Node& node : summary.nodes) {
-      if (node.op == expression::Op::kArgument) sizes.add(node.value, node.type.bits / 8);
-    }
-    for (const auto& pointer : summary.pointers) pointers.add(pointer.argument_offset, 8);
-  }
+  explicit State(KernelSummary kernel);
 
   const Judgement& refuse(std::string_view reason) {
     refusal.reason_parts = {reason};
     return refusal;
   }
 
-  Memo& memo_for(const LaunchShape& shape, ByteView arguments) {
-    const uint64_t hash = hash_of(shape, sizes.values());
-    for (size_t index = 0; index < hashes.size(); ++index) {
-      if (hashes[index] != hash) continue;
-      if (memos[index].shape == shape && memos[index].sizes == sizes.values()) return memos[index];
-    }
-    const size_t index = surveys++ % kRememberedGeometries;
-    if (index == memos.size()) {
-      memos.emplace_back();
-      hashes.emplace_back();
-    }
-    hashes[index] = hash;
-    Memo& memo = memos[index];
-    memo.shape = shape;
-    memo.sizes = sizes.values();
-    memo.generation.reset();
-    surveyor.survey(shape, arguments, Surveyor::Effort::kQuick, memo.geometry);
-    return memo;
-  }
+  Memo& memo_for(const LaunchShape& shape, ByteView arguments);
+  void survey(const Memo& memo, ByteView arguments, std::span<const Surveyor::Goal> towards = {});
+  std::optional<Conflict> compare(Memo& memo, ByteView arguments, Placer::Overlap overlap);
+  void place(Memo& memo, ByteView arguments, const AllocationMap& allocations);
 
   KernelSummary summary;
   Surveyor surveyor;
-  ArgumentList sizes;  // The arguments that geometry depends on.
-  ArgumentList pointers;
-  std::vector<uint64_t> hashes;  // Of each memo.
+  Patches patches;
+  Placer placer;
+  std::vector<std::string> symbols;
+  std::vector<Field> size_fields;  // The arguments that geometry depends on.
+  std::vector<Field> pointer_fields;
+  uint64_t needed_bytes = 0;
+  // Of the current launch.
+  std::vector<uint64_t> sizes;
+  std::vector<uint64_t> pointers;
+  std::vector<Surveyor::Goal> goals;
+
+  std::array<uint8_t, kRememberedGeometries> tags{};  // Of each memo.
   std::vector<Memo> memos;
   uint64_t surveys = 0;
+  const Memo* surveyed = nullptr;  // Whose the patches are.
   Judgement refusal;
 };
+
+LaunchEvaluator::State::State(KernelSummary kernel)
+    : summary(std::move(kernel)),
+      surveyor(summary),
+      patches(summary),
+      placer(summary, patches),
+      pointers(summary.pointers.size()),
+      goals(summary.pointers.size()) {
+  if (!summary.unknown_reason.empty()) return;
+  const auto add = [&](std::vector<Field>& fields, uint32_t offset, uint32_t bytes, size_t index) {
+    fields.push_back({offset, bytes, static_cast<uint32_t>(index)});
+    needed_bytes = std::max(needed_bytes, uint64_t{offset} + bytes);
+  };
+  for (const expression::Node& node : summary.nodes) {
+    if (node.op != expression::Op::kArgument) continue;
+    add(size_fields, node.value, node.type.bits / 8, size_fields.size());
+  }
+  sizes.resize(size_fields.size());
+  for (size_t index = 0; index < pointers.size(); ++index) {
+    const KernelSummary::Pointer& pointer = summary.pointers[index];
+    if (pointer.symbol.empty()) {
+      add(pointer_fields, pointer.argument_offset, sizeof(DeviceAddress), index);
+    } else {
+      symbols.push_back(pointer.symbol);
+    }
+  }
+  memos.reserve(kRememberedGeometries);
+  while (memos.size() < kRememberedGeometries) {
+    memos.emplace_back(patches, sizes.size(), pointers.size());
+  }
+}
+
+void LaunchEvaluator::State::survey(const Memo& memo, ByteView arguments,
+                                    std::span<const Surveyor::Goal> towards) {
+  surveyor.survey(memo.shape, arguments, towards, patches);
+  surveyed = &memo;
+}
+
+inline Memo& LaunchEvaluator::State::memo_for(const LaunchShape& shape, ByteView arguments) {
+  const uint8_t tag = tag_of(shape, sizes);
+  for (size_t index = 0; index < tags.size(); ++index) {
+    const void* found = std::memchr(&tags[index], tag, tags.size() - index);
+    if (found == nullptr) break;
+    index = static_cast<const uint8_t*>(found) - tags.data();
+    Memo& memo = memos[index];
+    if (std::memcmp(&memo.shape, &shape, sizeof shape) == 0 && same(memo.sizes, sizes)) return memo;
+  }
+  const size_t index = surveys++ % kRememberedGeometries;
+  tags[index] = tag;
+  Memo& memo = memos[index];
+  memo.shape = shape;
+  memo.sizes.swap(sizes);
+  memo.generation.reset();
+  memo.comparison_count = 0;
+  survey(memo, arguments);
+  patches.outline(memo.geometry);
+  return memo;
+}
+
+// The outcome depends on the distance between the pointers alone, which is most often 0.
+std::optional<Conflict> LaunchEvaluator::State::compare(Memo& memo, ByteView arguments,
+                                                        Placer::Overlap overlap) {
+  const auto distance = static_cast<int64_t>(pointers[overlap.read] - pointers[overlap.written]);
+  const size_t count = std::min(memo.comparison_count, kRememberedComparisons);
+  for (const Comparison& known : std::span(memo.comparisons).first(count)) {
+    if (known.pointers == overlap && known.distance_bytes == distance) return known.conflict;
+  }
+  if (surveyed != &memo) survey(memo, arguments);
+  std::optional<Conflict> conflict = patches.conflict(overlap.written, overlap.read, distance);
+  if (conflict && conflict->improvable) {
+    std::ranges::fill(goals, Surveyor::Goal{});
+    goals[overlap.written].exactness = goals[overlap.read].exactness = true;
+    survey(memo, arguments, goals);
+    conflict = patches.conflict(overlap.written, overlap.read, distance);
+  }
+  memo.comparisons[memo.comparison_count++ % kRememberedComparisons] = {overlap, distance,
+                                                                        conflict};
+  return conflict;
+}
+
+void LaunchEvaluator::State::place(Memo& memo, ByteView arguments,
+                                   const AllocationMap& allocations) {
+  Judgement& judgement = memo.judgement;
+  placer.place(memo.geometry, pointers, allocations, judgement);
+  if (!judgement.footprint.bounded && memo.geometry.improvable) {
+    placer.set_goals(goals);
+    survey(memo, arguments, goals);
+    patches.outline(memo.geometry);
+    placer.place(memo.geometry, pointers, allocations, judgement);
+    // Having failed, it is not tried at every later launch.
+    memo.geometry.improvable &= judgement.footprint.bounded;
+  }
+  if (!judgement.footprint.bounded) return;
+  for (const Placer::Overlap overlap : placer.overlaps()) {
+    if (const auto conflict = compare(memo, arguments, overlap)) {
+      return placer.blame(*conflict, judgement);
+    }
+  }
+  judgement.footprint.spares_its_inputs = true;
+}
 
 LaunchEvaluator::LaunchEvaluator(KernelSummary summary)
     : state_(std::make_unique<State>(std::move(summary))) {}
@@ -128,24 +226,39 @@ LaunchEvaluator::LaunchEvaluator(LaunchEvaluator&&) noexcept = default;
 LaunchEvaluator& LaunchEvaluator::operator=(LaunchEvaluator&&) noexcept = default;
 LaunchEvaluator::~LaunchEvaluator() = default;
 
+const std::vector<std::string>& LaunchEvaluator::symbols() const { return state_->symbols; }
+
+void LaunchEvaluator::bind(std::string_view symbol, DeviceRange where) {
+  State& state = *state_;
+  for (uint32_t index = 0; index < state.pointers.size(); ++index) {
+    if (symbol.empty() || state.summary.pointers[index].symbol != symbol) continue;
+    state.pointers[index] = raw(where.begin);
+    state.placer.bind(index, where);
+    for (Memo& memo : state.memos) memo.generation.reset();
+  }
+}
+
 const Judgement& LaunchEvaluator::judge(const LaunchShape& shape, ByteView packed_arguments,
                                         const AllocationMap& allocations) {
   State& state = *state_;
   if (!state.summary.unknown_reason.empty()) return state.refuse(state.summary.unknown_reason);
   if (!is_plausible(shape)) return state.refuse("no device accepts its grid and block sizes");
-  if (!state.sizes.read(packed_arguments) || !state.pointers.read(packed_arguments)) {
+  if (packed_arguments.size() < state.needed_bytes) {
     return state.refuse("it has fewer arguments than the kernel takes");
   }
-  Memo& memo = state.memo_for(shape, packed_arguments);
-  if (memo.generation == allocations.generation() && memo.pointers == state.pointers.values()) {
-    return memo.judgement;
+  for (const Field& field : state.size_fields) {
+    state.sizes[field.index] =
+        expression::read_argument(packed_arguments, field.offset, field.size_bytes);
   }
-  memo.generation = allocations.generation();
-  memo.pointers = state.pointers.values();
-  place(state.summary, memo.geometry, memo.pointers, allocations, memo.judgement);
-  if (memo.judgement.verdict == Verdict::kUnknown && memo.geometry.improvable) {
-    state.surveyor.survey(shape, packed_arguments, Surveyor::Effort::kThorough, memo.geometry);
-    place(state.summary, memo.geometry, memo.pointers, allocations, memo.judgement);
+  for (const Field& field : state.pointer_fields) {
+    state.pointers[field.index] =
+        expression::read_argument(packed_arguments, field.offset, sizeof(DeviceAddress));
+  }
+  Memo& memo = state.memo_for(shape, packed_arguments);
+  if (memo.generation != allocations.generation() || !same(memo.pointers, state.pointers)) {
+    memo.generation = allocations.generation();
+    std::ranges::copy(state.pointers, memo.pointers.begin());
+    state.place(memo, packed_arguments, allocations);
   }
   return memo.judgement;
 }

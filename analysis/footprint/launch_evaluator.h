@@ -1,13 +1,14 @@
 // Turns a kernel's summary and one launch's arguments into a footprint and a verdict.
 //
 // A launch is kUnknown exactly when its footprint is not bounded. Recent judgements are
-// remembered, and a launch that was seen lately allocates nothing. Not thread-safe.
+// remembered. All memory is taken at construction: judge() allocates nothing. Not thread-safe.
 #pragma once
 
 #include <array>
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "analysis/footprint/allocation_map.h"
 #include "analysis/footprint/footprint.h"
@@ -37,6 +38,12 @@ class LaunchEvaluator {
   LaunchEvaluator(LaunchEvaluator&&) noexcept;
   LaunchEvaluator& operator=(LaunchEvaluator&&) noexcept;
   ~LaunchEvaluator();
+
+  // The module variables that the kernel uses by name.
+  [[nodiscard]] const std::vector<std::string>& symbols() const;
+  // Says where one of them lies; it is then an allocation of its own. Other names are ignored.
+  // Until then a launch that may touch it is unknown.
+  void bind(std::string_view symbol, DeviceRange where);
 
   // Arguments lie at the offsets that cuFuncGetParamInfo gives; padding is never looked at.
   // The result is valid until the next call.

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "analysis/footprint/scalars.h"
+
 namespace reprise::expression {
 namespace {
 
@@ -112,6 +114,13 @@ Form shift(const Space& space, const Node& node, const Form& bits, const Form& a
   return quotient ? *quotient : space.divide(value.form, unit).quotient;
 }
 
+Form float_relation(const Node& node, const Number& left, const Number& right) {
+  const Scalars::Value holds =
+      compare_floats(node, static_cast<int64_t>(left.low), static_cast<int64_t>(right.low));
+  if (left.is_constant() && right.is_constant() && !holds.undefined) return {holds.bits};
+  return Form::between({0, 1}, left.form.wish.or_else(right.form.wish));
+}
+
 Form count_until_equal(const Space& space, Type type, const Form& distance, Wide step) {
   const Form ahead = space.read_as(step < 0 ? distance * -1 : distance, Type{type.bits});
   if (ahead.is_multiple_of(magnitude(step))) return space.divide(ahead, magnitude(step)).quotient;
@@ -156,6 +165,9 @@ Form apply(const Space& space, const Node& node, const Form& left, const Form& r
       return space.is_negative(a.form - b.form);
     case Op::kEqual:
       return space.is_zero(a.form - b.form);
+    case Op::kFloatLess:
+    case Op::kFloatEqual:
+      return float_relation(node, a, b);
     default:
       return Form::anything({});
   }

@@ -6,7 +6,7 @@
 
 namespace reprise::expression {
 
-// For the operations from kDivide to kEqual.
+// For the operations of two operands, other than kAdd and kMultiply.
 [[nodiscard]] Form apply(const Space& space, const Node& node, const Form& left, const Form& right);
 
 // For the kCount operations. A count that wrap-around could upset may be anything.

@@ -5,11 +5,16 @@
 namespace reprise {
 namespace {
 
+using expression::Interval;
 using expression::Wide;
 using Access = KernelSummary::Access;
 using Reach = Geometry::Reach;
 
 bool has(const Reach& reach, Access::Trait trait) { return (reach.traits & trait) != 0; }
+
+bool holds(DeviceRange range, Wide begin, Wide end) {
+  return raw(range.begin) <= begin && end <= raw(range.end);
+}
 
 bool is_certain(const Reach& reach, const Geometry& geometry) {
   const auto& writes = geometry.certain_writes;
@@ -19,130 +24,180 @@ bool is_certain(const Reach& reach, const Geometry& geometry) {
   });
 }
 
-class Placement {
- public:
-  Placement(const KernelSummary& summary, const Geometry& geometry,
-            std::span<const uint64_t> pointers, const AllocationMap& allocations,
-            Judgement& judgement)
-      : summary_(summary),
-        geometry_(geometry),
-        pointers_(pointers),
-        allocations_(allocations),
-        judgement_(judgement),
-        footprint_(judgement.footprint) {}
-
-  void run() {
-    for (auto* boxes : {&footprint_.may_read_first, &footprint_.may_write, &footprint_.must_write,
-                        &footprint_.may_write_unsteadily, &footprint_.trusted_reads}) {
-      boxes->clear();
-    }
-    judgement_.verdict = Verdict::kIdempotent;
-    judgement_.reason_parts = {"it writes nothing that it reads"};
-    footprint_.deterministic = summary_.deterministic;
-    footprint_.bounded = std::all_of(geometry_.reaches.begin(), geometry_.reaches.end(),
-                                     [&](const Reach& reach) { return add(reach); });
-    if (!footprint_.bounded) return;
-    if (!trusts_an_index_) footprint_.trusted_reads.clear();
-    for (const Geometry::Certain& write : geometry_.certain_writes) add(write);
-    find_overwritten_input();
+std::string site_of(const Access& access, const KernelSummary& summary) {
+  std::string site = summary.pointers[access.pointer].name;
+  if (access.line == 0) return site;
+  site += " (PTX line " + std::to_string(access.line);
+  if (access.source < summary.sources.size() && !summary.sources[access.source].empty()) {
+    site += ", " + summary.sources[access.source];
   }
-
- private:
-  [[nodiscard]] std::string_view name(const Reach& reach) const {
-    return summary_.pointers[reach.pointer].name;
-  }
-
-  // The bytes of the reach, if they are known to lie in one allocation.
-  std::optional<DeviceRange> locate(const Reach& reach) {
-    const Wide base = pointers_[reach.pointer];
-    Wide begin = base + reach.begin;
-    Wide end = base + reach.end;
-    const bool indexed = has(reach, Access::kIndexed);
-    if (!indexed && (reach.begin <= -Geometry::kFar || reach.end > Geometry::kFar)) return {};
-    const auto home = allocations_.find(DeviceAddress(indexed ? base : begin));
-    if (!home) return {};
-    if (begin < raw(home->begin) || end > raw(home->end)) {
-      if (!indexed) return {};
-      begin = std::max<Wide>(begin, raw(home->begin));
-      end = std::min<Wide>(end, raw(home->end));
-      if (begin >= end) return {};
-      trusts_an_index_ |= has(reach, Access::kWrites);
-    }
-    return DeviceRange{DeviceAddress(begin), DeviceAddress(end)};
-  }
-
-  bool add(const Reach& reach) {
-    const std::optional<DeviceRange> range = locate(reach);
-    if (!range) return fail(reach);
-    const Box box = Box::of(*range);
-    if (has(reach, Access::kReads)) footprint_.may_read_first.push_back(box);
-    if (has(reach, Access::kTrusted)) footprint_.trusted_reads.push_back(box);
-    if (has(reach, Access::kWrites)) footprint_.may_write.push_back(box);
-    if (!has(reach, Access::kUnsteady) || is_certain(reach, geometry_)) return true;
-    footprint_.may_write_unsteadily.push_back(box);
-    if (has(reach, Access::kScheduled)) {
-      judgement_.verdict = Verdict::kNotIdempotent;
-      judgement_.reason_parts = {"which bytes it writes through ", name(reach),
-                                 " may depend on scheduling"};
-    }
-    return true;
-  }
-
-  bool fail(const Reach& reach) {
-    judgement_.verdict = Verdict::kUnknown;
-    judgement_.reason_parts = {has(reach, Access::kWrites) ? "writes" : "reads", " through ",
-                               name(reach), " are not known to stay inside one device allocation"};
-    return false;
-  }
-
-  // A write that was clipped to its allocation is certain only if it lies inside.
-  void add(const Geometry::Certain& write) {
-    const Box box{DeviceAddress{pointers_[write.pointer]} + write.begin,
-                  static_cast<uint64_t>(write.run_bytes), static_cast<uint64_t>(write.rows.count),
-                  static_cast<uint64_t>(write.rows.step_bytes)};
-    const DeviceRange hull = box.hull();
-    const auto home = allocations_.find(hull.begin);
-    if (home && hull.size_bytes() <= raw(home->end) - raw(hull.begin)) {
-      footprint_.must_write.push_back(box);
-    }
-  }
-
-  // The reach that gave the box at `index` among those with the trait.
-  [[nodiscard]] const Reach& source(Access::Trait trait, size_t index) const {
-    return *std::find_if(geometry_.reaches.begin(), geometry_.reaches.end(),
-                         [&](const Reach& reach) { return has(reach, trait) && index-- == 0; });
-  }
-
-  void find_overwritten_input() {
-    for (size_t w = 0; w < footprint_.may_write.size(); ++w) {
-      const DeviceRange write = footprint_.may_write[w].hull();
-      for (size_t r = 0; r < footprint_.may_read_first.size(); ++r) {
-        const DeviceRange read = footprint_.may_read_first[r].hull();
-        if (write.end <= read.begin || read.end <= write.begin) continue;
-        judgement_.verdict = Verdict::kNotIdempotent;
-        judgement_.reason_parts = {"writes through ", name(source(Access::kWrites, w)),
-                                   " may overwrite what it reads through ",
-                                   name(source(Access::kReads, r))};
-        return;
-      }
-    }
-  }
-
-  const KernelSummary& summary_;
-  const Geometry& geometry_;
-  std::span<const uint64_t> pointers_;
-  const AllocationMap& allocations_;
-  Judgement& judgement_;
-  Footprint& footprint_;
-  bool trusts_an_index_ = false;
-};
+  return site + ")";
+}
 
 }  // namespace
 
-void place(const KernelSummary& summary, const Geometry& geometry,
-           std::span<const uint64_t> pointers, const AllocationMap& allocations,
-           Judgement& judgement) {
-  Placement(summary, geometry, pointers, allocations, judgement).run();
+Placer::Placer(const KernelSummary& summary, const Patches& patches)
+    : deterministic_(summary.deterministic), variables_(summary.pointers.size()) {
+  for (const Access& access : summary.accesses) sites_.push_back(site_of(access, summary));
+  for (const auto& pointer : summary.pointers) is_variable_.push_back(!pointer.symbol.empty());
+  const size_t reads = patches.most_reaches(Access::kReads);
+  const size_t writes = patches.most_reaches(Access::kWrites);
+  readers_.reserve(reads);
+  writers_.reserve(writes);
+  overlaps_.reserve(std::min(reads, variables_.size()) * std::min(writes, variables_.size()));
+}
+
+inline const Placer::Entry* Placer::entry_at(DeviceAddress address) const {
+  if (const Entry* entry = allocations_->entry_at(address)) return entry;
+  for (const Entry& variable : variables_) {
+    if (holds(variable.allocation, raw(address), Wide{raw(address)} + 1)) return &variable;
+  }
+  return nullptr;
+}
+
+inline const Placer::Entry* Placer::home_of(uint32_t pointer) const {
+  return is_variable(pointer) ? &variables_[pointer] : entry_at(DeviceAddress{pointers_[pointer]});
+}
+
+// False unless the bytes of the reach are known to lie where a footprint may.
+inline bool Placer::locate(const Reach& reach, Box& box) {
+  const Wide base = pointers_[reach.pointer];
+  Wide begin = base + reach.begin;
+  Wide end = base + reach.end;
+  const Entry* home = home_of(reach.pointer);
+  if (home == nullptr || !holds(home->allocation, begin, end)) [[unlikely]] {
+    const bool writes = has(reach, Access::kWrites);
+    if (has(reach, Access::kIndexed) || (is_variable(reach.pointer) && !writes)) {
+      if (home == nullptr) return false;
+      begin = std::max<Wide>(begin, raw(home->allocation.begin));
+      end = std::min<Wide>(end, raw(home->allocation.end));
+      if (begin >= end) return false;
+      trusts_an_index_ |= writes;
+    } else if (reach.begin <= -Geometry::kFar || reach.end > Geometry::kFar) {
+      return false;
+    } else if (const Entry* other = entry_at(DeviceAddress(begin));
+               other == nullptr || !holds(other->allocation, begin, end)) {
+      if (writes || home == nullptr || !holds(home->surroundings, begin, end)) return false;
+      strays_ = true;
+    }
+  }
+  box = Box::of({DeviceAddress(begin), DeviceAddress(end)});
+  return true;
+}
+
+inline bool Placer::add(const Reach& reach, const Geometry& geometry, Judgement& judgement) {
+  Box box;
+  if (!locate(reach, box)) return refuse(reach, judgement);
+  Footprint& footprint = judgement.footprint;
+  if (has(reach, Access::kReads)) {
+    footprint.may_read_first.push_back(box);
+    readers_.push_back(reach.pointer);
+  }
+  if (has(reach, Access::kWrites)) {
+    footprint.may_write.push_back(box);
+    writers_.push_back(reach.pointer);
+  }
+  if (has(reach, Access::kTrusted)) footprint.trusted_reads.push_back(box);
+  if (!has(reach, Access::kUnsteady) || is_certain(reach, geometry)) return true;
+  footprint.may_write_unsteadily.push_back(box);
+  if (has(reach, Access::kScheduled)) {
+    judgement.verdict = Verdict::kNotIdempotent;
+    judgement.reason_parts = {"which bytes it writes through ", sites_[reach.highest],
+                              " may depend on scheduling"};
+  }
+  return true;
+}
+
+bool Placer::refuse(const Reach& reach, Judgement& judgement) {
+  refused_ = reach.pointer;
+  const Entry* home = home_of(reach.pointer);
+  const bool too_low =
+      home != nullptr && Wide{pointers_[reach.pointer]} + reach.begin < raw(home->allocation.begin);
+  const bool unbound =
+      is_variable(reach.pointer) && home != nullptr && home->allocation.size_bytes() == 0;
+  judgement.verdict = Verdict::kUnknown;
+  judgement.reason_parts = {has(reach, Access::kWrites) ? "writes through " : "reads through ",
+                            sites_[too_low ? reach.lowest : reach.highest],
+                            unbound ? " go to a module variable whose address is not known"
+                                    : " are not known to stay inside one device allocation"};
+  return false;
+}
+
+// A write that was clipped to its allocation is certain only if it lies inside what was kept.
+inline void Placer::add(const Geometry::Certain& write, Footprint& footprint) const {
+  const Box box{DeviceAddress{pointers_[write.pointer]} + write.begin,
+                static_cast<uint64_t>(write.run_bytes), static_cast<uint64_t>(write.rows.count),
+                static_cast<uint64_t>(write.rows.step_bytes)};
+  if (trusts_an_index_) {
+    const Entry* home = home_of(write.pointer);
+    const Wide begin = Wide{pointers_[write.pointer]} + write.begin;
+    if (home == nullptr || !holds(home->allocation, begin, begin + box.hull().size_bytes())) return;
+  }
+  footprint.must_write.push_back(box);
+}
+
+inline void Placer::find_overlaps(const Footprint& footprint) {
+  overlaps_.clear();
+  for (size_t w = 0; w < writers_.size(); ++w) {
+    const Box& write = footprint.may_write[w];
+    for (size_t r = 0; r < readers_.size(); ++r) {
+      const Box& read = footprint.may_read_first[r];
+      // One test, since which of two pointers is the higher cannot be predicted.
+      const uint64_t distance = raw(read.begin) + read.run_bytes - 1 - raw(write.begin);
+      if (distance >= read.run_bytes + write.run_bytes - 1) continue;
+      const Overlap overlap{writers_[w], readers_[r]};
+      if (std::ranges::count(overlaps_, overlap) == 0) overlaps_.push_back(overlap);
+    }
+  }
+}
+
+void Placer::place(const Geometry& geometry, std::span<const uint64_t> pointers,
+                   const AllocationMap& allocations, Judgement& judgement) {
+  pointers_ = pointers;
+  allocations_ = &allocations;
+  trusts_an_index_ = strays_ = false;
+  readers_.clear();
+  writers_.clear();
+  Footprint& footprint = judgement.footprint;
+  footprint.may_read_first.clear();
+  footprint.may_write.clear();
+  footprint.must_write.clear();
+  footprint.may_write_unsteadily.clear();
+  footprint.trusted_reads.clear();
+  footprint.bounded = footprint.spares_its_inputs = false;
+  judgement.verdict = Verdict::kIdempotent;
+  judgement.reason_parts = {"it writes nothing that it reads"};
+  for (const Reach& reach : geometry.reaches) {
+    if (!add(reach, geometry, judgement)) return;
+  }
+  footprint.bounded = true;
+  // No checkpoint holds what lies between allocations.
+  footprint.deterministic = deterministic_ && !strays_;
+  if (!trusts_an_index_) footprint.trusted_reads.clear();
+  for (const Geometry::Certain& write : geometry.certain_writes) add(write, footprint);
+  find_overlaps(footprint);
+}
+
+void Placer::blame(const Conflict& conflict, Judgement& judgement) const {
+  judgement.verdict = Verdict::kNotIdempotent;
+  judgement.reason_parts = {"writes through ", sites_[conflict.write],
+                            " may overwrite what it reads through ", sites_[conflict.read]};
+}
+
+void Placer::set_goals(std::span<Surveyor::Goal> goals) const {
+  for (uint32_t pointer = 0; pointer < goals.size(); ++pointer) {
+    const Wide base = pointers_[pointer];
+    const auto offsets = [&](DeviceRange range) {
+      return Interval{raw(range.begin) - base, raw(range.end) - 1 - base};
+    };
+    goals[pointer] = {};
+    if (const Entry* home = home_of(pointer)) {
+      goals[pointer].writes = offsets(home->allocation);
+      if (!is_variable(pointer)) goals[pointer].reads = offsets(home->surroundings);
+    } else if (pointer == refused_ || base == 0) {
+      goals[pointer] = {Surveyor::Goal::kNowhere, Surveyor::Goal::kNowhere};
+    }
+  }
 }
 
 }  // namespace reprise

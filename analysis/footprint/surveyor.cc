@@ -1,7 +1,8 @@
 #include "analysis/footprint/surveyor.h"
 
 #include <algorithm>
-#include <tuple>
+
+#include "analysis/footprint/closed_form_compiler.h"
 
 namespace reprise {
 namespace {
@@ -10,186 +11,129 @@ using expression::Cell;
 using expression::Form;
 using expression::Interval;
 using expression::Lattice;
-using expression::Wide;
 using expression::Wish;
 using Access = KernelSummary::Access;
+using Quality = Patches::Quality;
 
 constexpr int kSplitsPerGroup = 96;
-constexpr int kSplitsPerBound = 128;
 constexpr int kThoroughSplits = 4096;
-// These keep footprints, and so the cost of each later launch, small.
-constexpr size_t kReachesPerKind = 4;
-constexpr size_t kCertainPerPointer = 8;
+constexpr int kGuessesForExactness = 6;
+constexpr size_t kMaxPending = 96;
 
-constexpr Interval kNear{-Geometry::kFar, Geometry::kFar};
-
-int64_t clamped(Wide offset) {
-  return static_cast<int64_t>(std::clamp(offset, kNear.low, kNear.high));
-}
-
-void merge(std::vector<Geometry::Reach>& reaches) {
-  std::sort(reaches.begin(), reaches.end(), [](const auto& a, const auto& b) {
-    return std::tie(a.pointer, a.traits, a.begin) < std::tie(b.pointer, b.traits, b.begin);
-  });
-  size_t kept = 0;
-  size_t of_this_kind = 0;
-  for (const Geometry::Reach& reach : reaches) {
-    Geometry::Reach& last = reaches[kept == 0 ? 0 : kept - 1];
-    if (last.pointer != reach.pointer || last.traits != reach.traits) of_this_kind = 0;
-    if (of_this_kind > 0 && (reach.begin <= last.end || of_this_kind == kReachesPerKind)) {
-      last.end = std::max(last.end, reach.end);
-    } else {
-      reaches[kept++] = reach;
-      ++of_this_kind;
-    }
-  }
-  reaches.resize(kept);
-}
+constexpr Interval kNear{1 - Geometry::kFar, Geometry::kFar / 2};
+constexpr expression::Type kOffset{64, 1};
 
 }  // namespace
 
 Surveyor::Surveyor(const KernelSummary& summary)
-    : evaluator_(summary.nodes), written_(summary.pointers.size()) {
-  for (const Access& access : summary.accesses) {
+    : accesses_(summary.accesses),
+      scalars_(summary.nodes),
+      evaluator_(summary.nodes, scalars_),
+      closed_forms_(scalars_) {
+  for (uint32_t index = 0; index < accesses_.size(); ++index) {
+    const Access& access = accesses_[index];
     const uint64_t variables =
         evaluator_.variables_of(access.guard) | evaluator_.variables_of(access.offset);
     auto group = std::find_if(groups_.begin(), groups_.end(), [&](const Group& known) {
       return known.guard == access.guard && known.variables == variables;
     });
     if (group == groups_.end()) group = groups_.insert(group, {access.guard, variables});
-    group->accesses.push_back(access);
+    group->accesses.push_back(index);
   }
+  expression::ClosedFormCompiler compiler(summary, scalars_, closed_forms_);
+  for (Group& group : groups_) group.closed_form = compiler.compile(group.accesses);
+  if (!groups_.empty()) pending_.reserve(kMaxPending);
 }
 
-Wish Surveyor::wish_of(const Group& group) {
+bool Surveyor::can_grant(const Cell& cell, const Wish& wish) const {
+  return cell.can_grant(wish) && pending_.size() < kMaxPending;
+}
+
+Wish Surveyor::precise_wish(const Group& group) {
   Wish wish = evaluator_.value(group.guard).wish;
-  for (const Access& access : group.accesses) {
-    if (!wish.is_precise()) wish = wish.or_else(evaluator_.value(access.offset).wish);
+  for (const uint32_t access : group.accesses) {
+    if (wish.is_precise()) break;
+    wish = evaluator_.value(accesses_[access].offset).wish;
   }
-  return wish;
+  return wish.is_precise() ? wish : Wish{};
 }
 
-// Turns the pending cells into pieces.
-void Surveyor::explore(const Group& group) {
+// The wish of the first access that misses its goal in the cell.
+Wish Surveyor::guess(const Group& group, const Cell& cell) {
+  for (const uint32_t index : group.accesses) {
+    const Access& access = accesses_[index];
+    if ((access.traits & Access::kIndexed) != 0) continue;
+    const Goal& goal = goals_[access.pointer];
+    const Form offset = cell.space().read_as(evaluator_.value(access.offset), kOffset);
+    const Wish wish = evaluator_.value(group.guard).wish.or_else(offset.wish);
+    Interval bytes = cell.space().range(offset);
+    bytes.high += access.size_bytes - 1;
+    if (!((access.traits & Access::kWrites) != 0 ? goal.writes : goal.reads).holds(bytes)) {
+      // One cell that cannot be brought inside makes all further work vain.
+      if (!can_grant(cell, wish)) guessing_left_ = 0;
+      return wish;
+    }
+    if (goal.exactness && cell.guesses() < kGuessesForExactness && can_grant(cell, wish))
+      return wish;
+  }
+  return {};
+}
+
+// Turns the pending cells into patches.
+void Surveyor::explore(const Group& group, Patches& patches) {
   while (!pending_.empty()) {
     Cell cell = pending_.back();
     pending_.pop_back();
     for (;;) {
       evaluator_.start_cell(cell);
       if (evaluator_.value(group.guard).constant() == 0) break;
-      const Wish wish = wish_of(group);
-      if (!wish.is_precise() || !cell.can_grant(wish) || splits_left_ <= 0) {
-        keep(group, cell, wish);
+      Wish wish = splits_left_ > 0 ? precise_wish(group) : Wish{};
+      if (can_grant(cell, wish)) {
+        --splits_left_;
+      } else if (guessing_left_ > 0 && can_grant(cell, wish = guess(group, cell))) {
+        --guessing_left_;
+      } else {
+        keep(group, cell, patches);
         break;
       }
-      --splits_left_;
       cell.grant(wish, pending_);
     }
   }
 }
 
-void Surveyor::keep(const Group& group, const Cell& cell, const Wish& wish) {
-  pieces_.push_back({cell, cell.can_grant(wish) ? wish : Wish{}});
-  const bool happens = cell.is_exact() && evaluator_.value(group.guard).constant() == 1;
-  for (const Access& access : group.accesses) {
-    const Form offset = cell.space().read_as(evaluator_.value(access.offset), {64, 1});
-    offsets_.push_back(cell.space().range(offset));
-    if (happens && (access.traits & Access::kWrites) != 0 && offset.slack == 0 &&
-        kNear.holds(offsets_.back())) {
-      written_[access.pointer].push_back(Lattice::of(cell.space(), offset, access.size_bytes));
+void Surveyor::keep(const Group& group, const Cell& cell, Patches& patches) {
+  const Form& guard = evaluator_.value(group.guard);
+  const bool happens = cell.is_exact() && guard.constant() == 1;
+  for (const uint32_t index : group.accesses) {
+    const Access& access = accesses_[index];
+    const Form offset = cell.space().read_as(evaluator_.value(access.offset), kOffset);
+    const Interval offsets = cell.space().range(offset);
+    Quality quality = happens && offset.slack == 0 ? Quality::kCertain : Quality::kPossible;
+    if (quality != Quality::kCertain && cell.can_grant(guard.wish.or_else(offset.wish))) {
+      quality = Quality::kImprovable;
+    }
+    if (kNear.holds(offsets)) {
+      patches.add(index, Lattice::of(cell.space(), offset, access.size_bytes), 0, quality);
+    } else {
+      patches.add_hull(index, offsets, quality);
     }
   }
 }
 
-// The piece in which the access goes furthest, or pieces_.size() if there is none.
-size_t Surveyor::outermost(const Group& group, size_t access, bool upper) const {
-  size_t best = pieces_.size();
-  Wide furthest = 0;
-  for (size_t piece = 0; piece < pieces_.size(); ++piece) {
-    const Interval& offsets = offsets_[piece * group.accesses.size() + access];
-    const Wide distance = upper ? offsets.high : -offsets.low;
-    if (pieces_[piece].replaced || (best != pieces_.size() && distance < furthest)) continue;
-    best = piece;
-    furthest = distance;
-  }
-  return best;
-}
-
-// Only the outermost piece decides a bound, so only it is worth splitting by guesswork.
-void Surveyor::tighten(const Group& group, size_t access, bool upper) {
-  for (int round = 0; round < kSplitsPerBound && splits_left_ > 0; ++round) {
-    const size_t index = outermost(group, access, upper);
-    if (index == pieces_.size() || pieces_[index].wish.kind == Wish::Kind::kNone) return;
-    Piece& piece = pieces_[index];
-    piece.replaced = true;
-    piece.cell.grant(piece.wish, pending_);
-    pending_.push_back(piece.cell);
-    --splits_left_;
-    explore(group);
-  }
-}
-
-void Surveyor::add_reaches(const Group& group, Geometry& geometry) const {
-  const size_t count = group.accesses.size();
-  for (size_t index = 0; index < count; ++index) {
-    const size_t lowest = outermost(group, index, false);
-    if (lowest == pieces_.size()) return;
-    const size_t highest = outermost(group, index, true);
-    const Access& access = group.accesses[index];
-    geometry.reaches.push_back(
-        {access.pointer, access.traits, clamped(offsets_[lowest * count + index].low),
-         clamped(offsets_[highest * count + index].high) + access.size_bytes});
-    geometry.improvable |= pieces_[lowest].wish.kind != Wish::Kind::kNone ||
-                           pieces_[highest].wish.kind != Wish::Kind::kNone;
-  }
-}
-
-void Surveyor::add_certain_writes(uint32_t pointer, Geometry& geometry) const {
-  const std::vector<Lattice>& lattices = written_[pointer];
-  if (lattices.empty()) return;
-  int64_t begin = INT64_MAX;
-  int64_t end = INT64_MIN;
-  for (const Lattice& lattice : lattices) {
-    begin = std::min(begin, lattice.begin);
-    end = std::max(end, lattice.end);
-  }
-  if (covers(lattices, begin, end)) {
-    geometry.certain_writes.push_back({pointer, begin, end - begin});
-    return;
-  }
-  for (size_t index = 0; index < std::min(lattices.size(), kCertainPerPointer); ++index) {
-    const Lattice& lattice = lattices[index];
-    geometry.certain_writes.push_back(
-        {pointer, lattice.begin, lattice.run_bytes, lattice.strides.front()});
-  }
-}
-
-void Surveyor::survey(const LaunchShape& shape, ByteView arguments, Effort effort,
-                      Geometry& geometry) {
-  geometry.reaches.clear();
-  geometry.certain_writes.clear();
-  geometry.improvable = false;
-  for (std::vector<Lattice>& lattices : written_) lattices.clear();
-  evaluator_.start_launch(shape, arguments);
+void Surveyor::survey(const LaunchShape& shape, ByteView arguments, std::span<const Goal> goals,
+                      Patches& patches) {
+  patches.clear();
+  scalars_.evaluate(shape, arguments);
+  closed_forms_.start_launch();
+  evaluator_.start_launch();
+  goals_ = goals;
+  guessing_left_ = goals.empty() ? 0 : kThoroughSplits;
   for (const Group& group : groups_) {
-    pieces_.clear();
-    offsets_.clear();
+    // What a closed form adds before it gives up is true, and is only found a second time.
+    if (group.closed_form && closed_forms_.survey(*group.closed_form, patches)) continue;
     pending_.emplace_back(shape, group.variables);
     splits_left_ = kSplitsPerGroup;
-    explore(group);
-    if (effort == Effort::kThorough) {
-      splits_left_ = kThoroughSplits / static_cast<int>(groups_.size());
-      for (size_t access = 0; access < group.accesses.size(); ++access) {
-        tighten(group, access, true);
-        tighten(group, access, false);
-      }
-    }
-    add_reaches(group, geometry);
-  }
-  geometry.improvable &= effort == Effort::kQuick;
-  merge(geometry.reaches);
-  for (uint32_t pointer = 0; pointer < written_.size(); ++pointer) {
-    add_certain_writes(pointer, geometry);
+    explore(group, patches);
   }
 }
 

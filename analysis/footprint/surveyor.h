@@ -1,79 +1,66 @@
-// Works out a launch's geometry: its accesses relative to its pointers.
+// Finds the patches of a launch: its accesses relative to its pointers.
 //
-// The launch is split into cells until guards are decided and offsets are affine in each, which
-// makes most geometries exact. The work is bounded; what is left undecided widens the may-sets and
-// adds nothing to must-write.
+// Accesses with a closed form take it. For the others, the launch is split into cells until guards
+// are decided and offsets are affine in each, which makes most patches exact. The work is bounded;
+// what is left undecided widens the may-sets and adds nothing to must-write. Nothing is allocated
+// after construction.
 #pragma once
 
 #include <vector>
 
 #include "analysis/footprint/cell.h"
-#include "analysis/footprint/lattice.h"
+#include "analysis/footprint/closed_form.h"
+#include "analysis/footprint/patches.h"
 
 namespace reprise {
 
-struct Geometry {
-  // Offsets of this magnitude stand for any that is larger.
-  static constexpr int64_t kFar = int64_t{1} << 60;
-
-  struct Reach {
-    uint32_t pointer = 0;
-    uint32_t traits = 0;  // Of KernelSummary::Access.
-    int64_t begin = 0;
-    int64_t end = 0;
-  };
-  struct Certain {
-    uint32_t pointer = 0;
-    int64_t begin = 0;
-    int64_t run_bytes = 0;
-    expression::Lattice::Stride rows;
-  };
-
-  std::vector<Reach> reaches;
-  std::vector<Certain> certain_writes;
-  // A thorough survey might give shorter reaches.
-  bool improvable = false;
-};
-
 class Surveyor {
  public:
-  enum class Effort { kQuick, kThorough };
+  // What a thorough survey tries to show of the bytes that are accessed through one pointer.
+  struct Goal {
+    static constexpr expression::Interval kAnywhere{-expression::power_of_two(65),
+                                                    expression::power_of_two(65)};
+    static constexpr expression::Interval kNowhere{1, 0};
+
+    expression::Interval reads = kAnywhere;
+    expression::Interval writes = kAnywhere;
+    // Only that the patches are as exact as a little work makes them.
+    bool exactness = false;
+  };
 
   // The summary must outlive it.
   explicit Surveyor(const KernelSummary& summary);
 
-  void survey(const LaunchShape& shape, ByteView arguments, Effort effort, Geometry& geometry);
+  // `arguments` must hold every kArgument. With a goal for each pointer, cells that miss theirs are
+  // also split by guesswork.
+  void survey(const LaunchShape& shape, ByteView arguments, std::span<const Goal> goals,
+              Patches& patches);
 
  private:
   // Accesses that are evaluated over the same cells.
   struct Group {
     expression::NodeId guard = 0;
     uint64_t variables = 0;
-    std::vector<KernelSummary::Access> accesses;
-  };
-  // A cell in which the guard may hold. It has an entry of offsets_ for each access.
-  struct Piece {
-    expression::Cell cell;
-    expression::Wish wish;
-    bool replaced = false;
+    std::vector<uint32_t> accesses;
+    std::optional<expression::ClosedForms::Id> closed_form;
   };
 
-  void explore(const Group& group);
-  void keep(const Group& group, const expression::Cell& cell, const expression::Wish& wish);
-  [[nodiscard]] expression::Wish wish_of(const Group& group);
-  [[nodiscard]] size_t outermost(const Group& group, size_t access, bool upper) const;
-  void tighten(const Group& group, size_t access, bool upper);
-  void add_reaches(const Group& group, Geometry& geometry) const;
-  void add_certain_writes(uint32_t pointer, Geometry& geometry) const;
+  void explore(const Group& group, Patches& patches);
+  [[nodiscard]] bool can_grant(const expression::Cell& cell, const expression::Wish& wish) const;
+  [[nodiscard]] expression::Wish precise_wish(const Group& group);
+  [[nodiscard]] expression::Wish guess(const Group& group, const expression::Cell& cell);
+  void keep(const Group& group, const expression::Cell& cell, Patches& patches);
 
+  std::span<const KernelSummary::Access> accesses_;
+  expression::Scalars scalars_;
   expression::CellEvaluator evaluator_;
+  expression::ClosedForms closed_forms_;
   std::vector<Group> groups_;
-  // The rest is scratch, kept for its memory.
+  // The rest is scratch.
+  std::span<const Goal> goals_;
   int splits_left_ = 0;
+  int guessing_left_ = 0;
   std::vector<expression::Cell> pending_;
-  std::vector<Piece> pieces_;
-  std::vector<expression::Interval> offsets_;
-  std::vector<std::vector<expression::Lattice>> written_;  // For each pointer.
 };
 
 }  // namespace reprise

@@ -6,3 +6,5 @@ reprise_test(analysis_test
   SOURCES launch_test.cc region_test.cc
   USES analysis_summary cpu_device_exec
   NEEDS analysis_kernels_ptx analysis_variant train_program)
+
+reprise_test(evaluator_test SOURCES evaluator_test.cc evaluator_model.cc USES analysis_footprint)
