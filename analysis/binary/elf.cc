@@ -1,11 +1,14 @@
 #include "analysis/binary/elf.h"
 
+#include <ar.h>
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <gelf.h>
 
 #include <algorithm>
 #include <array>
+#include <charconv>
+#include <cstring>
 #include <memory>
 
 #include "analysis/binary/fatbin.h"
@@ -15,7 +18,7 @@ namespace reprise::binary {
 namespace {
 
 struct Section {
-  std::string_view name;
+  const char* name;  // Not measured, since a damaged file may give each section one long name.
   GElf_Shdr header;
   Elf_Scn* handle;
 };
@@ -24,6 +27,7 @@ struct Section {
 struct ElfFile {
   Fd fd;
   std::unique_ptr<Elf, int (*)(Elf*)> elf{nullptr, elf_end};
+  GElf_Ehdr header{};
   std::vector<Section> sections;
 };
 
@@ -31,14 +35,11 @@ Error unreadable(const std::string& path) {
   return {fmt::format("{} is not a whole ELF file", path), "give a compiled program or library"};
 }
 
-Result<ElfFile> open_elf(const std::string& path) {
-  [[maybe_unused]] static const unsigned version = elf_version(EV_CURRENT);
-  ElfFile file;
-  // Opening a FIFO must not wait for a writer.
-  file.fd = REPRISE_TRY(open_file(path, O_RDONLY | O_NONBLOCK));
-  file.elf.reset(elf_begin(file.fd.get(), ELF_C_READ_MMAP, nullptr));
+void start_libelf() { [[maybe_unused]] static const unsigned version = elf_version(EV_CURRENT); }
+
+Result<ElfFile> with_sections(ElfFile file, const std::string& path) {
   Elf* elf = file.elf.get();
-  GElf_Ehdr header;
+  GElf_Ehdr& header = file.header;
   size_t names = 0;
   if (!gelf_getehdr(elf, &header) || elf_getshdrstrndx(elf, &names) != 0) return unreadable(path);
   for (Elf_Scn* handle = elf_nextscn(elf, nullptr); handle; handle = elf_nextscn(elf, handle)) {
@@ -54,10 +55,27 @@ Result<ElfFile> open_elf(const std::string& path) {
   return file;
 }
 
+Result<ElfFile> open_elf(const std::string& path) {
+  start_libelf();
+  ElfFile file;
+  // Opening a FIFO must not wait for a writer.
+  file.fd = REPRISE_TRY(open_file(path, O_RDONLY | O_NONBLOCK));
+  file.elf.reset(elf_begin(file.fd.get(), ELF_C_READ_MMAP, nullptr));
+  return with_sections(std::move(file), path);
+}
+
+// `what` stands for it in errors. libelf does not write to an image that is only read.
+Result<ElfFile> open_elf(ByteView bytes, const std::string& what) {
+  start_libelf();
+  ElfFile file;
+  file.elf.reset(elf_memory(const_cast<char*>(text_of(bytes).data()), bytes.size()));
+  return with_sections(std::move(file), what);
+}
+
 // Empty if there is no such section.
-Result<ByteView> contents(const ElfFile& file, std::string_view name, const std::string& path) {
+Result<ByteView> contents(const ElfFile& file, const char* name, const std::string& path) {
   for (const Section& section : file.sections) {
-    if (section.name != name || section.header.sh_type == SHT_NOBITS) continue;
+    if (std::strcmp(section.name, name) != 0 || section.header.sh_type == SHT_NOBITS) continue;
     const Elf_Data* data = elf_rawdata(section.handle, nullptr);
     if (data == nullptr) return unreadable(path);
     return ByteView(static_cast<const std::byte*>(data->d_buf), data->d_size);
@@ -65,7 +83,103 @@ Result<ByteView> contents(const ElfFile& file, std::string_view name, const std:
   return ByteView();
 }
 
+// The second holds relocatable code, of a build with -rdc.
+constexpr std::array kFatbinSections{".nv_fatbin", "__nv_relfatbin"};
+
+Status add_images_of_elf(ByteView bytes, const std::string& what, std::vector<ByteView>& images) {
+  const ElfFile file = REPRISE_TRY(open_elf(bytes, what));
+  if (file.header.e_machine == EM_CUDA) images.push_back(bytes);
+  for (const Section& section : file.sections) {
+    const GElf_Shdr& header = section.header;
+    const auto is_named = [&](const char* name) { return std::strcmp(section.name, name) == 0; };
+    if (header.sh_type == SHT_NOBITS || std::ranges::none_of(kFatbinSections, is_named)) continue;
+    // Sections that overlapped could give one module any number of times.
+    const size_t used = images.empty() || images.back().data() < bytes.data()
+                            ? 0
+                            : images.back().data() + images.back().size() - bytes.data();
+    if (header.sh_offset > bytes.size() || header.sh_size > bytes.size() - header.sh_offset ||
+        header.sh_offset < used) {
+      return unreadable(what);
+    }
+    const auto found = REPRISE_TRY(split_fatbins(bytes.subspan(header.sh_offset, header.sh_size)));
+    images.insert(images.end(), found.begin(), found.end());
+  }
+  return {};
+}
+
+Status add_images_of_archive(ByteView archive, std::vector<ByteView>& images) {
+  const Error damaged{"the archive is damaged or cut short", "make it again with ar"};
+  for (size_t at = SARMAG; at < archive.size();) {
+    ar_hdr header;
+    if (archive.size() - at < sizeof header) return damaged;
+    std::memcpy(&header, &archive[at], sizeof header);
+    at += sizeof header;
+    uint64_t size = UINT64_MAX;
+    std::from_chars(std::begin(header.ar_size), std::end(header.ar_size), size);
+    if (size > archive.size() - at) return damaged;
+    const ByteView member = archive.subspan(at, size);
+    if (text_of(member).starts_with(ELFMAG)) {
+      REPRISE_TRY(add_images_of_elf(member, fmt::format("the member at byte {}", at), images));
+    }
+    at += round_up(size, 2);
+  }
+  return {};
+}
+
+bool looks_like_ptx(std::string_view text) {
+  // Only comments come before the header.
+  text = text.substr(0, kMiB);
+  const size_t version = text.find(".version");
+  return version != std::string_view::npos && text.substr(0, version).find('\0') > version &&
+         text.find(".target", version) != std::string_view::npos;
+}
+
 }  // namespace
+
+Result<std::vector<ByteView>> module_images(ByteView file) {
+  const std::string_view text = text_of(file);
+  if (is_fatbin(file)) return split_fatbins(file);
+  std::vector<ByteView> images;
+  if (text.starts_with(ELFMAG)) {
+    REPRISE_TRY(add_images_of_elf(file, "it", images));
+  } else if (text.starts_with(ARMAG)) {
+    REPRISE_TRY(add_images_of_archive(file, images));
+  } else if (text.starts_with("!<thin>")) {
+    return Error{"it is a thin archive, which holds no code",
+                 "give the object files that it names"};
+  } else if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
+    return Error{"it is UTF-16 or UTF-32 text, and PTX is ASCII", "save it as ASCII or UTF-8"};
+  } else if (looks_like_ptx(text)) {
+    images.push_back(file);
+  } else {
+    return Error{"it is not a program, library, object file, archive, fatbin, cubin or PTX file",
+                 "give what nvcc produced"};
+  }
+  return images;
+}
+
+Result<std::vector<std::string>> cubin_kernels(ByteView cubin) {
+  constexpr unsigned char kEntryFlag = 0x10;  // In st_other.
+  const std::string what = "a cubin";
+  const ElfFile file = REPRISE_TRY(open_elf(cubin, what));
+  const auto table = std::ranges::find_if(
+      file.sections, [](const Section& section) { return section.header.sh_type == SHT_SYMTAB; });
+  std::vector<std::string> names;
+  if (table == file.sections.end()) return names;
+  Elf_Data* data = elf_getdata(table->handle, nullptr);
+  if (data == nullptr) return unreadable(what);
+  size_t names_bytes = 0;
+  GElf_Sym symbol;
+  for (int i = 0; gelf_getsym(data, i, &symbol); ++i) {
+    if (GELF_ST_TYPE(symbol.st_info) != STT_FUNC || (symbol.st_other & kEntryFlag) == 0) continue;
+    if (symbol.st_shndx == SHN_UNDEF) continue;
+    const char* name = elf_strptr(file.elf.get(), table->header.sh_link, symbol.st_name);
+    if (name == nullptr) return unreadable(what);
+    names_bytes += names.emplace_back(name).size();
+    if (names_bytes > cubin.size()) return unreadable(what);
+  }
+  return names;
+}
 
 bool is_elf_file(const std::string& path) {
   const Result<Fd> fd = open_file(path, O_RDONLY | O_NONBLOCK);
@@ -76,8 +190,7 @@ bool is_elf_file(const std::string& path) {
 Result<std::vector<Bytes>> embedded_fatbins(const std::string& path) {
   const ElfFile file = REPRISE_TRY(open_elf(path));
   std::vector<Bytes> fatbins;
-  // The second holds the relocatable code of a program built with -rdc.
-  for (const char* name : {".nv_fatbin", "__nv_relfatbin"}) {
+  for (const char* name : kFatbinSections) {
     const auto views = split_fatbins(REPRISE_TRY(contents(file, name, path)));
     if (!views) return views.error().within(path);
     for (const ByteView view : *views) fatbins.emplace_back(view.begin(), view.end());

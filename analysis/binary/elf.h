@@ -16,6 +16,13 @@ namespace reprise::binary {
 // Each is an image for fatbin.h. Empty if the file has no device code.
 Result<std::vector<Bytes>> embedded_fatbins(const std::string& path);
 
+// The module images in the bytes of a program, library, object file, static archive, fatbin, cubin
+// or PTX file. They point into `file`. Empty if it is host code alone.
+Result<std::vector<ByteView>> module_images(ByteView file);
+
+// The mangled names of a cubin's kernels.
+Result<std::vector<std::string>> cubin_kernels(ByteView cubin);
+
 // The DT_NEEDED entries, in order.
 Result<std::vector<std::string>> needed_libraries(const std::string& path);
 

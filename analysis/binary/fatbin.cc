@@ -9,7 +9,10 @@
 #include <charconv>
 #include <cstring>
 #include <map>
+#include <memory>
 #include <set>
+
+#include "analysis/binary/limits.h"
 
 namespace reprise::binary {
 namespace {
@@ -17,11 +20,10 @@ namespace {
 constexpr uint32_t kWrapperMagic = 0x466243b1;
 constexpr uint32_t kFatbinMagic = 0xba55ed50;
 constexpr uint16_t kPtxKind = 1;
+constexpr uint16_t kCubinKind = 2;
 constexpr uint64_t kLz4Flag = 0x2000;
 constexpr uint64_t kZstdFlag = 0x8000;
 constexpr uint64_t kVariantFlags = 0x300000;  // Of the targets that end in `a` and in `f`.
-// Far above any real module, so that a damaged size is an error and not an allocation.
-constexpr uint64_t kMaxTextBytes = kGiB;
 
 struct Wrapper {
   uint32_t magic;
@@ -110,25 +112,24 @@ Result<PtxEntry> fatbin_entry(const EntryHeader& header, ByteView payload) {
   if ((header.flags & (kLz4Flag | kZstdFlag)) == 0) {
     return PtxEntry{header.arch, Compression::kNone, payload, payload.size()};
   }
-  if (header.compressed_bytes > payload.size()) return damaged("compressed PTX is cut short");
+  if (header.compressed_bytes > payload.size()) return damaged("a compressed module is cut short");
   return PtxEntry{header.arch, (header.flags & kZstdFlag) ? Compression::kZstd : Compression::kLz4,
                   payload.first(header.compressed_bytes), header.decompressed_bytes};
 }
 
-Result<std::string> decompress(const PtxEntry& entry) {
-  const std::string_view stored = text_of(entry.stored);
-  if (entry.compression == Compression::kNone) return std::string(stored);
-  if (std::max<uint64_t>(entry.text_size_bytes, stored.size()) > kMaxTextBytes) {
-    return damaged("its PTX claims to be over 1 GiB");
+Result<std::vector<PtxEntry>> entries_of_kind(ByteView image, uint16_t kind) {
+  const auto fatbin = REPRISE_TRY(whole_record<FatbinHeader>(image));
+  std::vector<PtxEntry> entries;
+  std::map<unsigned, std::set<uint64_t>> variants;
+  for (ByteView rest = image.subspan(fatbin.header_bytes, fatbin.payload_bytes); !rest.empty();) {
+    const auto header = REPRISE_TRY(whole_record<EntryHeader>(rest));
+    const ByteView payload = rest.subspan(header.header_bytes, header.payload_bytes);
+    if (header.kind == kind) entries.push_back(REPRISE_TRY(fatbin_entry(header, payload)));
+    variants[header.arch].insert(header.flags & kVariantFlags);
+    rest = rest.subspan(header.header_bytes + header.payload_bytes);
   }
-  std::string text(entry.text_size_bytes, '\0');
-  const size_t size =
-      entry.compression == Compression::kZstd
-          ? ZSTD_decompress(text.data(), text.size(), stored.data(), stored.size())
-          : LZ4_decompress_safe(stored.data(), text.data(), static_cast<int>(stored.size()),
-                                static_cast<int>(text.size()));
-  if (size != text.size()) return damaged("its PTX does not decompress");
-  return text;
+  for (PtxEntry& entry : entries) entry.has_variant = variants[entry.arch].size() > 1;
+  return entries;
 }
 
 }  // namespace
@@ -166,24 +167,18 @@ Result<std::vector<ByteView>> split_fatbins(ByteView section) {
   return fatbins;
 }
 
+bool is_fatbin(ByteView bytes) { return starts_with(bytes, kFatbinMagic); }
+
 Result<std::vector<PtxEntry>> ptx_entries(ByteView image) {
-  std::vector<PtxEntry> entries;
-  if (text_of(image).starts_with(ELFMAG)) return entries;
-  if (!starts_with(image, kFatbinMagic)) {
-    entries.push_back(REPRISE_TRY(text_entry(image)));
-    return entries;
-  }
-  const auto fatbin = REPRISE_TRY(whole_record<FatbinHeader>(image));
-  std::map<unsigned, std::set<uint64_t>> variants;
-  for (ByteView rest = image.subspan(fatbin.header_bytes, fatbin.payload_bytes); !rest.empty();) {
-    const auto header = REPRISE_TRY(whole_record<EntryHeader>(rest));
-    const ByteView payload = rest.subspan(header.header_bytes, header.payload_bytes);
-    if (header.kind == kPtxKind) entries.push_back(REPRISE_TRY(fatbin_entry(header, payload)));
-    variants[header.arch].insert(header.flags & kVariantFlags);
-    rest = rest.subspan(header.header_bytes + header.payload_bytes);
-  }
-  for (PtxEntry& entry : entries) entry.has_variant = variants[entry.arch].size() > 1;
-  return entries;
+  if (is_fatbin(image)) return entries_of_kind(image, kPtxKind);
+  if (text_of(image).starts_with(ELFMAG)) return std::vector<PtxEntry>();
+  return std::vector{REPRISE_TRY(text_entry(image))};
+}
+
+Result<std::vector<PtxEntry>> cubin_entries(ByteView image) {
+  if (is_fatbin(image)) return entries_of_kind(image, kCubinKind);
+  if (!text_of(image).starts_with(ELFMAG)) return std::vector<PtxEntry>();
+  return std::vector{PtxEntry{.stored = image, .text_size_bytes = image.size()}};
 }
 
 const PtxEntry* best_entry(const std::vector<PtxEntry>& entries, unsigned arch) {
@@ -192,6 +187,23 @@ const PtxEntry* best_entry(const std::vector<PtxEntry>& entries, unsigned arch) 
     if (entry.arch <= arch && (best == nullptr || entry.arch > best->arch)) best = &entry;
   }
   return best;
+}
+
+Result<std::string> decompress(const PtxEntry& entry) {
+  const std::string_view stored = text_of(entry.stored);
+  if (std::max<uint64_t>(entry.text_size_bytes, stored.size()) > kMaxPtxBytes) {
+    return ptx_too_long();
+  }
+  if (entry.compression == Compression::kNone) return std::string(stored);
+  // Left uninitialised, so that a size which the data does not bear out costs nothing.
+  const auto buffer = std::make_unique_for_overwrite<char[]>(entry.text_size_bytes);
+  const size_t size =
+      entry.compression == Compression::kZstd
+          ? ZSTD_decompress(buffer.get(), entry.text_size_bytes, stored.data(), stored.size())
+          : LZ4_decompress_safe(stored.data(), buffer.get(), static_cast<int>(stored.size()),
+                                static_cast<int>(entry.text_size_bytes));
+  if (size != entry.text_size_bytes) return damaged("a module does not decompress");
+  return std::string(buffer.get(), size);
 }
 
 Result<std::string> ptx_text(const PtxEntry& entry) {

@@ -34,11 +34,18 @@ Result<std::vector<ByteView>> split_fatbins(ByteView section);
 // In the order of the image. PTX text is one entry; a cubin, or a fatbin of cubins, has none.
 Result<std::vector<PtxEntry>> ptx_entries(ByteView image);
 
+// The machine code in the image, each an ELF file. ptx_text() does not apply to them.
+Result<std::vector<PtxEntry>> cubin_entries(ByteView image);
+
+[[nodiscard]] bool is_fatbin(ByteView bytes);
+
 // The entry that a device of `arch` would compile: the newest that is not newer than the device.
 // Null if there is none.
 [[nodiscard]] const PtxEntry* best_entry(const std::vector<PtxEntry>& entries, unsigned arch);
 
-// Without trailing NULs.
+// The entry as it was before compression. One that is too long for limits.h is an error.
+Result<std::string> decompress(const PtxEntry& entry);
+// The same without trailing NULs.
 Result<std::string> ptx_text(const PtxEntry& entry);
 
 }  // namespace reprise::binary

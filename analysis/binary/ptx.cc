@@ -25,6 +25,8 @@ class ModuleParser {
     REPRISE_TRY(header());
     while (!tokens_.at(Token::Kind::kEnd)) REPRISE_TRY(statement());
     for (const auto& [alias, original] : aliases_) {
+      REPRISE_TRY(tokens_.charge(costs_bytes_[original]));
+      costs_bytes_[alias] = costs_bytes_[original];
       Function copy = module_.functions[original];
       copy.name = module_.functions[alias].name;
       module_.functions[alias] = std::move(copy);
@@ -49,17 +51,50 @@ class ModuleParser {
   }
 
   Status statement() {
-    if (tokens_.at(".file") || tokens_.at(".loc")) {
+    if (tokens_.at(".file")) return file();
+    if (tokens_.at(".loc")) {
       tokens_.skip_line();
       return {};
     }
-    if (tokens_.at(".section")) return tokens_.skip_past("}");
+    if (tokens_.accept(".section")) return section();
     if (tokens_.at(".pragma")) return tokens_.skip_past(";");
     if (tokens_.accept(".alias")) return alias();
     if (tokens_.accept(";")) return {};
     const bool is_extern = tokens_.accept(".extern");
     if (tokens_.at(".visible") || tokens_.at(".weak") || tokens_.at(".common")) tokens_.next();
     return tokens_.at(".entry") || tokens_.at(".func") ? function() : variables(is_extern);
+  }
+
+  Status file() {
+    Tokens rest = tokens_;
+    tokens_.skip_line();
+    rest.next();
+    const Result<uint64_t> number = rest.count(UINT32_MAX);
+    const std::string_view quoted = rest.peek().text;
+    if (number && rest.at(Token::Kind::kString) && quoted.size() > 2) {
+      module_.files[*number] = quoted.substr(1, quoted.size() - 2);
+    }
+    return {};
+  }
+
+  Status section() {
+    const std::string_view name = tokens_.peek().text;
+    if (name != ".debug_info" && name != ".debug_abbrev") return tokens_.skip_past("}");
+    Bytes& bytes = name == ".debug_info" ? module_.debug_info : module_.debug_abbrev;
+    unsigned size = 0;
+    while (!tokens_.at(Token::Kind::kEnd) && !tokens_.at("}")) {
+      const Token token = tokens_.next();
+      const bool is_directive = token.kind == Token::Kind::kDirective;
+      const unsigned new_size = is_directive ? type_size_bytes(token.text.substr(1)) : 0;
+      if (new_size != 0) size = std::min(new_size, 8U);
+      if (new_size == 0 && token.text != ",") continue;
+      uint64_t value = 0;
+      if (tokens_.at(Token::Kind::kNumber)) value = REPRISE_TRY(tokens_.integer());
+      const ByteView stored = std::as_bytes(std::span(&value, 1)).first(size);
+      bytes.insert(bytes.end(), stored.begin(), stored.end());
+      REPRISE_TRY(tokens_.charge(size));
+    }
+    return tokens_.expect("}");
   }
 
   // The index in `entries` of what is called `name`, which an earlier declaration may have made.
@@ -122,6 +157,9 @@ class ModuleParser {
   }
 
   Status function() {
+    const uint64_t charged_before = tokens_.charged_bytes();
+    const char* const start = tokens_.peek().text.data();
+    REPRISE_TRY(tokens_.charge(sizeof(Function)));
     Function function{.line = tokens_.peek().line};
     function.is_kernel = tokens_.next().text == ".entry";
     function.results = REPRISE_TRY(formals());
@@ -134,6 +172,9 @@ class ModuleParser {
     function.has_body = !tokens_.accept(";");
     if (function.has_body && entry.has_body) return declared_twice(name);
     if (function.has_body) REPRISE_TRY(parse_body(tokens_, symbols_, function));
+    // Names are not charged for, since the text holds each once. An alias would repeat them.
+    costs_bytes_[index] +=
+        tokens_.charged_bytes() - charged_before + (tokens_.peek().text.data() - start);
     if (!entry.has_body) entry = std::move(function);
     return {};
   }
@@ -158,6 +199,7 @@ class ModuleParser {
   Module module_;
   Symbols symbols_;
   std::vector<std::pair<uint32_t, uint32_t>> aliases_;
+  std::map<uint32_t, uint64_t> costs_bytes_;  // Of a copy of each function.
 };
 
 }  // namespace
@@ -179,7 +221,16 @@ const Function* Module::find_function(std::string_view name) const {
   return nullptr;
 }
 
+std::string Module::source_text(SourceLine source) const {
+  const auto file = files.find(source.file);
+  if (source.line == 0 || file == files.end()) return {};
+  return fmt::format("{}:{}", file->second, source.line);
+}
+
 Result<Module> parse(std::string_view text) {
+  if (text.size() > binary::kMaxPtxBytes) return binary::ptx_too_long();
+  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
   return ModuleParser(text.substr(0, text.find_last_not_of('\0') + 1)).parse();
 }
 

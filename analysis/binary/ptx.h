@@ -7,6 +7,7 @@
 
 #include <array>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -47,12 +48,19 @@ struct Operand {
   std::vector<Operand> elements;
 };
 
+// From .loc. Inlined code has the line of its outermost call.
+struct SourceLine {
+  uint32_t file = 0;  // A key of Module::files.
+  uint32_t line = 0;  // 0 if it is not known.
+};
+
 struct Instruction {
   std::optional<Operand> guard;        // A kRegister.
   std::string opcode;                  // "ld"
   std::vector<std::string> modifiers;  // {"global", "L1::no_allocate", "v2", "f32"}
   std::vector<Operand> operands;
   uint32_t line = 0;  // From 1.
+  SourceLine source;
 
   [[nodiscard]] bool has(std::string_view modifier) const;
   // "ld.global.f32"
@@ -107,6 +115,7 @@ struct Function {
   std::optional<std::array<uint32_t, 3>> max_threads;       // .maxntid
   std::optional<std::array<uint32_t, 3>> required_threads;  // .reqntid
   uint32_t line = 0;
+  SourceLine source;
 };
 
 struct Module {
@@ -115,12 +124,19 @@ struct Module {
   unsigned address_bits = 32;
   std::vector<Variable> variables;
   std::vector<Function> functions;  // A declaration and its definition are one entry.
+  std::map<uint32_t, std::string> files;
+  // The DWARF of `nvcc -G`, with zeros for addresses.
+  Bytes debug_abbrev;
+  Bytes debug_info;
 
+  // "file:line", or empty if that is not known.
+  [[nodiscard]] std::string source_text(SourceLine source) const;
   // Null if there is none.
   [[nodiscard]] const Function* find_function(std::string_view name) const;
 };
 
-// An error names the line. The module does not refer to `text`.
+// An error names the line. The module does not refer to `text`. Time and memory are bounded by
+// limits.h.
 Result<Module> parse(std::string_view text);
 
 // 4 for "f32" or "f16x2", 1 for "pred"; 0 for a word that is not a type.

@@ -17,8 +17,11 @@ struct RegisterRange {
   std::string type;
 };
 
+using Position = std::array<uint32_t, 3>;  // File, line and column.
+
 struct Scope {
   uint32_t parent = 0;  // The outermost scope is its own parent.
+  uint32_t depth = 0;
   std::unordered_map<std::string_view, Operand> names;
   std::unordered_map<std::string_view, RegisterRange> ranges;
 };
@@ -73,11 +76,16 @@ class BodyParser {
 
   Status statement() {
     if (tokens_.accept("{")) {
-      scopes_.push_back({.parent = scope_});
+      const uint32_t depth = scopes_[scope_].depth + 1;
+      if (depth > kMaxNesting) return tokens_.error("braces are nested too deeply");
+      REPRISE_TRY(tokens_.charge(sizeof(Scope)));
+      scopes_.push_back({.parent = scope_, .depth = depth});
       scope_ = scopes_.size() - 1;
     } else if (tokens_.accept("}")) {
       scope_ = scopes_[scope_].parent;
-    } else if (tokens_.at(".loc") || tokens_.at(".file")) {
+    } else if (tokens_.at(".loc")) {
+      location();
+    } else if (tokens_.at(".file")) {
       tokens_.skip_line();
     } else if (tokens_.at(".pragma")) {
       return tokens_.skip_past(";");
@@ -87,6 +95,29 @@ class BodyParser {
       return label_or_instruction();
     }
     return {};
+  }
+
+  // .loc FILE LINE COLUMN [, function_name LABEL, inlined_at FILE LINE COLUMN]
+  void location() {
+    std::array<Position, 2> positions{};
+    size_t which = 0;
+    size_t field = 0;
+    for (const uint32_t line = tokens_.next().line;
+         !tokens_.at(TokenKind::kEnd) && tokens_.peek().line == line;) {
+      const Token token = tokens_.next();
+      if (token.text == "inlined_at") std::tie(which, field) = std::pair(1, 0);
+      if (token.kind != TokenKind::kNumber || field == 3) continue;
+      std::from_chars(token.text.begin(), token.text.end(), positions[which][field++]);
+    }
+    const auto caller = which == 1 ? outermost_.find(positions[1]) : outermost_.end();
+    source_ = caller != outermost_.end() ? caller->second
+                                         : SourceLine{positions[which][0], positions[which][1]};
+    if (which == 1) {
+      outermost_[positions[0]] = source_;
+    } else {
+      outermost_.erase(positions[0]);
+    }
+    if (function_.source.line == 0) function_.source = source_;
   }
 
   Status declaration() {
@@ -101,6 +132,8 @@ class BodyParser {
   Status declare_register(const Specifiers& specifiers) {
     const std::string& type = specifiers.common.type;
     const std::string_view name = REPRISE_TRY(tokens_.name());
+    REPRISE_TRY(tokens_.charge(specifiers.vector_length *
+                               (sizeof(Register) + sizeof(Operand) + 2 * name.size())));
     if (specifiers.vector_length > 1) {
       Operand vector{.kind = Kind::kVector};
       for (unsigned i = 0; i < specifiers.vector_length; ++i) {
@@ -130,13 +163,15 @@ class BodyParser {
     if (tokens_.at(".callprototype") || tokens_.at(".calltargets")) return tokens_.skip_past(";");
     if (!tokens_.accept(".branchtargets")) return {};
     do {
+      REPRISE_TRY(tokens_.charge(sizeof(Operand)));
       branch_targets_.emplace_back(index, label_reference(REPRISE_TRY(tokens_.name())));
     } while (tokens_.accept(","));
     return tokens_.expect(";");
   }
 
   Status label_or_instruction() {
-    Instruction instruction{.line = tokens_.peek().line};
+    REPRISE_TRY(tokens_.charge(sizeof(Instruction)));
+    Instruction instruction{.line = tokens_.peek().line, .source = source_};
     if (tokens_.accept("@")) {
       instruction.guard = REPRISE_TRY(operand(0));
       if (instruction.guard->kind != Kind::kRegister)
@@ -147,6 +182,7 @@ class BodyParser {
 
     instruction.opcode = name;
     while (tokens_.at(TokenKind::kDirective)) {
+      REPRISE_TRY(tokens_.charge(sizeof(std::string)));
       instruction.modifiers.emplace_back(tokens_.next().text.substr(1));
     }
     in_call_ = name == "call";
@@ -164,7 +200,11 @@ class BodyParser {
       Operand next = REPRISE_TRY(operand(depth));
       if (tokens_.accept("|")) {
         Operand second = REPRISE_TRY(operand(depth));
-        next = {.kind = Kind::kPair, .elements = {std::move(next), std::move(second)}};
+        // A braced list would copy both, which is quadratic in nested pairs.
+        Operand pair{.kind = Kind::kPair};
+        pair.elements.push_back(std::move(next));
+        pair.elements.push_back(std::move(second));
+        next = std::move(pair);
       }
       operands.push_back(std::move(next));
     }
@@ -187,6 +227,7 @@ class BodyParser {
 
   Result<Operand> operand(unsigned depth) {
     if (depth > kMaxNesting) return tokens_.error("an operand is nested too deeply");
+    REPRISE_TRY(tokens_.charge(sizeof(Operand)));
     if (tokens_.accept("[")) return address(depth);
     if (tokens_.accept("{")) return group(Kind::kVector, "}", depth);
     if (in_call_ && tokens_.accept("(")) return group(Kind::kList, ")", depth);
@@ -196,6 +237,9 @@ class BodyParser {
       return tokens_.constant();
     }
     Operand named = REPRISE_TRY(named_operand());
+    for (const Operand& element : named.elements) {
+      REPRISE_TRY(tokens_.charge(sizeof element + element.name.size()));
+    }
     named.negated = negated;
     if (tokens_.at("+") || tokens_.at("-")) {
       if (named.kind == Kind::kRegister && depth == 0) return tokens_.unexpected("',' or ';'");
@@ -267,7 +311,9 @@ class BodyParser {
   Function& function_;
   std::vector<Scope> scopes_{1};  // The first holds the parameters.
   uint32_t scope_ = 0;
-  bool in_call_ = false;  // Elsewhere a parenthesis starts an expression.
+  SourceLine source_;
+  std::map<Position, SourceLine> outermost_;  // Of the latest inlined code at each position.
+  bool in_call_ = false;                      // Elsewhere a parenthesis starts an expression.
   std::vector<std::pair<uint32_t, Operand>> branch_targets_;
 };
 

@@ -225,10 +225,21 @@ Status Tokens::skip_past(std::string_view text) {
   return expect(text);
 }
 
+Status Tokens::charge(uint64_t size_bytes) {
+  charged_bytes_ += size_bytes;
+  if (charged_bytes_ <= binary::kMaxModuleBytes) return {};
+  return Error{fmt::format("PTX line {}: the module needs over {} MiB of memory", current_.line,
+                           binary::kMaxModuleBytes / kMiB),
+               "split it into smaller modules"};
+}
+
 Error Tokens::error(std::string_view what) const { return error_at(current_.line, what); }
 
 Error Tokens::unexpected(std::string_view wanted) const {
   if (at(Token::Kind::kEnd)) return error(fmt::format("expected {}, but the text ends", wanted));
+  if (const auto byte = static_cast<unsigned char>(current_.text[0]); byte < ' ' || byte > '~') {
+    return error(fmt::format("expected {}, found the byte {:#04x}", wanted, byte));
+  }
   return error(fmt::format("expected {}, found '{}'", wanted, current_.text.substr(0, 40)));
 }
 

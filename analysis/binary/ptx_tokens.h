@@ -4,13 +4,13 @@
 #include <cstdint>
 #include <string_view>
 
+#include "analysis/binary/limits.h"
 #include "analysis/binary/ptx.h"
 #include "common/base/result.h"
 
 namespace reprise::ptx {
 
-// Damaged text must not overflow the parser's stack.
-constexpr unsigned kMaxNesting = 64;
+using binary::kMaxNesting;
 
 struct Token {
   enum class Kind { kEnd, kName, kDirective, kNumber, kString, kPunctuation };
@@ -43,6 +43,10 @@ class Tokens {
   // Up to and including `text`.
   Status skip_past(std::string_view text);
 
+  // Counts memory that the module will hold, before it is taken.
+  Status charge(uint64_t size_bytes);
+  [[nodiscard]] uint64_t charged_bytes() const { return charged_bytes_; }
+
   [[nodiscard]] Error error(std::string_view what) const;
   [[nodiscard]] Error unexpected(std::string_view wanted) const;
 
@@ -55,6 +59,7 @@ class Tokens {
   std::string_view rest_;
   uint32_t line_ = 1;
   Token current_;
+  uint64_t charged_bytes_ = 0;
 };
 
 [[nodiscard]] Error error_at(uint32_t line, std::string_view what);

@@ -11,7 +11,6 @@ namespace reprise::ptx {
 namespace {
 
 constexpr uint64_t kMaxVariableBytes = 1024 * kGiB;
-constexpr uint64_t kMaxInitialBytes = kGiB;
 
 std::optional<Space> space_named(std::string_view directive) {
   if (directive == ".global") return Space::kGlobal;
@@ -95,7 +94,8 @@ class Initialiser {
  private:
   Status scalar(uint64_t offset) {
     const uint64_t size = extents_.back();
-    if (offset > kMaxInitialBytes) return tokens_.error("an initialiser is over 1 GiB");
+    // Counted twice, since a vector that grows is for a moment held twice.
+    REPRISE_TRY(tokens_.charge(2 * (offset + size - variable_.initial.size())));
     variable_.initial.resize(offset + size);
     if (tokens_.at(Token::Kind::kName)) return address({.offset = offset});
 
@@ -124,6 +124,7 @@ class Initialiser {
     if (relocation.generic) REPRISE_TRY(tokens_.expect(")"));
     if (tokens_.at("+") || tokens_.at("-"))
       relocation.target.value = REPRISE_TRY(tokens_.integer());
+    REPRISE_TRY(tokens_.charge(sizeof relocation));
     variable_.relocations.push_back(std::move(relocation));
     return {};
   }
@@ -151,6 +152,7 @@ Result<Specifiers> parse_specifiers(Tokens& tokens) {
 }
 
 Result<Declarator> parse_declarator(Tokens& tokens, const Specifiers& specifiers) {
+  REPRISE_TRY(tokens.charge(sizeof(Variable) + sizeof(Operand)));
   Declarator declarator{.variable = specifiers.common};
   Variable& variable = declarator.variable;
   variable.name = declarator.name = REPRISE_TRY(tokens.name());

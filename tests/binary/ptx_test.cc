@@ -121,5 +121,27 @@ TEST(Ptx, AnyDamagedByteGivesAModuleOrALine) {
   }
 }
 
+TEST(Ptx, InlinedCodeHasTheLineOfItsOutermostCall) {
+  const Module module = parse(R"(.version 9.0
+    .target sm_75
+    .entry k() {
+      .loc 1 10 0
+      nop;
+      .loc 1 12 3
+      .loc 2 50 7, function_name $L__info_string0, inlined_at 1 12 3
+      .loc 2 90 1, function_name $L__info_string1, inlined_at 2 50 7
+      nop;
+      .loc 3 4 1
+      ret;
+    }
+    .file 1 "/src/a b.cu", 1700000000, 120
+    .file 2 "header.h")")
+                            .take();
+  const Function& kernel = module.functions[0];
+  EXPECT_EQ(module.source_text(kernel.source), "/src/a b.cu:10");
+  EXPECT_EQ(module.source_text(kernel.instructions[1].source), "/src/a b.cu:12");
+  EXPECT_EQ(module.source_text(kernel.instructions[2].source), "");
+}
+
 }  // namespace
 }  // namespace reprise::ptx
