@@ -62,6 +62,7 @@ struct Access {
   uint8_t alignment = 1;
   bool is_write = false;
   bool is_global = false;  // The windows are then out of reach.
+  bool is_atomic = false;
 };
 
 struct Op {

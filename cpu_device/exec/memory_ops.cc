@@ -302,6 +302,7 @@ void decode_atomic(Decoder& d) {
     Op op = access_op(d, run, address, type, true, i, elements.size());
     op.sources[1] = d.read(elements[i], type);
     op.sources[2] = second;
+    op.access.is_atomic = true;
     const Slot old = d.emit_value(op, type.wide());
     if (has_result) d.write(results[i], old, type);
   }

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "cpu_device/exec/decoder.h"
+#include "cpu_device/exec/recorder.h"
 
 namespace reprise::exec {
 namespace {
@@ -45,6 +46,11 @@ uint32_t nctaid(const Warp& warp, unsigned axis, size_t) {
 }
 uint32_t laneid(const Warp&, unsigned, size_t lane) { return lane; }
 uint32_t warpid(const Warp& warp, unsigned, size_t) { return warp.index; }
+// Every block of an ordinary launch runs on the first multiprocessor.
+uint32_t smid(const Warp& warp, unsigned, size_t) {
+  const Recorder* recorder = warp.grid.launch.recorder;
+  return recorder != nullptr ? recorder->multiprocessor_of(warp.grid.block_index) : 0;
+}
 uint32_t lanemask_eq(const Warp&, unsigned, size_t lane) { return kLaneBit[lane]; }
 uint32_t lanemask_lt(const Warp&, unsigned, size_t lane) { return kLaneBit[lane] - 1; }
 uint32_t lanemask_le(const Warp&, unsigned, size_t lane) { return 2 * kLaneBit[lane] - 1; }
@@ -74,6 +80,7 @@ Slot read_special(Decoder& decoder, std::string_view name) {
       {"nctaid.", decoder.fastest<special<nctaid>>()},
       {"laneid", special<laneid>},
       {"warpid", special<warpid>},
+      {"smid", special<smid>},
       {"lanemask_eq", special<lanemask_eq>},
       {"lanemask_lt", special<lanemask_lt>},
       {"lanemask_le", special<lanemask_le>},
@@ -85,8 +92,6 @@ Slot read_special(Decoder& decoder, std::string_view name) {
       {"clock", read_clock},
       {"globaltimer_lo", read_clock}};
   if (name == "clock64" || name == "globaltimer") return decoder.emit_value({read_clock}, true);
-  // Every block runs on the first multiprocessor.
-  if (name == "smid") return decoder.constant(0);
   const bool has_axis = name.ends_with(".x") || name.ends_with(".y") || name.ends_with(".z");
   for (const auto& [known, handler] : specials) {
     if (known != name.substr(0, name.size() - has_axis)) continue;

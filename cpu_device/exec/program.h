@@ -65,6 +65,8 @@ struct Dim3 {
   uint32_t z = 1;
 };
 
+class Recorder;
+
 // The driver checks the sizes against its device's limits first.
 struct Launch {
   Dim3 grid;
@@ -77,6 +79,7 @@ struct Launch {
   const std::atomic<bool>* cancel = nullptr;
   // All its blocks are then resident at once, and may wait for each other.
   bool is_cooperative = false;
+  Recorder* recorder = nullptr;  // Set only by oracle.h.
 };
 
 enum class Fault {

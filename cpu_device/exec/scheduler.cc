@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "cpu_device/exec/lanewise.h"
+#include "cpu_device/exec/recorder.h"
 
 namespace reprise::exec {
 namespace {
@@ -153,8 +154,9 @@ class BlockRunner {
     unfinished_ = warps;
     resident_ = 0;
     for (Barrier& barrier : barriers_) barrier.arrived_warps = barrier.true_count = 0;
-    for (unsigned index = 0; index < warps; ++index) {
-      Warp& warp = start_warp(index);
+    const Recorder* const recorder = grid_.launch.recorder;
+    for (unsigned i = 0; i < warps; ++i) {
+      Warp& warp = start_warp(recorder ? recorder->warp_at(grid_.block_index, i, warps) : i);
       if (!advance(warp)) return false;
       if (warp.live != 0) ++resident_;
     }
@@ -192,12 +194,19 @@ class BlockRunner {
     return warp;
   }
 
+  bool cancel() {
+    grid_.outcome = {Fault::kCancelled, "kernel " + grid_.kernel.name + " was cancelled"};
+    return false;
+  }
+
   bool advance(Warp& warp) {
-    if (grid_.launch.cancel != nullptr && grid_.launch.cancel->load(std::memory_order_relaxed)) {
-      grid_.outcome = {Fault::kCancelled, "kernel " + grid_.kernel.name + " was cancelled"};
-      return false;
-    }
+    const Launch& launch = grid_.launch;
+    if (launch.cancel != nullptr && launch.cancel->load(std::memory_order_relaxed)) return cancel();
     if (!(grid_.code.is_for_fast_host ? run_warp_on_fast_host : run_warp)(warp)) return false;
+    if (launch.recorder != nullptr &&
+        !launch.recorder->note_steps(warp.runnable() != 0 ? kJumpsPerTurn : 1)) {
+      return cancel();
+    }
     if (warp.live == 0) {
       --unfinished_;
     } else if (warp.at_barrier == warp.live && !arrive(warp)) {
@@ -235,6 +244,9 @@ class BlockRunner {
   void release_if_complete(Barrier& barrier) const {
     const unsigned expected = barrier.expected_warps != 0 ? barrier.expected_warps : unfinished_;
     if (barrier.arrived_warps < expected) return;
+    if (grid_.launch.recorder != nullptr && barrier.waiting.size() == unfinished_) {
+      grid_.launch.recorder->note_barrier(grid_.block_index);
+    }
     for (Warp* warp : barrier.waiting) {
       for (const unsigned lane : LanesOf{warp->live}) {
         warp->set(warp->blocker(lane).result, lane, barrier.true_count);
@@ -267,6 +279,7 @@ Grid make_grid(const Code& code, const Kernel& kernel, const Launch& launch,
   grid.arguments.assign(launch.arguments.begin(), launch.arguments.begin() + kernel.argument_bytes);
   grid.arguments.resize(round_up(kernel.argument_bytes, kWidestAccess));
   grid.caches.resize(code.cache_count);
+  if (launch.recorder != nullptr) grid.clock = launch.recorder->first_tick();
 
   const Dim3 block = launch.block;
   const unsigned threads = volume(block);
@@ -301,9 +314,12 @@ Outcome run_cooperatively(const Code& code, const Kernel& kernel, const Launch& 
   const Dim3 size = launch.grid;
   std::deque<Grid> grids;
   std::deque<BlockRunner> blocks;
+  std::vector<Recorder::BlockIndex> order;
+  if (launch.recorder != nullptr) order = launch.recorder->block_order();
   for (unsigned i = 0; i < volume(size); ++i) {
     Grid& grid = grids.emplace_back(make_grid(code, kernel, launch, memory));
     grid.block_index = {i % size.x, i / size.x % size.y, i / size.x / size.y};
+    if (!order.empty()) grid.block_index = order[i];
     if (!blocks.emplace_back(grid).start()) return std::move(grid.outcome);
   }
   for (bool any_ran = true; std::exchange(any_ran, false);) {
@@ -314,6 +330,19 @@ Outcome run_cooperatively(const Code& code, const Kernel& kernel, const Launch& 
     }
   }
   return {};
+}
+
+Outcome run_in_recorded_order(Grid& grid, Recorder& recorder) {
+  std::optional<BlockRunner> runner(grid);
+  Outcome outcome;
+  for (const Recorder::BlockIndex& block : recorder.block_order()) {
+    grid.block_index = block;
+    if (runner->run()) continue;
+    outcome = std::exchange(grid.outcome, {});
+    if (outcome.fault != Fault::kCancelled || !recorder.admit_block_in_flight()) break;
+    runner.emplace(grid);  // The warps of the old one stand in the middle of their work.
+  }
+  return outcome;
 }
 
 }  // namespace
@@ -335,6 +364,7 @@ Outcome run_grid(const Code& code, const Kernel& kernel, const Launch& launch,
   const DefaultFloatingPoint environment;
   if (launch.is_cooperative) return run_cooperatively(code, kernel, launch, memory);
   Grid grid = make_grid(code, kernel, launch, memory);
+  if (launch.recorder != nullptr) return run_in_recorded_order(grid, *launch.recorder);
   BlockRunner runner(grid);
   auto& [x, y, z] = grid.block_index;
   for (z = 0; z < launch.grid.z; ++z) {

@@ -2,7 +2,7 @@
 //
 // Blocks run one after another, in index order. Within a block every thread that is not blocked
 // gets a turn, so threads may spin on each other, and on earlier blocks, but not on later ones.
-// In a cooperative launch the blocks take turns too.
+// In a cooperative launch the blocks take turns too. The oracle may choose another order.
 #pragma once
 
 #include "cpu_device/exec/code.h"

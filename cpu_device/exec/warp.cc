@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "cpu_device/exec/recorder.h"
+
 namespace reprise::exec {
 namespace {
 
@@ -81,16 +83,26 @@ std::byte* Warp::locate(const Op& op, unsigned lane, uint64_t address, Access ac
     fail(Fault::kMisalignedAddress, op, lane, "misaligned " + describe(address, access));
     return nullptr;
   }
+  const bool is_device_memory =
+      address < kGridWorkspace || (address >= kSharedWindow && access.is_global);
+  Recorder* const recorder = is_device_memory ? grid.launch.recorder : nullptr;
   if (address < kSharedWindow || !access.is_global) {
     // Each lane has its own local memory, so that range is never cached.
     const MappedRange local{DeviceAddress{kLocalWindow}, grid.code.stack_bytes, stack_of(lane)};
     if (holds(local, address, access.size_bytes)) return local.host + (address - kLocalWindow);
     const MappedRange range = range_at(grid, address);
     if (holds(range, address, access.size_bytes) && (range.writable || !access.is_write)) {
-      cache = range;
+      // With nothing cached, every access comes this way.
+      if (recorder == nullptr) {
+        cache = range;
+      } else if (!recorder->note_access(grid.block_index, index * kLanes + lane, address, access)) {
+        grid.outcome = {Fault::kCancelled, "kernel " + grid.kernel.name + " was stopped"};
+        return nullptr;
+      }
       return range.host + (address - raw(range.begin));
     }
   }
+  if (recorder != nullptr) recorder->note_stray(access);
   fail(Fault::kIllegalAddress, op, lane, "illegal " + describe(address, access));
   return nullptr;
 }

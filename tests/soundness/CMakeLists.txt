@@ -1,0 +1,3 @@
+reprise_library(soundness_checker
+  SOURCES byte_set.cc checker.cc memory.cc subject.cc
+  USES analysis_summary cpu_device_exec)
