@@ -36,14 +36,14 @@ cpu_device_library(driver cuda 1
   EXPORTS "cu[A-Z]*" reprise_cpu_device_link
   SOURCES
     driver/address_space.cc driver/backing.cc driver/flawed.cc driver/module.cc
-    driver/state.cc driver/stream.cc
+    driver/recording.cc driver/state.cc driver/stream.cc
     driver/api_checkpoint.cc driver/api_contexts.cc driver/api_copies.cc driver/api_devices.cc
     driver/api_linker.cc
     driver/api_launches.cc driver/api_link.cc driver/api_lookup.cc driver/api_memory.cc
     driver/api_modules.cc driver/api_streams.cc driver/api_virtual_memory.cc
     driver/api_graph_nodes.cc
     driver/api_graphs.cc driver/api_peers.cc driver/api_pools.cc driver/capture.cc
-  USES cpu_device_exec analysis_binary)
+  USES cpu_device_exec analysis_binary PkgConfig::xxhash)
 
 cpu_device_library(runtime cudart 13
   VERSION_NODE libcudart.so.13

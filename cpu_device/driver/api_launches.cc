@@ -8,6 +8,7 @@
 
 #include "common/base/log.h"
 #include "cpu_device/driver/module.h"
+#include "cpu_device/driver/recording.h"
 #include "cpu_device/driver/state.h"
 
 using namespace reprise;
@@ -72,6 +73,10 @@ struct KernelWork {
     };
     const exec::Launch launch{
         grid, block, dynamic_shared_bytes, arguments, print, &driver().faulted, is_cooperative};
+    if (is_recording()) {
+      const Lock lock(driver().mutex);
+      record_launch(*program, *kernel, launch, device);
+    }
     return error_of(program->run(*kernel, launch, LaunchMemory(device)));
   }
 };

@@ -4,6 +4,7 @@
 
 #include "analysis/binary/fatbin.h"
 #include "common/base/log.h"
+#include "cpu_device/driver/recording.h"
 #include "cpu_device/driver/state.h"
 
 namespace reprise::cpu {
@@ -14,7 +15,7 @@ CUresult refuse(CUresult code, const Error& error) {
   return code;
 }
 
-CUresult parse_image(const void* pointer, ptx::Module& source) {
+CUresult parse_image(const void* pointer, Source& source) {
   if (pointer == nullptr) return CUDA_ERROR_INVALID_VALUE;
   const auto image = binary::image_at(pointer);
   if (!image) return refuse(CUDA_ERROR_INVALID_IMAGE, image.error());
@@ -30,7 +31,8 @@ CUresult parse_image(const void* pointer, ptx::Module& source) {
   if (!text) return refuse(CUDA_ERROR_INVALID_IMAGE, text.error());
   auto parsed = ptx::parse(*text);
   if (!parsed) return refuse(CUDA_ERROR_INVALID_PTX, parsed.error());
-  source = parsed.take();
+  source.parsed = parsed.take();
+  if (is_recording()) source.text = *text;
   return CUDA_SUCCESS;
 }
 
@@ -54,8 +56,8 @@ CUresult place_variables(Module& module) {
   return CUDA_SUCCESS;
 }
 
-CUresult instantiate(Context& context, ptx::Module source, Module*& result) {
-  auto program = exec::Program::load(std::move(source));
+CUresult instantiate(Context& context, Source source, Module*& result) {
+  auto program = exec::Program::load(std::move(source.parsed));
   if (!program) return refuse(CUDA_ERROR_INVALID_PTX, program.error());
   const auto module = std::make_shared<Module>(Module{.context = &context});
   module->program = program.take();
@@ -64,6 +66,7 @@ CUresult instantiate(Context& context, ptx::Module source, Module*& result) {
     unload(*module);
     return placed;
   }
+  if (is_recording()) record_module(*module->program, source.text, module->variables);
   for (const exec::Kernel& kernel : module->program->kernels()) {
     module->functions.push_back({.kernel = &kernel, .module = module.get()});
   }
@@ -83,7 +86,7 @@ int Function::dynamic_shared_limit_bytes() const {
 }
 
 CUresult load_module(Context& context, const void* image, Module*& module) {
-  ptx::Module source;
+  Source source;
   RETURN_IF_FAILED(parse_image(image, source));
   return instantiate(context, std::move(source), module);
 }
@@ -91,7 +94,7 @@ CUresult load_module(Context& context, const void* image, Module*& module) {
 CUresult load_library(const void* image, Library*& result) {
   const auto library = std::make_shared<Library>();
   RETURN_IF_FAILED(parse_image(image, library->source));
-  auto program = exec::Program::load(library->source);
+  auto program = exec::Program::load(library->source.parsed);
   if (!program) return refuse(CUDA_ERROR_INVALID_PTX, program.error());
   library->description = program.take();
   for (const exec::Kernel& kernel : library->description->kernels()) {

@@ -35,8 +35,13 @@ struct Module {
   std::vector<DeviceAddress> variables;  // As program->variables().
 };
 
+struct Source {
+  ptx::Module parsed;
+  std::string text;  // Kept only for a recording.
+};
+
 struct Library {
-  ptx::Module source;
+  Source source;
   std::unique_ptr<exec::Program> description;  // Never run: it has no variables placed.
   std::vector<Function> kernels;
   std::map<const Context*, Module*> modules;

@@ -1,0 +1,136 @@
+// check_recording [--fast] FOLDER: holds the analysis against the oracle on each recorded launch.
+//
+// It prints a line for each, for bench/precision.py, with tabs between: the launch's number, what
+// the oracle found (idempotent, not_idempotent, or why it could not say), our verdict, its reason,
+// and each violation. What the oracle saw is kept in FOLDER. With --fast no kernel runs, and the
+// footprint and verdict are held against what was kept.
+
+#include <fmt/core.h>
+
+#include <cstdio>
+#include <cstring>
+#include <sstream>
+
+#include "common/base/files.h"
+#include "common/base/log.h"
+#include "tests/precision/recording.h"
+#include "tests/soundness/checker.h"
+
+namespace reprise::soundness {
+namespace {
+
+constexpr const char* kIdempotent = "idempotent";
+constexpr const char* kNotIdempotent = "not_idempotent";
+constexpr CheckOptions kEffort{.other_schedules = 1, .reruns = 2};
+
+struct Seen {
+  std::string finding;
+  ByteSet read_first;
+  ByteSet written;
+};
+
+struct Row {
+  std::string finding;
+  Verdict verdict;
+  std::string reason;
+  std::vector<Violation> violations;
+};
+
+Status save(const std::string& path, const Seen& seen) {
+  std::string text = seen.finding + "\n";
+  for (const ByteSet* set : {&seen.read_first, &seen.written}) {
+    text += fmt::format("{}\n", set->size());
+    text += text_of(std::as_bytes(std::span(*set)));
+  }
+  return publish_file(path, bytes_of(text));
+}
+
+Result<Seen> load(const std::string& path) {
+  const Error missing{path + " is missing or damaged", "check the recording once without --fast"};
+  const auto text = read_file(path);
+  if (!text) return missing;
+  std::istringstream in(*text);
+  Seen seen;
+  std::getline(in, seen.finding);
+  for (ByteSet* set : {&seen.read_first, &seen.written}) {
+    size_t count = 0;
+    if (!(in >> count).ignore() || count > text->size()) return missing;
+    set->resize(count);
+    const auto size_bytes = static_cast<std::streamsize>(count * sizeof(DeviceRange));
+    if (!in.read(reinterpret_cast<char*>(set->data()), size_bytes)) return missing;
+  }
+  return seen;
+}
+
+Result<Row> check_fully(Subject& subject, const RecordedLaunch& recorded, const std::string& path) {
+  const Memory memory = REPRISE_TRY(memory_of(recorded, Contents::kRecorded));
+  CheckOptions options = kEffort;
+  options.seed = recorded.number + 1;
+  Findings findings = check_launch(subject, recorded.launch, memory, options);
+  exec::Observation& run = findings.undisturbed;
+  std::string finding = findings.is_idempotent ? kIdempotent : kNotIdempotent;
+  if (!run.outcome.ok()) finding = run.outcome.detail;
+  REPRISE_TRY(save(path, {finding, std::move(run.read_first), std::move(run.written)}));
+  return Row{finding, findings.verdict, findings.reason, findings.violations};
+}
+
+Result<Row> check_fast(Subject& subject, const RecordedLaunch& recorded, const std::string& path) {
+  const Seen seen = REPRISE_TRY(load(path));
+  const Judgement judgement =
+      subject.judge(recorded.launch, REPRISE_TRY(memory_of(recorded, Contents::kZeros)));
+  Row row{seen.finding, judgement.verdict, judgement.reason()};
+  if (judgement.verdict == Verdict::kIdempotent && seen.finding == kNotIdempotent) {
+    row.violations.push_back({Rule::kIdempotent, "the oracle found otherwise"});
+  }
+  const Footprint& footprint = judgement.footprint;
+  if (!footprint.bounded) return row;
+  const auto expect_none = [&](Rule rule, const ByteSet& wrong) {
+    if (!wrong.empty()) row.violations.push_back({rule, describe(wrong)});
+  };
+  expect_none(Rule::kReadsCovered, without(without(seen.read_first, subject.constants()),
+                                           set_of(footprint.may_read_first)));
+  expect_none(Rule::kWritesCovered, without(seen.written, set_of(footprint.may_write)));
+  if (seen.finding == kIdempotent || seen.finding == kNotIdempotent) {
+    expect_none(Rule::kMustWrite, without(set_of(footprint.must_write), seen.written));
+  }
+  return row;
+}
+
+// A module that is loaded twice has its variables in two places.
+std::string instance_of(const RecordedLaunch& recorded) {
+  std::string key = recorded.ptx_path;
+  for (const RecordedRange& range : recorded.ranges) {
+    if (range.name != "-") key += fmt::format(" {}", raw(range.range.begin));
+  }
+  return key;
+}
+
+Status check(const std::string& folder, bool is_fast) {
+  const std::vector<RecordedLaunch> launches = REPRISE_TRY(read_recording(folder));
+  std::map<std::string, Subject> subjects;
+  for (const RecordedLaunch& recorded : launches) {
+    const std::string key = instance_of(recorded);
+    if (!subjects.contains(key)) subjects.emplace(key, REPRISE_TRY(subject_of(recorded)));
+    const std::string path = fmt::format("{}/seen.{}", folder, recorded.number);
+    const Row row =
+        REPRISE_TRY((is_fast ? check_fast : check_fully)(subjects.at(key), recorded, path));
+    fmt::print("{}\t{}\t{}\t{}", recorded.number, row.finding, name_of(row.verdict), row.reason);
+    for (const auto& [rule, text] : row.violations) fmt::print("\t{}: {}", name_of(rule), text);
+    fmt::print("\n");
+  }
+  return {};
+}
+
+}  // namespace
+}  // namespace reprise::soundness
+
+int main(int argc, char** argv) {
+  const bool is_fast = argc > 1 && std::strcmp(argv[1], "--fast") == 0;
+  if (argc != (is_fast ? 3 : 2)) {
+    reprise::say("usage: check_recording [--fast] FOLDER");
+    return 2;
+  }
+  const reprise::Status status = reprise::soundness::check(argv[argc - 1], is_fast);
+  if (!status) reprise::say("{}", status.error().text());
+  return status ? 0 : 1;
+}
