@@ -8,3 +8,8 @@ target_link_libraries(messages PRIVATE mpi_headers MPI::MPI_C)
 # The twins are to be scalar, and otherwise as fast as they can be.
 reprise_cuda_program(kernels kernels.cu MPI NCCL
   FLAGS -Xcompiler=-fno-tree-vectorize,-fno-math-errno,-ffinite-math-only,-fno-signed-zeros)
+
+add_executable(latency latency.cc latency_mix.cc)
+target_link_libraries(latency PRIVATE analysis_summary)
+target_compile_definitions(latency PRIVATE REPRISE_BUILD_DIR="${PROJECT_BINARY_DIR}")
+add_dependencies(latency analysis_kernels_ptx train_program)

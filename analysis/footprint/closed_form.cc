@@ -5,96 +5,154 @@
 namespace reprise::expression {
 namespace {
 
+using Bounds = ClosedForm::Bounds;
+using Line = ClosedForm::Line;
+using Pin = ClosedForm::Pin;
+using Test = ClosedForm::Test;
+
 // Bounds both the time and the depth of the recursion.
-constexpr int kMaxSteps = 256;
-// Values of one variable that a guard leaves undecided, and that are then tried one by one.
+constexpr int kMaxSteps = 384;
+// Values of one variable that a cut leaves undecided, and that are then tried one by one.
 constexpr int64_t kMaxUndecided = 4;
+constexpr int64_t kMaxQuotients = 4;
+constexpr int64_t kLimit = ClosedForm::kLimit;
 
-}  // namespace
-
-void ClosedForms::start_launch() {
-  unbounded_ = 0;
-  for (size_t index = 0; index < variables_.size(); ++index) {
-    const int64_t first = scalars_[variables_[index].first].bits;
-    const Scalars::Value last = scalars_[variables_[index].last];
-    box_[index] = {first, last.bits};
-    if (last.undefined || static_cast<uint64_t>(last.bits) >= kMaxExtent) {
-      unbounded_ |= uint64_t{1} << index;
-    }
-  }
+// The divisor is positive. Most quotients are 0, and a test is much quicker than a division.
+int64_t floor_divide(int64_t value, int64_t divisor) {
+  if (value >= 0) return value < divisor ? 0 : value / divisor;
+  return ~value < divisor ? -1 : ~(~value / divisor);
 }
 
-// The values of the line's terms over the box.
-[[gnu::always_inline]] inline std::optional<Interval> ClosedForms::spread(const Line& line) const {
-  if ((line.variables & unbounded_) != 0) return std::nullopt;
-  Interval values;
-  for (const Term& term : terms_of(line)) {
-    const auto [slope, undefined] = scalars_[term.slope];
-    if (undefined) return std::nullopt;
-    const Bounds& bounds = box_[term.variable];
-    values.low += Wide{slope} * (slope < 0 ? bounds.high : bounds.low);
-    values.high += Wide{slope} * (slope < 0 ? bounds.low : bounds.high);
-  }
-  return values;
-}
+// How far the walk has come for the box in hand.
+struct Place {
+  uint32_t test;
+  uint32_t stage : 30;
+  uint32_t exact : 1;    // Every point of the box comes here.
+  uint32_t checked : 1;  // The checks of the next step have passed, on a larger box.
 
-bool ClosedForms::pass(std::span<const Check> checks) const {
-  const Line* previous = nullptr;
-  Interval values;
-  for (const auto& [line, bounds] : checks) {
-    if (previous == nullptr || previous->first_term != line.first_term) {
-      const std::optional<Interval> found = spread(line);
-      if (!found) return false;
-      values = *found;
+  [[nodiscard]] Place at(uint32_t next) const { return {next, stage, exact, false}; }
+  [[nodiscard]] Place again() const { return {test, stage, exact, true}; }
+};
+
+class Walk {
+ public:
+  Walk(const ClosedForm& form, Scalars& scalars, Patches& patches)
+      : form_(form), scalars_(scalars), patches_(patches) {}
+
+  bool run() {
+    open(form_.variables);
+    return follow({form_.guard, form_.first_stage - 1, true, false});
+  }
+
+ private:
+  void open(std::span<const ClosedForm::Variable> variables) {
+    for (const auto& [index, first, last] : variables) {
+      const auto [high, undefined] = scalars_[last];
+      const bool known = !undefined && static_cast<uint64_t>(high) < kMaxExtent;
+      box_[index] = {scalars_[first].bits, high};
+      unbounded_ = (unbounded_ & ~(uint64_t{1} << index)) | uint64_t{!known} << index;
     }
-    previous = &line;
-    const auto [base, undefined] = scalars_[line.base];
-    if (undefined || values.low + base < bounds.low || values.high + base > bounds.high)
+  }
+
+  [[nodiscard]] bool is_loose(Line line) const {
+    return (form_.sums[line.sum].variables & form_.loose) != 0;
+  }
+
+  // The values of a sum over the box. False if they are unknown or beyond twice the limit.
+  [[gnu::always_inline]] bool spread(uint32_t index, Bounds& values) const {
+    const ClosedForm::Sum& sum = form_.sums[index];
+    if ((sum.variables & unbounded_) != 0) return false;
+    Interval wide;
+    for (const auto [variable, slope_id] : sum.terms) {
+      const auto [slope, undefined] = scalars_[slope_id];
+      const auto [low, high] = box_[variable];
+      if (undefined && (low | high) != 0) return false;
+      wide.low += Wide{slope} * (slope < 0 ? high : low);
+      wide.high += Wide{slope} * (slope < 0 ? low : high);
+    }
+    values = {static_cast<int64_t>(wide.low), static_cast<int64_t>(wide.high)};
+    return wide.low >= -2 * kLimit && wide.high <= 2 * kLimit;
+  }
+
+  [[gnu::always_inline]] bool moved_within(Bounds& values, Scalars::Id by, Bounds bounds) const {
+    const auto [base, undefined] = scalars_[by];
+    if (undefined || base < bounds.low - values.low || base > bounds.high - values.high)
       return false;
+    values = {values.low + base, values.high + base};
+    return true;
   }
-  return true;
-}
 
-bool ClosedForms::follow(uint32_t next, bool exact) {
-  while (next > kHolds) {
-    const Test& test = tests_[next];
-    if (test.kind == Test::Kind::kWithin) {
-      return pass(test.checks) && decide(test, exact && (test.line.variables & loose_) == 0);
+  [[gnu::always_inline]] bool range(Line line, Bounds& values) const {
+    return spread(line.sum, values) && moved_within(values, line.base, {-2 * kLimit, 2 * kLimit});
+  }
+
+  [[nodiscard]] bool pass(std::span<const ClosedForm::Check> checks) const {
+    uint32_t sum = UINT32_MAX;
+    Bounds terms{};
+    for (const auto& [line, bounds] : checks) {
+      if (line.sum != sum && !spread(sum = line.sum, terms)) return false;
+      if (Bounds values = terms; !moved_within(values, line.base, bounds)) return false;
     }
+    return true;
+  }
+
+  bool follow(Place place);
+  bool decide(const Test& test, Place place);
+  bool cut(Line line, Bounds values, Bounds bounds, Place inside, Place outside, Place undecided);
+  bool pin(Place place);
+  bool settle(const Pin& pin, Scalars::Value value, Place place);
+  bool factor(const Pin& pin, Place place);
+  [[nodiscard]] bool is_above(Line line, Line other) const;
+  bool add_patches(bool exact);
+
+  const ClosedForm& form_;
+  Scalars& scalars_;
+  Patches& patches_;
+  std::array<Bounds, ClosedForm::kMaxVariables> box_;  // Set as the variables are opened.
+  uint64_t unbounded_ = 0;                             // The variables whose values are not known.
+  int steps_left_ = kMaxSteps;
+};
+
+bool Walk::follow(Place place) {
+  while (place.test > ClosedForm::kHolds) {
+    const Test& test = form_.tests[place.test];
+    if (place.stage < test.stage) return pin(place);
+    if (test.kind == Test::Kind::kWithin) return decide(test, place);
     if (test.kind == Test::Kind::kData) {
-      if (--steps_left_ < 0) return false;
+      place.exact = false;
       // One way that leads to the accesses for the whole box makes the other idle.
-      if (test.yes == kHolds || test.no == kHolds) return add_patches(false);
-      return follow(test.yes, false) && follow(test.no, false);
+      if (test.yes == ClosedForm::kHolds || test.no == ClosedForm::kHolds) {
+        return follow(place.at(ClosedForm::kHolds));
+      }
+      return --steps_left_ >= 0 && follow(place.at(test.yes)) && follow(place.at(test.no));
     }
     const auto [outcome, undefined] = scalars_[test.line.base];
     if (undefined) return false;
-    next = outcome != 0 ? test.yes : test.no;
+    place = place.at(outcome != 0 ? test.yes : test.no);
   }
-  return next == kFails || add_patches(exact);
+  if (place.test == ClosedForm::kFails) return true;
+  return place.stage < form_.stage ? pin(place) : add_patches(place.exact);
 }
 
-bool ClosedForms::decide(const Test& test, bool exact) {
-  const std::optional<Interval> terms = spread(test.line);
-  const auto [base, undefined] = scalars_[test.line.base];
-  if (--steps_left_ < 0 || !terms || undefined) return false;
-  if (terms->low + base < -2 * kLimit || terms->high + base > 2 * kLimit) return false;
-  const Bounds values{static_cast<int64_t>(terms->low + base),
-                      static_cast<int64_t>(terms->high + base)};
-  if (values.high < test.bounds.low || values.low > test.bounds.high) return follow(test.no, exact);
-  if (values.low >= test.bounds.low && values.high <= test.bounds.high) {
-    return follow(test.yes, exact);
+bool Walk::decide(const Test& test, Place place) {
+  Bounds values;
+  if (--steps_left_ < 0 || !(place.checked || pass(test.checks)) || !range(test.line, values)) {
+    return false;
   }
-  return cut(test, values, exact);
+  place.exact &= !is_loose(test.line);
+  const Bounds bounds = test.bounds;
+  if (values.high < bounds.low || values.low > bounds.high) return follow(place.at(test.no));
+  if (values.low >= bounds.low && values.high <= bounds.high) return follow(place.at(test.yes));
+  return cut(test.line, values, bounds, place.at(test.yes), place.at(test.no), place.again());
 }
 
 // Goes through the steepest variable in the order that raises the line: first come the values that
-// leave it below the test's bounds, then those within, then those above, with undecided ones
-// between.
-bool ClosedForms::cut(const Test& test, Bounds values, bool exact) {
+// leave it below the bounds, then those within, then those above, with undecided ones between.
+bool Walk::cut(Line line, Bounds values, Bounds bounds, Place inside, Place outside,
+               Place undecided) {
   Bounds* variable = nullptr;
   int64_t slope = 0;
-  for (const Term& term : terms_of(test.line)) {
+  for (const ClosedForm::Term& term : form_.sums[line.sum].terms) {
     const int64_t other = scalars_[term.slope].bits;
     if (box_[term.variable].low == box_[term.variable].high) continue;
     if (std::abs(other) <= std::abs(slope)) continue;
@@ -112,65 +170,132 @@ bool ClosedForms::cut(const Test& test, Bounds values, bool exact) {
                         : std::min((step == 1 ? bound - from : (bound - from) / step) + 1, count);
   };
   int64_t done = 0;
-  const auto narrow = [&](int64_t end) {
+  const auto take = [&](int64_t end, Place place) {
+    if (end <= done) return true;
     *variable = slope > 0 ? Bounds{whole.low + done, whole.low + end - 1}
                           : Bounds{whole.high - end + 1, whole.high - done};
     done = end;
-    return true;
+    return place.test == ClosedForm::kFails || follow(place);
   };
-  const auto decided = [&](int64_t end, uint32_t next) {
-    return end <= done || (narrow(end) && follow(next, exact));
-  };
-  const auto undecided = [&](int64_t end) {
+  const auto take_singly = [&](int64_t end) {
     bool going = end - done <= kMaxUndecided;
-    while (going && done < end) going = narrow(done + 1) && decide(test, exact);
+    while (going && done < end) going = take(done + 1, undecided);
     return going;
   };
-  const bool finished = decided(up_to(first_high, test.bounds.low - 1), test.no) &&
-                        undecided(up_to(values.low, test.bounds.low - 1)) &&
-                        decided(up_to(first_high, test.bounds.high), test.yes) &&
-                        undecided(up_to(values.low, test.bounds.high)) && decided(count, test.no);
+  const bool finished = take(up_to(first_high, bounds.low - 1), outside) &&
+                        take_singly(up_to(values.low, bounds.low - 1)) &&
+                        take(up_to(first_high, bounds.high), inside) &&
+                        take_singly(up_to(values.low, bounds.high)) && take(count, outside);
   *variable = whole;
   return finished;
 }
 
-bool ClosedForms::add_patches(bool exact) {
-  if (!pass(group_->checks)) return false;
-  const Target* previous = nullptr;
-  Interval values;
+// A pin that fails is no reason to give up, since this box may have no use for it.
+bool Walk::pin(Place place) {
+  constexpr Scalars::Value kUndefined{0, true};
+  if (--steps_left_ < 0) return false;
+  const Pin& pin = form_.pins[place.stage + 1 - form_.first_stage];
+  const auto [divisor, undefined] = scalars_[pin.divisor];
+  const bool valid = !undefined && divisor > 0 && divisor <= ClosedForm::kMaxDivisor &&
+                     (place.checked || pass(pin.checks));
+  if (pin.kind == Pin::Kind::kFactor) return valid && factor(pin, place);
+  if (pin.kind == Pin::Kind::kDisjoint) {
+    const bool apart = valid && (is_above(pin.line, pin.other) || is_above(pin.other, pin.line));
+    return settle(pin, {0, !apart}, place);
+  }
+  Bounds values;
+  if (!valid || !range(pin.line, values)) return settle(pin, kUndefined, place);
+  place.exact &= !is_loose(pin.line);
+  const int64_t lowest = floor_divide(values.low, divisor);
+  const int64_t last = lowest * divisor + (divisor - 1);
+  if (values.high <= last) return settle(pin, {lowest}, place);
+  if (values.high - last > Wide{kMaxQuotients - 1} * divisor) return settle(pin, kUndefined, place);
+  return cut(pin.line, values, {values.low, last}, place.again(), place.again(), place.again());
+}
+
+bool Walk::settle(const Pin& pin, Scalars::Value value, Place place) {
+  ++place.stage;
+  scalars_.enter(place.stage, value);
+  open(pin.opens);
+  return follow(place.at(place.test));
+}
+
+// Whole periods make one part of the box, and a ragged start and a ragged end one each.
+bool Walk::factor(const Pin& pin, Place place) {
+  const Bounds whole = box_[pin.variable];
+  Bounds values = whole;
+  if ((unbounded_ >> pin.variable & 1) != 0) return false;
+  if (!moved_within(values, pin.line.base, {0, kMaxExtent})) return false;
+  place.exact &= (form_.loose >> pin.variable & 1) == 0;
+  const int64_t period = scalars_[pin.divisor].bits;
+  const int64_t origin = whole.low - values.low;
+  box_[pin.variable] = {origin, origin};
+  bool going = true;
+  while (going && values.low <= values.high) {
+    const int64_t quotient = floor_divide(values.low, period);
+    const int64_t first = values.low - quotient * period;
+    const int64_t left = values.high - values.low + 1;
+    const int64_t periods = first == 0 ? std::max<int64_t>(floor_divide(left, period), 1) : 1;
+    const int64_t length = std::min(period - first, left);
+    box_[pin.quotient] = {quotient, quotient + periods - 1};
+    box_[pin.quotient + 1] = {first, first + length - 1};
+    values.low += periods * length;
+    going = settle(pin, {}, place);
+  }
+  box_[pin.variable] = whole;
+  box_[pin.quotient] = box_[pin.quotient + 1] = {0, 0};
+  return going;
+}
+
+// Whether the lowest bit that the line can have is above all that the other can.
+bool Walk::is_above(Line line, Line other) const {
+  Bounds values;
+  Bounds others;
+  if (!range(line, values) || !range(other, others) || others.low < 0) return false;
+  auto bits = static_cast<uint64_t>(values.low);
+  for (const auto [variable, slope] : form_.sums[line.sum].terms) {
+    if (box_[variable].low != box_[variable].high) bits |= scalars_[slope].bits;
+  }
+  return static_cast<uint64_t>(others.high) <= (bits & -bits) - 1;
+}
+
+bool Walk::add_patches(bool exact) {
+  if (!pass(form_.checks)) return false;
+  using Quality = Patches::Quality;
+  const Quality inexact = form_.doubts_tests ? Quality::kImprovable : Quality::kPossible;
+  const ClosedForm::Target* previous = nullptr;
+  Bounds terms{};
   Lattice bytes;
-  for (const Target& target : group_->targets) {
-    const Line& offset = target.offset;
+  for (const ClosedForm::Target& target : form_.targets) {
+    const Line offset = target.offset;
     if (target.anywhere) {
-      patches_->add_hull(target.access, Interval::of({64, 1}), Patches::Quality::kPossible);
+      patches_.add_hull(target.access, Interval::of({64, 1}), inexact);
       continue;
     }
-    if (previous == nullptr || previous->offset.first_term != offset.first_term ||
+    if (previous == nullptr || previous->offset.sum != offset.sum ||
         previous->size_bytes != target.size_bytes) {
-      const std::optional<Interval> found = spread(offset);
-      if (!found || !Interval{-kLimit, kLimit}.holds(values = *found)) return false;
-      bytes.reset(static_cast<int64_t>(values.low), target.size_bytes);
-      for (const Term& term : terms_of(offset)) {
-        const int64_t count = box_[term.variable].high - box_[term.variable].low + 1;
-        if (count > 1) bytes.repeat(std::abs(scalars_[term.slope].bits), count);
+      if (!spread(offset.sum, terms)) return false;
+      bytes.reset(terms.low, target.size_bytes);
+      for (const auto [variable, slope] : form_.sums[offset.sum].terms) {
+        const int64_t count = box_[variable].high - box_[variable].low + 1;
+        if (count == 1) continue;
+        if (bytes.stride_count == Lattice::kMaxStrides) return false;
+        bytes.repeat(std::abs(scalars_[slope].bits), count);
       }
       if (bytes.stride_count != 0) bytes.simplify();
     }
     previous = &target;
-    const auto [base, undefined] = scalars_[offset.base];
-    if (undefined || values.low + base < -kLimit || values.high + base > kLimit) return false;
-    const bool certain = exact && (offset.variables & loose_) == 0;
-    patches_->add(target.access, bytes, base,
-                  certain ? Patches::Quality::kCertain : Patches::Quality::kPossible);
+    if (Bounds values = terms; !moved_within(values, offset.base, {-kLimit, kLimit})) return false;
+    patches_.add(target.access, bytes, scalars_[offset.base].bits,
+                 exact && !is_loose(offset) ? Quality::kCertain : inexact);
   }
   return true;
 }
 
-bool ClosedForms::survey(Id id, Patches& patches) {
-  group_ = &groups_[id];
-  patches_ = &patches;
-  steps_left_ = kMaxSteps;
-  return follow(group_->guard, true);
+}  // namespace
+
+bool walk(const ClosedForm& form, Scalars& scalars, Patches& patches) {
+  return Walk(form, scalars, patches).run();
 }
 
 }  // namespace reprise::expression

@@ -1,9 +1,12 @@
-// The quick way to survey accesses whose guards and offsets are affine in the thread indices and
-// loop counters. What the slopes are is worked out once for the kernel, so a launch only narrows a
-// box of those variables by each guard.
+// The quick way to survey accesses. Their guards and offsets are rewritten once for the kernel as
+// lines: affine in some variables, with slopes that are scalars. A launch then only narrows a box
+// of those variables by each guard.
 //
-// It gives up, and leaves the accesses to cells, wherever it would be less exact than they are:
-// when a value wraps around, or a guard cuts the box along a diagonal.
+// What is not affine over the whole box is made so by a pin, which splits the box until some value,
+// such as a thread's number of iterations, is the same throughout each part. It is a scalar there.
+//
+// The walk gives up, and leaves the accesses to cells, wherever it would be less exact than they
+// are: when a value wraps around, or a guard cuts the box along a diagonal.
 #pragma once
 
 #include <vector>
@@ -13,56 +16,67 @@
 
 namespace reprise::expression {
 
-class ClosedForms {
- public:
-  using Id = uint32_t;
-
-  // The scalars must outlive it.
-  explicit ClosedForms(const Scalars& scalars) : scalars_(scalars) {}
-
-  // After the scalars have been evaluated.
-  void start_launch();
-  // False if it gave up, perhaps after adding some patches. Allocates nothing.
-  [[nodiscard]] bool survey(Id id, Patches& patches);
-
- private:
-  friend class ClosedFormCompiler;
-
+// Of accesses that have one guard.
+struct ClosedForm {
   static constexpr size_t kMaxVariables = 64;
-  // Tests are numbered after the two outcomes of a guard.
+  // Tests are numbered after the two outcomes of the guard.
   static constexpr uint32_t kFails = 0;
   static constexpr uint32_t kHolds = 1;
   // Values are compared and placed only within this magnitude, where differences cannot wrap.
   static constexpr int64_t kLimit = Geometry::kFar / 2;
+  static constexpr int64_t kMaxDivisor = int64_t{1} << 62;
 
-  struct Variable {
-    Scalars::Id first;
-    Scalars::Id last;
-  };
   struct Bounds {
     int64_t low;
     int64_t high;  // Included.
+    auto operator<=>(const Bounds&) const = default;
+  };
+  struct Variable {
+    uint32_t index;
+    Scalars::Id first;
+    Scalars::Id last;
   };
   struct Term {
     uint32_t variable;
     Scalars::Id slope;
     auto operator<=>(const Term&) const = default;
   };
-  // base + the sum of the terms, modulo 2^64. Lines with equal terms have the same `first_term`.
-  struct Line {
-    uint32_t first_term = 0;
-    uint32_t term_count = 0;
-    Scalars::Id base = Scalars::kZero;
+  struct Sum {
+    std::vector<Term> terms;
     uint64_t variables = 0;  // A bit for each.
   };
-  // The form is right only if the line stays within the bounds.
+  // base + one of `sums`, modulo 2^64.
+  struct Line {
+    uint32_t sum = 0;
+    Scalars::Id base = Scalars::kZero;
+  };
+  // What it belongs to is right only if the line stays within the bounds.
   struct Check {
     Line line;
     Bounds bounds;
   };
+  // Gives the input of one stage of the scalars, which is undefined if it cannot be found.
+  struct Pin {
+    enum class Kind : uint8_t {
+      kQuotient,  // Of the line and the divisor, rounded down, if that takes only a few values.
+      kDisjoint,  // 0 if the line and the other have no bit in common.
+      // No input. With t as its variable, t + line.base becomes quotient * divisor + remainder, and
+      // t stays at -line.base. Every sum has terms for those two, which are 0 until then.
+      kFactor,
+    };
+    Kind kind = Kind::kQuotient;
+    Line line;
+    Line other;
+    Scalars::Id divisor = Scalars::kOne;
+    uint32_t variable = 0;
+    uint32_t quotient = 0;  // The remainder is the next variable.
+    std::vector<Check> checks;
+    std::vector<Variable> opens;  // Those whose bounds are of its stage.
+  };
   struct Test {
     enum class Kind : uint8_t { kShared, kData, kWithin };
     Kind kind = Kind::kData;
+    Scalars::Stage stage = 0;  // That must have been reached.
     uint32_t yes = kFails;
     uint32_t no = kFails;
     Line line;        // For kShared only its base, which is the outcome.
@@ -75,34 +89,23 @@ class ClosedForms {
     bool anywhere = false;
     Line offset;
   };
-  struct Group {
-    uint32_t guard = kFails;
-    std::vector<Check> checks;
-    std::vector<Target> targets;
-  };
 
-  [[nodiscard]] std::span<const Term> terms_of(const Line& line) const {
-    return {terms_.data() + line.first_term, line.term_count};
-  }
-  [[nodiscard]] std::optional<Interval> spread(const Line& line) const;
-  [[nodiscard]] bool pass(std::span<const Check> checks) const;
-  bool follow(uint32_t next, bool exact);
-  bool decide(const Test& test, bool exact);
-  bool cut(const Test& test, Bounds values, bool exact);
-  bool add_patches(bool exact);
-
-  const Scalars& scalars_;
-  std::vector<Variable> variables_;
-  uint64_t loose_ = 0;  // The variables that may not take all their values.
-  std::vector<Term> terms_;
-  std::vector<Test> tests_{2};
-  std::vector<Group> groups_;
-  // The rest is scratch.
-  std::array<Bounds, kMaxVariables> box_{};
-  uint64_t unbounded_ = 0;  // The variables whose values are not known in this launch.
-  const Group* group_ = nullptr;
-  Patches* patches_ = nullptr;
-  int steps_left_ = 0;
+  std::vector<Variable> variables;  // Those that no pin opens.
+  uint64_t loose = 0;               // The variables that may not take all their values.
+  std::vector<Sum> sums;
+  Scalars::Stage first_stage = 0;  // That of the first pin.
+  std::vector<Pin> pins;
+  std::vector<Test> tests{2};
+  uint32_t guard = kFails;
+  bool doubts_tests = false;  // It leaves some to data, which makes its patches improvable.
+  // Of the targets.
+  Scalars::Stage stage = 0;
+  std::vector<Check> checks;
+  std::vector<Target> targets;
 };
+
+// After the scalars have been evaluated. False if it gave up, perhaps after adding some patches.
+// Allocates nothing.
+[[nodiscard]] bool walk(const ClosedForm& form, Scalars& scalars, Patches& patches);
 
 }  // namespace reprise::expression

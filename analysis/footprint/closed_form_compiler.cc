@@ -1,245 +1,320 @@
 #include "analysis/footprint/closed_form_compiler.h"
 
 #include <algorithm>
+#include <bit>
+#include <set>
+
+#include "analysis/footprint/affine.h"
 
 namespace reprise::expression {
 namespace {
 
-constexpr size_t kMaxFits = 32;
+using Id = Scalars::Id;
+using Test = ClosedForm::Test;
+using Values = AffineAlgebra::Values;
 
-bool is_choice(const Node& node) { return node.op == Op::kSelect || node.op == Op::kDecide; }
+class Compiler {
+ public:
+  Compiler(const KernelSummary& summary, uint64_t variables, Scalars& scalars)
+      : summary_(summary), variables_(variables), scalars_(scalars), algebra_(scalars, form_) {}
 
-}  // namespace
+  std::optional<ClosedForm> run(std::span<const uint32_t> accesses);
 
-ClosedFormCompiler::ClosedFormCompiler(const KernelSummary& summary, Scalars& scalars,
-                                       ClosedForms& forms)
-    : summary_(summary), scalars_(scalars), forms_(forms) {
-  for (const Node& node : summary.nodes) {
-    if (node.op == Op::kThread && node.value < kThreadInGrid) uses_blocks_[node.value % 3] = true;
-    const auto inputs = node.inputs();
-    const auto is_data = [&](NodeId id) -> bool { return is_data_[id]; };
-    const auto is_plain = [&](NodeId id) { return is_data_[id] || scalars.of(id); };
-    bool data = node.op != Op::kCounter && std::any_of(inputs.begin(), inputs.end(), is_data) &&
-                std::all_of(inputs.begin(), inputs.end(), is_plain);
-    if (is_choice(node)) data &= is_data(inputs[0]) || (is_data(inputs[1]) && is_data(inputs[2]));
-    is_data_.push_back(data || node.op == Op::kOpaque);
+ private:
+  // What data does to a node.
+  enum class Data : uint8_t {
+    kNone,
+    kSome,
+    kAnything,  // It may have any value.
+  };
+
+  [[nodiscard]] const Node& node_at(NodeId id) const { return summary_.nodes[id]; }
+  [[nodiscard]] std::optional<int64_t> constant_at(NodeId id) const {
+    return node_at(id).op == Op::kConstant ? std::optional(node_at(id).value) : std::nullopt;
   }
+  Id pinned(NodeId id) { return algebra_.pin(affine(id)); }
+  Affine operand(const Node& node, size_t index) {
+    return algebra_.extended(affine(node.operands[index]), node.type);
+  }
+
+  Data data_in(NodeId id);
+  const Affine& affine(NodeId id);
+  Affine derive(NodeId id);
+  Affine operate(const Node& node);
+  Affine thread(uint32_t which);
+  std::optional<Id> most_of(NodeId last, Values& values);
+  Affine counter(const Node& node);
+  Affine count(const Node& node);
+  Affine masked(const Node& node);
+  Affine shifted_right(const Node& node);
+  Affine by_pinning_operands(Node node);
+  Test test(NodeId id);
+  uint32_t guard(NodeId id);
+
+  const KernelSummary& summary_;
+  uint64_t variables_;
+  Scalars& scalars_;
+  ClosedForm form_;
+  AffineAlgebra algebra_;
+  std::map<NodeId, Data> data_;
+  std::map<NodeId, Affine> affines_;
+  std::map<uint32_t, Affine> threads_;
+  std::set<int64_t> counters_;
+  std::map<NodeId, uint32_t> guards_;
+};
+
+auto Compiler::data_in(NodeId id) -> Data {
+  const Node& node = node_at(id);
+  if (node.op == Op::kOpaque) return Data::kAnything;
+  if (node.op == Op::kCounter || scalars_.of(id)) return Data::kNone;
+  if (const auto known = data_.find(id); known != data_.end()) return known->second;
+  Data data = Data::kNone;
+  for (const NodeId input : node.inputs()) data = std::max(data, data_in(input));
+  const auto is_shared = [&](NodeId input) { return scalars_.of(input).has_value(); };
+  const bool hands_on = node.op == Op::kAdd || (node.op == Op::kExtend && node.type.bits > 32) ||
+                        (node.op == Op::kMultiply && std::ranges::any_of(node.inputs(), is_shared));
+  return data_[id] = hands_on ? data : std::min(data, Data::kSome);
 }
 
-auto ClosedFormCompiler::variable(Scalars::Id first, Scalars::Id last, bool loose)
-    -> std::optional<Affine> {
-  const auto index = static_cast<uint32_t>(forms_.variables_.size());
-  if (index == ClosedForms::kMaxVariables) return std::nullopt;
-  forms_.variables_.push_back({first, last});
-  forms_.loose_ |= uint64_t{loose} << index;
-  return Affine{.terms = {{index, Scalars::kOne}}};
-}
-
-auto ClosedFormCompiler::thread(uint32_t which) -> std::optional<Affine> {
+Affine Compiler::thread(uint32_t which) {
   if (const auto known = threads_.find(which); known != threads_.end()) return known->second;
   const uint32_t axis = which % 3;
   const auto size = [&](uint32_t of) {
     return scalars_.make({.op = Op::kShape, .value = of + axis});
   };
-  if (which >= kThreadInGrid && uses_blocks_[axis]) {
-    const auto block = thread(kBlockInGrid + axis);
-    const auto in_block = thread(kThreadInBlock + axis);
-    return block && in_block ? sum(scaled(*block, size(kBlockSize)), *in_block) : std::nullopt;
+  const auto uses = [&](uint32_t variable) { return (variables_ >> (variable + axis) & 1) != 0; };
+  if (which >= kThreadInGrid && (uses(kThreadInBlock) || uses(kBlockInGrid))) {
+    const Affine block = algebra_.scaled(thread(kBlockInGrid + axis), size(kBlockSize));
+    return algebra_.sum(block, thread(kThreadInBlock + axis));
   }
-  const Scalars::Id count = which >= kThreadInGrid
-                                ? scalars_.multiply(size(kBlockSize), size(kGridSize))
-                                : size(which >= kBlockInGrid ? kGridSize : kBlockSize);
-  return threads_[which] =
-             variable(Scalars::kZero, scalars_.add(count, scalars_.constant(-1)), false);
+  const Id count = which >= kThreadInGrid ? scalars_.multiply(size(kBlockSize), size(kGridSize))
+                                          : size(which >= kBlockInGrid ? kGridSize : kBlockSize);
+  const Id last = scalars_.add(count, scalars_.constant(-1));
+  return threads_[which] = algebra_.variable(Scalars::kZero, last, Values::kAll);
 }
 
-auto ClosedFormCompiler::counter(const Node& node) -> std::optional<Affine> {
-  const NodeId last = node.operands[0];
+// A bound on a loop's last iteration. `values` comes to say whether data may end it sooner.
+std::optional<Id> Compiler::most_of(NodeId last, Values& values) {
+  if (data_in(last) == Data::kNone) return pinned(last);
+  values = Values::kSome;
+  const Node& node = node_at(last);
+  if (node.op != Op::kMin || node.type != Type{}) return std::nullopt;
+  const std::optional<Id> one = most_of(node.operands[0], values);
+  const std::optional<Id> other = most_of(node.operands[1], values);
+  if (!one || !other) return one ? one : other;
+  return scalars_.make({.op = Op::kMin, .operands = {*one, *other}});
+}
+
+Affine Compiler::counter(const Node& node) {
   // Two nodes for one counter would pass for two variables.
-  if (!counters_.insert(node.value).second) return std::nullopt;
-  if (const auto shared = scalars_.of(last)) return variable(Scalars::kZero, *shared, false);
-  const Node& least = summary_.nodes[last];
-  if (least.op != Op::kMin || least.type != Type{} || !is_data_[last]) return std::nullopt;
-  for (const NodeId bound : least.inputs()) {
-    if (const auto shared = scalars_.of(bound)) return variable(Scalars::kZero, *shared, true);
-  }
-  return std::nullopt;
+  if (!counters_.insert(node.value).second) return algebra_.fail();
+  Values values = Values::kAll;
+  const std::optional<Id> last = most_of(node.operands[0], values);
+  return last ? algebra_.variable(Scalars::kZero, *last, values) : algebra_.fail();
 }
 
-// The number that the low bits of the node stand for.
-auto ClosedFormCompiler::extended(NodeId id, Type type) -> std::optional<Affine> {
-  std::optional<Affine> form = affine(id);
-  if (!form || form->anything) return form;
-  if (form->terms.empty() && type.bits <= 32) {
-    form->base = scalars_.make({.op = Op::kExtend, .type = type, .operands = {form->base}});
-  } else {
-    form->fits.emplace_back(id, type.bits, type.is_signed);
-  }
-  return form;
+// A loop that runs downwards is mirrored.
+Affine Compiler::count(const Node& node) {
+  const Type moving{static_cast<uint8_t>(magnitude(node.value)), node.value < 0};
+  const Interval kept{std::max(Interval::of(moving).low, Interval::of(node.type).low),
+                      std::min(Interval::of(moving).high, Interval::of(node.type).high)};
+  const bool rises = node.op == Op::kCountBelow || node.op == Op::kCountAtMost;
+  const Id sign = scalars_.constant(rises ? 1 : -1);
+  const Id step = scalars_.multiply(
+      scalars_.make({Op::kExtend, {moving.bits, 1}, 0, {pinned(node.operands[1])}}), sign);
+  const Affine first = algebra_.within(algebra_.extended(affine(node.operands[0]), moving), kept);
+  const bool strict = node.op == Op::kCountBelow || node.op == Op::kCountAbove;
+  const Affine furthest =
+      algebra_.within(algebra_.sum(algebra_.scaled(operand(node, 2), sign),
+                                   {scalars_.add(step, scalars_.constant(strict ? -1 : 0))}),
+                      {-ClosedForm::kLimit, rises ? kept.high : -kept.low});
+  const Id steps =
+      algebra_.pin_quotient(algebra_.difference(furthest, algebra_.scaled(first, sign)), step);
+  return {scalars_.make({Op::kMax, {64, 1}, 0, {steps, Scalars::kZero}})};
 }
 
-auto ClosedFormCompiler::selected(const Node& node) -> std::optional<Affine> {
-  const auto condition = scalars_.of(node.operands[0]);
-  if (!condition) return std::nullopt;
-  const auto& yes = affine(node.operands[1]);
-  const auto& no = affine(node.operands[2]);
-  if (!yes || !no || yes->anything || no->anything) return std::nullopt;
-  std::optional<Affine> both = sum(*yes, *no);
-  if (!both) return both;
-  const auto choose = [&](Scalars::Id one, Scalars::Id other) {
-    return one == other ? one
-                        : scalars_.make({.op = Op::kSelect, .operands = {*condition, one, other}});
-  };
-  both->base = choose(yes->base, no->base);
-  for (ClosedForms::Term& term : both->terms) {
-    const auto slope_in = [&](const Affine& form) {
-      const auto found = std::ranges::find(form.terms, term.variable, &ClosedForms::Term::variable);
-      return found == form.terms.end() ? Scalars::kZero : found->slope;
-    };
-    term.slope = choose(slope_in(*yes), slope_in(*no));
+// For a mask that is one run of bits.
+Affine Compiler::masked(const Node& node) {
+  const size_t side = constant_at(node.operands[1]) ? 0 : 1;
+  const uint64_t mask = extend(constant_at(node.operands[1 - side]).value_or(0), {node.type.bits});
+  const int low = std::countr_zero(mask);
+  const int top = 64 - std::countl_zero(mask);
+  if (mask == 0 || std::popcount(mask) != top - low || low > 61) return by_pinning_operands(node);
+  Affine value = affine(node.operands[side]);
+  if (top < node.type.bits && top <= 61) {
+    value = algebra_.divide(value, scalars_.constant(int64_t{1} << top)).remainder;
+  } else if (top < 64) {
+    value = algebra_.extended(value, {static_cast<uint8_t>(top)});
   }
-  return both;
+  const Id unit = scalars_.constant(int64_t{1} << low);
+  return algebra_.scaled(algebra_.divide(value, unit).quotient, unit);
 }
 
-auto ClosedFormCompiler::sum(Affine left, const Affine& right) -> std::optional<Affine> {
-  if (left.anything || right.anything) return Affine{.anything = true};
-  left.base = scalars_.add(left.base, right.base);
-  for (const ClosedForms::Term& term : right.terms) {
-    const auto at =
-        std::ranges::lower_bound(left.terms, term.variable, {}, &ClosedForms::Term::variable);
-    if (at != left.terms.end() && at->variable == term.variable) {
-      at->slope = scalars_.add(at->slope, term.slope);
-    } else {
-      left.terms.insert(at, term);
+Affine Compiler::shifted_right(const Node& node) {
+  const Node& product = node_at(node.operands[0]);
+  const int64_t places = constant_at(node.operands[1]).value_or(-1);
+  const int64_t m = product.op == Op::kMultiply ? constant_at(product.operands[1]).value_or(0) : 0;
+  if (places > 0 && places < node.type.bits && m >= 2 && m < power_of_two(places)) {
+    // Compilers divide x by a constant as (x * m) / unit, with m a little above unit / constant.
+    const Wide unit = power_of_two(places);
+    const Wide divisor = (unit + m - 1) / m;
+    const Wide most =
+        std::min(Interval::of(node.type).high / m,
+                 divisor * m == unit ? Wide{INT64_MAX} : (unit - 1) / (divisor * m - unit));
+    if (most >= UINT16_MAX) {
+      const Affine x = algebra_.within(affine(product.operands[0]), {0, most});
+      return algebra_.divide(x, scalars_.constant(static_cast<int64_t>(divisor))).quotient;
     }
   }
-  for (const Fit& fit : right.fits) {
-    if (std::ranges::count(left.fits, fit) == 0) left.fits.push_back(fit);
+  // The values of a line are too small to tell 62 places from more.
+  const Id most = scalars_.constant(std::min<int>(node.type.bits, 62));
+  const Id amount = scalars_.make({Op::kMin, {32}, 0, {pinned(node.operands[1]), most}});
+  const Id unit = scalars_.make({.op = Op::kShiftLeft, .operands = {Scalars::kOne, amount}});
+  return algebra_.divide(operand(node, 0), unit).quotient;
+}
+
+Affine Compiler::by_pinning_operands(Node node) {
+  for (NodeId& input : std::span(node.operands, operand_count(node.op))) input = pinned(input);
+  return {scalars_.make(node)};
+}
+
+Affine Compiler::operate(const Node& node) {
+  const auto [a, b, c] = node.operands;
+  const auto gap = [&] { return algebra_.difference(operand(node, 0), operand(node, 1)); };
+  switch (node.op) {
+    case Op::kAdd:
+      return algebra_.sum(affine(a), affine(b));
+    case Op::kMultiply:
+      if (affine(a).is_scalar()) return algebra_.scaled(affine(b), affine(a).base);
+      return affine(b).is_scalar() ? algebra_.scaled(affine(a), affine(b).base) : algebra_.fail();
+    case Op::kExtend:
+      if (node.type == Type{1}) return algebra_.divide(affine(a), scalars_.constant(2)).remainder;
+      return node.type.bits == 64 ? affine(a) : operand(node, 0);
+    case Op::kDivide:
+    case Op::kRemainder: {
+      const Id divisor = algebra_.pin(operand(node, 1));
+      const auto parts =
+          algebra_.divide(algebra_.within(operand(node, 0), {0, INT64_MAX}), divisor);
+      return node.op == Op::kDivide ? parts.quotient : parts.remainder;
+    }
+    case Op::kMin:
+    case Op::kMax: {
+      const size_t first = node.op == Op::kMin ? 0 : 1;
+      const Id less = algebra_.is_negative(gap());
+      return algebra_.chosen(less, operand(node, first), operand(node, 1 - first));
+    }
+    case Op::kAnd:
+      return masked(node);
+    case Op::kOr:
+    case Op::kXor: {
+      const Affine left = algebra_.extended(affine(a), {node.type.bits});
+      return algebra_.disjoint_sum(left, algebra_.extended(affine(b), {node.type.bits}));
+    }
+    case Op::kShiftLeft:
+      return algebra_.scaled(affine(a),
+                             scalars_.make({node.op, node.type, 0, {Scalars::kOne, pinned(b)}}));
+    case Op::kShiftRight:
+      return shifted_right(node);
+    case Op::kLess:
+      return {algebra_.is_negative(gap())};
+    case Op::kEqual: {
+      const Affine below{algebra_.is_negative(gap())};
+      return algebra_.difference({algebra_.is_negative(algebra_.sum(gap(), algebra_.constant(-1)))},
+                                 below);
+    }
+    case Op::kSelect:
+    case Op::kDecide: {
+      const Id condition = pinned(a);
+      const Affine& yes = affine(b);
+      return algebra_.chosen(condition, yes, affine(c));
+    }
+    default:
+      return node.op >= Op::kCountBelow && node.op < Op::kCountUnequal ? count(node)
+                                                                       : by_pinning_operands(node);
   }
-  if (left.terms.size() > Lattice::kMaxStrides || left.fits.size() > kMaxFits) return std::nullopt;
-  return left;
 }
 
-auto ClosedFormCompiler::scaled(Affine form, Scalars::Id factor) -> Affine {
-  form.base = scalars_.multiply(form.base, factor);
-  for (ClosedForms::Term& term : form.terms) term.slope = scalars_.multiply(term.slope, factor);
-  return form;
-}
-
-auto ClosedFormCompiler::derive(NodeId id) -> std::optional<Affine> {
-  if (const auto shared = scalars_.of(id)) return Affine{.base = *shared};
-  const Node& node = summary_.nodes[id];
-  if (node.op == Op::kOpaque) return Affine{.anything = true};
+Affine Compiler::derive(NodeId id) {
+  if (const auto shared = scalars_.of(id)) return {*shared};
+  const Node& node = node_at(id);
+  if (algebra_.failed() || data_in(id) == Data::kAnything) return algebra_.fail();
   if (node.op == Op::kThread) return thread(node.value);
   if (node.op == Op::kCounter) return counter(node);
-  if (node.op == Op::kSelect) return selected(node);
-  if (node.op == Op::kExtend) {
-    std::optional<Affine> form = extended(node.operands[0], node.type);
-    if (!form || !form->anything || node.type.bits > 32) return form;
+  if (node.op == Op::kExtend && data_in(node.operands[0]) == Data::kAnything) {
     const auto [low, high] = Interval::of(node.type);
-    form = variable(scalars_.constant(static_cast<int64_t>(low)),
-                    scalars_.constant(static_cast<int64_t>(high)), true);
-    if (form) data_variables_ |= uint64_t{1} << form->terms.front().variable;
-    return form;
+    return algebra_.variable(scalars_.constant(static_cast<int64_t>(low)),
+                             scalars_.constant(static_cast<int64_t>(high)), Values::kData);
   }
-  if (node.op != Op::kAdd && node.op != Op::kMultiply) return std::nullopt;
-  const auto& left = affine(node.operands[0]);
-  const auto& right = affine(node.operands[1]);
-  if (!left || !right) return std::nullopt;
-  if (node.op == Op::kAdd) return sum(*left, *right);
-  if (const auto factor = scalars_.of(node.operands[1])) return scaled(*left, *factor);
-  if (const auto factor = scalars_.of(node.operands[0])) return scaled(*right, *factor);
-  return std::nullopt;
+  const bool is_scalar =
+      std::ranges::all_of(node.inputs(), [&](NodeId input) { return affine(input).is_scalar(); });
+  return is_scalar ? by_pinning_operands(node) : operate(node);
 }
 
-auto ClosedFormCompiler::affine(NodeId id) -> const std::optional<Affine>& {
+const Affine& Compiler::affine(NodeId id) {
   if (const auto known = affines_.find(id); known != affines_.end()) return known->second;
-  std::optional<Affine> form = derive(id);
-  return affines_[id] = std::move(form);
+  Affine value = derive(id);
+  return affines_[id] = std::move(value);
 }
 
-ClosedForms::Line ClosedFormCompiler::line(const Affine& form) {
-  Terms& terms = forms_.terms_;
-  const auto [entry, is_new] = first_terms_.emplace(form.terms, terms.size());
-  if (is_new) {
-    terms.insert(terms.end(), form.terms.begin(), form.terms.end());
-    if (form.terms.empty()) terms.push_back({});  // So that no other line starts here.
+Test Compiler::test(NodeId id) {
+  if (data_in(id) != Data::kNone) {
+    // Cells may yet decide it, if the data has bounds as in `i < min(n, loaded)`.
+    const auto is_free = [&](NodeId input) { return data_in(input) == Data::kAnything; };
+    form_.doubts_tests |= std::ranges::none_of(node_at(id).inputs(), is_free);
+    return {};
   }
-  ClosedForms::Line made{entry->second, static_cast<uint32_t>(form.terms.size()), form.base};
-  for (const ClosedForms::Term& term : form.terms) made.variables |= uint64_t{1} << term.variable;
+  const Node& node = node_at(id);
+  const bool compares =
+      (node.op == Op::kLess || node.op == Op::kEqual) &&
+      !(affine(node.operands[0]).is_scalar() && affine(node.operands[1]).is_scalar());
+  const Affine value =
+      compares ? algebra_.difference(operand(node, 0), operand(node, 1)) : affine(id);
+  Test made{.kind = compares || !value.is_scalar() ? Test::Kind::kWithin : Test::Kind::kShared,
+            .stage = algebra_.stage_of(value),
+            .line = algebra_.line(value.terms, value.base),
+            .bounds = {0, 0},
+            .checks = algebra_.checks(value.fits)};
+  if (compares && node.op == Op::kLess) made.bounds = {-4 * ClosedForm::kLimit, -1};
+  if (!compares) made.bounds = {1, 4 * ClosedForm::kLimit};
   return made;
 }
 
-std::vector<ClosedForms::Check> ClosedFormCompiler::checks(std::vector<Fit> fits) {
-  std::ranges::sort(fits);
-  fits.erase(std::unique(fits.begin(), fits.end()), fits.end());
-  std::vector<ClosedForms::Check> made;
-  for (const auto& [id, bits, is_signed] : fits) {
-    const auto [low, high] = Interval::of({bits, is_signed});
-    made.push_back({line(*affine(id)),
-                    {static_cast<int64_t>(std::max<Wide>(low, -ClosedForms::kLimit)),
-                     static_cast<int64_t>(std::min<Wide>(high, ClosedForms::kLimit))}});
-  }
-  std::ranges::sort(made, {}, [](const auto& check) { return check.line.first_term; });
-  return made;
-}
-
-std::optional<ClosedForms::Test> ClosedFormCompiler::test(NodeId id) {
-  using Test = ClosedForms::Test;
-  if (const auto shared = scalars_.of(id))
-    return Test{.kind = Test::Kind::kShared, .line = {.base = *shared}};
-  if (is_data_[id]) return Test{};
-  const Node& node = summary_.nodes[id];
-  if (node.op != Op::kLess && node.op != Op::kEqual) return std::nullopt;
-  const auto left = extended(node.operands[0], node.type);
-  const auto right = extended(node.operands[1], node.type);
-  if (!left || !right) return std::nullopt;
-  const auto difference = sum(*left, scaled(*right, scalars_.constant(-1)));
-  if (!difference) return std::nullopt;
-  // One node may stand for data of several iterations, so a test of it must narrow nothing.
-  const auto is_data = [&](const ClosedForms::Term& term) {
-    return data_variables_ >> term.variable & 1;
-  };
-  if (difference->anything || std::ranges::any_of(difference->terms, is_data)) return Test{};
-  const ClosedForms::Bounds negative{-4 * ClosedForms::kLimit, -1};
-  return Test{.kind = Test::Kind::kWithin,
-              .line = line(*difference),
-              .bounds = node.op == Op::kLess ? negative : ClosedForms::Bounds{0, 0},
-              .checks = checks(difference->fits)};
-}
-
-std::optional<uint32_t> ClosedFormCompiler::guard(NodeId id) {
+uint32_t Compiler::guard(NodeId id) {
   if (const auto known = guards_.find(id); known != guards_.end()) return known->second;
-  const Node& node = summary_.nodes[id];
-  if (node.op == Op::kConstant) return node.value != 0 ? ClosedForms::kHolds : ClosedForms::kFails;
-  if (node.op != Op::kDecide) return std::nullopt;
-  std::optional<ClosedForms::Test> made = test(node.operands[0]);
-  const auto yes = made ? guard(node.operands[1]) : std::nullopt;
-  const auto no = yes ? guard(node.operands[2]) : std::nullopt;
-  if (!no) return guards_[id] = std::nullopt;
-  made->yes = *yes;
-  made->no = *no;
-  forms_.tests_.push_back(std::move(*made));
-  return guards_[id] = forms_.tests_.size() - 1;
+  const Node& node = node_at(id);
+  if (node.op == Op::kConstant) return node.value != 0 ? ClosedForm::kHolds : ClosedForm::kFails;
+  if (node.op != Op::kDecide) algebra_.fail();
+  if (algebra_.failed()) return ClosedForm::kFails;
+  Test made = test(node.operands[0]);
+  made.yes = guard(node.operands[1]);
+  made.no = guard(node.operands[2]);
+  form_.tests.push_back(std::move(made));
+  return guards_[id] = form_.tests.size() - 1;
 }
 
-std::optional<ClosedForms::Id> ClosedFormCompiler::compile(std::span<const uint32_t> accesses) {
-  const std::optional<uint32_t> first = guard(summary_.accesses[accesses.front()].guard);
-  if (!first) return std::nullopt;
-  ClosedForms::Group group{*first};
-  std::vector<Fit> fits;
+std::optional<ClosedForm> Compiler::run(std::span<const uint32_t> accesses) {
+  form_.guard = guard(summary_.accesses[accesses.front()].guard);
+  Affine all;
   for (const uint32_t index : accesses) {
     const KernelSummary::Access& access = summary_.accesses[index];
-    const std::optional<Affine>& offset = affine(access.offset);
-    if (!offset) return std::nullopt;
-    group.targets.push_back({index, access.size_bytes, offset->anything, line(*offset)});
-    fits.insert(fits.end(), offset->fits.begin(), offset->fits.end());
+    const bool anywhere = data_in(access.offset) == Data::kAnything;
+    const Affine offset = anywhere ? Affine{} : affine(access.offset);
+    form_.targets.push_back(
+        {index, access.size_bytes, anywhere, algebra_.line(offset.terms, offset.base)});
+    form_.stage = std::max(form_.stage, algebra_.stage_of(offset));
+    all.fits.insert(all.fits.end(), offset.fits.begin(), offset.fits.end());
   }
-  group.checks = checks(std::move(fits));
-  std::ranges::stable_sort(group.targets, {},
-                           [](const auto& target) { return target.offset.first_term; });
-  forms_.groups_.push_back(std::move(group));
-  return forms_.groups_.size() - 1;
+  form_.checks = algebra_.checks(std::move(all.fits));
+  std::ranges::stable_sort(form_.targets, {}, [](const auto& target) { return target.offset.sum; });
+  algebra_.finish();
+  return algebra_.failed() ? std::nullopt : std::optional(std::move(form_));
+}
+
+}  // namespace
+
+std::optional<ClosedForm> compile(const KernelSummary& summary, std::span<const uint32_t> accesses,
+                                  uint64_t variables, Scalars& scalars) {
+  return Compiler(summary, variables, scalars).run(accesses);
 }
 
 }  // namespace reprise::expression

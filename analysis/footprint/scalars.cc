@@ -165,9 +165,20 @@ Scalars::Id Scalars::make(Node node) {
   if (is_new) {
     is_constant_.push_back(node.op == Op::kConstant);
     values_.push_back({node.value});
-    if (node.op != Op::kConstant) steps_.push_back({node, entry->second});
+    stages_.push_back(count == 0 ? 0 : std::max({stages_[a], stages_[b], stages_[c]}));
+    if (node.op != Op::kConstant) {
+      (count == 0 ? sources_ : programs_[stages_.back()].steps).push_back({node, entry->second});
+    }
   }
   return entry->second;
+}
+
+Scalars::Id Scalars::add_stage() {
+  is_constant_.push_back(false);
+  stages_.push_back(programs_.size());
+  programs_.push_back({static_cast<Id>(values_.size())});
+  values_.emplace_back();
+  return programs_.back().input;
 }
 
 Scalars::Id Scalars::add(Id left, Id right) {
@@ -182,18 +193,23 @@ Scalars::Id Scalars::multiply(Id left, Id right) {
 }
 
 void Scalars::evaluate(const LaunchShape& shape, ByteView arguments) {
-  Value* const values = values_.data();
-  for (const auto& [node, result] : steps_) {
+  for (const auto& [node, result] : sources_) {
     if (node.op == Op::kArgument) {
       const uint64_t bits = read_argument(arguments, node.value, node.type.bits / 8);
-      values[result].bits = extend(static_cast<int64_t>(bits), {node.type.bits, 1});
-    } else if (node.op == Op::kShape) {
-      values[result].bits =
-          node.value < kGridSize ? shape.block[node.value] : shape.grid[node.value - kGridSize];
+      values_[result].bits = extend(static_cast<int64_t>(bits), {node.type.bits, 1});
     } else {
-      values[result] = compute(node, values);
+      values_[result].bits =
+          node.value < kGridSize ? shape.block[node.value] : shape.grid[node.value - kGridSize];
     }
   }
+  enter(0, {});
+}
+
+void Scalars::enter(Stage stage, Value input) {
+  Value* const values = values_.data();
+  const Program& program = programs_[stage];
+  values[program.input] = input;
+  for (const auto& [node, result] : program.steps) values[result] = compute(node, values);
 }
 
 }  // namespace reprise::expression

@@ -1,5 +1,8 @@
 // The values that all threads of a launch share, as a straight-line program over its arguments and
 // shape. Each is what the operations on forms give for constants, at a small part of their cost.
+//
+// The program has stages. The first runs once for the launch. Each later one has an input that only
+// some threads share, and holds the values that depend on it and on no later input.
 #pragma once
 
 #include <cstring>
@@ -16,6 +19,7 @@ namespace reprise::expression {
 class Scalars {
  public:
   using Id = uint32_t;
+  using Stage = uint32_t;
   static constexpr Id kZero = 0;
   static constexpr Id kOne = 1;
 
@@ -29,15 +33,24 @@ class Scalars {
 
   // Empty for a node that depends on a thread, a counter or data.
   [[nodiscard]] std::optional<Id> of(NodeId node) const { return of_nodes_[node]; }
+  [[nodiscard]] std::optional<int64_t> constant_of(Id id) const {
+    return is_constant_[id] ? std::optional(values_[id].bits) : std::nullopt;
+  }
+  [[nodiscard]] Stage stage_of(Id id) const { return stages_[id]; }
+  [[nodiscard]] Stage stage_count() const { return programs_.size(); }
 
   // These extend the program. The operands of `node` are ids of scalars.
   Id make(Node node);
   Id constant(int64_t value) { return make({.value = value}); }
   Id add(Id left, Id right);
   Id multiply(Id left, Id right);
+  // Returns its input.
+  Id add_stage();
 
   // `arguments` must hold every kArgument. Allocates nothing.
   void evaluate(const LaunchShape& shape, ByteView arguments);
+  // After the earlier stages that this one uses.
+  void enter(Stage stage, Value input);
   [[nodiscard]] const Value& operator[](Id id) const { return values_[id]; }
 
  private:
@@ -45,12 +58,18 @@ class Scalars {
     Node node;
     Id result;
   };
+  struct Program {
+    Id input = kZero;
+    std::vector<Step> steps;
+  };
   using Key = std::tuple<Op, uint8_t, uint8_t, Id, Id, Id, int64_t>;
 
   std::vector<std::optional<Id>> of_nodes_;
   std::map<Key, Id> known_;
   std::vector<bool> is_constant_;
-  std::vector<Step> steps_;
+  std::vector<Stage> stages_;
+  std::vector<Step> sources_;  // The arguments and sizes.
+  std::vector<Program> programs_{1};
   std::vector<Value> values_;
 };
 

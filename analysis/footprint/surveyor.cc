@@ -26,10 +26,7 @@ constexpr expression::Type kOffset{64, 1};
 }  // namespace
 
 Surveyor::Surveyor(const KernelSummary& summary)
-    : accesses_(summary.accesses),
-      scalars_(summary.nodes),
-      evaluator_(summary.nodes, scalars_),
-      closed_forms_(scalars_) {
+    : accesses_(summary.accesses), scalars_(summary.nodes), evaluator_(summary.nodes, scalars_) {
   for (uint32_t index = 0; index < accesses_.size(); ++index) {
     const Access& access = accesses_[index];
     const uint64_t variables =
@@ -40,8 +37,9 @@ Surveyor::Surveyor(const KernelSummary& summary)
     if (group == groups_.end()) group = groups_.insert(group, {access.guard, variables});
     group->accesses.push_back(index);
   }
-  expression::ClosedFormCompiler compiler(summary, scalars_, closed_forms_);
-  for (Group& group : groups_) group.closed_form = compiler.compile(group.accesses);
+  for (Group& group : groups_) {
+    group.closed_form = expression::compile(summary, group.accesses, group.variables, scalars_);
+  }
   if (!groups_.empty()) pending_.reserve(kMaxPending);
 }
 
@@ -124,13 +122,13 @@ void Surveyor::survey(const LaunchShape& shape, ByteView arguments, std::span<co
                       Patches& patches) {
   patches.clear();
   scalars_.evaluate(shape, arguments);
-  closed_forms_.start_launch();
   evaluator_.start_launch();
   goals_ = goals;
   guessing_left_ = goals.empty() ? 0 : kThoroughSplits;
   for (const Group& group : groups_) {
     // What a closed form adds before it gives up is true, and is only found a second time.
-    if (group.closed_form && closed_forms_.survey(*group.closed_form, patches)) continue;
+    const auto& form = group.closed_form;
+    if (form && (goals.empty() || !form->doubts_tests) && walk(*form, scalars_, patches)) continue;
     pending_.emplace_back(shape, group.variables);
     splits_left_ = kSplitsPerGroup;
     explore(group, patches);

@@ -42,7 +42,7 @@ class Surveyor {
     expression::NodeId guard = 0;
     uint64_t variables = 0;
     std::vector<uint32_t> accesses;
-    std::optional<expression::ClosedForms::Id> closed_form;
+    std::optional<expression::ClosedForm> closed_form;
   };
 
   void explore(const Group& group, Patches& patches);
@@ -54,7 +54,6 @@ class Surveyor {
   std::span<const KernelSummary::Access> accesses_;
   expression::Scalars scalars_;
   expression::CellEvaluator evaluator_;
-  expression::ClosedForms closed_forms_;
   std::vector<Group> groups_;
   // The rest is scratch.
   std::span<const Goal> goals_;

@@ -1,0 +1,165 @@
+// Times LaunchEvaluator::judge, one call at a time. docs/benchmarks.md gives the method.
+//
+//     latency [--kernels]
+#include <algorithm>
+#include <cstdio>
+#include <cstring>
+#include <map>
+#include <random>
+
+#include "analysis/footprint/launch_evaluator.h"
+#include "bench/latency_mix.h"
+
+namespace reprise::bench {
+namespace {
+
+constexpr size_t kRounds = 3000;
+constexpr uint64_t kFirstAddress = 0x7f0000000000;
+constexpr uint64_t kSlotBytes = 4 * kGiB;
+constexpr uint64_t kSlots = 512;
+
+// What is new about a launch.
+enum Novelty : uint8_t { kRepeated, kPointers, kSizes };
+constexpr std::array kNovelties{"repeated arguments", "first-seen pointers", "first-seen sizes"};
+
+struct Sample {
+  int64_t time_ns;
+  Verdict verdict;
+};
+// By novelty, and then by kernel.
+using Samples = std::array<std::map<std::string, std::vector<Sample>>, kNovelties.size()>;
+
+Sample time_verdict(LaunchEvaluator& evaluator, const LaunchShape& shape, ByteView arguments,
+                    const AllocationMap& allocations) {
+  const Clock::time_point start = Clock::now();
+  const Verdict verdict = evaluator.judge(shape, arguments, allocations).verdict;
+  return {std::chrono::nanoseconds(Clock::now() - start).count(), verdict};
+}
+
+// Gives each buffer an allocation that fits it exactly, among many others.
+class Heap {
+ public:
+  Heap() {
+    for (uint64_t slot = 0; slot < kSlots; ++slot) allocate(kMiB);
+  }
+
+  Bytes pack(const MixedKernel& kernel, const Call& call) {
+    Bytes bytes(kernel.offsets.back() + sizeof(uint64_t));
+    for (size_t index = 0; index < kernel.offsets.size(); ++index) {
+      const Call::Argument& argument = call.arguments.at(index);
+      const uint64_t value = argument.is_buffer ? allocate(argument.value) : argument.value;
+      std::memcpy(&bytes[kernel.offsets[index]], &value, sizeof value);
+    }
+    return bytes;
+  }
+
+  AllocationMap map;
+
+ private:
+  // Frees the oldest. The order of the slots is scrambled, and no address comes twice.
+  uint64_t allocate(uint64_t size_bytes) {
+    const uint64_t slot = count_ * 197 % kSlots;
+    map.remove(begins_[slot]);
+    begins_[slot] = DeviceAddress{kFirstAddress + slot * kSlotBytes + count_++ * 256};
+    map.add({begins_[slot], begins_[slot] + size_bytes});
+    return raw(begins_[slot]);
+  }
+
+  std::array<DeviceAddress, kSlots> begins_{};
+  uint64_t count_ = 0;
+};
+
+// Each round launches every kernel once, in a new order.
+void time_mix(const std::vector<MixedKernel>& mix, Novelty novelty, Samples& samples) {
+  struct Subject {
+    const MixedKernel* kernel;
+    LaunchEvaluator evaluator;
+    std::vector<Sample>* samples;
+    Call call;
+    Bytes arguments;
+  };
+  std::vector<Subject> subjects;
+  subjects.reserve(mix.size());
+  for (const MixedKernel& kernel : mix) {
+    subjects.push_back({&kernel, LaunchEvaluator(kernel.summary), &samples[novelty][kernel.name]});
+  }
+  Heap heap;
+  std::mt19937 random(1);
+  const auto size = [&] { return static_cast<int64_t>(16 + random() % 4080); };
+  for (size_t round = 0; round <= kRounds; ++round) {
+    std::ranges::shuffle(subjects, random);
+    for (Subject& subject : subjects) {
+      if (round == 0 || novelty == kSizes)
+        subject.call = subject.kernel->call({size(), size(), size()});
+      if (round == 0 || novelty != kRepeated)
+        subject.arguments = heap.pack(*subject.kernel, subject.call);
+    }
+    for (Subject& subject : subjects) {
+      const Sample sample =
+          time_verdict(subject.evaluator, subject.call.shape, subject.arguments, heap.map);
+      if (round > 0) subject.samples->push_back(sample);
+    }
+  }
+}
+
+void print_row(const std::string& name, std::vector<Sample> samples) {
+  if (samples.empty()) return;
+  std::ranges::sort(samples, {}, &Sample::time_ns);
+  const auto count = static_cast<double>(samples.size());
+  const auto at = [&](double share) { return samples[static_cast<size_t>(share * count)].time_ns; };
+  const auto percent = [&](auto&& is_counted) {
+    return 100 * static_cast<double>(std::ranges::count_if(samples, is_counted)) / count;
+  };
+  std::printf("%-28.28s %8zu %8ld %8ld %8ld %9.2f%% %9.2f%% %7.1f%%\n", name.c_str(),
+              samples.size(), at(0.5), at(0.9), at(0.999),
+              percent([](Sample sample) { return sample.time_ns < 1000; }),
+              percent([](Sample sample) { return sample.time_ns < 5000; }),
+              percent([](Sample sample) { return sample.verdict == Verdict::kUnknown; }));
+}
+
+void print(const char* title, const Samples& samples, bool each_kernel) {
+  std::printf("\n%-28s %8s %8s %8s %8s %10s %10s %8s\n", title, "launches", "median", "90%",
+              "99.9%", "under 1us", "under 5us", "unknown");
+  for (size_t novelty = 0; novelty < samples.size(); ++novelty) {
+    std::vector<Sample> all;
+    for (const auto& [name, own] : samples[novelty]) all.insert(all.end(), own.begin(), own.end());
+    print_row(kNovelties[novelty], all);
+    if (!each_kernel) continue;
+    for (const auto& [name, own] : samples[novelty]) print_row("  " + name, own);
+  }
+}
+
+int64_t clock_cost_ns() {
+  std::vector<int64_t> times(1001);
+  for (int64_t& time : times) {
+    const Clock::time_point start = Clock::now();
+    time = std::chrono::nanoseconds(Clock::now() - start).count();
+  }
+  std::ranges::sort(times);
+  return times[times.size() / 2];
+}
+
+Status run(std::span<char*> words) {
+  bool each_kernel = false;
+  for (const std::string_view word : words) {
+    if (word != "--kernels") return Error{"unknown option", "use: latency [--kernels]"};
+    each_kernel = true;
+  }
+  std::printf("Times are in ns, and include %ld for reading the clock.\n", clock_cost_ns());
+  const std::vector<MixedKernel> mix = REPRISE_TRY(kernel_mix());
+  Samples samples;
+  for (const Novelty novelty : {kRepeated, kPointers, kSizes}) time_mix(mix, novelty, samples);
+  print((std::to_string(mix.size()) + " kernels of our own").c_str(), samples, each_kernel);
+  return {};
+}
+
+}  // namespace
+}  // namespace reprise::bench
+
+int main(int count, char** words) {
+  const reprise::Status done = reprise::bench::run(std::span(words, count).subspan(1));
+  if (done) return 0;
+  std::fprintf(stderr, "latency: %s; %s\n", done.error().cause.c_str(),
+               done.error().remedy.c_str());
+  return 1;
+}
