@@ -75,28 +75,31 @@ void time_mix(const std::vector<MixedKernel>& mix, Novelty novelty, Samples& sam
     const MixedKernel* kernel;
     LaunchEvaluator evaluator;
     std::vector<Sample>* samples;
-    Call call;
+    LaunchShape shape;
     Bytes arguments;
   };
   std::vector<Subject> subjects;
   subjects.reserve(mix.size());
   for (const MixedKernel& kernel : mix) {
     subjects.push_back({&kernel, LaunchEvaluator(kernel.summary), &samples[novelty][kernel.name]});
+    subjects.back().samples->reserve(kRounds);
   }
   Heap heap;
+  std::vector<Call> calls;
   std::mt19937 random(1);
   const auto size = [&] { return static_cast<int64_t>(16 + random() % 4080); };
   for (size_t round = 0; round <= kRounds; ++round) {
     std::ranges::shuffle(subjects, random);
+    if (round == 0 || novelty == kSizes) calls = calls_with({size(), size(), size()});
     for (Subject& subject : subjects) {
-      if (round == 0 || novelty == kSizes)
-        subject.call = subject.kernel->call({size(), size(), size()});
-      if (round == 0 || novelty != kRepeated)
-        subject.arguments = heap.pack(*subject.kernel, subject.call);
+      if (round > 0 && novelty == kRepeated) break;
+      const Call& call = calls[subject.kernel->call];
+      subject.shape = call.shape;
+      subject.arguments = heap.pack(*subject.kernel, call);
     }
     for (Subject& subject : subjects) {
       const Sample sample =
-          time_verdict(subject.evaluator, subject.call.shape, subject.arguments, heap.map);
+          time_verdict(subject.evaluator, subject.shape, subject.arguments, heap.map);
       if (round > 0) subject.samples->push_back(sample);
     }
   }

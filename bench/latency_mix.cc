@@ -79,15 +79,20 @@ Status add_kernels(const std::string& text, std::vector<MixedKernel>& mix) {
                      : function.name == entry.first;
     });
     if (found == known.end() || !function.is_kernel) continue;
-    mix.push_back(
-        {found->first.substr(found->first.find_first_not_of("0123456789")),
-         analysis.summarize(function.name, module.arch), ptx::pack(function.params).offsets,
-         [index = found - known.begin()](Sizes sizes) { return calls(sizes)[index].second; }});
+    mix.push_back({found->first.substr(found->first.find_first_not_of("0123456789")),
+                   analysis.summarize(function.name, module.arch),
+                   ptx::pack(function.params).offsets, static_cast<size_t>(found - known.begin())});
   }
   return {};
 }
 
 }  // namespace
+
+std::vector<Call> calls_with(Sizes sizes) {
+  std::vector<Call> all;
+  for (auto& [name, call] : calls(sizes)) all.push_back(std::move(call));
+  return all;
+}
 
 Result<std::vector<MixedKernel>> kernel_mix() {
   std::vector<MixedKernel> mix;

@@ -2,7 +2,6 @@
 // analysis is tested on, each with any sizes.
 #pragma once
 
-#include <functional>
 #include <string>
 #include <vector>
 
@@ -29,9 +28,10 @@ struct MixedKernel {
   std::string name;
   KernelSummary summary;
   std::vector<uint64_t> offsets;  // Of its arguments.
-  std::function<Call(Sizes)> call;
+  size_t call = 0;                // An index into what calls_with() gives.
 };
 
 Result<std::vector<MixedKernel>> kernel_mix();
+std::vector<Call> calls_with(Sizes sizes);
 
 }  // namespace reprise::bench

@@ -3,4 +3,4 @@ reprise_library(analysis_footprint
           launch_evaluator.cc operations.cc placement.cc range_set.cc region.cc surveyor.cc
   USES base)
 target_sources(analysis_footprint PRIVATE
-  affine.cc closed_form.cc closed_form_compiler.cc patches.cc scalars.cc)
+  affine.cc closed_form.cc closed_form_compiler.cc geometry_memory.cc patches.cc scalars.cc)

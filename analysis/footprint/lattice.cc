@@ -128,7 +128,10 @@ void Lattice::simplify() { stride_count = absorb(run_bytes, {strides.data(), str
 bool may_meet(const Lattice& left, const Lattice& right, int64_t shift_bytes) {
   if (left.end <= Wide{right.begin} + shift_bytes) return false;
   if (Wide{right.end} + shift_bytes <= left.begin) return false;
-  Sums sums{.run_bytes = left.run_bytes + right.run_bytes - 1};
+  if (left.stride_count + right.stride_count == 0) return true;
+  Sums sums;
+  sums.run_bytes = left.run_bytes + right.run_bytes - 1;
+  sums.periods[0] = 0;
   const auto* const last = std::merge(
       left.strides.begin(), left.strides.begin() + left.stride_count, right.strides.begin(),
       right.strides.begin() + right.stride_count, sums.strides.begin(),

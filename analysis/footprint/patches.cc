@@ -150,7 +150,7 @@ void Patches::add_certain_writes(uint32_t pointer, Geometry& geometry) {
   }
 }
 
-void Patches::outline(Geometry& geometry) {
+[[gnu::flatten]] void Patches::outline(Geometry& geometry) {
   geometry.reaches.clear();
   geometry.certain_writes.clear();
   geometry.improvable = false;

@@ -10,6 +10,28 @@
 
 namespace reprise {
 
+// A list in memory that another owns.
+template <typename T>
+class FixedList {
+ public:
+  FixedList() = default;
+  explicit FixedList(std::span<T> room) : begin_(room.data()), room_(room.size()) {}
+
+  [[nodiscard]] const T* begin() const { return begin_; }
+  [[nodiscard]] const T* end() const { return begin_ + size_; }
+  T& back() { return begin_[size_ - 1]; }
+  void clear() { size_ = 0; }
+  void push_back(const T& value) {
+    REPRISE_CHECK(size_ < room_);
+    begin_[size_++] = value;
+  }
+
+ private:
+  T* begin_ = nullptr;
+  uint32_t room_ = 0;
+  uint32_t size_ = 0;
+};
+
 struct Geometry {
   // Offsets of this magnitude stand for any that is larger.
   static constexpr int64_t kFar = int64_t{1} << 60;
@@ -30,8 +52,8 @@ struct Geometry {
     expression::Lattice::Stride rows{0, 1};
   };
 
-  std::vector<Reach> reaches;
-  std::vector<Certain> certain_writes;
+  FixedList<Reach> reaches;
+  FixedList<Certain> certain_writes;
   // A thorough survey might give shorter reaches.
   bool improvable = false;
 };

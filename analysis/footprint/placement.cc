@@ -37,7 +37,9 @@ std::string site_of(const Access& access, const KernelSummary& summary) {
 }  // namespace
 
 Placer::Placer(const KernelSummary& summary, const Patches& patches)
-    : deterministic_(summary.deterministic), variables_(summary.pointers.size()) {
+    : deterministic_(summary.deterministic),
+      variables_(summary.pointers.size()),
+      homes_(variables_.size()) {
   for (const Access& access : summary.accesses) sites_.push_back(site_of(access, summary));
   for (const auto& pointer : summary.pointers) is_variable_.push_back(!pointer.symbol.empty());
   const size_t reads = patches.most_reaches(Access::kReads);
@@ -53,10 +55,6 @@ inline const Placer::Entry* Placer::entry_at(DeviceAddress address) const {
     if (holds(variable.allocation, raw(address), Wide{raw(address)} + 1)) return &variable;
   }
   return nullptr;
-}
-
-inline const Placer::Entry* Placer::home_of(uint32_t pointer) const {
-  return is_variable(pointer) ? &variables_[pointer] : entry_at(DeviceAddress{pointers_[pointer]});
 }
 
 // False unless the bytes of the reach are known to lie where a footprint may.
@@ -151,10 +149,14 @@ inline void Placer::find_overlaps(const Footprint& footprint) {
   }
 }
 
-void Placer::place(const Geometry& geometry, std::span<const uint64_t> pointers,
-                   const AllocationMap& allocations, Judgement& judgement) {
+[[gnu::flatten]] void Placer::place(const Geometry& geometry, std::span<const uint64_t> pointers,
+                                    const AllocationMap& allocations, Judgement& judgement) {
   pointers_ = pointers;
   allocations_ = &allocations;
+  for (uint32_t pointer = 0; pointer < pointers.size(); ++pointer) {
+    homes_[pointer] =
+        is_variable(pointer) ? &variables_[pointer] : entry_at(DeviceAddress{pointers[pointer]});
+  }
   trusts_an_index_ = strays_ = false;
   readers_.clear();
   writers_.clear();

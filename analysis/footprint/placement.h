@@ -37,7 +37,7 @@ class Placer {
 
   [[nodiscard]] bool is_variable(uint32_t pointer) const { return is_variable_[pointer] != 0; }
   [[nodiscard]] const Entry* entry_at(DeviceAddress address) const;
-  [[nodiscard]] const Entry* home_of(uint32_t pointer) const;
+  [[nodiscard]] const Entry* home_of(uint32_t pointer) const { return homes_[pointer]; }
   bool locate(const Geometry::Reach& reach, Box& box);
   bool add(const Geometry::Reach& reach, const Geometry& geometry, Judgement& judgement);
   void add(const Geometry::Certain& write, Footprint& footprint) const;
@@ -51,7 +51,8 @@ class Placer {
   // The rest is of the latest placement.
   std::span<const uint64_t> pointers_;
   const AllocationMap* allocations_ = nullptr;
-  std::vector<uint32_t> readers_;  // The pointer of each box of may_read_first.
+  std::vector<const Entry*> homes_;  // What each pointer points into, if anything.
+  std::vector<uint32_t> readers_;    // The pointer of each box of may_read_first.
   std::vector<uint32_t> writers_;
   std::vector<Overlap> overlaps_;
   uint32_t refused_ = 0;
