@@ -1,19 +1,22 @@
 // Times LaunchEvaluator::judge, one call at a time. docs/benchmarks.md gives the method.
 //
-//     latency [--kernels]
+//     latency [--kernels] [RECORDING...]
 #include <algorithm>
 #include <cstdio>
 #include <cstring>
 #include <map>
 #include <random>
+#include <set>
 
 #include "analysis/footprint/launch_evaluator.h"
 #include "bench/latency_mix.h"
+#include "bench/latency_recording.h"
 
 namespace reprise::bench {
 namespace {
 
 constexpr size_t kRounds = 3000;
+constexpr size_t kReplays = 50;
 constexpr uint64_t kFirstAddress = 0x7f0000000000;
 constexpr uint64_t kSlotBytes = 4 * kGiB;
 constexpr uint64_t kSlots = 512;
@@ -105,6 +108,42 @@ void time_mix(const std::vector<MixedKernel>& mix, Novelty novelty, Samples& sam
   }
 }
 
+// The shape, and the arguments other than pointers that addresses or guards depend on.
+Bytes sizes_of(const KernelSummary& summary, const Recording::Launch& launch) {
+  const ByteView shape = std::as_bytes(std::span(&launch.shape, 1));
+  Bytes sizes(shape.begin(), shape.end());
+  for (const expression::Node& node : summary.nodes) {
+    const auto is_here = [&](const KernelSummary::Pointer& pointer) {
+      return pointer.symbol.empty() && pointer.argument_offset == node.value;
+    };
+    if (node.op != expression::Op::kArgument || std::ranges::any_of(summary.pointers, is_here)) continue;
+    for (int byte = 0; byte < node.type.bits / 8; ++byte) sizes.push_back(launch.arguments.at(node.value + byte));
+  }
+  return sizes;
+}
+
+// In the program's order and with new evaluators, so a kernel's very first launch is included.
+void time_recording(const Recording& recording, Samples& samples) {
+  std::vector<LaunchEvaluator> evaluators;
+  for (const Recording::Kernel& kernel : recording.kernels) {
+    evaluators.emplace_back(kernel.summary);
+    for (const auto& [name, range] : kernel.variables) evaluators.back().bind(name, range);
+  }
+  AllocationMap map;
+  std::map<std::pair<size_t, Bytes>, std::set<Bytes>> seen;
+  for (const Recording::Launch& launch : recording.launches) {
+    const Recording::Kernel& kernel = recording.kernels[launch.kernel];
+    for (const DeviceRange range : launch.allocations) {
+      if (map.find(range.begin) != range) map.add(range);
+    }
+    std::set<Bytes>& known = seen[{launch.kernel, sizes_of(kernel.summary, launch)}];
+    const Novelty novelty = known.empty() ? kSizes : known.contains(launch.arguments) ? kRepeated : kPointers;
+    known.insert(launch.arguments);
+    const Sample sample = time_verdict(evaluators[launch.kernel], launch.shape, launch.arguments, map);
+    samples[novelty][kernel.name].push_back(sample);
+  }
+}
+
 void print_row(const std::string& name, std::vector<Sample> samples) {
   if (samples.empty()) return;
   std::ranges::sort(samples, {}, &Sample::time_ns);
@@ -113,7 +152,7 @@ void print_row(const std::string& name, std::vector<Sample> samples) {
   const auto percent = [&](auto&& is_counted) {
     return 100 * static_cast<double>(std::ranges::count_if(samples, is_counted)) / count;
   };
-  std::printf("%-28.28s %8zu %8ld %8ld %8ld %9.2f%% %9.2f%% %7.1f%%\n", name.c_str(),
+  std::printf("%-28s %8zu %8ld %8ld %8ld %9.2f%% %9.2f%% %7.1f%%\n", name.c_str(),
               samples.size(), at(0.5), at(0.9), at(0.999),
               percent([](Sample sample) { return sample.time_ns < 1000; }),
               percent([](Sample sample) { return sample.time_ns < 5000; }),
@@ -144,15 +183,29 @@ int64_t clock_cost_ns() {
 
 Status run(std::span<char*> words) {
   bool each_kernel = false;
+  std::vector<Recording> recordings;
+  size_t recorded_kernels = 0;
   for (const std::string_view word : words) {
-    if (word != "--kernels") return Error{"unknown option", "use: latency [--kernels]"};
-    each_kernel = true;
+    if (word == "--kernels") {
+      each_kernel = true;
+    } else if (word.starts_with("-")) {
+      return Error{"unknown option " + std::string(word), "use: latency [--kernels] [RECORDING...]"};
+    } else {
+      recordings.push_back(REPRISE_TRY(read_recording(std::string(word))));
+      recorded_kernels += recordings.back().kernels.size();
+    }
   }
   std::printf("Times are in ns, and include %ld for reading the clock.\n", clock_cost_ns());
   const std::vector<MixedKernel> mix = REPRISE_TRY(kernel_mix());
   Samples samples;
   for (const Novelty novelty : {kRepeated, kPointers, kSizes}) time_mix(mix, novelty, samples);
   print((std::to_string(mix.size()) + " kernels of our own").c_str(), samples, each_kernel);
+  if (recordings.empty()) return {};
+  samples = {};
+  for (const Recording& recording : recordings) {
+    for (size_t replay = 0; replay < kReplays; ++replay) time_recording(recording, samples);
+  }
+  print((std::to_string(recorded_kernels) + " recorded kernels").c_str(), samples, each_kernel);
   return {};
 }
 
