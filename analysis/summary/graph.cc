@@ -1,6 +1,7 @@
 #include "analysis/summary/graph.h"
 
 #include <algorithm>
+#include <set>
 
 namespace reprise::ir {
 namespace {
@@ -15,6 +16,25 @@ int64_t extended(int64_t value, Type type) {
   const uint64_t high = static_cast<uint64_t>(value) << unused;
   return type.is_signed != 0 ? static_cast<int64_t>(high) >> unused
                              : static_cast<int64_t>(high >> unused);
+}
+
+// The result of a typed operation on constants, where it is plain.
+std::optional<int64_t> fold(Op op, Type type, int64_t left_bits, int64_t right_bits) {
+  const int64_t left = extended(left_bits, type);
+  const int64_t right = extended(right_bits, type);
+  const bool is_less = type.is_signed != 0
+                           ? left < right
+                           : static_cast<uint64_t>(left) < static_cast<uint64_t>(right);
+  if (op == Op::kLess) return is_less;
+  if (op == Op::kEqual) return left == right;
+  if (op == Op::kMin || op == Op::kMax) return is_less == (op == Op::kMin) ? left : right;
+  if (left < 0 || right < 0) return std::nullopt;
+  if (op == Op::kAnd) return left & right;
+  if (op == Op::kOr) return left | right;
+  if (op == Op::kShiftRight && right_bits == right && right < type.bits) return left >> right;
+  if (op == Op::kDivide && right > 0) return left / right;
+  if (op == Op::kRemainder && right > 0) return left % right;
+  return std::nullopt;
 }
 
 }  // namespace
@@ -34,10 +54,17 @@ std::optional<int64_t> Graph::constant_of(NodeId id) const {
   return nodes_[id].op == Op::kConstant ? std::optional(nodes_[id].value) : std::nullopt;
 }
 
+bool Graph::has_origin(NodeId id, Origin origin) const {
+  return nodes_[id].op == Op::kOpaque && provenances_[nodes_[id].value].origin == origin;
+}
+
 NodeId Graph::intern(Node node) {
   spend(4);
   node.depth = 0;
+  uint8_t flags = node.op == Op::kOpaque ? kVague : 0;
+  if (node.op == Op::kThread && node.value / 3 * 3 != expression::kBlockInGrid) flags = kPerThread;
   for (const NodeId input : node.inputs()) {
+    flags |= flags_[input];
     node.depth = std::max<uint8_t>(node.depth, nodes_[input].depth + 1);
   }
   if (node.depth > expression::kMaxDepth) throw NotUnderstood{"its conditions nest too deeply"};
@@ -45,7 +72,10 @@ NodeId Graph::intern(Node node) {
     return opaque({.values = {node.inputs().begin(), node.inputs().end()}});
   }
   const auto [entry, is_new] = ids_.emplace(node, size());
-  if (is_new) nodes_.push_back(node);
+  if (is_new) {
+    nodes_.push_back(node);
+    flags_.push_back(flags);
+  }
   return entry->second;
 }
 
@@ -151,6 +181,22 @@ std::optional<NodeId> Graph::make_logical(const Node& node) {
   return node.op == Op::kAnd ? both(left, right) : either(left, right);
 }
 
+// Lets a condition be seen through a flag or a null pointer that was made from it.
+std::optional<NodeId> Graph::make_equal(const Node& node) {
+  const NodeId right = node.operands[1];
+  if (node.operands[0] == right) return kTrue;
+  const Node choice = nodes_[node.operands[0]];
+  if (!constant_of(right)) return std::nullopt;
+  const auto equals = [&](NodeId arm) { return truth(make(Op::kEqual, node.type, arm, right)); };
+  if (choice.op == Op::kDecide) return choose(node.operands[0], equals(kTrue), equals(kFalse));
+  if (choice.op != Op::kSelect ||
+      (!constant_of(choice.operands[1]) && !constant_of(choice.operands[2]))) {
+    return std::nullopt;
+  }
+  const NodeId yes = equals(choice.operands[1]);
+  return choose(choice.operands[0], yes, equals(choice.operands[2]));
+}
+
 NodeId Graph::make_typed(Node node) {
   const Type type = node.type;
   const bool is_shift = node.op == Op::kShiftLeft || node.op == Op::kShiftRight;
@@ -158,13 +204,26 @@ NodeId Graph::make_typed(Node node) {
   const Node inner = nodes_[left];
   if (node.op == Op::kExtend) {
     if (inner.op == Op::kConstant) return constant(extended(inner.value, type));
+    if (is_condition(left) && type != Type{1, 1}) return left;
     const bool is_small = inner.op == Op::kShape ||
                           (inner.op == Op::kThread && inner.value < expression::kThreadInGrid);
     return type.bits == 64 || (is_small && type.bits >= 32) ? left : intern(node);
   }
   node.operands[1] = low_bits(node.operands[1], is_shift ? 32 : type.bits);
   const auto right = constant_of(node.operands[1]);
+  if (const auto value = right && inner.op == Op::kConstant
+                             ? fold(node.op, type, inner.value, *right)
+                             : std::nullopt) {
+    return constant(*value);
+  }
+  if (const auto known = node.op == Op::kEqual ? make_equal(node) : std::nullopt) return *known;
+  if (node.op == Op::kAnd && right == 1 && is_condition(left)) return left;
+  const bool compares_floats = node.op == Op::kFloatLess || node.op == Op::kFloatEqual;
+  if (compares_floats && (is_vague(left) || is_vague(node.operands[1]))) {
+    return make(Op::kExtend, kPredicate, opaque({.values = {left, node.operands[1]}}));
+  }
   if (node.op == Op::kXor && right == -1) return add(multiply(left, constant(-1)), constant(-1));
+  if (is_shift && right == 0) return make(Op::kExtend, type, left);
   if (is_shift && right && *right >= 0 && *right < type.bits) {
     if (node.op == Op::kShiftLeft) return multiply(left, constant(int64_t{1} << *right));
     // Joins the two shifts of a division by a constant, which is recognised only as a whole.
@@ -198,7 +257,7 @@ NodeId Graph::truth(NodeId id) {
     spend();
     return choose(node.operands[0], truth(node.operands[1]), truth(node.operands[2]));
   }
-  if (node.op != Op::kLess && node.op != Op::kEqual) {
+  if (node.op < Op::kLess || node.op > Op::kFloatEqual) {
     id = intern({Op::kExtend, kPredicate, 0, {id}});
     if (nodes_[id].op == Op::kOpaque) return truth(id);
   }
@@ -227,6 +286,28 @@ NodeId Graph::choose(NodeId condition, NodeId if_true, NodeId if_false) {
   const NodeId yes = given(true);
   const NodeId no = given(false);
   return choices_[key] = yes == no ? yes : intern({.op = Op::kDecide, .operands = {test, yes, no}});
+}
+
+std::vector<Fact> Graph::facts(NodeId condition) {
+  std::set<NodeId> tests;
+  std::set<NodeId> seen{kFalse, kTrue};
+  for (std::vector<NodeId> pending{condition}; !pending.empty();) {
+    const Node node = nodes_[pending.back()];
+    const bool is_new = seen.insert(pending.back()).second;
+    pending.pop_back();
+    spend();
+    if (!is_new) continue;
+    // A test that decides the condition leads straight to 0 wherever it is made.
+    if (node.operands[1] == kFalse || node.operands[2] == kFalse) tests.insert(node.operands[0]);
+    pending.insert(pending.end(), {node.operands[1], node.operands[2]});
+  }
+  std::vector<Fact> facts;
+  for (const NodeId test : tests) {
+    const NodeId holds = intern({.op = Op::kDecide, .operands = {test, kTrue, kFalse}});
+    if (implies(condition, holds)) facts.push_back({test, true});
+    if (implies(condition, opposite(holds))) facts.push_back({test, false});
+  }
+  return facts;
 }
 
 NodeId Graph::assuming(NodeId condition, NodeId given) {

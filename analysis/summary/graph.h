@@ -19,6 +19,15 @@ struct Provenance {
   Origin origin = Origin::kComputed;
   std::vector<NodeId> values;    // That it is computed from.
   std::vector<NodeId> controls;  // That only choose among such values.
+  // For Origin::kVariable. Without a variable, it is some address in that space.
+  Space space = Space::kGeneric;
+  std::optional<uint32_t> variable;
+};
+
+// A test that has the same outcome wherever some condition holds.
+struct Fact {
+  NodeId test;
+  bool outcome;
 };
 
 // Maps nodes to what replaces them. Substituting adds the nodes that it has seen.
@@ -36,12 +45,22 @@ class Graph {
   [[nodiscard]] NodeId size() const { return nodes_.size(); }
   [[nodiscard]] std::optional<int64_t> constant_of(NodeId id) const;
   Provenance& provenance(NodeId opaque) { return provenances_[nodes_[opaque].value]; }
+  [[nodiscard]] bool has_origin(NodeId id, Origin origin) const;
+  // Whether it is computed from an opaque node.
+  [[nodiscard]] bool is_vague(NodeId id) const { return (flags_[id] & kVague) != 0; }
+  // Whether it is known to be the same in all threads of a block.
+  [[nodiscard]] bool is_uniform(NodeId id) const { return flags_[id] == 0; }
   void spend(size_t work = 1);
 
   NodeId make(Node node);
+  NodeId make(Op op, Type type, NodeId left, NodeId right = 0) {
+    return make({op, type, 0, {left, right}});
+  }
+  NodeId leaf(Op op, int64_t value) { return intern({.op = op, .value = value}); }
   NodeId constant(int64_t value) { return intern({.value = value}); }
   NodeId opaque(Provenance provenance);
   NodeId add(NodeId left, NodeId right);
+  NodeId subtract(NodeId left, NodeId right) { return add(left, multiply(right, constant(-1))); }
   NodeId multiply(NodeId left, NodeId right);
   NodeId select(NodeId condition, NodeId if_true, NodeId if_false);
   // Something with the same low bits, and without extensions that do not affect them.
@@ -50,21 +69,29 @@ class Graph {
 
   // The lowest bit of any value, as a condition.
   NodeId truth(NodeId id);
+  NodeId less(Type type, NodeId left, NodeId right) {
+    return truth(make(Op::kLess, type, left, right));
+  }
+  NodeId at_most(Type type, NodeId left, NodeId right) { return opposite(less(type, right, left)); }
   // These take and give conditions.
   NodeId choose(NodeId condition, NodeId if_true, NodeId if_false);
   NodeId both(NodeId left, NodeId right) { return choose(left, right, kFalse); }
   NodeId either(NodeId left, NodeId right) { return choose(left, kTrue, right); }
   NodeId opposite(NodeId condition) { return choose(condition, kFalse, kTrue); }
+  bool implies(NodeId premise, NodeId condition) { return both(premise, condition) == premise; }
+  std::vector<Fact> facts(NodeId condition);
   // Agrees with `condition` wherever `given` holds, and is usually simpler.
   NodeId assuming(NodeId condition, NodeId given);
 
  private:
+  enum Flag : uint8_t { kVague = 1, kPerThread = 2 };
   struct Hash {
     size_t operator()(const Node& node) const;
   };
 
   NodeId intern(Node node);
   NodeId make_typed(Node node);
+  std::optional<NodeId> make_equal(const Node& node);
   std::optional<NodeId> make_logical(const Node& node);
   std::optional<NodeId> recognize_sum(NodeId term, NodeId other);
   [[nodiscard]] bool is_condition(NodeId id) const;
@@ -72,6 +99,7 @@ class Graph {
   [[nodiscard]] NodeId branch(NodeId condition, NodeId test, bool outcome) const;
 
   std::vector<Node> nodes_;
+  std::vector<uint8_t> flags_;  // For each node.
   std::vector<Provenance> provenances_;
   std::unordered_map<Node, NodeId, Hash> ids_;
   std::map<std::array<NodeId, 3>, NodeId> choices_;

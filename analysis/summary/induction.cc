@@ -1,7 +1,9 @@
 #include "analysis/summary/induction.h"
 
 #include <algorithm>
-#include <set>
+
+#include "analysis/summary/loop_bounds.h"
+#include "analysis/summary/polynomial.h"
 
 namespace reprise::ir {
 namespace {
@@ -14,7 +16,7 @@ struct Line {
 
 class Solver {
  public:
-  Solver(Graph& graph, NodeId first_node) : graph_(graph), first_node_(first_node) {}
+  Solver(Graph& graph, NodeId first_node) : graph_(graph), invariants_(graph, first_node) {}
 
   // The node as a line in `x`, modulo 2^bits.
   std::optional<Line> line(NodeId id, NodeId x, uint8_t bits) {
@@ -46,44 +48,22 @@ class Solver {
       last = last ? graph_.make({Op::kMin, Type{}, 0, {*last, bound}}) : bound;
     };
     NodeId counted = Graph::kTrue;
-    for (const NodeId test : tests_of(repeats)) {
-      for (const bool outcome : {true, false}) {
-        const NodeId holds = outcome ? graph_.truth(test) : graph_.opposite(graph_.truth(test));
-        if (graph_.both(repeats, holds) != repeats) continue;
-        if (const auto bound = count_while(graph_[test], outcome, k)) {
-          at_most(*bound);
-          counted = graph_.both(counted, holds);
-        }
+    for (const auto [test, outcome] : graph_.facts(repeats)) {
+      if (const auto bound = count_while(graph_[test], outcome, k)) {
+        at_most(*bound);
+        counted = graph_.both(counted,
+                              outcome ? graph_.truth(test) : graph_.opposite(graph_.truth(test)));
       }
     }
     if (repeats == Graph::kFalse) return graph_.constant(0);
-    if (!last || counted != repeats) at_most(graph_.opaque({.controls = {repeats}}));
+    if (!last || counted != repeats) at_most(graph_.opaque({Origin::kCarried, {}, {repeats}}));
     return *last;
   }
 
- private:
-  bool is_invariant(NodeId id) {
-    if (id < first_node_) return true;
-    if (const auto known = invariant_.find(id); known != invariant_.end()) return known->second;
-    const Node node = graph_[id];
-    return invariant_[id] = node.op != Op::kOpaque && node.op != Op::kCounter &&
-                            std::all_of(node.inputs().begin(), node.inputs().end(),
-                                        [&](NodeId input) { return is_invariant(input); });
-  }
+  Invariants& invariants() { return invariants_; }
 
-  std::set<NodeId> tests_of(NodeId condition) {
-    std::set<NodeId> tests;
-    std::set<NodeId> seen{Graph::kFalse, Graph::kTrue};
-    for (std::vector<NodeId> pending{condition}; !pending.empty();) {
-      const Node node = graph_[pending.back()];
-      const bool is_new = seen.insert(pending.back()).second;
-      pending.pop_back();
-      if (!is_new) continue;
-      tests.insert(node.operands[0]);
-      pending.insert(pending.end(), {node.operands[1], node.operands[2]});
-    }
-    return tests;
-  }
+ private:
+  bool is_invariant(NodeId id) { return invariants_.holds(id); }
 
   // The first iteration in which the test does not have this outcome.
   std::optional<NodeId> count_while(const Node& test, bool outcome, NodeId k) {
@@ -105,38 +85,108 @@ class Solver {
   }
 
   Graph& graph_;
-  NodeId first_node_;
-  std::unordered_map<NodeId, bool> invariant_;
+  Invariants invariants_;
+};
+
+// The carried values that are known in each iteration.
+class ClosedForms {
+ public:
+  ClosedForms(Graph& graph, Solver& solver, const std::vector<CarriedValue>& carried)
+      : graph_(graph) {
+    for (const CarriedValue& value : carried) {
+      if (!value.initial) continue;
+      // A wide register may hold a narrow number.
+      const Node next = graph[value.next];
+      const bool is_extended = next.op == Op::kExtend && next.type.bits < value.bits;
+      const auto update =
+          solver.line(value.next, value.placeholder, is_extended ? next.type.bits : value.bits);
+      if (!update || update->step != Graph::kTrue) continue;
+      inductions_.push_back({&value, update->start, is_extended ? next.type : Type{}});
+    }
+    Substitution before_the_first = in_iteration(graph.constant(-1), false);
+    Invariants given_inductions = solver.invariants().afresh();
+    for (const Induction& it : inductions_) given_inductions.add(it.value->placeholder);
+    for (const CarriedValue& value : carried) {
+      if (!value.initial || is_induction(value)) continue;
+      if (!given_inductions.holds(value.next)) continue;
+      const NodeId before = graph.substitute(value.next, before_the_first);
+      followers_.push_back({&value, are_equal(graph, before, *value.initial, value.bits)});
+    }
+  }
+
+  Substitution in_iteration(NodeId k, bool with_followers = true) {
+    Substitution substitution;
+    for (const auto& [value, step, type] : inductions_) {
+      const NodeId initial = *value->initial;
+      NodeId sum = graph_.add(initial, graph_.multiply(k, step));
+      if (type.bits < 64) {
+        sum = graph_.make(Op::kExtend, type, sum);
+        if (graph_.make(Op::kExtend, type, initial) != initial) sum = unless_first(k, initial, sum);
+      }
+      substitution[value->placeholder] = sum;
+    }
+    if (!with_followers || followers_.empty()) return substitution;
+    Substitution before = in_iteration(graph_.add(k, graph_.constant(-1)), false);
+    for (const auto& [value, starts_in_step] : followers_) {
+      const NodeId left = graph_.substitute(value->next, before);
+      substitution[value->placeholder] =
+          starts_in_step ? left : unless_first(k, *value->initial, left);
+    }
+    return substitution;
+  }
+
+ private:
+  struct Induction {
+    const CarriedValue* value;
+    NodeId step;
+    Type type;
+  };
+  // What the iteration before computed from inductions alone.
+  struct Follower {
+    const CarriedValue* value;
+    bool starts_in_step;
+  };
+
+  [[nodiscard]] bool is_induction(const CarriedValue& value) const {
+    return std::any_of(inductions_.begin(), inductions_.end(),
+                       [&](const Induction& it) { return it.value == &value; });
+  }
+
+  NodeId unless_first(NodeId k, NodeId first, NodeId later) {
+    return graph_.select(graph_.less({}, graph_.constant(0), k), later, first);
+  }
+
+  Graph& graph_;
+  std::vector<Induction> inductions_;
+  std::vector<Follower> followers_;
 };
 
 }  // namespace
 
 LoopSolution solve_loop(Graph& graph, NodeId first_node, const std::vector<CarriedValue>& carried,
                         NodeId repeats, uint32_t counter) {
-  Solver solver(graph, first_node);
-  std::vector<std::pair<NodeId, Line>> inductions;
+  // Provenance keeps referring to placeholders, so each must say what it depends on.
   for (const CarriedValue& value : carried) {
-    // Provenance keeps referring to placeholders, so each must say what it depends on.
     Provenance& provenance = graph.provenance(value.placeholder);
-    provenance = {.values = {value.next}, .controls = {repeats}};
-    if (!value.initial) continue;
-    provenance.values.push_back(*value.initial);
-    const auto update = solver.line(value.next, value.placeholder, value.bits);
-    if (update && update->step == Graph::kTrue) {
-      inductions.emplace_back(value.placeholder, Line{*value.initial, update->start});
-    }
+    provenance = {Origin::kCarried, {value.next}, {repeats}};
+    if (value.initial) provenance.values.push_back(*value.initial);
   }
-  const auto in_iteration = [&](NodeId k) {
-    Substitution substitution;
-    for (const auto& [placeholder, line] : inductions) {
-      substitution[placeholder] = graph.add(line.start, graph.multiply(k, line.step));
-    }
+  Solver solver(graph, first_node);
+  ClosedForms forms(graph, solver, carried);
+  const NodeId k = graph.opaque({});
+  Substitution in_k = forms.in_iteration(k);
+  std::vector<CarriedValue> unsolved;
+  std::copy_if(
+      carried.begin(), carried.end(), std::back_inserter(unsolved),
+      [&](const CarriedValue& it) { return it.initial && !in_k.contains(it.placeholder); });
+  const NodeId last = solver.last_iteration(graph.substitute(repeats, in_k), k);
+  const auto in_iteration = [&](NodeId number) {
+    Substitution substitution = forms.in_iteration(number);
+    substitution.merge(bound_carried_values(graph, solver.invariants(), unsolved, repeats, number));
     return substitution;
   };
-  const NodeId k = graph.opaque({});
-  Substitution in_k = in_iteration(k);
-  const NodeId last = solver.last_iteration(graph.substitute(repeats, in_k), k);
-  return {in_iteration(graph.make({Op::kCounter, {}, 0, {last}, counter})), in_iteration(last)};
+  const NodeId any = graph.make({Op::kCounter, {}, 0, {last}, counter});
+  return {any, in_iteration(any), in_iteration(last)};
 }
 
 }  // namespace reprise::ir

@@ -13,8 +13,9 @@ struct CarriedValue {
   uint8_t bits;
 };
 
-// A placeholder that has no closed form is left as it is, and so may be anything.
+// A placeholder that has no closed form stays, within such bounds as are known.
 struct LoopSolution {
+  NodeId counter;
   Substitution in_any_iteration;
   Substitution in_last_iteration;
 };

@@ -39,15 +39,24 @@ constexpr Operand constant(int64_t value) { return Leaf{Op::kConstant, value}; }
 // Where a value that is not modelled comes from.
 enum class Origin : uint8_t {
   kComputed,    // From its sources alone.
+  kExchanged,   // From its sources in other threads.
+  kCarried,     // From its sources at an earlier time, as in an earlier iteration.
   kScheduling,  // A clock, a processor's number, the order of atomics.
   kLoaded,      // Memory.
-  kShared,      // Memory that other threads may be racing to write.
-  kScratchAddress,
-  kVariableAddress,  // Of a module variable, which is never in a managed allocation.
+  kRacing,      // Memory that other threads may be racing to write.
+  kVariable,    // The address of one.
 };
 
-// kScratch is shared and local memory; kAddressed is global or generic.
-enum class Space : uint8_t { kArguments, kConstant, kScratch, kAddressed };
+// A generic address may be in any of the others, and global addresses are taken as generic.
+enum class Space : uint8_t { kGeneric, kArguments, kConstant, kShared, kLocal };
+
+// Memory that the code names. It is never in a managed allocation.
+struct Variable {
+  Space space = Space::kGeneric;
+  std::string name;
+  uint64_t size_bytes = 0;  // 0 if it is not known.
+  uint32_t alignment = 1;
+};
 
 struct Move {
   Register to;
@@ -59,10 +68,26 @@ struct Compute {
   Type type;
   std::array<Operand, 3> operands;
 };
+// The upper half of the product of two 64-bit numbers.
+struct MultiplyHigh {
+  Register to;
+  Type type;
+  std::array<Operand, 2> operands;
+};
 struct Obscure {
   Register to;
   Origin origin;
   std::vector<Operand> sources;
+};
+// An address in the variable's own space. That of an argument is just its offset.
+struct AddressOf {
+  Register to;
+  uint32_t variable;
+};
+struct MakeGeneric {
+  Register to;
+  Space space;
+  Operand address;
 };
 // Of equal elements that lie side by side. An atomic both reads and writes.
 struct Access {
@@ -73,16 +98,36 @@ struct Access {
   std::vector<Operand> stored;
   uint32_t size_bytes = 0;
   bool order_matters = false;  // An atomic whose effect on memory depends on scheduling.
+  // Not in order with the thread's other accesses: asynchronous, shared out among a warp, or
+  // through a cache that writes pass by. Its elements need not add up to its size.
+  bool detached = false;
+};
+// Waits for other threads of the block.
+struct Barrier {
+  bool whole_block = true;
 };
 struct Jump {
   uint32_t label;
 };
 
-struct Instruction {
-  std::variant<Move, Compute, Obscure, Access, Jump> action;
-  std::optional<Register> guard;
+// Where an instruction comes from, for the user.
+struct Site {
   uint32_t line = 0;
+  uint32_t source = 0;  // An index into Kernel::sources.
 };
+
+struct Instruction {
+  std::variant<Move, Compute, MultiplyHigh, Obscure, AddressOf, MakeGeneric, Access, Barrier, Jump>
+      action;
+  std::optional<Register> guard;
+  Site site;
+};
+
+struct Uses {
+  std::vector<Operand> read;
+  std::vector<Register> written;
+};
+[[nodiscard]] Uses uses_of(const Instruction& instruction);
 
 struct Argument {
   uint64_t offset = 0;
@@ -95,6 +140,13 @@ struct Kernel {
   std::vector<uint32_t> labels;  // Positions.
   std::vector<Type> registers;
   std::vector<Argument> arguments;
+  std::vector<Variable> variables;
+  std::vector<std::string> sources{std::string()};  // As in a KernelSummary.
+  std::string listing;                              // What lines are lines of, such as "PTX".
+
+  Register new_register(Type type = {});
+  // "PTX line 31 (scale.cu:7)"
+  [[nodiscard]] std::string describe(Site site) const;
 };
 
 }  // namespace reprise::ir

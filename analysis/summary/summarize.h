@@ -6,6 +6,6 @@
 namespace reprise::ir {
 
 // Throws NotUnderstood.
-[[nodiscard]] KernelSummary summarize(const Kernel& kernel);
+[[nodiscard]] KernelSummary summarize(Kernel kernel);
 
 }  // namespace reprise::ir

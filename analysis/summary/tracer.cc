@@ -7,34 +7,13 @@
 
 #include "analysis/summary/control_flow.h"
 #include "analysis/summary/induction.h"
+#include "analysis/summary/reciprocals.h"
 
 namespace reprise::ir {
 namespace {
 
 constexpr NodeId kUnset = UINT32_MAX;
 constexpr int kMaxLoopDepth = 16;
-
-struct Uses {
-  std::vector<Operand> read;
-  std::vector<Register> written;
-};
-
-Uses uses_of(const Instruction& instruction) {
-  Uses uses = std::visit(
-      Overloaded{
-          [](const Move& it) { return Uses{{it.from}, {it.to}}; },
-          [](const Compute& it) { return Uses{{it.operands.begin(), it.operands.end()}, {it.to}}; },
-          [](const Obscure& it) { return Uses{it.sources, {it.to}}; },
-          [](const Access& it) {
-            Uses all{it.stored, it.loaded};
-            all.read.push_back(it.address);
-            return all;
-          },
-          [](const Jump&) { return Uses{}; }},
-      instruction.action);
-  if (instruction.guard) uses.read.emplace_back(*instruction.guard);
-  return uses;
-}
 
 // Conditions are relative to the start of the current iteration of the innermost loop.
 struct Path {
@@ -56,8 +35,14 @@ class Tracer {
         graph_(graph),
         blocks_(find_blocks(kernel)),
         arrivals_(blocks_.size()),
-        registers_(kernel.registers.size(), kUnset) {
+        registers_(kernel.registers.size(), kUnset),
+        arguments_(graph.opaque({.origin = Origin::kVariable, .space = Space::kArguments})) {
     find_lasting_registers();
+    for (uint32_t index = 0; index < kernel.variables.size(); ++index) {
+      variables_.push_back(graph_.opaque({.origin = Origin::kVariable,
+                                          .space = kernel.variables[index].space,
+                                          .variable = index}));
+    }
   }
 
   std::vector<Event> run() {
@@ -139,6 +124,7 @@ class Tracer {
   std::vector<size_t> slots_written_in(const std::vector<uint32_t>& loop) {
     std::set<size_t> slots;
     for (const uint32_t index : loop) {
+      graph_.spend((blocks_[index].end - blocks_[index].begin) / 8);
       for (uint32_t position = blocks_[index].begin; position < blocks_[index].end; ++position) {
         for (const Register written : uses_of(kernel_.instructions[position]).written) {
           const auto slot = std::lower_bound(lasting_.begin(), lasting_.end(), written.index);
@@ -158,22 +144,32 @@ class Tracer {
     Path start{Graph::kTrue, entry.values};
     for (const size_t slot : slots) start.values[slot] = graph_.opaque({});
     Scope scope{loop, outer.depth + 1};
+    const NodeId outer_history = history_;
+    const NodeId history = history_ = graph_.opaque({Origin::kCarried});
     run(scope, start);
+    history_ = outer_history;
 
     const Path again =
         scope.repeats.empty() ? Path{Graph::kFalse, start.values} : merge(std::move(scope.repeats));
+    graph_.provenance(history).controls = {outer_history, entry.condition, again.condition};
     std::vector<CarriedValue> carried;
     for (const size_t slot : slots) {
       carried.push_back(
           {start.values[slot], {}, again.values[slot], kernel_.registers[lasting_[slot]].bits});
       if (entry.values[slot] != kUnset) carried.back().initial = entry.values[slot];
     }
-    LoopSolution solution =
-        solve_loop(graph_, first_node, carried, again.condition, next_counter_++);
+    const uint32_t number = next_counter_++;
+    LoopSolution solution = solve_loop(graph_, first_node, carried, again.condition, number);
     for (Event& event : std::span(events_).subspan(first_event)) {
+      graph_.spend(event.loops.size());
       event.address = graph_.substitute(event.address, solution.in_any_iteration);
       event.guard =
           graph_.both(entry.condition, graph_.substitute(event.guard, solution.in_any_iteration));
+      for (Loop& inner : event.loops) {
+        inner.counter = graph_.substitute(inner.counter, solution.in_any_iteration);
+      }
+      event.loops.insert(event.loops.begin(), {number, solution.counter, first_node,
+                                               outer.depth == 0 ? entry.condition : Graph::kTrue});
     }
     leave_loop(outer, scope, entry.condition, solution.in_last_iteration);
   }
@@ -238,19 +234,55 @@ class Tracer {
       for (size_t index = 0; index < node.inputs().size(); ++index) {
         node.operands[index] = get(it.operands[index]);
       }
-      set(it.to, graph_.make(node));
+      set(it.to, reciprocals_.make(node));
+    };
+    const auto obscure = [&](const Obscure& it) {
+      Provenance provenance{it.origin, get(it.sources)};
+      // What other threads give depends on which of them have come this way.
+      if (it.origin == Origin::kExchanged) provenance.controls = {history_, condition, guard_};
+      set(it.to, graph_.opaque(std::move(provenance)));
     };
     std::visit(
-        Overloaded{
-            [&](const Move& it) { set(it.to, get(it.from)); }, compute,
-            [&](const Obscure& it) { set(it.to, graph_.opaque({it.origin, get(it.sources)})); },
-            [&](const Access& it) { access(instruction, it, condition); }, [](const Jump&) {}},
+        Overloaded{[&](const Move& it) { set(it.to, get(it.from)); }, compute, obscure,
+                   [&](const MultiplyHigh& it) {
+                     const NodeId left = get(it.operands[0]);
+                     set(it.to, reciprocals_.high_product(it.type, left, get(it.operands[1])));
+                   },
+                   [&](const AddressOf& it) { set(it.to, variables_[it.variable]); },
+                   [&](const MakeGeneric& it) { set(it.to, generic(it.space, get(it.address))); },
+                   [&](const Access& it) { access(instruction, it, condition); },
+                   [&](const Barrier&) {
+                     events_.push_back({&instruction, graph_.both(condition, guard_)});
+                   },
+                   [](const Jump&) {}},
         instruction.action);
   }
 
-  // The argument at a fixed offset, if there is one.
-  std::optional<NodeId> argument(NodeId address, size_t element, Type type) {
-    const auto start = graph_.constant_of(address);
+  // A variable's address stands for its generic address too. Any other is no longer followed.
+  NodeId generic(Space space, NodeId address) {
+    if (space == Space::kArguments) return graph_.add(arguments_, address);
+    const NodeId narrow = graph_.low_bits(address, 32);
+    const Node sum = graph_[narrow];
+    const bool is_offset = sum.op == Op::kAdd && graph_.constant_of(sum.operands[1]);
+    const NodeId base = is_offset ? sum.operands[0] : narrow;
+    if (graph_.has_origin(base, Origin::kVariable) && graph_.provenance(base).space == space)
+      return narrow;
+    return graph_.opaque({.origin = Origin::kVariable, .values = {address}, .space = space});
+  }
+
+  // Where among the arguments an address is, if that is fixed.
+  std::optional<int64_t> argument_offset(Space space, NodeId address) {
+    if (space == Space::kArguments) return graph_.constant_of(address);
+    if (address == arguments_) return 0;
+    const Node sum = graph_[address];
+    return sum.op == Op::kAdd && sum.operands[0] == arguments_ ? graph_.constant_of(sum.operands[1])
+                                                               : std::nullopt;
+  }
+
+  std::optional<NodeId> argument(const Access& access, NodeId address, size_t element) {
+    const auto start = argument_offset(access.space, address);
+    const Type type = access.element;
+    if (access.size_bytes != access.loaded.size() * type.bits / 8) return std::nullopt;
     if (!start || *start < 0 || *start > UINT16_MAX) return std::nullopt;
     const auto offset = static_cast<int64_t>(*start + element * type.bits / 8);
     return graph_.make({.op = Op::kArgument, .type = {type.bits}, .value = offset});
@@ -262,25 +294,25 @@ class Tracer {
     Provenance loaded{Origin::kLoaded, {}, {event.address}};
     if (!access.stored.empty()) loaded.controls.push_back(graph_.opaque({Origin::kScheduling}));
     for (size_t index = 0; index < access.loaded.size(); ++index) {
-      const auto known = access.space == Space::kArguments
-                             ? argument(event.address, index, access.element)
-                             : std::nullopt;
+      const auto known = argument(access, event.address, index);
       event.loaded.push_back(known ? *known : graph_.opaque(loaded));
       set(access.loaded[index],
           graph_.make({Op::kExtend, access.element, 0, {event.loaded.back()}}));
     }
-    if (access.space == Space::kScratch || access.space == Space::kAddressed) {
-      events_.push_back(std::move(event));
-    }
+    if (access.space != Space::kArguments) events_.push_back(std::move(event));
   }
 
   const Kernel& kernel_;
   Graph& graph_;
+  Reciprocals reciprocals_{graph_};
   std::vector<Block> blocks_;
   std::vector<std::vector<Path>> arrivals_;  // For each block.
   std::vector<uint32_t> lasting_;            // Sorted.
   std::vector<NodeId> registers_;
-  NodeId guard_ = Graph::kTrue;  // Of the current instruction.
+  NodeId arguments_;               // Their generic address.
+  std::vector<NodeId> variables_;  // Their addresses, made before any loop.
+  NodeId history_ = Graph::kTrue;  // Depends on all that has led to the current iteration.
+  NodeId guard_ = Graph::kTrue;    // Of the current instruction.
   std::vector<Event> events_;
   uint32_t next_counter_ = expression::kFirstCounter;
 };

@@ -19,7 +19,6 @@ struct Vector {
   float* data;
 };
 
-__device__ int launches;
 __device__ float* hidden_pointer;
 __constant__ float weights[4];
 
@@ -260,8 +259,6 @@ KERNEL chase_hidden() { hidden_pointer[thread_index()] = 1; }
 KERNEL offset_in_bytes(char* base, const int64_t* offsets) {
   *reinterpret_cast<float*>(base + offsets[thread_index()]) = 1;
 }
-
-KERNEL count_launches() { ++launches; }
 
 KERNEL print(const float* in) { printf("%f\n", in[0]); }
 

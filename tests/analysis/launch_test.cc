@@ -126,6 +126,11 @@ struct Seen {
 Seen expect(Verdict verdict, const Launch& launch) {
   SCOPED_TRACE(launch.kernel + testing::PrintToString(launch.arguments));
   LaunchEvaluator evaluator(summary_of(launch.kernel));
+  for (size_t i = 0; i < program().variables().size(); ++i) {
+    const exec::ModuleVariable& variable = program().variables()[i];
+    const DeviceAddress begin{kVariables + i * 256};
+    evaluator.bind(variable.name, {begin, begin + variable.size_bytes});
+  }
   const Judgement& judgement = evaluator.judge(launch.shape, launch.packed(), launch.allocations());
   EXPECT_EQ(name_of(judgement.verdict), name_of(verdict)) << judgement.reason();
   EXPECT_EQ(judgement.footprint.bounded, judgement.verdict != Verdict::kUnknown);
@@ -196,8 +201,12 @@ TEST(Launch, GapsAreNotMustWrite) {
 }
 
 TEST(Launch, OverwritingAnInputIsNotIdempotent) {
-  EXPECT_EQ(expect(Verdict::kNotIdempotent, {"scale", line(2, 8), {kA + 36, kA, 10}, {20}}).reason,
-            "writes through argument 0 may overwrite what it reads through argument 1");
+  const std::string reason =
+      expect(Verdict::kNotIdempotent, {"scale", line(2, 8), {kA + 36, kA, 10}, {20}}).reason;
+  EXPECT_TRUE(reason.starts_with("writes through argument 0 (PTX line ")) << reason;
+  EXPECT_NE(reason.find("may overwrite what it reads through argument 1 (PTX line "),
+            std::string::npos)
+      << reason;
   expect(Verdict::kIdempotent, {"scale", line(2, 8), {kA + 40, kA, 10}, {20}});
   expect(Verdict::kNotIdempotent, {"add_in_place", line(2, 8), {kA, kB, 10}, {10, 10}});
   expect(Verdict::kNotIdempotent, {"matmul", plane(1, 1), {kA, kB, kA, 4, 4, 4}, {16, 16}});
@@ -244,7 +253,6 @@ TEST(Launch, LeavingAnAllocationIsUnknown) {
 TEST(Launch, WhatIsNotUnderstoodIsNamed) {
   for (const auto& [kernel, named] : {std::pair{"chase", "not an argument"},
                                       {"chase_hidden", "not an argument"},
-                                      {"count_launches", "module variable"},
                                       {"print", "vprintf"},
                                       {"discard", "pmevent"},
                                       {"absent", "does not define"}}) {

@@ -49,7 +49,7 @@ LaunchEvaluator& Subject::evaluator_of(const std::string& kernel) {
   REPRISE_CHECK(summary.ok());
   if (tampering_.summary) tampering_.summary(*summary);
   LaunchEvaluator& evaluator = evaluators_.emplace(kernel, summary.take()).first->second;
-  // BIND
+  for (size_t i = 0; i < variables_.size(); ++i) evaluator.bind(variables()[i].name, variables_[i]);
   return evaluator;
 }
 

@@ -1,0 +1,13 @@
+// Keeps local variables in registers, so that values can be followed through them. That is what
+// carries pointers through the parameters of calls, and through the stack of unoptimised code.
+#pragma once
+
+#include "analysis/summary/ir.h"
+
+namespace reprise::ir {
+
+// A variable is promoted only if each use of its address is known to be an access at a fixed
+// offset.
+void promote_local_variables(Kernel& kernel);
+
+}  // namespace reprise::ir

@@ -1,0 +1,33 @@
+// Finds the pointer or variable behind each access.
+#pragma once
+
+#include "analysis/summary/tracer.h"
+
+namespace reprise::ir {
+
+// Where the guard holds, the event's address is base + offset.
+struct Reference {
+  const Event* event = nullptr;
+  NodeId guard = Graph::kTrue;
+  NodeId base = 0;  // An argument, or an opaque node with Origin::kVariable.
+  NodeId offset = 0;
+  Space space = Space::kGeneric;     // kGeneric stands for global memory.
+  std::optional<uint32_t> variable;  // Empty for an argument, and if it may be any in its space.
+
+  [[nodiscard]] bool reads() const { return !event->loaded.empty(); }
+  [[nodiscard]] bool writes() const { return !event->stored.empty(); }
+  [[nodiscard]] const Access& access() const { return *event->access(); }
+};
+
+// In the order of the events. Throws NotUnderstood for a global address that has no base.
+[[nodiscard]] std::vector<Reference> find_references(const Kernel& kernel, Graph& graph,
+                                                     const std::vector<Event>& events);
+
+// Whether the offset is a constant plus indices times element sizes.
+[[nodiscard]] bool is_scaled(Graph& graph, NodeId offset);
+
+// Equal to the offset wherever the guard holds, and shows the bounds that the guard puts on values
+// that are not modelled, as in `if (index < n) table[index]`.
+[[nodiscard]] NodeId narrowed(Graph& graph, NodeId offset, NodeId guard);
+
+}  // namespace reprise::ir
