@@ -41,7 +41,7 @@ cpu_device_library(driver cuda 1
     driver/api_linker.cc
     driver/api_launches.cc driver/api_link.cc driver/api_lookup.cc driver/api_memory.cc
     driver/api_modules.cc driver/api_streams.cc driver/api_virtual_memory.cc
-    driver/api_graph_nodes.cc
+    driver/api_graph_nodes.cc driver/api_graph_queries.cc
     driver/api_graphs.cc driver/api_peers.cc driver/api_pools.cc driver/capture.cc
   USES cpu_device_exec analysis_binary PkgConfig::xxhash)
 

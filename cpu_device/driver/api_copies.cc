@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "cpu_device/driver/node_call.h"
 #include "cpu_device/driver/state.h"
 
 using namespace reprise;
@@ -83,6 +84,23 @@ CUresult run_copy(const Side& to, const Side& from, Extent extent) {
   return CUDA_SUCCESS;
 }
 
+std::shared_ptr<const NodeCall> as_node(const Side& to, const Side& from, Extent extent) {
+  return std::make_shared<NodeCall>(NodeCall{CUDA_MEMCPY3D{
+      .srcMemoryType = from.type,
+      .srcHost = from.type == CU_MEMORYTYPE_HOST ? reinterpret_cast<void*>(from.address) : nullptr,
+      .srcDevice = from.type == CU_MEMORYTYPE_HOST ? 0 : from.address,
+      .srcPitch = from.pitch_bytes,
+      .srcHeight = from.slice_rows,
+      .dstMemoryType = to.type,
+      .dstHost = to.type == CU_MEMORYTYPE_HOST ? reinterpret_cast<void*>(to.address) : nullptr,
+      .dstDevice = to.type == CU_MEMORYTYPE_HOST ? 0 : to.address,
+      .dstPitch = to.pitch_bytes,
+      .dstHeight = to.slice_rows,
+      .WidthInBytes = extent.width_bytes,
+      .Height = extent.height,
+      .Depth = extent.depth}});
+}
+
 CUresult copy(Side to, Side from, Extent extent, AsyncStream async = std::nullopt) {
   ENTER(kContext);
   std::shared_ptr<Stream> stream;
@@ -104,7 +122,8 @@ CUresult copy(Side to, Side from, Extent extent, AsyncStream async = std::nullop
     waits = false;
   }
   const Marker done = stream->submit(
-      call.lock(), {[to, from, extent, staged] { return run_copy(to, from, extent); }});
+      call.lock(), {.work = [to, from, extent, staged] { return run_copy(to, from, extent); },
+                    .call = stream->captured ? as_node(to, from, extent) : nullptr});
   return waits ? call.wait_for({done}) : CUDA_SUCCESS;
 }
 
@@ -163,8 +182,12 @@ CUresult fill(Side to, T value, uint64_t width, uint64_t height, AsyncStream asy
   }
   if (extent.empty()) return CUDA_SUCCESS;
   RETURN_IF_FAILED(locate(to, extent, Access::kWrite));
-  const Marker done =
-      stream->submit(call.lock(), {[to, value, extent] { return run_fill(to, value, extent); }});
+  Operation operation{[to, value, extent] { return run_fill(to, value, extent); }};
+  if (stream->captured) {
+    operation.call = std::make_shared<NodeCall>(NodeCall{
+        CUDA_MEMSET_NODE_PARAMS{to.address, to.pitch_bytes, value, sizeof(T), width, height}});
+  }
+  const Marker done = stream->submit(call.lock(), std::move(operation));
   return async || is_device_address(to.address) ? CUDA_SUCCESS : call.wait_for({done});
 }
 

@@ -9,10 +9,9 @@ using namespace reprise::cpu;
 
 namespace {
 
-using Work = std::function<CUresult()>;
 using Enqueue = FunctionRef<CUresult(CUstream)>;
 
-CUresult work_of(Enqueue enqueue, Work& work) {
+CUresult work_of(Enqueue enqueue, Graph::Node& node) {
   CUstream stream = nullptr;
   CUgraph handle = nullptr;
   RETURN_IF_FAILED(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
@@ -23,14 +22,14 @@ CUresult work_of(Enqueue enqueue, Work& work) {
   ENTER(kNoFault);
   FIND_IN_GRAPHS(graph, templates, handle);
   graphs().templates.remove(graph.get());
-  if (!graph->nodes.empty()) work = graph->nodes.front().work;
+  if (!graph->nodes.empty()) node = graph->nodes.front();
   return result;
 }
 
 CUresult add_node(CUgraphNode* result, CUgraph handle, const CUgraphNode* dependencies,
                   size_t count, Enqueue enqueue) {
   Graph::Node node;
-  RETURN_IF_FAILED(work_of(enqueue, node.work));
+  RETURN_IF_FAILED(work_of(enqueue, node));
   ENTER(kNoFault);
   FIND_IN_GRAPHS(graph, templates, handle);
   if (result == nullptr || (dependencies == nullptr && count != 0)) return CUDA_ERROR_INVALID_VALUE;
@@ -114,15 +113,16 @@ CUresult cuGraphAddDependencies(CUgraph handle, const CUgraphNode* from, const C
 
 CUresult cuGraphExecKernelNodeSetParams(CUgraphExec handle, CUgraphNode node,
                                         const CUDA_KERNEL_NODE_PARAMS* p) {
-  Work work;
-  RETURN_IF_FAILED(work_of([&](CUstream stream) { return launch(p, stream); }, work));
+  Graph::Node made;
+  RETURN_IF_FAILED(work_of([&](CUstream stream) { return launch(p, stream); }, made));
   ENTER(kNoFault);
   FIND_IN_GRAPHS(instance, instances, handle);
   const std::shared_ptr<Graph> origin = instance->origin.lock();
   const std::optional<size_t> index = origin ? origin->index_of(node) : std::nullopt;
   if (!index || *index >= instance->order.size()) return CUDA_ERROR_INVALID_VALUE;
   auto changed = std::make_shared<Graph>(*instance->graph);
-  changed->nodes[*index].work = std::move(work);
+  made.after = changed->nodes[*index].after;
+  changed->nodes[*index] = std::move(made);
   instance->graph = std::move(changed);
   return CUDA_SUCCESS;
 }

@@ -15,10 +15,10 @@ Graphs& reprise::cpu::graphs() {
 
 namespace {
 
-std::shared_ptr<Graph> chain_of(std::vector<std::function<CUresult()>> works) {
+std::shared_ptr<Graph> chain_of(std::vector<Operation> works) {
   auto graph = std::make_shared<Graph>();
   for (size_t i = 0; i < works.size(); ++i) {
-    graph->nodes.push_back({std::move(works[i])});
+    graph->nodes.push_back({std::move(works[i].work), std::move(works[i].call)});
     if (i > 0) graph->nodes.back().after = {i - 1};
   }
   return graph;

@@ -8,6 +8,7 @@
 
 #include "common/base/log.h"
 #include "cpu_device/driver/module.h"
+#include "cpu_device/driver/node_call.h"
 #include "cpu_device/driver/recording.h"
 #include "cpu_device/driver/state.h"
 
@@ -164,6 +165,24 @@ bool fits_at_once(const KernelWork& work, const Function& function) {
       kMultiprocessors * resident_blocks(function, threads, work.dynamic_shared_bytes));
 }
 
+std::shared_ptr<const NodeCall> as_node(const KernelWork& work, const Function* function) {
+  KernelCall call;
+  call.arguments = work.arguments;
+  for (const exec::Param& param : work.kernel->params) {
+    call.one_by_one.push_back(call.arguments.data() + param.offset);
+  }
+  call.launch = {driver().functions.handle_of(function),
+                 work.grid.x,
+                 work.grid.y,
+                 work.grid.z,
+                 work.block.x,
+                 work.block.y,
+                 work.block.z,
+                 work.dynamic_shared_bytes,
+                 call.one_by_one.data()};
+  return std::make_shared<NodeCall>(NodeCall{std::move(call)});
+}
+
 CUresult launch(const CUlaunchConfig& c, bool is_cooperative, CUfunction handle, void** params,
                 void** extra) {
   ENTER(kContext);
@@ -191,7 +210,8 @@ CUresult launch(const CUlaunchConfig& c, bool is_cooperative, CUfunction handle,
         outcome.detail);
     _exit(kOwnFailureStatus);
   }
-  stream->submit(call.lock(), {std::move(work)});
+  auto node = stream->captured ? as_node(work, function) : nullptr;
+  stream->submit(call.lock(), {.work = std::move(work), .call = std::move(node)});
   return CUDA_SUCCESS;
 }
 

@@ -39,7 +39,7 @@ bool capture_operation(Stream& stream, Operation& operation) {
   // Only callbacks run after a fault, and a graph cannot hold them.
   if (!isolated || operation.runs_after_fault) point.capture->invalidated = true;
   if (operation.work) {
-    point.capture->graph.push_back(std::move(operation.work));
+    point.capture->graph.push_back({.work = std::move(operation.work), .call = operation.call});
     point.behind[stream.id] = ++point.capture->progress[stream.id];
   }
   stream.captured = std::make_shared<CapturePoint>(std::move(point));

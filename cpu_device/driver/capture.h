@@ -13,7 +13,7 @@ using Progress = std::map<uint64_t, size_t>;
 
 struct Capture {
   uint64_t id = 0;
-  std::vector<std::function<CUresult()>> graph;
+  std::vector<Operation> graph;
   Progress progress;
   std::vector<std::shared_ptr<Stream>> streams;  // The origin first. None once it has ended.
   bool invalidated = false;

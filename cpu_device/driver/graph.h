@@ -12,8 +12,9 @@ namespace reprise::cpu {
 
 struct Graph {
   struct Node {
-    std::function<CUresult()> work;  // May be empty.
-    std::vector<size_t> after;       // The nodes that it depends on.
+    std::function<CUresult()> work;        // May be empty.
+    std::shared_ptr<const NodeCall> call;  // Null for an empty node, and for a call of the host.
+    std::vector<size_t> after;             // The nodes that it depends on.
   };
 
   // A deque, because a node's handle is its address.

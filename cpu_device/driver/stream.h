@@ -19,6 +19,7 @@ namespace reprise::cpu {
 
 struct CapturePoint;
 struct Context;
+struct NodeCall;
 class Stream;
 
 using Lock = std::unique_lock<std::mutex>;
@@ -38,6 +39,7 @@ struct Operation {
   std::function<CUresult()> work;  // May be empty.
   std::vector<Marker> after;
   bool runs_after_fault = false;
+  std::shared_ptr<const NodeCall> call;  // Of a launch, copy or fill that is captured.
 };
 
 class Stream : public std::enable_shared_from_this<Stream> {
