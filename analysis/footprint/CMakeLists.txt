@@ -4,3 +4,4 @@ reprise_library(analysis_footprint
   USES base)
 target_sources(analysis_footprint PRIVATE
   affine.cc closed_form.cc closed_form_compiler.cc geometry_memory.cc patches.cc scalars.cc)
+target_sources(analysis_footprint PRIVATE graph_footprint.cc stamped_ranges.cc stream_order.cc)

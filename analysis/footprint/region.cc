@@ -1,5 +1,7 @@
 #include "analysis/footprint/region.h"
 
+#include <utility>
+
 #include "common/base/result.h"
 
 namespace reprise {
@@ -20,19 +22,20 @@ void Region::plan_after(const History& history, const Footprint& footprint, Plan
     });
     if (plan.copy_aside.size() != known) to_copy_.insert(range);
   };
-  const auto copy_common = [&](DeviceRange range, const std::vector<Box>& boxes) {
-    for (const Box& box : boxes) {
-      const DeviceRange hull = box.hull();
-      const DeviceRange common{std::max(range.begin, hull.begin), std::min(range.end, hull.end)};
-      if (common.begin < common.end) copy(common);
-    }
+  // As a set, since a graph has thousands of boxes. Most operations never need it.
+  bool risk_known = false;
+  const auto find_risk = [&] {
+    if (std::exchange(risk_known, true)) return;
+    at_risk_.clear();
+    for (const Box& box : footprint.may_write_unsteadily) at_risk_.insert(box.hull());
+    for (const Box& box : footprint.may_read_first) at_risk_.insert(box.hull());
   };
   uint64_t written_bytes = 0;
   footprint.for_each_written_hull([&](DeviceRange hull) {
     written_bytes += hull.size_bytes();
     history.settled.for_each_outside(hull, [&](DeviceRange exposed) {
-      copy_common(exposed, footprint.may_write_unsteadily);
-      copy_common(exposed, footprint.may_read_first);
+      find_risk();
+      at_risk_.for_each_inside(exposed, copy);
       history.inputs.for_each_inside(exposed, copy);
     });
   });
@@ -77,7 +80,7 @@ void Region::add(const Footprint& footprint, const Plan& plan) {
   }
   for (const Box& box : footprint.must_write) {
     // Settling row by row would cost a launch time in proportion to its size.
-    if (box.rows == 1) history_.settled.insert(box.hull());
+    if (box.hull().size_bytes() == box.run_bytes) history_.settled.insert(box.hull());
   }
   footprint.for_each_written_hull([&](DeviceRange hull) { history_.written.insert(hull); });
   copied_bytes_ += plan.copy_bytes;

@@ -1,4 +1,5 @@
-// Bookkeeping for a run of operations, in issue order on one stream, that can be replayed.
+// Bookkeeping for a run of operations, in issue order, that can be replayed. On several streams,
+// StreamOrder must find no race among them.
 //
 // The caller makes the copies, keeps the log and waits for the device. For each operation:
 //
@@ -64,7 +65,9 @@ class Region {
   History history_;
   Plan staying_;
   Plan fresh_;
-  RangeSet to_copy_;  // Scratch.
+  // Scratch.
+  RangeSet to_copy_;
+  RangeSet at_risk_;
 };
 
 }  // namespace reprise

@@ -4,6 +4,10 @@
 
 #include <numeric>
 #include <random>
+#include <set>
+
+#include "analysis/footprint/graph_footprint.h"
+#include "analysis/footprint/stream_order.h"
 
 namespace reprise {
 namespace {
@@ -123,6 +127,133 @@ TEST(Region, ClosesBeforeTrustingAnIndexThatItComputed) {
   EXPECT_FALSE(admit(region, scatter).close_first);
   admit(region, Footprint::fill(range(0, 10)));
   EXPECT_TRUE(admit(region, scatter).close_first);
+}
+
+bool overlap(DeviceRange a, DeviceRange b) {
+  return std::max(a.begin, b.begin) < std::min(a.end, b.end);
+}
+
+bool conflict(const Operation& a, const Operation& b) {
+  return overlap(a.to, b.to) || overlap(a.to, b.from) || overlap(a.from, b.to);
+}
+
+TEST(StreamOrder, FindsExactlyTheConflictsThatNoEventOrders) {
+  constexpr size_t kStreams = 3;
+  StreamOrder order;
+  for (unsigned seed = 0; seed < 500; ++seed) {
+    std::mt19937 random(seed);
+    order.clear();
+    for (size_t stream = 0; stream < kStreams; ++stream) order.add_stream();
+    std::vector<Operation> log;
+    std::array<std::set<size_t>, kStreams> before;
+    StreamOrder::Point event{};
+    std::set<size_t> before_event;
+    for (int step = 0; step < 30; ++step) {
+      const size_t stream = random() % kStreams;
+      if (random() % 2 == 0) {
+        order.wait(stream, event);
+        before[stream].insert(before_event.begin(), before_event.end());
+      }
+      const Operation operation = random_operation(random);
+      bool races = false;
+      for (size_t earlier = 0; earlier < log.size(); ++earlier) {
+        races |= !before[stream].contains(earlier) && conflict(log[earlier], operation);
+      }
+      ASSERT_EQ(order.races(stream, operation.footprint()), races) << "seed " << seed;
+      if (races) continue;
+      order.add(stream, operation.footprint());
+      before[stream].insert(log.size());
+      log.push_back(operation);
+      if (random() % 2 == 0) {
+        event = order.end_of(stream);
+        before_event = before[stream];
+      }
+    }
+  }
+}
+
+struct Graph {
+  std::vector<Operation> nodes;
+  std::vector<GraphFootprint::Edge> edges;
+
+  [[nodiscard]] Judgement judge() const {
+    GraphFootprint whole(nodes.size(), edges);
+    Footprint part;
+    return whole.judge(
+        [&](uint32_t node) -> const Footprint& { return part = nodes[node].footprint(); });
+  }
+
+  // In an order that the edges allow, and that the seed chooses.
+  void run(Memory& memory, unsigned seed, std::mt19937* cut_short = nullptr) const {
+    std::mt19937 random(seed);
+    for (std::set<uint32_t> done; done.size() < nodes.size();) {
+      const uint32_t node = random() % nodes.size();
+      const auto holds_back = [&](auto edge) {
+        return edge.to == node && !done.contains(edge.from);
+      };
+      if (std::ranges::none_of(edges, holds_back) && done.insert(node).second) {
+        nodes[node].run(memory, cut_short);
+      }
+    }
+  }
+};
+
+Graph random_graph(std::mt19937& random) {
+  Graph graph;
+  const uint32_t count = 1 + random() % 5;
+  std::vector<uint32_t> numbers(count);
+  std::iota(numbers.begin(), numbers.end(), 0);
+  std::ranges::shuffle(numbers, random);
+  for (uint32_t second = 0; second < count; ++second) {
+    graph.nodes.push_back(random_operation(random));
+    for (uint32_t first = 0; first < second; ++first) {
+      if (random() % 2 == 0) graph.edges.push_back({numbers[first], numbers[second]});
+    }
+  }
+  return graph;
+}
+
+TEST(GraphFootprint, ReplayAfterAnyPartialExecutionInAnyOrderIsUndisturbed) {
+  int idempotent = 0;
+  for (unsigned seed = 0; seed < 3000; ++seed) {
+    std::mt19937 random(seed);
+    const Graph graph = random_graph(random);
+    const Judgement judgement = graph.judge();
+    Region region(kSize, 0);
+    const Region::Plan& plan = region.plan(judgement.footprint);
+    ASSERT_TRUE(plan.protectable);
+    ASSERT_EQ(plan.copy_aside.empty(), judgement.verdict == Verdict::kIdempotent) << seed;
+    idempotent += plan.copy_aside.empty();
+
+    Memory good;
+    std::iota(good.begin(), good.end(), seed);
+    Memory recovered = good;
+    graph.run(recovered, random(), &random);
+    for (const DeviceRange& copy : plan.copy_aside) {
+      for (uint64_t at = raw(copy.begin); at < raw(copy.end); ++at) recovered[at] = good[at];
+    }
+    graph.run(recovered, seed);
+    graph.run(good, seed);
+    ASSERT_EQ(recovered, good) << "seed " << seed;
+  }
+  EXPECT_GT(idempotent, 100);
+}
+
+TEST(GraphFootprint, AFillHidesAReadOnlyIfAnEdgeOrdersThem) {
+  const Operation fill{range(0, 0), range(0, 8), Operation::Writes::kAll};
+  const Operation accumulate{range(0, 8), range(0, 8), Operation::Writes::kAll};
+  EXPECT_EQ((Graph{{accumulate, fill}, {{1, 0}}}.judge().verdict), Verdict::kIdempotent);
+  EXPECT_EQ((Graph{{fill, accumulate}, {}}.judge().verdict), Verdict::kNotIdempotent);
+}
+
+TEST(GraphFootprint, AScatterByIndicesThatTheGraphWritesIsUnknown) {
+  const Footprint fill = Footprint::fill(range(0, 10));
+  Footprint scatter = Footprint::copy(range(100, 200), range(0, 10));
+  scatter.trusted_reads = scatter.may_read_first;
+  const GraphFootprint::Edge edge{0, 1};
+  GraphFootprint graph(2, {&edge, 1});
+  const auto part = [&](uint32_t node) -> const Footprint& { return node == 0 ? fill : scatter; };
+  EXPECT_FALSE(graph.judge(part).footprint.bounded);
 }
 
 }  // namespace
