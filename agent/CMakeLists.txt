@@ -1,9 +1,21 @@
 add_subdirectory(memory)
 add_subdirectory(mpi)
 
-add_executable(reprise_agent agent.cc application.cc ledger.cc main.cc output.cc summaries.cc)
+file(GLOB analyser_sources CONFIGURE_DEPENDS
+  ../analysis/binary/*.cc ../analysis/binary/*.h ../analysis/summary/*.cc ../analysis/summary/*.h
+  ../analysis/footprint/*.cc ../analysis/footprint/*.h)
+set(analyser_version ${REPRISE_GENERATED_DIR}/agent/analyser_version.cc)
+add_custom_command(OUTPUT ${analyser_version}
+  COMMAND ${CMAKE_COMMAND} -DOUTPUT=${analyser_version}
+          -P ${CMAKE_CURRENT_SOURCE_DIR}/analyser_version.cmake -- ${analyser_sources}
+  DEPENDS analyser_version.cmake ${analyser_sources} VERBATIM)
+
+reprise_library(agent_summaries
+  SOURCES summaries.cc summary_cache.cc ${analyser_version}
+  USES analysis_summary protocol PkgConfig::xxhash)
+
+add_executable(reprise_agent agent.cc application.cc ledger.cc main.cc output.cc)
 target_link_libraries(reprise_agent PRIVATE
-  agent_machine agent_memory agent_mpi analysis_summary checkpoint_process protocol_link
-  PkgConfig::xxhash)
+  agent_machine agent_memory agent_mpi agent_summaries checkpoint_process protocol_link)
 set_target_properties(reprise_agent PROPERTIES
   OUTPUT_NAME reprise-agent RUNTIME_OUTPUT_DIRECTORY ${REPRISE_LIBEXEC_DIR})

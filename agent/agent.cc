@@ -17,7 +17,15 @@ constexpr auto kHeartbeatPeriod = 200ms;
 // A dying process closes its socket before its parent learns of its end.
 constexpr auto kTimeToDie = 300ms;
 
+// A socket that has room takes this much without waiting.
+constexpr size_t kMostInlineBytes = 32 * kKiB;
+
 bool is_readable(int fd) { return wait_readable(fd, {}); }
+
+bool has_room(int socket) {
+  pollfd writable{.fd = socket, .events = POLLOUT};
+  return poll(&writable, 1, 0) > 0;
+}
 
 }  // namespace
 
@@ -47,7 +55,14 @@ void Agent::wait_for_event(Deadline deadline) {
   watch(coordinator_.ready_fd());
   watch(listener_.get());
   watch(process_.get());
-  if (channel_) watch(channel_->fd());
+  if (channel_) {
+    watch(channel_->fd());
+    if (has_room(channel_->fd())) {
+      watch(summaries_.ready_fd());
+    } else {
+      watched.back().events |= POLLOUT;
+    }
+  }
   if (const Saver* saver = application_.saver()) watch(saver->done_fd());
   if (const ProcessTree* tree = application_.tree()) {
     watch(tree->ended_fd());
@@ -63,6 +78,7 @@ Status Agent::handle_events() {
   const std::optional<ProcessEnd> end =
       application_.tree() != nullptr ? application_.tree()->ended() : std::nullopt;
   read_interceptor();
+  send_summaries();
   if (!end && !channel_ && process_ && is_readable(process_.get())) {
     process_.reset();
     output_in_doubt_ |= machine_.awaits_return();
@@ -147,20 +163,32 @@ bool Agent::ends_whole() const {
   return wait_readable(application_.tree()->ended_fd(), Clock::now() + kTimeToDie);
 }
 
-void Agent::serve(const msg::ToAgent::Body& body, const Fd& fd) {
-  std::visit(
-      Overloaded{
-          [&](const msg::OpenSlab& request) { open_slab(request); },
-          [&](const msg::FreeSlab& request) { application_.memory().free(request.id); },
-          [&](const msg::Summarize& request) {
-            tell(msg::Reply{.request = request.request, .data = summaries_.summarize(request, fd)});
-          },
-          [&](const auto&) {
-            keep_output();  // What it printed before a fault or a refusal comes first.
-            machine_.on_message(body);
-          },
-      },
-      body);
+void Agent::serve(const msg::ToAgent::Body& body, Fd fd) {
+  std::visit(Overloaded{
+                 [&](const msg::OpenSlab& request) { open_slab(request); },
+                 [&](const msg::FreeSlab& request) { application_.memory().free(request.id); },
+                 [&](const msg::Summarize& request) { summaries_.request(request, std::move(fd)); },
+                 [&](const auto&) {
+                   keep_output();  // What it printed before a fault or a refusal comes first.
+                   machine_.on_message(body);
+                 },
+             },
+             body);
+}
+
+// Nobody may be reading, as while the interceptor prepares for a snapshot. So this never waits.
+void Agent::send_summaries() {
+  while (channel_ && has_room(channel_->fd())) {
+    std::optional<msg::Reply> reply = summaries_.take();
+    if (!reply) return;
+    if (reply->data.size() <= kMostInlineBytes) {
+      tell(std::move(*reply));
+      continue;
+    }
+    const Result<Fd> file = make_memory_file("summary", 0);
+    const int fd = file && write_all(file->get(), reply->data) ? file->get() : -1;
+    send(msg::Reply{.request = reply->request}, std::span(&fd, fd < 0 ? 0 : 1));
+  }
 }
 
 void Agent::open_slab(const msg::OpenSlab& request) {

@@ -28,7 +28,8 @@ class Agent final : private AgentMachine::Rank {
   void read_interceptor();
   void on_channel_end();
   [[nodiscard]] bool ends_whole() const;
-  void serve(const msg::ToAgent::Body& body, const Fd& fd);
+  void serve(const msg::ToAgent::Body& body, Fd fd);
+  void send_summaries();
   void open_slab(const msg::OpenSlab& request);
   void accept_interceptor();
   void keep_output();

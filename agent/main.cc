@@ -34,6 +34,7 @@ int main(int argc, char** argv) {
     return kOurFailure;
   }
   const Status kept = keep_rank(argv[1]);
+  if (kept && Summaries::left_running()) _exit(0);
   if (kept) return 0;
   say_line(kept.error().text());
   _exit(kOurFailure);  // MPI's thread may be inside a call that will never return.

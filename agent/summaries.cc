@@ -1,31 +1,154 @@
 #include "agent/summaries.h"
 
-#include <xxhash.h>
+#include <pthread.h>
+#include <sys/eventfd.h>
 
+#include <condition_variable>
+#include <deque>
+#include <map>
+#include <mutex>
+#include <thread>
+
+#include "agent/summary_cache.h"
+#include "analysis/summary/module_analysis.h"
 #include "common/base/mapping.h"
 
 namespace reprise {
+namespace {
 
-Bytes Summaries::summarize(const msg::Summarize& request, const Fd& image) {
-  if (image) {
+bool any_left_running = false;
+
+struct Order {
+  uint64_t connection;
+  msg::Summarize request;
+  Fd image;
+};
+
+// What only the thread touches.
+class Analyst {
+ public:
+  Bytes summarize(const Order& order) try {
+    if (std::exchange(connection_, order.connection) != order.connection) named_.clear();
+    if (order.image) name_image(order.request.image, order.image);
+    const auto named = named_.find(order.request.image);
+    if (named == named_.end()) {
+      return KernelSummary::unknown("the kernel's module could not be read").serialize();
+    }
+    const SummaryCache::Key key{named->second, order.request.kernel, order.request.ptx_target};
+    Bytes& summary = summaries_[key];
+    if (summary.empty()) summary = find_or_make(key);
+    return summary;
+  } catch (const std::bad_alloc&) {
+    return KernelSummary::unknown("its analysis ran out of memory").serialize();
+  }
+
+ private:
+  void name_image(uint64_t id, const Fd& image) {
     const Result<Mapping> contents = Mapping::of(image.get());
-    if (!contents) return KernelSummary::unknown(contents.error().text()).serialize();
-    const ByteView bytes = contents->bytes();
-    const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
-    const std::pair key(hash.low64, hash.high64);
-    if (!by_hash_.contains(key)) by_hash_.emplace(key, Module{ModuleAnalysis::of(bytes)});
-    named_[request.image] = &by_hash_.at(key);
+    if (!contents) return;
+    const ContentHash hash = content_hash(contents->bytes());
+    if (!modules_.contains(hash)) modules_.emplace(hash, ModuleAnalysis::of(contents->bytes()));
+    named_[id] = hash;
   }
-  const auto named = named_.find(request.image);
-  if (named == named_.end()) {
-    return KernelSummary::unknown("the kernel's module could not be read").serialize();
+
+  Bytes find_or_make(const SummaryCache::Key& key) {
+    if (std::optional<Bytes> kept = cache_.find(key); kept && KernelSummary::parse(*kept)) {
+      return std::move(*kept);
+    }
+    Bytes made = modules_.at(key.image).summarize(key.kernel, key.ptx_target).serialize();
+    cache_.keep(key, made);
+    return made;
   }
-  Module& module = *named->second;
-  Bytes& summary = module.kernels[{request.kernel, request.ptx_target}];
-  if (summary.empty()) {
-    summary = module.analysis.summarize(request.kernel, request.ptx_target).serialize();
+
+  const SummaryCache cache_ = SummaryCache::of_this_user();
+  uint64_t connection_ = 0;
+  std::map<uint64_t, ContentHash> named_;
+  std::map<ContentHash, ModuleAnalysis> modules_;
+  std::map<SummaryCache::Key, Bytes> summaries_;
+};
+
+}  // namespace
+
+// The thread keeps it alive, so that it can be left behind.
+struct Summaries::Desk {
+  void work() {
+    pthread_setname_np(pthread_self(), "analysis");
+    Analyst analyst;
+    for (std::unique_lock lock(mutex);;) {
+      busy = false;
+      changed.wait(lock, [&] { return closed || !orders.empty(); });
+      if (closed) return;
+      busy = true;
+      const Order order = std::move(orders.front());
+      orders.pop_front();
+      lock.unlock();
+      Bytes summary = analyst.summarize(order);
+      lock.lock();
+      if (order.connection != connection) continue;
+      answers.push_back({.request = order.request.request, .data = std::move(summary)});
+      eventfd_write(ready.get(), 1);
+    }
   }
-  return summary;
+
+  void clear_ready() const {
+    eventfd_t count = 0;
+    eventfd_read(ready.get(), &count);
+  }
+
+  const Fd ready{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+  std::thread thread;  // Started by the first request.
+
+  std::mutex mutex;  // Guards the rest.
+  std::condition_variable changed;
+  std::deque<Order> orders;
+  std::deque<msg::Reply> answers;
+  uint64_t connection = 0;
+  bool busy = false;
+  bool closed = false;
+};
+
+Summaries::Summaries() : desk_(std::make_shared<Desk>()) { REPRISE_CHECK(desk_->ready.get() >= 0); }
+
+Summaries::~Summaries() {
+  if (!desk_->thread.joinable()) return;
+  std::unique_lock lock(desk_->mutex);
+  desk_->closed = true;
+  const bool busy = desk_->busy;
+  lock.unlock();
+  desk_->changed.notify_one();
+  any_left_running |= busy;
+  busy ? desk_->thread.detach() : desk_->thread.join();
+}
+
+bool Summaries::left_running() { return any_left_running; }
+
+void Summaries::request(const msg::Summarize& request, Fd image) {
+  const std::lock_guard lock(desk_->mutex);
+  desk_->orders.push_back({desk_->connection, request, std::move(image)});
+  if (!desk_->thread.joinable()) {
+    desk_->busy = true;
+    desk_->thread = std::thread([desk = desk_] { desk->work(); });
+  }
+  desk_->changed.notify_one();
+}
+
+int Summaries::ready_fd() const { return desk_->ready.get(); }
+
+std::optional<msg::Reply> Summaries::take() {
+  const std::lock_guard lock(desk_->mutex);
+  if (desk_->answers.empty()) return std::nullopt;
+  msg::Reply answer = std::move(desk_->answers.front());
+  desk_->answers.pop_front();
+  if (desk_->answers.empty()) desk_->clear_ready();
+  return answer;
+}
+
+void Summaries::end_connection() {
+  const std::lock_guard lock(desk_->mutex);
+  ++desk_->connection;
+  desk_->orders.clear();
+  desk_->answers.clear();
+  desk_->clear_ready();
 }
 
 }  // namespace reprise

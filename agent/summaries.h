@@ -1,11 +1,12 @@
-// Summarises kernels for the interceptor. A module is parsed once, and a kernel analysed once,
-// however often the application starts again: they are remembered by content.
+// Summarises kernels for the interceptor, on a thread of its own: no method waits for that thread.
+//
+// A module is parsed once, and a kernel analysed once, however often the application starts again:
+// they are remembered by content, here and in the user's cache. For one thread.
 #pragma once
 
-#include <map>
-#include <string>
+#include <memory>
+#include <optional>
 
-#include "analysis/summary/module_analysis.h"
 #include "common/base/fd.h"
 #include "common/protocol/rank.h"
 
@@ -13,19 +14,27 @@ namespace reprise {
 
 class Summaries {
  public:
-  // A KernelSummary as bytes. `image` is empty if this connection has sent it before.
-  Bytes summarize(const msg::Summarize& request, const Fd& image);
-  // The next connection numbers its images anew.
-  void end_connection() { named_.clear(); }
+  Summaries();
+  Summaries(const Summaries&) = delete;
+  Summaries& operator=(const Summaries&) = delete;
+  ~Summaries();
+
+  // `image` is empty if this connection has sent it before.
+  void request(const msg::Summarize& request, Fd image);
+  // Readable while take() has something.
+  [[nodiscard]] int ready_fd() const;
+  // The answer to a request, whose data is a KernelSummary.
+  [[nodiscard]] std::optional<msg::Reply> take();
+  // Drops the requests and answers so far. The next connection numbers them, and its images, anew.
+  void end_connection();
+
+  // Whether one was destroyed in the middle of a kernel. Its thread may then still be using static
+  // objects, so the process must end by _exit.
+  [[nodiscard]] static bool left_running();
 
  private:
-  struct Module {
-    ModuleAnalysis analysis;
-    std::map<std::pair<std::string, int>, Bytes> kernels;
-  };
-
-  std::map<std::pair<uint64_t, uint64_t>, Module> by_hash_;
-  std::map<uint64_t, Module*> named_;
+  struct Desk;
+  std::shared_ptr<Desk> desk_;
 };
 
 }  // namespace reprise

@@ -38,6 +38,12 @@ Result<Attachment> attach(Channel::Message message) {
   return attachment;
 }
 
+// Empty if it cannot be read.
+Bytes contents_of(const Fd& file) {
+  const Result<Mapping> mapped = Mapping::of(file.get());
+  return mapped ? Bytes(mapped->bytes().begin(), mapped->bytes().end()) : Bytes();
+}
+
 }  // namespace
 
 void wait_to_be_killed() {
@@ -63,6 +69,7 @@ void AgentLink::disconnect() {
   const std::scoped_lock lock(send_mutex_, mutex_);
   channel_.reset();
   shared_.clear();
+  std::erase_if(posted_, [](const auto& entry) { return !entry.second; });
 }
 
 void AgentLink::pump(std::chrono::milliseconds timeout) {
@@ -74,8 +81,13 @@ void AgentLink::pump(std::chrono::milliseconds timeout) {
 
   std::unique_lock lock(mutex_);
   if (auto* reply = std::get_if<msg::Reply>(&decoded->body)) {
-    Answer& answer = answers_[reply->request];
-    answer = {std::move(*reply), message->fds.empty() ? Fd() : std::move(message->fds[0])};
+    Fd fd = message->fds.empty() ? Fd() : std::move(message->fds[0]);
+    if (const auto posted = posted_.find(reply->request); posted != posted_.end()) {
+      posted->second = fd ? contents_of(fd) : std::move(reply->data);
+    } else {
+      Answer& answer = answers_[reply->request];
+      answer = {std::move(*reply), std::move(fd)};
+    }
   } else if (const auto* decision = std::get_if<msg::Decision>(&decoded->body)) {
     decision_ = decision->rung;
   } else if (auto* shared = std::get_if<msg::Shared>(&decoded->body)) {
@@ -110,6 +122,22 @@ std::unique_lock<std::mutex> AgentLink::wait_until(FunctionRef<bool()> arrived) 
 AgentLink::Answer AgentLink::answer_to(uint64_t request) {
   const auto lock = wait_until([&] { return answers_.contains(request); });
   return std::move(answers_.extract(request).mapped());
+}
+
+uint64_t AgentLink::expect_data() {
+  const std::lock_guard lock(mutex_);
+  return posted_.emplace(++requests_, std::nullopt).first->first;
+}
+
+bool AgentLink::is_lost(uint64_t request) {
+  const std::lock_guard lock(mutex_);
+  return !posted_.contains(request);
+}
+
+std::optional<Bytes> AgentLink::collect(uint64_t request, bool wait) {
+  const auto lock = wait_until([&] { return !wait || posted_.at(request).has_value(); });
+  if (!posted_.at(request)) return std::nullopt;
+  return std::move(posted_.extract(request).mapped());
 }
 
 msg::Rung AgentLink::decide(msg::Fault fault) {

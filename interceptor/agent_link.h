@@ -50,6 +50,16 @@ class AgentLink {
     send(std::move(request), fds);
     return answer_to(id);
   }
+  // The same in two steps, for an answer that is only data. A request that is unanswered when its
+  // connection ends is lost. Unless it is to `wait`, collect() is empty until the answer has come.
+  template <typename Request>
+  uint64_t post(Request request, std::span<const int> fds = {}) {
+    const uint64_t id = request.request = expect_data();
+    send(std::move(request), fds);
+    return id;
+  }
+  [[nodiscard]] bool is_lost(uint64_t request);
+  std::optional<Bytes> collect(uint64_t request, bool wait);
   // One fault at a time. Does not return if the job rolls back.
   msg::Rung decide(msg::Fault fault);
   // The value that some rank gives for `key`. An empty `value` only asks.
@@ -62,6 +72,7 @@ class AgentLink {
 
  private:
   Answer answer_to(uint64_t request);
+  uint64_t expect_data();
   // Returns holding `mutex_`, with `arrived` true.
   std::unique_lock<std::mutex> wait_until(FunctionRef<bool()> arrived);
 
@@ -76,6 +87,7 @@ class AgentLink {
   std::mutex mutex_;
   std::condition_variable arrival_;
   std::map<uint64_t, Answer> answers_;
+  std::map<uint64_t, std::optional<Bytes>> posted_;
   std::optional<msg::Rung> decision_;
   std::map<std::string, Bytes> shared_;
 };

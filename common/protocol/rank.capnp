@@ -67,7 +67,8 @@ struct FreeSlab {
 
 struct Summarize {
   # Carries the module's image as a descriptor, the first time on a connection that `image` is
-  # named. The Reply's data is a KernelSummary.
+  # named. The Reply comes when the analysis is done, and never on a later connection. Its data, or
+  # else the file that it carries, is a KernelSummary.
   request @0 :UInt64;
   image @1 :UInt64;
   kernel @2 :Text;

@@ -1,0 +1,1 @@
+reprise_test(summary_cache_test SOURCES summary_cache_test.cc USES agent_summaries)
