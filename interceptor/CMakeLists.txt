@@ -11,6 +11,8 @@ add_library(reprise_interceptor SHARED
 target_sources(reprise_interceptor PRIVATE device_buffers.cc)
 target_sources(reprise_interceptor PRIVATE
   device/graph_memory.cc device/managed_memory.cc hooks/nccl_routes.cc)
+target_sources(reprise_interceptor PRIVATE
+  device/graphs.cc device/lanes.cc device/modules.cc device/operation.cc)
 target_link_libraries(reprise_interceptor PRIVATE
   interceptor_files interceptor_mpi
   api protocol save_board device_driver device_kernels analysis_footprint)

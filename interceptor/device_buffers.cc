@@ -50,8 +50,8 @@ CUresult copy_and_wait(void* to, const void* from, size_t size_bytes) {
   CUstream stream = nullptr;
   REPRISE_TRY_CUDA(in_turn([&](Device& device) { return device.transfers.begin_staging(stream); }));
   wait_for_default_streams(session().device);
-  REPRISE_TRY_CUDA(
-      hooks::submit_copy({address_of(to), address_of(from), size_bytes}, stream, false, [&] {
+  REPRISE_TRY_CUDA(hooks::submit_copy(
+      {address_of(to), address_of(from), size_bytes}, !uploads, stream, false, [&] {
         return uploads ? driver().cuMemcpyHtoDAsync(address_of(to), from, size_bytes, stream)
                        : driver().cuMemcpyDtoHAsync(to, address_of(from), size_bytes, stream);
       }));

@@ -11,6 +11,7 @@
 
 #include "interceptor/device/allocations.h"
 #include "interceptor/device/graph_memory.h"
+#include "interceptor/device/graphs.h"
 #include "interceptor/device/injector.h"
 #include "interceptor/device/kernels.h"
 #include "interceptor/device/managed_memory.h"
@@ -30,8 +31,9 @@ class Device {
   Device(AgentLink& link, const Attachment& attachment)
       : transfers(captures),
         injector(link, transfers),
-        kernels(link, attachment),
         allocations(link, attachment),
+        kernels(link, attachment, allocations.map(), captures),
+        graphs(kernels),
         work(link, attachment, injector, transfers, captures, virtual_memory),
         pools(allocations, work, transfers),
         graph_memory(allocations, pools) {}
@@ -41,9 +43,10 @@ class Device {
   Injector injector;
   std::atomic<bool> initialized = false;  // Whether the process has called cuInit.
 
-  std::mutex turn;  // Guards the next nine.
-  Kernels kernels;
+  std::mutex turn;  // Guards the members down to the first method.
   Allocations allocations;
+  Kernels kernels;
+  Graphs graphs;
   ManagedMemory managed;
   VirtualMemory virtual_memory;
   Work work;
@@ -51,6 +54,7 @@ class Device {
   GraphMemory graph_memory;
   std::map<CUdevice, PrimaryContext> primary_contexts;
   Bytes argument_scratch;
+  Footprint footprint_scratch;
 
   // Starts the driver and retains a device's primary context, as a runtime does. Under `turn`.
   CUresult hold_primary_context(CUdevice ordinal, CUcontext& context);

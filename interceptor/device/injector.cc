@@ -24,17 +24,12 @@ Result<Bytes> download(DeviceRange range) {
   return bytes;
 }
 
-// The contents of every allocation that a word of the arguments points into.
-Result<std::map<DeviceAddress, Bytes>> download_reachable(ByteView arguments,
-                                                          const AllocationMap& allocations) {
+Result<std::map<DeviceAddress, Bytes>> download_all(Injector::Reach reach) {
+  std::vector<DeviceRange> ranges;
+  reach(ranges);
   std::map<DeviceAddress, Bytes> contents;
-  for (DeviceAddress word{}; arguments.size() >= sizeof word;
-       arguments = arguments.subspan(sizeof word)) {
-    std::memcpy(&word, arguments.data(), sizeof word);
-    const std::optional<DeviceRange> range = allocations.find(word);
-    if (range && !contents.contains(range->begin)) {
-      contents[range->begin] = REPRISE_TRY(download(*range));
-    }
+  for (const DeviceRange& range : ranges) {
+    if (!contents.contains(range.begin)) contents[range.begin] = REPRISE_TRY(download(range));
   }
   return contents;
 }
@@ -54,10 +49,9 @@ Status undo_some(DeviceAddress start, const Bytes& before, uint64_t seed) {
   return driver().check(driver().cuMemcpyHtoD(raw(start), now.data(), now.size()), "cannot upload");
 }
 
-CUresult cut_short(uint64_t seed, ByteView arguments, const AllocationMap& allocations,
-                   Issue issue) {
+CUresult cut_short(uint64_t seed, Injector::Reach reach, Issue issue) {
   REPRISE_TRY_CUDA(driver().cuCtxSynchronize());
-  const auto before = download_reachable(arguments, allocations);
+  const auto before = download_all(reach);
   REPRISE_TRY_CUDA(issue());
   // A real fault from here on is sticky, and the next wait reports it in place of ours.
   if (!before || driver().cuCtxSynchronize() != CUDA_SUCCESS) return CUDA_SUCCESS;
@@ -92,7 +86,10 @@ void Injector::arm(const msg::Injection& injection) {
 
 void Injector::update_earliest() {
   uint64_t earliest = UINT64_MAX;
-  for (const msg::Injection& injection : pending_) earliest = std::min(earliest, injection.launch);
+  for (const msg::Injection& injection : pending_) {
+    earliest = std::min(earliest, injection.launch);
+    if (injection.kind == Kind::kKernel) cuts_launches_ = true;
+  }
   earliest_ = earliest;
 }
 
@@ -108,15 +105,14 @@ bool Injector::take(Kind kind, uint64_t launch) {
   return true;
 }
 
-CUresult Injector::launch(uint64_t launch, CUstream stream, ByteView arguments,
-                          const AllocationMap& allocations, Issue issue) {
+CUresult Injector::launch(uint64_t launch, CUstream stream, Reach reach, Issue issue) {
   if (!is_near(launch)) return issue();
   if (take(Kind::kKill, launch)) kill(getpid(), SIGKILL);
   if (take(Kind::kSticky, launch)) REPRISE_TRY_CUDA(store_wildly(stream));
   // Cutting a launch short waits for the whole device. Where that is unsafe, a later launch is cut.
   if (!is_near(launch) || !transfers_.may_wait_for(nullptr) || !take(Kind::kKernel, launch))
     return issue();
-  REPRISE_TRY_CUDA(cut_short(launch, arguments, allocations, issue));
+  REPRISE_TRY_CUDA(cut_short(launch, reach, issue));
   error_owed_ = true;
   return CUDA_SUCCESS;
 }

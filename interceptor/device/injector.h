@@ -7,7 +7,6 @@
 #include <optional>
 #include <vector>
 
-#include "analysis/footprint/allocation_map.h"
 #include "interceptor/agent_link.h"
 #include "interceptor/device/transfers.h"
 
@@ -25,9 +24,13 @@ class Injector {
     return is_near(launch) && take(kind, launch);
   }
 
+  // Whether this process has ever been told to cut a launch short.
+  [[nodiscard]] bool cuts_launches() const { return cuts_launches_.load(); }
+
+  // Adds all the memory that a launch is given.
+  using Reach = FunctionRef<void(std::vector<DeviceRange>&)>;
   // Issues a launch, with any fault that is due at it.
-  CUresult launch(uint64_t launch, CUstream stream, ByteView arguments,
-                  const AllocationMap& allocations, Issue issue);
+  CUresult launch(uint64_t launch, CUstream stream, Reach reach, Issue issue);
   // What a call that has waited for the device returns, given what the driver returned.
   [[nodiscard]] CUresult after_wait(CUresult result);
 
@@ -43,6 +46,7 @@ class Injector {
   std::mutex mutex_;
   std::vector<msg::Injection> pending_;
   std::atomic<uint64_t> earliest_ = UINT64_MAX;
+  std::atomic<bool> cuts_launches_ = false;
   std::atomic<bool> error_owed_ = false;
 };
 

@@ -1,51 +1,9 @@
 #include "interceptor/device/kernels.h"
 
-#include <dlfcn.h>
-#include <elf.h>
-
 #include <cstring>
-
-#include "common/base/files.h"
 
 namespace reprise::interceptor {
 namespace {
-
-// Just enough of the formats to tell an image's length, which the driver API does not give.
-struct FatbinWrapper {
-  static constexpr uint32_t kMagic = 0x466243b1;
-  uint32_t magic;
-  uint32_t version;
-  const void* fatbin;
-};
-struct FatbinHeader {
-  static constexpr uint32_t kMagic = 0xba55ed50;
-  uint32_t magic;
-  uint16_t version;
-  uint16_t header_bytes;
-  uint64_t body_bytes;
-};
-
-template <typename T>
-T read_as(const void* at) {
-  T value;
-  std::memcpy(&value, at, sizeof value);
-  return value;
-}
-
-// Empty for a cubin, which holds no PTX.
-ByteView analysable_part(const void* image) {
-  if (read_as<uint32_t>(image) == FatbinWrapper::kMagic) {
-    image = read_as<FatbinWrapper>(image).fatbin;
-  }
-  if (read_as<uint32_t>(image) == FatbinHeader::kMagic) {
-    const auto header = read_as<FatbinHeader>(image);
-    return {static_cast<const std::byte*>(image), header.header_bytes + header.body_bytes};
-  }
-  if (std::memcmp(image, ELFMAG, SELFMAG) == 0) return {};
-  return bytes_of(static_cast<const char*>(image));
-}
-
-CUkernel as_kernel(CUfunction function) { return reinterpret_cast<CUkernel>(function); }
 
 // False if the driver is too old to say.
 bool read_parameters(CUfunction function, bool is_library_kernel,
@@ -80,7 +38,46 @@ Result<Fd> as_memory_file(ByteView bytes) {
   return fd;
 }
 
+void give_summary(Kernel& kernel, KernelSummary summary) {
+  kernel.request = 0;
+  kernel.atomics = summary.atomics;
+  kernel.evaluator = LaunchEvaluator(std::move(summary));
+  kernel.names_variables = !kernel.evaluator.symbols().empty();
+}
+
+CUresult bind_in_current_context(Kernel& kernel) {
+  CUfunction function = kernel.function;
+  if (kernel.origin.is_library_kernel) {
+    REPRISE_TRY_CUDA(REPRISE_CUDA(cuKernelGetFunction)(&function, as_kernel(kernel.function)));
+  }
+  CUmodule module = nullptr;
+  REPRISE_TRY_CUDA(REPRISE_CUDA(cuFuncGetModule)(&module, function));
+  kernel.variables.clear();
+  for (const std::string& name : kernel.evaluator.symbols()) {
+    CUdeviceptr start = 0;
+    size_t size_bytes = 0;
+    const CUresult found =
+        REPRISE_CUDA(cuModuleGetGlobal)(&start, &size_bytes, module, name.c_str());
+    // As for one that the compiler dropped. A launch that may reach it is unknown.
+    if (found == CUDA_ERROR_NOT_FOUND) continue;
+    REPRISE_TRY_CUDA(found);
+    kernel.variables.push_back({DeviceAddress{start}, DeviceAddress{start + size_bytes}});
+    kernel.evaluator.bind(name, kernel.variables.back());
+  }
+  return CUDA_SUCCESS;
+}
+
 }  // namespace
+
+void Kernel::add_reachable(ByteView arguments, const AllocationMap& allocations,
+                           std::vector<DeviceRange>& ranges) const {
+  ranges.insert(ranges.end(), variables.begin(), variables.end());
+  for (DeviceAddress word{}; arguments.size() >= sizeof word;
+       arguments = arguments.subspan(sizeof word)) {
+    std::memcpy(&word, arguments.data(), sizeof word);
+    if (const std::optional<DeviceRange> range = allocations.find(word)) ranges.push_back(*range);
+  }
+}
 
 ByteView Kernel::pack(void** one_by_one, void** extra, Bytes& scratch) const {
   if (one_by_one != nullptr && !parameters.empty()) {
@@ -99,54 +96,34 @@ ByteView Kernel::pack(void** one_by_one, void** extra, Bytes& scratch) const {
   return {start, start == nullptr ? 0 : size_bytes};
 }
 
-Kernels::Image& Kernels::new_image(Handle module) {
-  remove_module(module);
-  Origin& origin = origins_[module] = {.image = std::make_shared<Image>()};
-  origin.image->id = ++images_;
-  return *origin.image;
-}
-
-bool Kernels::is_embedded(const void* image) {
-  Dl_info object{};
-  return read_as<uint32_t>(image) == FatbinWrapper::kMagic &&
-         dladdr(read_as<FatbinWrapper>(image).fatbin, &object) != 0;
-}
-
 void Kernels::add_module(Handle module, const void* image, bool embedded) {
-  Image& added = new_image(module);
-  added.bytes = analysable_part(image);
-  // Libraries embed hundreds of megabytes of fatbins, which stay until they unload their modules.
-  if (embedded) return;
-  added.copy = text_of(added.bytes);
-  added.bytes = bytes_of(added.copy);
+  remove_module(module);
+  modules_.add(module, image, embedded);
 }
 
 void Kernels::add_module_file(Handle module, const char* path) {
-  Image& added = new_image(module);
-  if (Result<std::string> contents = read_file(path)) added.copy = contents.take();
-  added.bytes = bytes_of(added.copy);
+  remove_module(module);
+  modules_.add_file(module, path);
 }
 
 void Kernels::derive(Handle handle, Handle parent, const char* name, bool is_library_kernel) {
-  const auto known = origins_.find(parent);
-  Origin origin = known == origins_.end() ? Origin{} : known->second;
-  if (name != nullptr) origin.name = name;
-  if (handle == parent) return;
-  origin.is_library_kernel = is_library_kernel;
-  Origin& slot = origins_[handle];
-  if (slot.image != origin.image || slot.name != origin.name) launched_.erase(handle);
-  slot = std::move(origin);
+  if (modules_.derive(handle, parent, name, is_library_kernel)) {
+    generation_ += launched_.erase(handle);
+  }
 }
 
 void Kernels::remove_module(Handle module) {
-  const auto known = origins_.find(module);
-  if (known == origins_.end()) return;
-  const std::shared_ptr<Image> image = known->second.image;
-  std::erase_if(origins_, [&](const auto& entry) {
-    if (entry.second.image != image) return false;
-    launched_.erase(entry.first);
-    return true;
+  std::shared_ptr<Modules::Image> image = modules_.remove(module);
+  if (image == nullptr) return;
+  std::erase_if(launched_, [&](const auto& entry) {
+    return entry.second.origin.image == image || entry.second.origin.image == nullptr;
   });
+  ++generation_;
+}
+
+void Kernels::forget_launched() {
+  launched_.clear();
+  ++generation_;
 }
 
 Kernel& Kernels::find(CUfunction function) {
@@ -156,46 +133,64 @@ Kernel& Kernels::find(CUfunction function) {
 }
 
 Kernel Kernels::describe(CUfunction function) {
-  const auto unknown = [](std::string name, const char* reason) {
-    return Kernel{std::move(name), {}, LaunchEvaluator(KernelSummary::unknown(reason))};
-  };
-  const auto origin = origins_.find(function);
-  if (origin == origins_.end() || origin->second.image == nullptr) {
-    const char* name = "";
-    if (driver().cuFuncGetName(&name, function) != CUDA_SUCCESS) {
-      driver().cuKernelGetName(&name, as_kernel(function));
-    }
-    return unknown(name, "the kernel's module was not seen being loaded");
+  Kernel kernel{function,
+                modules_.origin_of(function),
+                {},
+                LaunchEvaluator(KernelSummary::unknown("its analysis has not finished yet"))};
+  const Modules::Origin& origin = kernel.origin;
+  const char* obstacle = nullptr;
+  if (origin.image == nullptr) {
+    obstacle = "the kernel's module was not seen being loaded";
+  } else if (!read_parameters(function, origin.is_library_kernel, kernel.parameters)) {
+    kernel.parameters.clear();
+    obstacle = "the driver does not describe the kernel's parameters";
+  } else if (!attachment_.settings().analysis) {
+    obstacle = "analysis is off";
+  } else if (origin.image->bytes.empty()) {
+    obstacle = "the kernel's module holds no PTX";
   }
-  std::vector<Kernel::Parameter> parameters;
-  if (!read_parameters(function, origin->second.is_library_kernel, parameters)) {
-    return unknown(origin->second.name, "the driver does not describe the kernel's parameters");
-  }
-  KernelSummary summary = summarize(function, origin->second);
-  const KernelSummary::Atomics atomics = summary.atomics;
-  return {origin->second.name, std::move(parameters), LaunchEvaluator(std::move(summary)), atomics};
+  obstacle != nullptr ? give_summary(kernel, KernelSummary::unknown(obstacle))
+                      : request_summary(kernel);
+  return kernel;
 }
 
-KernelSummary Kernels::summarize(CUfunction function, const Origin& origin) {
-  if (!attachment_.settings().analysis) return KernelSummary::unknown("analysis is off");
-  Image& image = *origin.image;
-  if (image.bytes.empty()) return KernelSummary::unknown("the kernel's module holds no PTX");
-
+void Kernels::request_summary(Kernel& kernel) {
+  Modules::Image& image = *kernel.origin.image;
   Fd contents;
   if (image.sent_on_connection != link_.connection()) {
     Result<Fd> made = as_memory_file(image.bytes);
-    if (!made) return KernelSummary::unknown(made.error().text());
+    if (!made) return give_summary(kernel, KernelSummary::unknown(made.error().text()));
     contents = made.take();
     image.sent_on_connection = link_.connection();
   }
   const int fd = contents.get();
-  const AgentLink::Answer answer =
-      link_.ask(msg::Summarize{.image = image.id,
-                               .kernel = origin.name,
-                               .ptx_target = ptx_target(function, origin.is_library_kernel)},
-                std::span(&fd, contents ? 1 : 0));
-  Result<KernelSummary> summary = KernelSummary::parse(answer.reply.data);
-  return summary ? summary.take() : KernelSummary::unknown(summary.error().text());
+  const int target = ptx_target(kernel.function, kernel.origin.is_library_kernel);
+  kernel.request = link_.post(
+      msg::Summarize{.image = image.id, .kernel = kernel.origin.name, .ptx_target = target},
+      std::span(&fd, contents ? 1 : 0));
+}
+
+void Kernels::collect(Kernel& kernel, bool wait) {
+  if (link_.is_lost(kernel.request)) request_summary(kernel);  // A snapshot came between.
+  if (kernel.request == 0) return;
+  const std::optional<Bytes> answer = link_.collect(kernel.request, wait);
+  if (!answer) return;
+  Result<KernelSummary> summary = KernelSummary::parse(*answer);
+  give_summary(kernel, summary ? summary.take() : KernelSummary::unknown(summary.error().text()));
+}
+
+bool Kernels::bind(Kernel& kernel, CUcontext context) {
+  // A library has one set of variables in each context, and a function is of one module.
+  if (kernel.bound_in && (!kernel.origin.is_library_kernel || kernel.bound_in == context)) {
+    return true;
+  }
+  if (context == nullptr && kernel.origin.is_library_kernel) return false;
+  const ScopedContext scope(context);
+  const RelaxedCaptureMode relaxed(captures_);
+  kernel.bound_in.reset();
+  if (bind_in_current_context(kernel) != CUDA_SUCCESS) return false;
+  kernel.bound_in = context;
+  return true;
 }
 
 }  // namespace reprise::interceptor

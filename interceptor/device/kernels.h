@@ -1,15 +1,19 @@
-// What the interceptor knows of the application's kernels: which image each came from, how its
-// arguments are laid out, and its summary, which the agent makes at its first launch.
+// What the interceptor knows of the kernels that have been launched: how their arguments are laid
+// out, their summaries, and where the module variables that they name lie.
+//
+// The agent is asked for a summary at a kernel's first launch. Until it comes, the kernel's
+// launches are unknown. A variable is bound for each kernel that names it, and is in no allocation:
+// any other way to it, such as a copy or a pointer argument of another kernel, closes the region.
+// Under the device's turn.
 #pragma once
 
-#include <memory>
-#include <string>
-#include <unordered_map>
+#include <optional>
 #include <vector>
 
 #include "analysis/footprint/launch_evaluator.h"
 #include "interceptor/agent_link.h"
-#include "interceptor/libraries.h"
+#include "interceptor/device/captures.h"
+#include "interceptor/device/modules.h"
 
 namespace reprise::interceptor {
 
@@ -19,57 +23,69 @@ struct Kernel {
     size_t size_bytes = 0;
   };
 
-  std::string name;
+  CUfunction function;
+  Modules::Origin origin;
   std::vector<Parameter> parameters;
   LaunchEvaluator evaluator;
   KernelSummary::Atomics atomics = KernelSummary::Atomics::kUnseen;
+  uint64_t request = 0;  // For its summary, while that is awaited.
+
+  bool names_variables = false;
+  std::optional<CUcontext> bound_in;
+  std::vector<DeviceRange> variables;  // In that context.
 
   // A launch's arguments as one block. `scratch` holds them if the caller gave them one by one.
   [[nodiscard]] ByteView pack(void** one_by_one, void** extra, Bytes& scratch) const;
+  // Adds its variables, and every allocation that a word of the arguments points into.
+  void add_reachable(ByteView arguments, const AllocationMap& allocations,
+                     std::vector<DeviceRange>& ranges) const;
 };
 
 class Kernels {
  public:
-  // A CUmodule, CUlibrary, CUfunction or CUkernel. The driver accepts either of the last two.
-  using Handle = const void*;
+  using Handle = Modules::Handle;
 
-  Kernels(AgentLink& link, const Attachment& attachment) : link_(link), attachment_(attachment) {}
+  Kernels(AgentLink& link, const Attachment& attachment, const AllocationMap& allocations,
+          const Captures& captures)
+      : link_(link), attachment_(attachment), allocations_(allocations), captures_(captures) {}
 
-  // Whether it is part of a loaded program. This takes the loader's lock, so hold none of ours.
-  [[nodiscard]] static bool is_embedded(const void* image);
-  // `image` is as the driver took it. Unless it is embedded, it may be freed afterwards.
+  // As in Modules.
   void add_module(Handle module, const void* image, bool embedded);
   void add_module_file(Handle module, const char* path);
-  // `handle` was got from `parent`. Without a `name`, it is another handle to the same thing.
   void derive(Handle handle, Handle parent, const char* name, bool is_library_kernel);
   void remove_module(Handle module);
   // A context is going, and handles into it may be used again for other kernels.
-  void forget_launched() { launched_.clear(); }
+  void forget_launched();
 
   Kernel& find(CUfunction function);
+  // Takes its summary if that has come, or once it has.
+  void refresh(Kernel& kernel, bool wait) {
+    if (kernel.request != 0) collect(kernel, wait);
+  }
+  // For a launch in `context`. The result is valid until the kernel's next.
+  const Judgement& judge(Kernel& kernel, CUcontext context, const LaunchShape& shape,
+                         ByteView arguments) {
+    if (kernel.names_variables && !bind(kernel, context)) return unbound_;
+    return kernel.evaluator.judge(shape, arguments, allocations_);
+  }
+
+  // Changes whenever a kernel is forgotten.
+  [[nodiscard]] uint64_t generation() const { return generation_; }
 
  private:
-  struct Image {
-    uint64_t id = 0;
-    ByteView bytes;
-    std::string copy;  // Holds `bytes`, unless they are part of a loaded program.
-    uint64_t sent_on_connection = 0;
-  };
-  struct Origin {
-    std::shared_ptr<Image> image;
-    std::string name;
-    bool is_library_kernel = false;
-  };
-
-  Image& new_image(Handle module);
   Kernel describe(CUfunction function);
-  KernelSummary summarize(CUfunction function, const Origin& origin);
+  void request_summary(Kernel& kernel);
+  void collect(Kernel& kernel, bool wait);
+  [[nodiscard]] bool bind(Kernel& kernel, CUcontext context);
 
   AgentLink& link_;
   const Attachment& attachment_;
-  uint64_t images_ = 0;
-  std::unordered_map<Handle, Origin> origins_;
+  const AllocationMap& allocations_;
+  const Captures& captures_;
+  Modules modules_;
   std::unordered_map<Handle, Kernel> launched_;
+  uint64_t generation_ = 0;
+  const Judgement unbound_{.reason_parts = {"the driver does not say where its variables lie"}};
 };
 
 }  // namespace reprise::interceptor

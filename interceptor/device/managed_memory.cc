@@ -47,7 +47,7 @@ std::optional<ManagedMemory::Block> ManagedMemory::find(CUdeviceptr address) con
 void ManagedMemory::admit(const Kernel& kernel, ByteView arguments) const {
   if (blocks_.empty() || kernel.atomics == KernelSummary::Atomics::kWithinDevice) return;
   if (kernel.atomics == KernelSummary::Atomics::kSystemWide) {
-    refuse("cuMemAllocManaged with the system-wide atomics of " + kernel.name, kRemedy);
+    refuse("cuMemAllocManaged with the system-wide atomics of " + kernel.origin.name, kRemedy);
   }
   // Structs are not searched: their padding may hold any stale pointer.
   for (const Kernel::Parameter& parameter : kernel.parameters) {
@@ -56,7 +56,7 @@ void ManagedMemory::admit(const Kernel& kernel, ByteView arguments) const {
       continue;
     std::memcpy(&value, &arguments[parameter.offset], sizeof value);
     if (find(value)) {
-      refuse("passing memory from cuMemAllocManaged to the unanalysed kernel " + kernel.name,
+      refuse("passing memory from cuMemAllocManaged to the unanalysed kernel " + kernel.origin.name,
              "embed its PTX and leave --analysis on, or " + std::string(kRemedy));
     }
   }

@@ -27,9 +27,11 @@ class ManagedMemory {
   // The context has been destroyed, and with it what was allocated there.
   void forget(CUcontext context);
 
+  [[nodiscard]] bool any() const { return !blocks_.empty(); }
   [[nodiscard]] std::optional<Block> find(CUdeviceptr address) const;
 
-  // These end the job, unless the launch may run beside the blocks that are alive.
+  // These end the job, unless the launch may run beside the blocks that are alive. While any is,
+  // the kernel's summary must have been waited for.
   void admit(const Kernel& kernel, ByteView arguments) const;
   void admit_graph() const;
 

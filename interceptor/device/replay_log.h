@@ -2,37 +2,12 @@
 #pragma once
 
 #include <map>
-#include <variant>
 #include <vector>
 
-#include "analysis/footprint/launch_evaluator.h"
+#include "interceptor/device/operation.h"
 #include "interceptor/device/queue.h"
 
 namespace reprise::interceptor {
-
-struct LaunchOperation {
-  CUfunction function;
-  LaunchShape shape;
-  unsigned shared_bytes;
-};
-
-struct FillOperation {
-  CUdeviceptr to;
-  uint32_t value;
-  uint32_t element_bytes;
-  size_t count;
-};
-
-struct CopyOperation {
-  CUdeviceptr to;
-  CUdeviceptr from;
-  size_t size_bytes;
-};
-
-struct Operation {
-  std::variant<LaunchOperation, FillOperation, CopyOperation> what;
-  ByteView arguments;  // Of a launch, packed.
-};
 
 class ReplayLog {
  public:
@@ -43,11 +18,14 @@ class ReplayLog {
   [[nodiscard]] uint64_t reserved_bytes(CUcontext context) const;
   void free_space();
 
-  // Enqueues the copies and then `issue`. Logs them only if all of that succeeds.
-  CUresult append(const Queue& queue, const Operation& operation,
-                  std::span<const DeviceRange> copy_aside, Issue issue);
-  // Puts the copies back and enqueues every operation again. The queue must be idle.
+  // Enqueues the copies for the next operation. They count only once that is appended.
+  CUresult copy_aside(const Queue& queue, std::span<const DeviceRange> ranges);
+  [[nodiscard]] bool has_staged_copies() const { return !staged_.empty(); }
+  void append(const Operation& operation);
+  // Puts the copies back and enqueues every operation again, all on this one queue: issue order is
+  // one that every event allows. All of the region's queues must be idle.
   CUresult replay(const Queue& queue);
+  [[nodiscard]] bool holds(const void* graph_instance) const;
   void clear();
 
  private:
@@ -64,6 +42,7 @@ class ReplayLog {
   std::map<CUcontext, Space> spaces_;
   uint64_t used_bytes_ = 0;
   std::vector<CopyOperation> put_back_;
+  std::vector<CopyOperation> staged_;  // For the next operation.
   std::vector<Entry> entries_;
   Bytes arguments_;
 };

@@ -22,8 +22,7 @@ bool is_idle(const Queue& queue) {
 CUresult Transfers::note(const Queue& queue) { return mark_end(marks_, queue); }
 
 CUresult Transfers::note_write(const Queue& queue) {
-  const bool is_default = queue.stream == CU_STREAM_LEGACY || queue.stream == CU_STREAM_PER_THREAD;
-  return is_default ? mark_end(default_marks_, queue) : CUDA_SUCCESS;
+  return queue.is_default() ? mark_end(default_marks_, queue) : CUDA_SUCCESS;
 }
 
 CUresult Transfers::begin_staging(CUstream& stream) {

@@ -48,6 +48,16 @@ CUresult Work::submit(const Queue& queue, const Footprint& footprint, const Oper
       attachment_.settings().analysis && !captures_.any()) {
     REPRISE_TRY_CUDA(plan_for(queue, footprint, plan));
   }
+  if (plan != nullptr) {
+    // The driver may refuse a copy of ours, as from another device. The application must not see
+    // it.
+    const CUresult copied = log_.copy_aside(queue, plan->copy_aside);
+    if (is_fault(copied)) return copied;
+    if (copied != CUDA_SUCCESS) {
+      REPRISE_TRY_CUDA(abandon_plan(queue));
+      plan = nullptr;
+    }
+  }
   if (plan == nullptr && region_open()) REPRISE_TRY_CUDA(settle());
 
   if (footprint.bounded) {
@@ -55,28 +65,42 @@ CUresult Work::submit(const Queue& queue, const Footprint& footprint, const Oper
   } else {
     before_overwrite(kAllMemory);
   }
-  RankBlock& block = attachment_.block();
-  if (unproven_.empty()) unproven_launches_from_ = block.launches();
+  if (unproven_.empty()) unproven_launches_from_ = attachment_.block().launches();
 
-  if (plan == nullptr) {
-    REPRISE_TRY_CUDA(issue());
-  } else {
-    REPRISE_TRY_CUDA(log_.append(queue, *replay, plan->copy_aside, issue));
-    region_->add(footprint, *plan);
-    block.copied_aside_bytes.add(plan->copy_bytes);
-    block.copy_skipped_bytes.add(plan->skipped_bytes);
-    block.region_launches.add(std::holds_alternative<LaunchOperation>(replay->what));
-    block.region_copied_bytes.add(plan->copy_bytes);
+  if (const CUresult issued = issue(); issued != CUDA_SUCCESS) {
+    // Its copies are in no log, and the order that it would have given the streams does not hold.
+    if (plan != nullptr && !is_fault(issued)) REPRISE_TRY_CUDA(abandon_plan(queue));
+    return issued;
   }
+  if (plan != nullptr) join_region(queue, footprint, *plan, *replay);
   add_once(unproven_, queue);
   note_context(queue.context);
   return CUDA_SUCCESS;
 }
 
+// A stream that the driver does not take has no copies, and could never be waited for.
+CUresult Work::abandon_plan(const Queue& queue) {
+  if (log_.has_staged_copies()) add_once(unproven_, queue);
+  return settle();
+}
+
+void Work::join_region(const Queue& queue, const Footprint& footprint, const Region::Plan& plan,
+                       const Operation& replay) {
+  log_.append(replay);
+  lanes_.add(queue, footprint);
+  region_->add(footprint, plan);
+  RankBlock& block = attachment_.block();
+  block.copied_aside_bytes.add(plan.copy_bytes);
+  block.copy_skipped_bytes.add(plan.skipped_bytes);
+  block.region_launches.add(replay.is_launch());
+  block.region_copied_bytes.add(plan.copy_bytes);
+}
+
 CUresult Work::plan_for(const Queue& queue, const Footprint& footprint, const Region::Plan*& plan) {
   const uint64_t budget_bytes = attachment_.settings().undo_bytes;
   if (!region_) region_.emplace(budget_bytes, kCloseCostBytes);
-  if (region_open() && (unproven_.front() != queue || region_->operations() >= kMostOperations)) {
+  if (region_open() &&
+      (region_->operations() >= kMostOperations || !lanes_.admits(queue, footprint))) {
     REPRISE_TRY_CUDA(settle());
   }
   const Region::Plan* found = &region_->plan(footprint);
@@ -165,6 +189,15 @@ CUresult Work::prove() {
   return CUDA_SUCCESS;
 }
 
+CUresult Work::wait_for_all() {
+  CUresult first_error = CUDA_SUCCESS;
+  for (const Queue& queue : unproven_) {
+    const CUresult result = wait_for(queue);
+    if (first_error == CUDA_SUCCESS) first_error = result;
+  }
+  return first_error;
+}
+
 CUresult Work::drain() {
   REPRISE_TRY_CUDA(prove());
   for (CUcontext context : contexts_) {
@@ -189,6 +222,10 @@ CUresult Work::forget(CUstream stream) {
   return CUDA_SUCCESS;
 }
 
+CUresult Work::before_change(const void* graph_instance) {
+  return log_.holds(graph_instance) ? settle() : CUDA_SUCCESS;
+}
+
 void Work::release() {
   forget_work();
   log_.free_space();
@@ -209,6 +246,7 @@ void Work::forget_work() {
 
 void Work::drop_region() {
   if (region_) region_->clear();
+  lanes_.clear();
   log_.clear();
   ++settlements_;
   attachment_.block().region_launches.set(0);
@@ -240,8 +278,7 @@ bool Work::recover(CUresult fault, uint64_t settlements_before) {
                                                                               : contexts_.front());
   while (!handed_over_) {
     // An error that comes again is sticky. Asking also lets the rest of the region end.
-    const CUresult again =
-        unproven_.empty() ? driver().cuCtxSynchronize() : wait_for(unproven_.front());
+    const CUresult again = unproven_.empty() ? driver().cuCtxSynchronize() : wait_for_all();
     const bool sticky = is_fault(again);
     msg::Fault report = describe(sticky ? msg::FaultKind::kSticky : msg::FaultKind::kDevice, fault,
                                  driver().name_of(fault));

@@ -1,8 +1,9 @@
 // The device's work that is not yet known to be good, and the first rung of recovery.
 //
-// That work is either one region, on one queue, which can be replayed; or unprotected operations on
-// any queues. Going from one to the other, and letting results leave the device, first waits for
-// it. A method that returns a fault has issued nothing: call recover(), and then the method again.
+// That work is either one region, on queues of one context, which can be replayed; or unprotected
+// operations on any queues. Going from one to the other, and letting results leave the device,
+// first waits for it. A method that returns a fault has issued nothing: call recover(), and then
+// the method again.
 #pragma once
 
 #include <atomic>
@@ -12,6 +13,7 @@
 #include "analysis/footprint/region.h"
 #include "interceptor/agent_link.h"
 #include "interceptor/device/injector.h"
+#include "interceptor/device/lanes.h"
 #include "interceptor/device/replay_log.h"
 #include "interceptor/device/transfers.h"
 #include "interceptor/device/virtual_memory.h"
@@ -50,6 +52,10 @@ class Work {
   CUresult drain();
   // Before a stream is destroyed.
   CUresult forget(CUstream stream);
+  // Before an instance of a graph is changed or destroyed, since a replay would launch it.
+  CUresult before_change(const void* graph_instance);
+  // To be told of events, in the driver's order.
+  [[nodiscard]] Lanes& lanes() { return lanes_; }
   // Gives up all that we hold in contexts. After drain().
   void release();
 
@@ -78,7 +84,13 @@ class Work {
   // The queues but `queue` whose exchanges may be writing in these ranges.
   [[nodiscard]] std::vector<Queue> other_writers(const Queue& queue,
                                                  std::span<const DeviceRange> ranges) const;
+  // The operation has been issued, behind its copies.
+  void join_region(const Queue& queue, const Footprint& footprint, const Region::Plan& plan,
+                   const Operation& replay);
+  CUresult abandon_plan(const Queue& queue);
   CUresult prove();
+  // Waits for every queue, whatever each reports, and gives the first error.
+  CUresult wait_for_all();
   void drop_region();
   CUresult wait_for(const Queue& queue);
   void note_context(CUcontext context);
@@ -93,6 +105,7 @@ class Work {
   const VirtualMemory& virtual_memory_;
 
   std::optional<Region> region_;  // Made at first use, when the settings are known.
+  Lanes lanes_;
   ReplayLog log_;
   std::vector<Queue> unproven_;
   uint64_t unproven_launches_from_ = 0;

@@ -3,6 +3,15 @@
 #include "interceptor/session.h"
 
 namespace reprise::interceptor::hooks {
+namespace {
+
+void note_load(Device& device, CUgraphExec instance, CUgraph graph) {
+  device.graph_memory.instantiate(instance, graph);
+  device.graphs.forget(instance);
+  if (session().attachment.settings().analysis) device.graphs.load(instance, graph);
+}
+
+}  // namespace
 
 CUresult open_capture(CUstream stream, bool per_thread, Issue issue) {
   return in_turn([&](Device& device) {
@@ -45,7 +54,34 @@ CUresult load_instance(const CUgraphExec* instance, CUgraph graph, Issue issue) 
   const Pass pass;
   REPRISE_TRY_CUDA(guarded(issue));
   return in_turn([&](Device& device) {
-    device.graph_memory.instantiate(*instance, graph);
+    note_load(device, *instance, graph);
+    return CUDA_SUCCESS;
+  });
+}
+
+// Under the turn, or a launch could come between the change and our knowing of it.
+CUresult update_instance(CUgraphExec instance, CUgraph graph, Issue issue) {
+  return in_turn([&](Device& device) {
+    REPRISE_TRY_CUDA(device.work.before_change(instance));
+    device.graphs.forget(instance);  // What a failed update leaves is not documented.
+    REPRISE_TRY_CUDA(issue());
+    note_load(device, instance, graph);
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult change_node(CUgraphExec instance, CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS& launch,
+                     Issue issue) {
+  return in_turn([&](Device& device) {
+    REPRISE_TRY_CUDA(device.work.before_change(instance));
+    if (const CUresult changed = issue(); changed != CUDA_SUCCESS) {
+      device.graphs.forget(instance);
+      return changed;
+    }
+    CUDA_KERNEL_NODE_PARAMS placed = launch;
+    // As the driver takes it.
+    if (placed.func != nullptr || placed.ctx == nullptr) placed.ctx = current_context();
+    device.graphs.set_kernel(instance, node, placed);
     return CUDA_SUCCESS;
   });
 }
@@ -62,7 +98,9 @@ CUresult copy_graph(CUgraph graph, Issue issue) {
 // Under the turn, or another thread could be given the same handle before we have dropped it.
 CUresult drop_graph(const void* graph_or_instance, Issue issue) {
   return in_turn([&](Device& device) {
+    REPRISE_TRY_CUDA(device.work.before_change(graph_or_instance));
     REPRISE_TRY_CUDA(issue());
+    device.graphs.forget(graph_or_instance);
     device.graph_memory.drop(graph_or_instance);
     return CUDA_SUCCESS;
   });

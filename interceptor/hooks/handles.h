@@ -20,7 +20,7 @@ inline CUresult noting(Issue issue, FunctionRef<void(Device&)> note) {
 // ---- Modules and kernels
 
 inline CUresult load_module(auto real, auto* module, const void* image, auto... options) {
-  const bool embedded = image != nullptr && Kernels::is_embedded(image);
+  const bool embedded = image != nullptr && Modules::is_embedded(image);
   return noting([&] { return real(module, image, options...); },
                 [&](Device& device) { device.kernels.add_module(*module, image, embedded); });
 }
@@ -52,6 +52,27 @@ inline CUresult unload_module(auto real, auto module) {
     device.kernels.remove_module(module);
     return real(module);
   });
+}
+
+// ---- Events
+
+inline CUresult record_event(auto real, CUevent event, CUstream stream, auto... flags) {
+  return noting([&] { return real(event, stream, flags...); },
+                [&](Device& device) {
+                  device.work.lanes().note_record(event, Queue::current(stream, real.per_thread));
+                });
+}
+
+inline CUresult wait_for_event(auto real, CUstream stream, CUevent event, unsigned flags) {
+  return noting([&] { return real(stream, event, flags); },
+                [&](Device& device) {
+                  device.work.lanes().note_wait(Queue::current(stream, real.per_thread), event);
+                });
+}
+
+inline CUresult destroy_event(auto real, CUevent event) {
+  return noting([&] { return real(event); },
+                [&](Device& device) { device.work.lanes().forget(event); });
 }
 
 // ---- Streams and contexts

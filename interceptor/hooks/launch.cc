@@ -33,37 +33,60 @@ void record(const Attachment& attachment, std::string_view name, const Judgement
   tally.add(1);
 }
 
+// A report must be whole, an injected fault must take the same rung in every run, and what may run
+// beside managed memory is decided from the summary.
+bool waits_for_analysis(const Session& session) {
+  return session.attachment.settings().verdicts || session.device.injector.cuts_launches() ||
+         session.device.managed.any();
+}
+
 CUresult judge_and_issue(Session& session, const Launch& launch, Issue issue) {
   Device& device = session.device;
   const Queue queue = Queue::current(launch.stream, launch.per_thread);
   const std::lock_guard lock(device.turn);
   Kernel& kernel = device.kernels.find(launch.function);
+  device.kernels.refresh(kernel, waits_for_analysis(session));
   const ByteView arguments = kernel.pack(launch.parameters, launch.extra, device.argument_scratch);
   device.managed.admit(kernel, arguments);
-  const AllocationMap& allocations = device.allocations.map();
-  const Judgement& judgement = kernel.evaluator.judge(launch.shape, arguments, allocations);
+  CUcontext context = kernel.names_variables
+                          ? Queue::behind(launch.stream, launch.per_thread).context
+                          : queue.context;
+  const Judgement& judgement = device.kernels.judge(kernel, context, launch.shape, arguments);
 
   const Operation replay{LaunchOperation{launch.function, launch.shape, launch.shared_bytes},
                          arguments};
   REPRISE_TRY_CUDA(
       device.work.submit(queue, judgement.footprint, launch.plain ? &replay : nullptr, [&] {
-        return device.injector.launch(session.attachment.block().launches(), queue.stream,
-                                      arguments, allocations, issue);
+        return device.injector.launch(
+            session.attachment.block().launches(), queue.stream,
+            [&](auto& ranges) {
+              kernel.add_reachable(arguments, device.allocations.map(), ranges);
+            },
+            issue);
       }));
-  record(session.attachment, kernel.name, judgement);
+  record(session.attachment, kernel.origin.name, judgement);
   return CUDA_SUCCESS;
 }
 
-CUresult issue_graph(Session& session, const Queue& queue, Issue issue) {
-  const Judgement judgement{.reason_parts = {"a graph may read and write anything"}};
+CUresult issue_graph(Session& session, CUgraphExec instance, const Queue& queue, Issue issue) {
   Device& device = session.device;
   const std::lock_guard lock(device.turn);
   device.managed.admit_graph();
+  const Judgement unanalysed{.reason_parts = {"analysis is off"}};
+  const Judgement& judgement =
+      session.attachment.settings().analysis
+          ? device.graphs.judge(instance, device.allocations.map(), waits_for_analysis(session))
+          : unanalysed;
   // Its nodes may also carry results to the host.
-  REPRISE_TRY_CUDA(device.work.settle());
-  REPRISE_TRY_CUDA(device.work.submit(queue, judgement.footprint, nullptr, [&] {
-    return device.injector.launch(session.attachment.block().launches(), queue.stream, {},
-                                  device.allocations.map(), issue);
+  if (!judgement.footprint.bounded) REPRISE_TRY_CUDA(device.work.settle());
+  const Operation replay{GraphOperation{instance}};
+  REPRISE_TRY_CUDA(device.work.submit(queue, judgement.footprint, &replay, [&] {
+    return device.injector.launch(
+        session.attachment.block().launches(), queue.stream,
+        [&](auto& ranges) {
+          device.graphs.add_reachable(instance, device.allocations.map(), ranges);
+        },
+        issue);
   }));
   record(session.attachment, "cuGraphLaunch", judgement);
   return CUDA_SUCCESS;
@@ -92,10 +115,21 @@ CUresult submit_launch(const Launch& launch, Issue issue) {
                   [&] { return judge_and_issue(session(), launch, issue); });
 }
 
-CUresult submit_graph(CUstream stream, bool per_thread, Issue issue) {
+CUresult submit_graph(CUgraphExec instance, CUstream stream, bool per_thread, Issue issue) {
   return in_order(stream, per_thread, issue, [&] {
-    return issue_graph(session(), Queue::current(stream, per_thread), issue);
+    return issue_graph(session(), instance, Queue::current(stream, per_thread), issue);
   });
+}
+
+void note_attributes(const CUlaunchConfig& config) {
+  if (config.attrs == nullptr) return;
+  for (const CUlaunchAttribute& attribute : std::span(config.attrs, config.numAttrs)) {
+    if (attribute.id != CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE) continue;
+    in_turn([](Device& device) {
+      device.graphs.note_updates_from_device();
+      return CUDA_SUCCESS;
+    });
+  }
 }
 
 }  // namespace reprise::interceptor::hooks

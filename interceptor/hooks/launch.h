@@ -19,7 +19,8 @@ struct Launch {
 };
 
 CUresult submit_launch(const Launch& launch, Issue issue);
-CUresult submit_graph(CUstream stream, bool per_thread, Issue issue);
+CUresult submit_graph(CUgraphExec instance, CUstream stream, bool per_thread, Issue issue);
+void note_attributes(const CUlaunchConfig& config);
 
 inline CUresult launch(auto real, CUfunction function, unsigned gx, unsigned gy, unsigned gz,
                        unsigned bx, unsigned by, unsigned bz, unsigned shared_bytes,
@@ -56,6 +57,7 @@ inline CUresult launch_cooperative(auto real, CUfunction function, unsigned gx, 
 inline CUresult launch_configured(auto real, const CUlaunchConfig* config, CUfunction function,
                                   void** parameters, void** extra) {
   if (config == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  note_attributes(*config);
   const LaunchShape shape{{config->gridDimX, config->gridDimY, config->gridDimZ},
                           {config->blockDimX, config->blockDimY, config->blockDimZ}};
   return submit_launch({function, shape, config->sharedMemBytes, config->hStream, real.per_thread,

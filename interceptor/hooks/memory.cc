@@ -13,20 +13,6 @@ DeviceRange range_of(CUdeviceptr start, uint64_t size_bytes) {
           DeviceAddress{start + std::min<uint64_t>(size_bytes, UINT64_MAX - start)}};
 }
 
-bool is_in_allocation(const Device& device, DeviceRange range) {
-  const std::optional<DeviceRange> allocation = device.allocations.map().find(range.begin);
-  return allocation && range.size_bytes() > 0 && range.end <= allocation->end;
-}
-
-// A copy or a fill may go to a stream of another context than the current one.
-Queue queue_behind(CUstream stream, bool per_thread) {
-  Queue queue = Queue::current(stream, per_thread);
-  if (queue.stream != CU_STREAM_LEGACY && queue.stream != CU_STREAM_PER_THREAD) {
-    (void)REPRISE_CUDA(cuStreamGetCtx)(stream, &queue.context);
-  }
-  return queue;
-}
-
 // Under the device's turn. The write is issued, so a fault is left for the next call to report.
 CUresult after_write(Device& device, const Queue& queue) {
   if (may_stage_buffers()) (void)device.transfers.note_write(queue);
@@ -37,11 +23,24 @@ CUresult after_write(Device& device, const Queue& queue) {
 CUresult submit_on(Device& device, CUstream stream, bool per_thread, const Footprint& footprint,
                    const Operation& replay, Issue issue) {
   if (device.captures.takes(stream, per_thread)) return issue();
-  const Queue queue = queue_behind(stream, per_thread);
+  const Queue queue = Queue::behind(stream, per_thread);
   // Work in another context joins no region, whose copies lie in the current one.
   REPRISE_TRY_CUDA(device.work.submit(
       queue, footprint, queue.context == current_context() ? &replay : nullptr, issue));
   return after_write(device, queue);
+}
+
+// One that does not stay inside device allocations is an exchange, which writes `written`.
+CUresult copy_or_exchange(const auto& copy, const Operation& replay, DeviceRange written,
+                          CUstream stream, bool per_thread, Issue issue) {
+  bool stays_on_device = false;
+  const CUresult result = in_turn([&](Device& device) {
+    trace(copy, device.allocations.map(), device.footprint_scratch);
+    stays_on_device = device.footprint_scratch.bounded;
+    if (!stays_on_device) return CUDA_SUCCESS;
+    return submit_on(device, stream, per_thread, device.footprint_scratch, replay, issue);
+  });
+  return stays_on_device ? result : exchange(written, stream, per_thread, issue);
 }
 
 }  // namespace
@@ -100,7 +99,7 @@ CUresult exchange(DeviceRange written, CUstream stream, bool per_thread, Issue i
     Device& device = session().device;
     if (device.captures.takes(stream, per_thread)) return issue();
     std::unique_lock lock(device.turn);
-    const Queue queue = queue_behind(stream, per_thread);
+    const Queue queue = Queue::behind(stream, per_thread);
     REPRISE_TRY_CUDA(device.work.before_exchange(queue, written));
     lock.unlock();
     REPRISE_TRY_CUDA(issue());
@@ -110,28 +109,24 @@ CUresult exchange(DeviceRange written, CUstream stream, bool per_thread, Issue i
   });
 }
 
-CUresult submit_copy(const CopyOperation& copy, CUstream stream, bool per_thread, Issue issue) {
-  const DeviceRange to = range_of(copy.to, copy.size_bytes);
-  const DeviceRange from = range_of(copy.from, copy.size_bytes);
-  bool stays_on_device = false;
-  bool writes_saved = false;
-  const CUresult result = in_turn([&](Device& device) {
-    writes_saved =
-        device.allocations.map().find(to.begin) || device.virtual_memory.is_mapped(raw(to.begin));
-    stays_on_device = is_in_allocation(device, to) && is_in_allocation(device, from);
-    if (!stays_on_device) return CUDA_SUCCESS;
-    return submit_on(device, stream, per_thread, Footprint::copy(to, from), {copy}, issue);
-  });
-  if (stays_on_device) return result;
-  return exchange(writes_saved ? to : DeviceRange{}, stream, per_thread, issue);
+CUresult submit_copy(const CopyOperation& copy, bool to_host, CUstream stream, bool per_thread,
+                     Issue issue) {
+  // Even a target that we do not know counts as written: it may be a variable not yet bound.
+  return copy_or_exchange(copy, {copy},
+                          to_host ? DeviceRange{} : range_of(copy.to, copy.size_bytes), stream,
+                          per_thread, issue);
+}
+
+CUresult submit_pitched_copy(const CUDA_MEMCPY3D& copy, CUstream stream, bool per_thread,
+                             Issue issue) {
+  return copy_or_exchange(copy, {PitchedCopyOperation{}, std::as_bytes(std::span(&copy, 1))},
+                          kAllMemory, stream, per_thread, issue);
 }
 
 CUresult submit_fill(const FillOperation& fill, CUstream stream, bool per_thread, Issue issue) {
-  const DeviceRange to = range_of(fill.to, fill.count * fill.element_bytes);
   return in_turn([&](Device& device) {
-    return submit_on(device, stream, per_thread,
-                     is_in_allocation(device, to) ? Footprint::fill(to) : Footprint{}, {fill},
-                     issue);
+    trace(fill, device.allocations.map(), device.footprint_scratch);
+    return submit_on(device, stream, per_thread, device.footprint_scratch, {fill}, issue);
   });
 }
 

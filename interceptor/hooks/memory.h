@@ -3,7 +3,7 @@
 
 #include <bit>
 
-#include "interceptor/device/replay_log.h"
+#include "interceptor/device/operation.h"
 #include "interceptor/hooks/real.h"
 #include "interceptor/libraries.h"
 
@@ -14,8 +14,11 @@ CUresult free_allocation(CUdeviceptr address, Issue issue);
 CUresult find_allocation(CUdeviceptr* start, size_t* size_bytes, CUdeviceptr address, Issue issue);
 CUresult hide_reserve(size_t* free_bytes, size_t* total_bytes, Issue issue);
 
-// Either address may be the host's.
-CUresult submit_copy(const CopyOperation& copy, CUstream stream, bool per_thread, Issue issue);
+// Either address may be the host's. `to_host` says that the target surely is.
+CUresult submit_copy(const CopyOperation& copy, bool to_host, CUstream stream, bool per_thread,
+                     Issue issue);
+CUresult submit_pitched_copy(const CUDA_MEMCPY3D& copy, CUstream stream, bool per_thread,
+                             Issue issue);
 CUresult submit_fill(const FillOperation& fill, CUstream stream, bool per_thread, Issue issue);
 // For a call that may carry any bytes to the host.
 CUresult exchange(DeviceRange written, CUstream stream, bool per_thread, Issue issue);
@@ -48,13 +51,26 @@ inline CUresult get_memory_info(auto real, size_t* free_bytes, size_t* total_byt
 
 inline CUresult copy(auto real, auto to, auto from, size_t size_bytes, auto... stream) {
   return submit_copy({std::bit_cast<CUdeviceptr>(to), std::bit_cast<CUdeviceptr>(from), size_bytes},
-                     stream_among(stream...), real.per_thread,
+                     std::is_pointer_v<decltype(to)>, stream_among(stream...), real.per_thread,
                      [&] { return real(to, from, size_bytes, stream...); });
 }
 
 inline CUresult fill(auto real, CUdeviceptr to, auto value, size_t count, auto... stream) {
   return submit_fill({to, value, sizeof value, count}, stream_among(stream...), real.per_thread,
                      [&] { return real(to, value, count, stream...); });
+}
+
+inline CUresult copy_pitched(auto real, const auto* copy, auto... stream) {
+  if (copy == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  return submit_pitched_copy(in_three_dimensions(*copy), stream_among(stream...), real.per_thread,
+                             [&] { return real(copy, stream...); });
+}
+
+inline CUresult fill_pitched(auto real, CUdeviceptr to, size_t pitch_bytes, auto value,
+                             size_t count, size_t rows, auto... stream) {
+  return submit_fill({to, value, sizeof value, count, rows, pitch_bytes}, stream_among(stream...),
+                     real.per_thread,
+                     [&] { return real(to, pitch_bytes, value, count, rows, stream...); });
 }
 
 }  // namespace reprise::interceptor::hooks

@@ -69,14 +69,14 @@ TEST_F(ProgramsCuda, ARegionThatReusesFreedBlocksIsReplayed) {
 }
 
 TEST_F(ProgramsCuda, GraphsAreRestoredAndCapturedLaunchesAreNotCounted) {
-  expect_restored(1, {program("graphs"), "plain"});
+  expect_restored(1, {program("graphs"), "plain"}, {"--verdicts", "verdicts.jsonl"});
   EXPECT_EQ(count("/launches/total"), 15);
   EXPECT_EQ(count("/launches/unknown"), 12);
 }
 
 TEST_F(ProgramsCuda, AGraphBuiltByHandIsRestored) { expect_restored(1, {program("graph_nodes")}); }
 
-TEST_F(ProgramsCuda, AFaultInAGraphTakesRollback) {
+TEST_F(ProgramsCuda, AFaultInAGraphThatCallsTheHostTakesRollback) {
   expect_survives(1, {"--every", "4launches", "--inject", "kernel:launch=7"},
                   {program("graphs"), "plain"});
   expect_recoveries({"rollback"});

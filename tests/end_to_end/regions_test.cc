@@ -77,5 +77,46 @@ TEST_F(Regions, WithoutAnalysisItRollsBack) {
   EXPECT_EQ(count("/launches/unknown"), count("/launches/total"));
 }
 
+// For programs/regions.cu. The first step has no fault, since a region closes there to get space.
+class RegionsOfAStep : public JobTest {
+ protected:
+  // Cuts the first launch of one step short, the second of the next, and so on.
+  void expect_replayed(const std::string& mode, int step_launches, Words options = {}) {
+    for (int launch = 0; launch < step_launches; ++launch) {
+      const int number = (launch + 1) * step_launches + launch;
+      options = options + Words{"--inject", "kernel:launch=" + std::to_string(number)};
+    }
+    expect_survives(1, options, {program("regions"), mode});
+    expect_recoveries(Words(step_launches, "reexecute"));
+    EXPECT_EQ(count("/launches/unknown"), 0);
+  }
+};
+
+TEST_F(RegionsOfAStep, OneSpansStreamsThatEventsOrder) {
+  expect_replayed("events", 4);
+  EXPECT_EQ(count("/launches/repeated"), 4 * 4);
+}
+
+TEST_F(RegionsOfAStep, OneSpansStreamsThatTheLegacyStreamOrders) {
+  expect_replayed("legacy", 4);
+  EXPECT_EQ(count("/launches/repeated"), 4 * 4);
+}
+
+// Those of a step hold its first launch, its second and third, and its fourth.
+TEST_F(RegionsOfAStep, OneClosesAtAConflictThatNoEventOrders) {
+  expect_replayed("host", 4);
+  EXPECT_EQ(count("/launches/repeated"), 1 + 2 + 2 + 1);
+}
+
+TEST_F(RegionsOfAStep, OneHoldsGraphLaunchesAndKernelsAlike) {
+  expect_replayed("graph", 3);
+  EXPECT_EQ(count("/launches/repeated"), 3 * 3);
+}
+
+TEST_F(RegionsOfAStep, OneClosesBeforeItsGraphChanges) {
+  expect_replayed("changed", 3);
+  EXPECT_EQ(count("/launches/repeated"), 3);
+}
+
 }  // namespace
 }  // namespace reprise::end_to_end

@@ -1,0 +1,79 @@
+// The agent's analysis, as a job meets it: beside the launches, and through the cache.
+#include <sys/stat.h>
+
+#include <csignal>
+#include <filesystem>
+
+#include "tests/end_to_end/job.h"
+
+namespace reprise::end_to_end {
+namespace {
+
+namespace fs = std::filesystem;
+
+class RegionsAnalysis : public JobTest {
+ protected:
+  RegionsAnalysis() { surroundings_.environment = {"XDG_CACHE_HOME=" + path("cache")}; }
+
+  std::string verdicts() {
+    expect_survives(1, {"--no-probes", "--fresh", "--verdicts", "verdicts.jsonl"},
+                    {program("aliasing")});
+    return read("verdicts.jsonl");
+  }
+
+  bool appears(const std::string& name) {
+    return eventually([&] { return fs::exists(path(name)); });
+  }
+
+  static ino_t inode_of(const std::string& file) {
+    struct stat info{};
+    return stat(file.c_str(), &info) == 0 ? info.st_ino : 0;
+  }
+};
+
+TEST_F(RegionsAnalysis, ALaunchIsUnknownUntilItsSummaryComesAndDoesNotWait) {
+  Process job = start(1, {"--no-probes"}, {program("paced")});
+  ASSERT_TRUE(appears("ready"));
+  const std::vector<Descendant> all = descendants();
+  const auto agent = std::ranges::find_if(
+      all, [](const Descendant& one) { return one.program.ends_with("/reprise-agent"); });
+  ASSERT_NE(agent, all.end());
+  ASSERT_EQ(kill(agent->pid, SIGSTOP), 0);
+  write("go", "");
+  EXPECT_TRUE(appears("launched"));
+  ASSERT_EQ(kill(agent->pid, SIGCONT), 0);
+  EXPECT_TRUE(eventually([&] {
+    const json status = json::parse(verb("status", {"--json"}).out);
+    return status.value(json::json_pointer("/progress/0/region_launches"), 0) > 0;
+  }));
+  write("stop", "");
+  EXPECT_THAT(job.wait(), ExitedWith(0));
+  EXPECT_GT(count("/launches/unknown"), 0);
+  expect_recoveries({});
+}
+
+TEST_F(RegionsAnalysis, TheCacheIsUsedAndNoDamageToItChangesAVerdict) {
+  const std::string folder = "cache/reprise/summaries";
+  const std::string expected = verdicts();
+  EXPECT_THAT(expected, Not(HasSubstr("unknown")));
+  const std::map<std::string, std::string> kept = files_under(folder);
+  ASSERT_EQ(kept.size(), 1);
+  const auto& [name, contents] = *kept.begin();
+  const std::string entry = folder + "/" + name;
+
+  // An analysis would put a new file in its place.
+  const ino_t inode = inode_of(path(entry));
+  EXPECT_EQ(verdicts(), expected);
+  EXPECT_EQ(inode_of(path(entry)), inode);
+
+  write(entry, contents.substr(0, contents.size() - 1));
+  EXPECT_EQ(verdicts(), expected);
+  EXPECT_EQ(read(entry).size(), contents.size());
+
+  fs::remove_all(path(folder));
+  write(folder, "no folder");
+  EXPECT_EQ(verdicts(), expected);
+}
+
+}  // namespace
+}  // namespace reprise::end_to_end
