@@ -13,3 +13,6 @@ add_executable(latency latency.cc latency_mix.cc latency_recording.cc)
 target_link_libraries(latency PRIVATE analysis_summary)
 target_compile_definitions(latency PRIVATE REPRISE_BUILD_DIR="${PROJECT_BINARY_DIR}")
 add_dependencies(latency analysis_kernels_ptx train_program)
+
+add_library(copy_buffers MODULE copy_buffers.cc)
+target_link_libraries(copy_buffers PRIVATE base cuda_headers)

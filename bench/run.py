@@ -116,26 +116,39 @@ def compare_waits(options: argparse.Namespace) -> Comparison:
 
 
 def compare_training(options: argparse.Namespace) -> Comparison:
-    steps = 500
+    """Each round runs every way once, and is compared with its own unprotected run."""
 
-    def measure(*flags: str | Path) -> Figures:
-        command: list[str | Path] = [
-            REPRISE,
-            "run",
-            "--device",
-            options.device,
-            "-n",
-            str(options.ranks),
-        ]
-        command += [*flags, "--", BUILD / "examples/train/train", "--steps", str(steps)]
+    def measure(steps: int, *way: str | Path) -> float:
+        command: list[str | Path] = [REPRISE, "run", "--device", options.device]
+        command += ["-n", str(options.ranks), *way, BUILD / "examples/train/train"]
+        command += [*options.example.split(), "--steps", str(steps)]
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as run:
             arrivals = [time.monotonic() for line in run.stdout or () if line.startswith(b"step")]
         if run.returncode != 0:
             sys.exit(f"the example ended with {run.returncode}")
-        return {"step": (arrivals[-1] - arrivals[0]) / (steps - 1) * 1e6}
+        return (arrivals[-1] - arrivals[0]) / (steps - 1) * 1e6
 
-    steps = max(steps, int(TRAINING_SECONDS * 1e6 / measure("--unprotected")["step"]))
-    return in_turns(measure, options)
+    protected: list[str | Path] = ["--no-probes", "--fresh", "--dir", options.dir / "job"]
+    copier = f"LD_PRELOAD={BUILD / 'bench/libcopy_buffers.so'}"
+    ways: dict[str, list[str | Path]] = {
+        "unprotected": ["--unprotected", "--"],
+        "step": [*protected, "--"],
+        "step, --analysis off": [*protected, "--analysis", "off", "--"],
+        "step, copying every buffer": ["--unprotected", "--", "env", copier],
+    }
+    steps = max(100, int(TRAINING_SECONDS * 1e6 / measure(100, *ways["unprotected"])))
+    names = list(ways)
+    rounds = []
+    for _ in range(options.rounds):
+        rounds.append({name: measure(steps, *ways[name]) for name in names})
+        names.append(names.pop(0))  # So that none always follows the same other.
+    plain = median(times["unprotected"] for times in rounds)
+    ours = {
+        name: plain * median(times[name] / times["unprotected"] for times in rounds)
+        for name in ways
+        if name != "unprotected"
+    }
+    return compare(dict.fromkeys(ours, plain), ours)
 
 
 def compare_kernels(options: argparse.Namespace) -> Comparison:
@@ -216,7 +229,7 @@ PARTS = {
     ),
     "training": (
         compare_training,
-        "Microseconds per step of the example",
+        "Microseconds per step of the example (goal: under 4% added)",
         "unprotected",
         "protected",
     ),
@@ -263,6 +276,7 @@ def main() -> None:
     parser.add_argument("--mebibytes", type=int, default=1024, help="device memory of each rank")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--dir", type=Path, default=BUILD, help="on the disk that is to be used")
+    parser.add_argument("--example", default="", help="options for the example, as one word")
     parser.add_argument("--json", action="store_true")
     parser.add_argument("--only", choices=PARTS)
     options = parser.parse_args()
