@@ -28,6 +28,7 @@ void Region::plan_after(const History& history, const Footprint& footprint, Plan
     if (std::exchange(risk_known, true)) return;
     at_risk_.clear();
     for (const Box& box : footprint.may_write_unsteadily) at_risk_.insert(box.hull());
+    if (footprint.spares_its_inputs) return;
     for (const Box& box : footprint.may_read_first) at_risk_.insert(box.hull());
   };
   uint64_t written_bytes = 0;

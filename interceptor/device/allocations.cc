@@ -31,7 +31,9 @@ CUresult Allocations::allocate(CUdeviceptr& address, size_t size_bytes) {
     slab->used_bytes += round_up(size_bytes, kAlignmentBytes);
   }
   allocations_[address] = {size_bytes, context, slab == nullptr ? 0 : slab->shape.id};
-  map_.add(range_of(address, size_bytes));
+  const DeviceRange range = range_of(address, size_bytes);
+  // Kernels do read a little past a buffer. All of a slab is mapped, so there that is harmless.
+  map_.add(range, slab == nullptr ? range : range_of(slab->start, slab->shape.size_bytes));
   return CUDA_SUCCESS;
 }
 

@@ -21,7 +21,7 @@ DeviceRange range(uint64_t begin, uint64_t end) {
 }
 
 struct Operation {
-  enum class Writes { kAll, kEveryOther, kChosenByData };
+  enum class Writes { kAll, kEveryOther, kChosenByData, kBetweenItsReads };
   DeviceRange from;
   DeviceRange to;
   Writes writes;
@@ -30,17 +30,20 @@ struct Operation {
     Footprint footprint = Footprint::copy(to, from);
     if (writes != Writes::kAll) footprint.must_write.clear();
     if (writes == Writes::kChosenByData) footprint.may_write_unsteadily = footprint.may_write;
+    footprint.spares_its_inputs = writes == Writes::kBetweenItsReads;
     return footprint;
   }
 
   // With a generator, it leaves out some of its writes.
   void run(Memory& memory, std::mt19937* cut_short = nullptr) const {
-    uint32_t hash =
-        std::accumulate(memory.begin() + raw(from.begin), memory.begin() + raw(from.end), 1U,
-                        [](uint32_t sum, uint32_t it) { return sum * 31 + it; });
+    const bool interleaves = writes == Writes::kBetweenItsReads;
+    uint32_t hash = 1;
+    for (uint64_t at = raw(from.begin); at < raw(from.end); ++at) {
+      if (!interleaves || at % 2 == 0) hash = hash * 31 + memory[at];
+    }
     for (uint64_t at = raw(to.begin); at < raw(to.end); ++at) {
       hash = hash * 2654435761U + at;
-      if (writes == Writes::kEveryOther && at % 2 == 0) continue;
+      if ((interleaves || writes == Writes::kEveryOther) && at % 2 == 0) continue;
       if (writes == Writes::kChosenByData && hash >> 31 == 0) continue;
       if (cut_short == nullptr || (*cut_short)() % 3 != 0) memory[at] = hash;
     }
@@ -52,7 +55,7 @@ Operation random_operation(std::mt19937& random) {
     const uint64_t begin = random() % kSize;
     return range(begin, std::min(kSize, begin + random() % 14));
   };
-  return {somewhere(), somewhere(), static_cast<Operation::Writes>(random() % 3)};
+  return {somewhere(), somewhere(), static_cast<Operation::Writes>(random() % 4)};
 }
 
 TEST(Region, ReplayAfterAnyPartialExecutionIsUndisturbed) {
@@ -107,6 +110,12 @@ TEST(Region, AccumulatingIntoWhatWasFilledNeedsNoCopy) {
   const Region::Plan& plan = admit(region, Footprint::copy(range(0, 100), range(0, 100)));
   EXPECT_TRUE(plan.protectable && !plan.close_first && plan.copy_aside.empty());
   EXPECT_EQ(plan.skipped_bytes, 100);
+}
+
+TEST(Region, WritingBetweenItsOwnReadsNeedsNoCopy) {
+  Region region(0, 0);
+  const Operation operation{range(0, 16), range(0, 16), Operation::Writes::kBetweenItsReads};
+  EXPECT_TRUE(admit(region, operation.footprint()).protectable);
 }
 
 TEST(Region, CopiesOrClosesWhicheverCostsLess) {
