@@ -110,7 +110,7 @@ class LaunchCheck {
     if (seen.stray != Observation::Stray::kNone && !options_.indices_may_stray) {
       report(Rule::kStaysInside, seen.outcome.detail);
     }
-    if (is_judged_idempotent()) {
+    if (is_judged_idempotent() || footprint_.spares_its_inputs) {
       expect_none(common(seen.read_first, seen.written), Rule::kIdempotent,
                   "both read first and written");
     }

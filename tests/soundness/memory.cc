@@ -16,7 +16,7 @@ void Memory::declare(DeviceRange allocation) {
   if (allocation.size_bytes() == 0) return;
   const std::optional<exec::MappedRange> mapping = find(allocation.begin);
   REPRISE_CHECK(mapping && allocation.end <= mapping->begin + mapping->size_bytes);
-  allocations_.add(allocation);
+  allocations_.add(allocation, {mapping->begin, mapping->begin + mapping->size_bytes});
 }
 
 void Memory::add_allocation(DeviceAddress begin, Bytes contents) {
