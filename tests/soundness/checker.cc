@@ -139,7 +139,7 @@ class LaunchCheck {
     if (is_judged_idempotent()) {
       expect_none(unsteady, Rule::kIdempotent, "written under only one of two schedules");
     }
-    if (is_usable_ && footprint_.deterministic && !seen.may_race &&
+    if (is_usable_ && footprint_.deterministic && !options_.may_race_in_shared_memory && !seen.may_race &&
         !findings_.undisturbed.may_race) {
       expect_none(memory.differences(after_), Rule::kDeterministic, "differs between schedules");
     }
