@@ -24,6 +24,8 @@ struct Schedule {
   uint64_t stop_after_accesses = UINT64_MAX;
   // So many further blocks were resident at the stop, and each has come to a seeded point.
   uint32_t blocks_in_flight = 0;
+  // Also look for races in shared memory. It changes nothing but may_race, and the speed.
+  bool watches_shared_memory = false;
 };
 
 // Ranges are sorted and do not touch.
@@ -36,7 +38,8 @@ struct Observation {
   uint64_t accesses = 0;
   uint64_t steps = 0;
   // Several threads used one byte, and neither did all only read it nor all use atomics. Barriers
-  // are not credited, and shared memory is not watched.
+  // are not credited. Or, in shared memory if it is watched: several warps did that between two
+  // barriers, or a byte was read before its block wrote it.
   bool may_race = false;
   // The access to device memory that ended the launch as kIllegalAddress.
   enum class Stray { kNone, kRead, kWrite } stray = Stray::kNone;

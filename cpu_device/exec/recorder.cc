@@ -50,6 +50,7 @@ Recorder::Recorder(const Launch& launch, const Schedule& schedule)
   REPRISE_CHECK(volume(grid_) < UINT32_MAX && block_threads_ <= 1024);
   barriers_.resize(volume(grid_));
   writes_.resize(is_cooperative_ ? volume(grid_) : 1);
+  if (schedule.watches_shared_memory) shared_uses_.resize(writes_.size());
 }
 
 uint32_t Recorder::number_of(const BlockIndex& block) const {
@@ -89,9 +90,23 @@ bool Recorder::admit_block_in_flight() {
   return true;
 }
 
-bool Recorder::is_ordered_after(const Write& write, const Write& now, uint64_t address) const {
-  return write.block == now.block && (write.thread == now.thread || write.barriers < now.barriers ||
-                                      rival_writes_.contains({address, now.block, +now.thread}));
+bool Recorder::note_written_byte(uint64_t address, Access access, const Write& now, Use& use,
+                                 Write& write) {
+  const bool reads = !access.is_write || access.is_atomic;
+  if (write.block != now.block) {
+    if (reads) use.kinds |= kReadFirst;
+    if (access.is_write) write = now;
+    return true;
+  }
+  if (write.thread == now.thread || write.barriers < now.barriers || (use.kinds & kReadFirst) != 0)
+    return true;
+  const std::tuple rival{address, now.block, uint32_t{now.thread}};
+  if (!reads) {
+    rival_writes_.insert(rival);
+  } else if (!rival_writes_.contains(rival)) {
+    use.kinds |= kReadFirst;
+  }
+  return false;
 }
 
 bool Recorder::note_access(const BlockIndex& block, unsigned thread, uint64_t address,
@@ -108,27 +123,43 @@ bool Recorder::note_access(const BlockIndex& block, unsigned thread, uint64_t ad
 
   const Write now{number + 1, std::min(barriers_[number], kMaxBarriers), thread};
   const uint32_t user = (number * block_threads_ + thread) & kUserMask;
-  const bool reads = !access.is_write || access.is_atomic;
   Use* const uses = uses_.at(address);
-  for (unsigned i = 0; i < access.size_bytes; ++i) {
-    Use& use = uses[i];
+  Write* writes = nullptr;
+  // The bytes of an access mostly have one history, and are then dealt with together.
+  for (unsigned first = 0, end = 0; first < access.size_bytes; first = end) {
+    const Use old_use = uses[first];
+    Use use = old_use;
     if (use.kinds == 0) use.user = user;
     use.kinds |= kinds_of(access) | (use.user != user ? kBySeveral : 0U);
     if ((use.kinds & kWritten) == 0) {
       use.kinds |= kReadFirst;
+      while (end < access.size_bytes && uses[end] == old_use) uses[end++] = use;
       continue;
     }
-    Write& write = *writes_[is_cooperative_ ? number : 0].at(address + i);
-    if (is_ordered_after(write, now, address + i)) continue;
-    if (reads) use.kinds |= kReadFirst;
-    if (!access.is_write) continue;
-    if (write.block != now.block) {
-      write = now;
-    } else if ((use.kinds & kReadFirst) == 0) {
-      rival_writes_.emplace(address + i, now.block, thread);
-    }
+    if (writes == nullptr) writes = writes_[is_cooperative_ ? number : 0].at(address);
+    const Write old_write = writes[first];
+    Write write = old_write;
+    const bool spreads = note_written_byte(address + first, access, now, use, write);
+    do {
+      uses[end] = use;
+      writes[end++] = write;
+    } while (spreads && end < access.size_bytes && uses[end] == old_use &&
+             writes[end] == old_write);
   }
   return true;
+}
+
+void Recorder::note_shared_access(const BlockIndex& block, unsigned warp, uint64_t offset,
+                                  Access access) {
+  const uint32_t number = number_of(block);
+  SharedUse* const uses = shared_uses_[is_cooperative_ ? number : 0].at(offset);
+  for (SharedUse& use : std::span(uses, access.size_bytes)) {
+    const bool is_unset = use.block != number + 1;
+    if (is_unset || use.barriers != barriers_[number])
+      use = {number + 1, barriers_[number], 0, warp};
+    use.kinds |= kinds_of(access) | (use.warp != warp ? kBySeveral : 0U);
+    may_race_in_shared_memory_ |= may_race(use.kinds) || (is_unset && (use.kinds & kStored) == 0);
+  }
 }
 
 bool Recorder::note_steps(uint64_t steps) { return (steps_ += steps) <= schedule_.max_steps; }
@@ -155,6 +186,7 @@ std::vector<DeviceRange> Recorder::bytes_with(uint32_t kind) const {
 Observation Recorder::finish(Outcome outcome) const {
   Observation seen{std::move(outcome), bytes_with(kReadFirst), bytes_with(kWritten), accesses_,
                    steps_};
+  seen.may_race = may_race_in_shared_memory_;
   for (const auto& [number, page] : uses_.pages()) {
     seen.may_race |= std::ranges::any_of(page, [](Use use) { return may_race(use.kinds); });
   }

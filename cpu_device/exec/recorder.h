@@ -55,6 +55,8 @@ class Recorder {
   // False if the launch must stop instead.
   [[nodiscard]] bool note_access(const BlockIndex& block, unsigned thread, uint64_t address,
                                  Access access);
+  [[nodiscard]] bool watches_shared_memory() const { return schedule_.watches_shared_memory; }
+  void note_shared_access(const BlockIndex& block, unsigned warp, uint64_t offset, Access access);
   [[nodiscard]] bool note_steps(uint64_t steps);
   void note_stray(Access access);
   void note_barrier(const BlockIndex& block);
@@ -66,17 +68,29 @@ class Recorder {
   struct Use {
     uint32_t kinds : 6;
     uint32_t user : 26;  // The low bits of the first thread's number in the grid.
+
+    bool operator==(const Use&) const = default;
   };
   // The first write to a byte by the latest block that wrote it.
   struct Write {
     uint32_t block;  // From 1.
     uint32_t barriers : 22;
     uint32_t thread : 10;
+
+    bool operator==(const Write&) const = default;
+  };
+  // What the warps of a block have done to a byte of shared memory since a barrier.
+  struct SharedUse {
+    uint32_t block;  // From 1.
+    uint32_t barriers;
+    uint32_t kinds;
+    uint32_t warp;
   };
 
   [[nodiscard]] uint32_t number_of(const BlockIndex& block) const;
   [[nodiscard]] uint64_t choose(uint64_t topic, uint64_t which) const;
-  [[nodiscard]] bool is_ordered_after(const Write& write, const Write& now, uint64_t address) const;
+  // False if the next byte may fare otherwise even though it has the same history.
+  bool note_written_byte(uint64_t address, Access access, const Write& now, Use& use, Write& write);
   [[nodiscard]] std::vector<DeviceRange> bytes_with(uint32_t kind) const;
 
   Dim3 grid_;
@@ -93,6 +107,8 @@ class Recorder {
   Shadow<Use> uses_;
   // One for each block if blocks take turns, and otherwise one for all.
   std::vector<Shadow<Write>> writes_;
+  std::vector<Shadow<SharedUse>> shared_uses_;
+  bool may_race_in_shared_memory_ = false;
   // Address, block and thread of writes that follow a Write with no barrier between.
   std::set<std::tuple<uint64_t, uint32_t, uint32_t>> rival_writes_;
 };

@@ -48,6 +48,25 @@ std::string describe(uint64_t address, Access access) {
                      access.is_write ? "write" : "read", place);
 }
 
+// What the recorder watches is never cached, so every access to it comes here. False at a stop.
+bool record(Warp& warp, unsigned lane, uint64_t address, Access access, const MappedRange& range,
+            MappedRange& cache) {
+  Grid& grid = warp.grid;
+  Recorder& recorder = *grid.launch.recorder;
+  if (address < kGridWorkspace) {
+    if (recorder.note_access(grid.block_index, warp.index * kLanes + lane, address, access))
+      return true;
+    grid.outcome = {Fault::kCancelled, "kernel " + grid.kernel.name + " was stopped"};
+    return false;
+  }
+  if (raw(range.begin) == kSharedWindow && recorder.watches_shared_memory()) {
+    recorder.note_shared_access(grid.block_index, warp.index, address - kSharedWindow, access);
+  } else {
+    cache = range;
+  }
+  return true;
+}
+
 }  // namespace
 
 Warp::Warp(Grid& owner)
@@ -83,26 +102,23 @@ std::byte* Warp::locate(const Op& op, unsigned lane, uint64_t address, Access ac
     fail(Fault::kMisalignedAddress, op, lane, "misaligned " + describe(address, access));
     return nullptr;
   }
-  const bool is_device_memory =
-      address < kGridWorkspace || (address >= kSharedWindow && access.is_global);
-  Recorder* const recorder = is_device_memory ? grid.launch.recorder : nullptr;
+  Recorder* const recorder = grid.launch.recorder;
   if (address < kSharedWindow || !access.is_global) {
     // Each lane has its own local memory, so that range is never cached.
     const MappedRange local{DeviceAddress{kLocalWindow}, grid.code.stack_bytes, stack_of(lane)};
     if (holds(local, address, access.size_bytes)) return local.host + (address - kLocalWindow);
     const MappedRange range = range_at(grid, address);
     if (holds(range, address, access.size_bytes) && (range.writable || !access.is_write)) {
-      // With nothing cached, every access comes this way.
       if (recorder == nullptr) {
         cache = range;
-      } else if (!recorder->note_access(grid.block_index, index * kLanes + lane, address, access)) {
-        grid.outcome = {Fault::kCancelled, "kernel " + grid.kernel.name + " was stopped"};
+      } else if (!record(*this, lane, address, access, range, cache)) {
         return nullptr;
       }
       return range.host + (address - raw(range.begin));
     }
   }
-  if (recorder != nullptr) recorder->note_stray(access);
+  if (recorder != nullptr && (address < kGridWorkspace || access.is_global))
+    recorder->note_stray(access);
   fail(Fault::kIllegalAddress, op, lane, "illegal " + describe(address, access));
   return nullptr;
 }

@@ -13,3 +13,5 @@ target_compile_options(soundness_cases PRIVATE -Og)
 
 add_executable(soundness_campaign campaign_main.cc)
 target_link_libraries(soundness_campaign PRIVATE soundness_cases)
+
+reprise_test(soundness_test SOURCES campaign_test.cc oracle_test.cc USES soundness_cases)

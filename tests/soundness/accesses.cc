@@ -220,7 +220,8 @@ void FunctionBuilder::loaded_address() {
   if (dice_.percent(60)) {
     const std::string test = fmt::format("setp.{}", dice_.pick({"lt.u", "le.u", "lt.s", "gt.u"}));
     out_.jump_if(dice_.percent(60) ? out_.pred(test + "64", {place.base, dice_.between(1, 12)})
-                                   : out_.pred(test + "32", {out_.r32("cvt.u32.u64", {place.base}), scalar(Role::kCount)}),
+                                   : out_.pred(test + "32", {out_.r32("cvt.u32.u64", {place.base}),
+                                                             scalar(Role::kCount)}),
                  false, after);
   }
   const Scope outer = scope_;

@@ -78,7 +78,6 @@ void Campaign::run_launch_case(uint64_t seed) {
                                      {.seed = dice.next(),
                                       .other_contents = &other,
                                       .indices_may_stray = kernel.has_loaded_index,
-.may_race_in_shared_memory = kernel.races_in_shared_memory,
                                       .max_steps = kMaxSteps});
     if (const exec::Outcome& outcome = findings.undisturbed.outcome;
         outcome.fault == exec::Fault::kUnsupported) {
@@ -127,11 +126,12 @@ std::string Campaign::summary() const {
   }
   if (regions_.regions != 0) {
     text += fmt::format(
-        "{} regions ({} on several streams) of {} operations, {} replays; {} operations "
+        "{} regions ({} on several streams) of {} operations ({} graphs, {} of them idempotent), "
+        "{} replays; {} operations "
         "unprotected; {} bytes copied aside, {} written without a copy\n",
-        regions_.regions, regions_.regions_on_several_streams, regions_.operations,
-        regions_.replays, regions_.unprotected_operations, regions_.copied_bytes,
-        regions_.skipped_bytes);
+        regions_.regions, regions_.regions_on_several_streams, regions_.operations, regions_.graphs,
+        regions_.idempotent_graphs, regions_.replays, regions_.unprotected_operations,
+        regions_.copied_bytes, regions_.skipped_bytes);
   }
   return text + fmt::format("{} cases with a violation\n", failures_.size());
 }

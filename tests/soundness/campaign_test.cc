@@ -48,6 +48,8 @@ TEST(Soundness, GeneratedRegions) {
   const RegionTally& tally = campaign.regions();
   EXPECT_GT(tally.operations, 2 * tally.regions);
   EXPECT_GT(tally.regions_on_several_streams, tally.regions / 10);
+  EXPECT_GT(tally.idempotent_graphs, 0U);
+  EXPECT_GT(tally.graphs, tally.idempotent_graphs);
   EXPECT_GT(tally.copied_bytes, 0U);
   EXPECT_GT(tally.skipped_bytes, tally.copied_bytes);
 }
@@ -93,37 +95,65 @@ void lose_last_byte(std::vector<Box>& boxes) {
 std::vector<PlantedBug> planted_bugs() {
   using enum Rule;
   return {
-      {"ReadsEndAByteEarly", kReadsCovered, in_footprint([](Footprint& it) { lose_last_byte(it.may_read_first); })},
-      {"WritesEndAByteEarly", kWritesCovered, in_footprint([](Footprint& it) { lose_last_byte(it.may_write); })},
-      {"MayWriteIsTakenAsMustWrite", kMustWrite, in_footprint([](Footprint& it) { it.must_write = it.may_write; })},
-      {"EveryWriteIsSteady", kSteady, in_footprint([](Footprint& it) { it.may_write_unsteadily.clear(); })},
-      {"EverythingIsDeterministic", kDeterministic, in_footprint([](Footprint& it) { it.deterministic = true; })},
+      {"ReadsEndAByteEarly", kReadsCovered,
+       in_footprint([](Footprint& it) { lose_last_byte(it.may_read_first); })},
+      {"WritesEndAByteEarly", kWritesCovered,
+       in_footprint([](Footprint& it) { lose_last_byte(it.may_write); })},
+      {"MayWriteIsTakenAsMustWrite", kMustWrite,
+       in_footprint([](Footprint& it) { it.must_write = it.may_write; })},
+      {"EveryWriteIsSteady", kSteady,
+       in_footprint([](Footprint& it) { it.may_write_unsteadily.clear(); })},
+      {"EverythingIsDeterministic", kDeterministic,
+       in_footprint([](Footprint& it) { it.deterministic = true; })},
       {"OverlapIsIgnored", kRerun, {.judgement = ignore_overlap}},
       {"GuardsAreIgnored", kMustWrite, {.summary = ignore_guards}},
-      {"VectorsAreOneWord", kWritesCovered, in_accesses([](Access& it) { it.size_bytes = std::min(it.size_bytes, 4U); })},
+      {"VectorsAreOneWord", kWritesCovered,
+       in_accesses([](Access& it) { it.size_bytes = std::min(it.size_bytes, 4U); })},
       {"AtomicsOnlyWrite", kIdempotent, in_accesses([](Access& it) {
          if ((it.traits & Access::kWrites) != 0) it.traits &= ~Access::kReads;
        })},
-      {"SchedulingSteersNothing", kRerun, in_accesses([](Access& it) { it.traits &= ~Access::kScheduled; })},
-      {"EveryOffsetIsTrusted", kStaysInside, in_accesses([](Access& it) { it.traits |= Access::kIndexed; })},
-      {"ComparisonsAreSigned", kWritesCovered, in_nodes(Op::kLess, [](Node& it) { it.type.is_signed = 1; })},
-      {"ExtensionsAreSigned", kWritesCovered, in_nodes(Op::kExtend, [](Node& it) { it.type.is_signed = it.type.bits > 1; })},
-      {"NarrowValuesDoNotWrap", kReadsCovered, in_nodes(Op::kExtend, [](Node& it) {
-         if (it.type.bits == 8 || it.type.bits == 16) it.type = {32, 1};
-       })},
-      {"LoopsEndOneEarly", kWritesCovered, in_nodes(Op::kCountAtMost, [](Node& it) { it.op = Op::kCountBelow; })},
-      {"RemainderIsQuotient", kReadsCovered, in_nodes(Op::kRemainder, [](Node& it) { it.op = Op::kDivide; })},
-      {"NothingIsCopiedAside", kReplay, {}, {.plan = [](Region::Plan& it) { it.copy_aside.clear(); }}},
-      {"CopiesEndAWordEarly", kReplay, {}, {.plan = [](Region::Plan& it) {
-         for (DeviceRange& range : it.copy_aside) {
-           if (range.size_bytes() > 4) range.end = range.end + -4;
-         }
-       }}},
-      {"RegionsNeverClose", kReplay, {}, {.plan = [](Region::Plan& it) { it.close_first &= !it.protectable; }}},
+      {"SchedulingSteersNothing", kRerun,
+       in_accesses([](Access& it) { it.traits &= ~Access::kScheduled; })},
+      {"EveryOffsetIsTrusted", kStaysInside,
+       in_accesses([](Access& it) { it.traits |= Access::kIndexed; })},
+      {"ComparisonsAreSigned", kWritesCovered,
+       in_nodes(Op::kLess, [](Node& it) { it.type.is_signed = 1; })},
+      {"ExtensionsAreSigned", kWritesCovered,
+       in_nodes(Op::kExtend, [](Node& it) { it.type.is_signed = it.type.bits > 1; })},
+      {"NarrowValuesDoNotWrap", kReadsCovered,
+       in_nodes(Op::kExtend,
+                [](Node& it) {
+                  if (it.type.bits == 8 || it.type.bits == 16) it.type = {32, 1};
+                })},
+      {"LoopsEndOneEarly", kWritesCovered,
+       in_nodes(Op::kCountAtMost, [](Node& it) { it.op = Op::kCountBelow; })},
+      {"RemainderIsQuotient", kReadsCovered,
+       in_nodes(Op::kRemainder, [](Node& it) { it.op = Op::kDivide; })},
+      {"NothingIsCopiedAside",
+       kReplay,
+       {},
+       {.plan = [](Region::Plan& it) { it.copy_aside.clear(); }}},
+      {"CopiesEndAWordEarly",
+       kReplay,
+       {},
+       {.plan =
+            [](Region::Plan& it) {
+              for (DeviceRange& range : it.copy_aside) {
+                if (range.size_bytes() > 4) range.end = range.end + -4;
+              }
+            }}},
+      {"RegionsNeverClose",
+       kReplay,
+       {},
+       {.plan = [](Region::Plan& it) { it.close_first &= !it.protectable; }}},
       {"StreamsAreOneStream", kReplay, {}, {.ignores_races = true}},
-      {"RegionsSettleMayWrites", kReplay, in_footprint([](Footprint& it) { it.must_write = it.may_write; })},
-      {"RegionsSkipUnsteadyWrites", kReplay, in_footprint([](Footprint& it) { it.may_write_unsteadily.clear(); })},
-      {"RegionsTrustAnyIndex", kReplay, in_footprint([](Footprint& it) { it.trusted_reads.clear(); })},
+      {"GraphsAreChains", kReplay, {}, {.orders_all_nodes = true}},
+      {"RegionsSettleMayWrites", kReplay,
+       in_footprint([](Footprint& it) { it.must_write = it.may_write; })},
+      {"RegionsSkipUnsteadyWrites", kReplay,
+       in_footprint([](Footprint& it) { it.may_write_unsteadily.clear(); })},
+      {"RegionsTrustAnyIndex", kReplay,
+       in_footprint([](Footprint& it) { it.trusted_reads.clear(); })},
   };
 }
 
@@ -145,7 +175,8 @@ TEST_P(PlantedBugs, AreCaughtWithSeedAndPtx) {
   FAIL() << "no case broke the rule '" << name_of(bug.broken) << "'";
 }
 
-INSTANTIATE_TEST_SUITE_P(Soundness, PlantedBugs, testing::ValuesIn(planted_bugs()), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Soundness, PlantedBugs, testing::ValuesIn(planted_bugs()),
+                         testing::PrintToStringParamName());
 
 }  // namespace
 }  // namespace reprise::soundness

@@ -130,8 +130,8 @@ class LaunchCheck {
 
   void check_other_schedule() {
     Memory memory = before_;
-    const Observation seen =
-        subject_.run(launch_, memory, {dice_.next(), patience(findings_.undisturbed)});
+    const exec::Schedule schedule{dice_.next(), patience(findings_.undisturbed)};
+    const Observation seen = subject_.run(launch_, memory, schedule);
     check_execution(seen);
     if (!seen.outcome.ok()) return;
     const ByteSet unsteady = written_by_only_one(seen);
@@ -139,10 +139,18 @@ class LaunchCheck {
     if (is_judged_idempotent()) {
       expect_none(unsteady, Rule::kIdempotent, "written under only one of two schedules");
     }
-    if (is_usable_ && footprint_.deterministic && !options_.may_race_in_shared_memory && !seen.may_race &&
-        !findings_.undisturbed.may_race) {
-      expect_none(memory.differences(after_), Rule::kDeterministic, "differs between schedules");
-    }
+    if (!is_usable_ || !footprint_.deterministic || seen.may_race || findings_.undisturbed.may_race)
+      return;
+    const ByteSet differences = memory.differences(after_);
+    if (differences.empty() || may_race_in_shared_memory(schedule) || may_race_in_shared_memory({}))
+      return;
+    expect_none(differences, Rule::kDeterministic, "differs between schedules");
+  }
+
+  // Too slow to ask of every run.
+  bool may_race_in_shared_memory(exec::Schedule schedule) {
+    schedule.watches_shared_memory = true;
+    return subject_.run(launch_, Memory(before_), schedule).may_race;
   }
 
   void check_other_contents() {

@@ -40,8 +40,6 @@ struct CheckOptions {
   const Memory* other_contents = nullptr;
   // The launch may break the design's one assumption, so a fault is not held against the analysis.
   bool indices_may_stray = false;
-  // The oracle does not see such races, and determinism is not promised with them.
-  bool may_race_in_shared_memory = false;
   // For a launch that may never end. Beyond it, only what holds of a partial execution is checked.
   uint64_t max_steps = UINT64_MAX;
 };

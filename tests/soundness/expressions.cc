@@ -48,7 +48,8 @@ Value FunctionBuilder::index() {
     using B = FunctionBuilder;
     const auto change =
         dice_.pick({&B::affine, &B::affine, &B::affine, &B::affine, &B::affine, &B::divided,
-                    &B::divided, &B::wrapped, &B::clamped, &B::twiddled, &B::affine, &B::affine, &B::by_reciprocal, &B::repacked});
+                    &B::divided, &B::wrapped, &B::clamped, &B::twiddled, &B::affine, &B::affine,
+                    &B::by_reciprocal, &B::repacked});
     value = (this->*change)(value);
     if (dice_.percent(20)) scope_.indices.push_back(value);
   }
@@ -117,7 +118,8 @@ Value FunctionBuilder::divided(const Value& from) {
   }
 }
 
-// Division by a constant as compilers do it, in 32 or 64 bits, now and then with a wrong multiplier.
+// Division by a constant as compilers do it, in 32 or 64 bits, now and then with a wrong
+// multiplier.
 Value FunctionBuilder::by_reciprocal(const Value& from) {
   use(Feature::kDivision);
   __extension__ using Wide = unsigned __int128;
@@ -126,14 +128,18 @@ Value FunctionBuilder::by_reciprocal(const Value& from) {
   const int bits = dice_.pick({32, 64});
   const bool is_full = dice_.percent(40);  // The multiplier has one bit more than its type.
   const int shift = std::bit_width<uint64_t>(divisor) - 1 - is_signed + is_full;
-  const Wide multiplier = (Wide{1} << (bits + shift)) / divisor + dice_.pick({1, 1, 1, 1, 0, 1 << 28});
+  const Wide multiplier =
+      (Wide{1} << (bits + shift)) / divisor + dice_.pick({1, 1, 1, 1, 0, 1 << 28});
   const auto op = [&](const char* name, Operands sources) {
     return out_.compute(bits == 64 ? PtxWriter::k64 : PtxWriter::k32,
                         fmt::format("{}.{}{}", name, is_signed ? 's' : 'u', bits), sources);
   };
-  const Value number = bits == 32 ? from : out_.r64(dice_.pick({"cvt.s64.s32", "cvt.u64.u32"}), {from});
-  Value high = op("mul.hi", {number, bits == 64 ? static_cast<int64_t>(multiplier) : static_cast<int32_t>(multiplier)});
-  if (is_full) high = op("add", {high, is_signed ? number : op("shr", {op("sub", {number, high}), 1})});
+  const Value number =
+      bits == 32 ? from : out_.r64(dice_.pick({"cvt.s64.s32", "cvt.u64.u32"}), {from});
+  Value high = op("mul.hi", {number, bits == 64 ? static_cast<int64_t>(multiplier)
+                                                : static_cast<int32_t>(multiplier)});
+  if (is_full)
+    high = op("add", {high, is_signed ? number : op("shr", {op("sub", {number, high}), 1})});
   Value result = op("shr", {high, shift - (is_full && !is_signed)});
   if (is_signed) result = op("sub", {result, op("shr", {high, bits - 1})});
   if (dice_.percent(50)) result = op("sub", {number, op("mul.lo", {result, divisor})});
@@ -142,7 +148,8 @@ Value FunctionBuilder::by_reciprocal(const Value& from) {
 
 Value FunctionBuilder::repacked(const Value& from) {
   if (dice_.percent(40)) {
-    return out_.r32("bfi.b32", {from, dice_.pick({known_index(), Value(0)}), dice_.between(0, 3), dice_.between(0, 6)});
+    return out_.r32("bfi.b32", {from, dice_.pick({known_index(), Value(0)}), dice_.between(0, 3),
+                                dice_.between(0, 6)});
   }
   const auto pair_of = [](const Value& low, const Value& high) {
     return Value::named("{" + low.text + ", " + high.text + "}");
@@ -150,7 +157,8 @@ Value FunctionBuilder::repacked(const Value& from) {
   const Value other = known_index();
   Value whole = out_.r64("mov.b64", {pair_of(from, other)});
   if (dice_.percent(50)) {
-    whole = out_.r64(dice_.pick({"add.s64", "sub.s64", "xor.b64"}), {whole, scalar(Role::kWideSize)});
+    whole =
+        out_.r64(dice_.pick({"add.s64", "sub.s64", "xor.b64"}), {whole, scalar(Role::kWideSize)});
   }
   std::array halves{out_.fresh(PtxWriter::k32), out_.fresh(PtxWriter::k32)};
   out_.emit("mov.b64", {pair_of(halves[0], halves[1]), whole});
@@ -314,7 +322,8 @@ Value FunctionBuilder::simple_condition() {
     return out_.pred("setp.eq.s32",
                      {out_.r32("and.b32", {scheduling_value(), dice_.pick({1, 1024})}), 0});
   }
-  if (kind == 9 && dice_.percent(50)) return out_.pred("setp.ne.u64", {pointer(dice_.percent(50)), 0});
+  if (kind == 9 && dice_.percent(50))
+    return out_.pred("setp.ne.u64", {pointer(dice_.percent(50)), 0});
   if (kind == 9)
     return out_.pred(dice_.pick({"setp.ne.u64", "setp.lt.u64"}),
                      {scope_.inputs[0], scope_.outputs[0]});

@@ -91,10 +91,12 @@ void FunctionBuilder::read_back_in_loops() {
 }
 
 void FunctionBuilder::nest_statement() {
-  if (scope_.depth < 3 && dice_.percent(55)) return scope_.loops < 2 && dice_.percent(70) ? loop() : branch();
+  if (scope_.depth < 3 && dice_.percent(55))
+    return scope_.loops < 2 && dice_.percent(70) ? loop() : branch();
   Place place = any_place(true);
   std::swap(dice_, nest_->for_the_access);
-  if (!nest_->writes && dice_.percent(10)) place.displacement += dice_.pick({-1, 1}) * int64_t{place.size_bytes};
+  if (!nest_->writes && dice_.percent(10))
+    place.displacement += dice_.pick({-1, 1}) * int64_t{place.size_bytes};
   if (!nest_->writes) load(place);
   if (nest_->writes || dice_.percent(40)) store(place);
   std::swap(dice_, nest_->for_the_access);
@@ -118,7 +120,8 @@ void FunctionBuilder::write_then_read_nest() {
     }
     if (!writes && dice_.percent(synchronises ? 70 : 5)) {
       Value& own = scope_.indices.back();
-      own = out_.r32(dice_.pick({"xor.b32", "add.s32", "or.b32"}), {own, dice_.pick({1, 1, 2, -1})});
+      own =
+          out_.r32(dice_.pick({"xor.b32", "add.s32", "or.b32"}), {own, dice_.pick({1, 1, 2, -1})});
     }
     nest_ = {writes, Dice(dice_.next())};
     const Dice later = std::exchange(dice_, throws);
@@ -153,7 +156,8 @@ void FunctionBuilder::read_across_barrier() {
   uneven_barrier(true);
   store(own, writers < 2 ? &guard : nullptr);
   if (barrier == 0) out_.only_if(out_.pred("setp.ne.s32", {scalar(Role::kFlag), 0}));
-  barrier == 1 ? out_.emit("membar.gl") : out_.emit(barrier == 2 ? "barrier.sync" : "bar.sync", {0});
+  barrier == 1 ? out_.emit("membar.gl")
+               : out_.emit(barrier == 2 ? "barrier.sync" : "bar.sync", {0});
 
   const Value next = out_.r32("add.s32", {thread, 1});
   const Value at =

@@ -89,7 +89,6 @@ struct GeneratedKernel {
   unsigned alignment = 1;  // What its pointers need.
   // It has a loaded index, so the design's one assumption applies to it.
   bool has_loaded_index = false;
-  bool races_in_shared_memory = false;
   Features features;
 };
 

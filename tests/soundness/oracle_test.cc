@@ -14,7 +14,8 @@ constexpr uint64_t kDataBytes = 4096;
 
 ByteSet words(uint64_t first, uint64_t end) { return {{kData + 4 * first, kData + 4 * end}}; }
 
-// The body finds the buffer in %data, its thread in the grid in %i, and that word's address in %own.
+// The body finds the buffer in %data, its thread in the grid in %i, and that word's address in
+// %own.
 class Probe {
  public:
   Probe(const std::string& body, uint32_t blocks, uint32_t threads)
@@ -53,7 +54,8 @@ class Probe {
 };
 
 TEST(Oracle, SeesEveryLaneOfWholeWarps) {
-  const auto seen = Probe("ld.global.u32 %r2, [%own+1024]; st.global.u32 [%own], %r2;", 2, 64).run();
+  const auto seen =
+      Probe("ld.global.u32 %r2, [%own+1024]; st.global.u32 [%own], %r2;", 2, 64).run();
   EXPECT_TRUE(seen.outcome.ok());
   EXPECT_EQ(seen.read_first, words(256, 384));
   EXPECT_EQ(seen.written, words(0, 128));
@@ -94,6 +96,20 @@ TEST(Oracle, AnAtomicReadsAndWritesWithoutARace) {
   EXPECT_EQ(seen.read_first, words(0, 1));
   EXPECT_EQ(seen.written, words(0, 1));
   EXPECT_FALSE(seen.may_race);
+}
+
+TEST(Oracle, FindsRacesInSharedMemoryIfAsked) {
+  const auto may_race = [](const std::string& between, bool watches) {
+    return Probe("setp.eq.u32 %p, %t, 0; @%p st.shared.u32 [tile], %i;" + between +
+                     "ld.shared.u32 %r2, [tile];",
+                 2, 64)
+        .run({.watches_shared_memory = watches})
+        .may_race;
+  };
+  EXPECT_FALSE(may_race("bar.sync 0;", true));
+  EXPECT_TRUE(may_race("", true));
+  EXPECT_FALSE(may_race("", false));
+  EXPECT_TRUE(may_race("bar.sync 0; ld.shared.u32 %r2, [tile+4];", true));
 }
 
 TEST(Oracle, SeedsGiveEveryOrderOfBlocksAndAnyWarpFirst) {
@@ -137,8 +153,10 @@ TEST(Oracle, LeavesSeveralBlocksUnfinished) {
 }
 
 TEST(Oracle, EndsALaunchThatRunsAwayOrStrays) {
-  EXPECT_EQ(Probe("L: bra L;", 1, 1).run({.max_steps = 5000}).outcome.fault, exec::Fault::kCancelled);
-  EXPECT_EQ(Probe("st.global.u32 [%own+4096], 7;", 1, 1).run().stray, exec::Observation::Stray::kWrite);
+  EXPECT_EQ(Probe("L: bra L;", 1, 1).run({.max_steps = 5000}).outcome.fault,
+            exec::Fault::kCancelled);
+  EXPECT_EQ(Probe("st.global.u32 [%own+4096], 7;", 1, 1).run().stray,
+            exec::Observation::Stray::kWrite);
 }
 
 TEST(Oracle, JudgesIdempotencyByWhatIsReadFirstAndBySchedule) {
@@ -150,8 +168,9 @@ TEST(Oracle, JudgesIdempotencyByWhatIsReadFirstAndBySchedule) {
   EXPECT_TRUE(is_idempotent("ld.global.u32 %r2, [%own+1024]; st.global.u32 [%own], %r2;"));
   EXPECT_TRUE(is_idempotent("mov.u32 %r2, %clock; st.global.u32 [%own], %r2;"));
   EXPECT_FALSE(is_idempotent("ld.global.u32 %r2, [%own]; st.global.u32 [%own], %r2;"));
-  EXPECT_FALSE(is_idempotent("mov.u32 %r2, %smid; and.b32 %r2, %r2, 15;"
-                             "mad.wide.u32 %at, %r2, 4, %data; st.global.u32 [%at], 1;"));
+  EXPECT_FALSE(
+      is_idempotent("mov.u32 %r2, %smid; and.b32 %r2, %r2, 15;"
+                    "mad.wide.u32 %at, %r2, 4, %data; st.global.u32 [%at], 1;"));
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// Holds Region and StreamOrder to their guarantees, on real executions.
+// Holds Region, StreamOrder and GraphFootprint to their guarantees, on real executions.
 //
 // A sequence of operations is divided into regions as the interceptor would divide it. Each region
 // is then run in an order that its streams allow, with operations cut short and later ones running
@@ -8,6 +8,7 @@
 
 #include <variant>
 
+#include "analysis/footprint/graph_footprint.h"
 #include "analysis/footprint/region.h"
 #include "tests/soundness/checker.h"
 
@@ -23,8 +24,11 @@ struct Fill {
   std::byte value{};
 };
 
+using Work = std::variant<KernelLaunch, Copy, Fill>;
+
 struct Operation {
-  std::variant<KernelLaunch, Copy, Fill> work;
+  std::vector<Work> nodes;                  // Several make a graph.
+  std::vector<GraphFootprint::Edge> edges;  // Each to a later node.
   size_t stream = 0;
   // An earlier operation that an event puts before this one.
   std::optional<size_t> awaited;
@@ -36,6 +40,7 @@ constexpr size_t kStreams = 3;
 struct RegionTampering {
   std::function<void(Region::Plan&)> plan;
   bool ignores_races = false;
+  bool orders_all_nodes = false;
 };
 
 struct RegionOptions {
@@ -50,6 +55,8 @@ struct RegionOptions {
 struct RegionTally {
   uint64_t regions = 0;
   uint64_t operations = 0;  // In regions.
+  uint64_t graphs = 0;      // Among those.
+  uint64_t idempotent_graphs = 0;
   uint64_t unprotected_operations = 0;
   uint64_t regions_on_several_streams = 0;
   uint64_t copied_bytes = 0;
@@ -57,8 +64,8 @@ struct RegionTally {
   uint64_t replays = 0;
 };
 
-// Runs one operation to its end, in the ordinary order.
-exec::Observation perform(const Subject& subject, const Operation& operation, Memory& memory,
+// Runs it to its end, in the ordinary order.
+exec::Observation perform(const Subject& subject, const Work& work, Memory& memory,
                           uint64_t max_steps);
 
 // Undisturbed, every operation must complete. Adds to `tally`.

@@ -9,7 +9,7 @@ namespace reprise::soundness {
 
 // With 16 bytes for each thread. Mostly a new array, but now and then the last one again.
 Value FunctionBuilder::new_tile() {
-  if (tile_.text.empty() || draft_.kernel.races_in_shared_memory || dice_.percent(70)) {
+  if (tile_.text.empty() || dice_.percent(70)) {
     tile_ = Value::named(fmt::format("tile{}", arrays_++));
     out_.line(fmt::format(".shared .align 16 .b8 {}[{}];", tile_.text, 16 * kMaxBlockThreads));
   }
@@ -23,8 +23,7 @@ Value FunctionBuilder::new_depot() {
 }
 
 Value FunctionBuilder::shared_word(const Value& tile, const Value& index) {
-  const Value address =
-      out_.r32("mad.lo.s32", {index, 16, out_.r32("mov.u32", {tile})});
+  const Value address = out_.r32("mad.lo.s32", {index, 16, out_.r32("mov.u32", {tile})});
   return operand_of({address});
 }
 
@@ -43,7 +42,8 @@ void FunctionBuilder::exchange_in_shared() {
     out_.emit("bar.sync", {0});
     const Value neighbour =
         out_.r32("rem.u32", {out_.r32("add.s32", {thread, 1}), block_threads()});
-    taken = out_.r32("ld.shared.u32", {shared_word(tile, dice_.percent(60) ? neighbour : Value(0))});
+    taken =
+        out_.r32("ld.shared.u32", {shared_word(tile, dice_.percent(60) ? neighbour : Value(0))});
     out_.emit("bar.sync", {0});
     taken.is_loaded = true;
   }
@@ -73,15 +73,16 @@ void FunctionBuilder::ticket_in_shared() {
 // Depending on the launch, several threads may write the slot that is read, or none.
 void FunctionBuilder::race_in_shared() {
   use(Feature::kScratch);
-  draft_.kernel.races_in_shared_memory = true;
   const Value tile = new_tile();
   const Value thread = special("tid.x");
   const Value linear = thread_in_block();
-  const Value slot = dice_.pick({thread, thread, Value(0), linear, out_.r32("shr.u32", {thread, 6}),
-                                 out_.r32("and.b32", {out_.r32("mul.lo.s32", {thread, scalar(Role::kCount)}), 63})});
+  const Value slot = dice_.pick(
+      {thread, thread, Value(0), linear, out_.r32("shr.u32", {thread, 6}),
+       out_.r32("and.b32", {out_.r32("mul.lo.s32", {thread, scalar(Role::kCount)}), 63})});
   const Value address = shared_word(tile, slot);
   const Value given = out_.r32("add.s32", {linear, special("ctaid.x")});
-  if (dice_.percent(50)) out_.only_if(dice_.percent(70) ? out_.pred("setp.eq.s32", {thread, 0}) : condition());
+  if (dice_.percent(50))
+    out_.only_if(dice_.percent(70) ? out_.pred("setp.eq.s32", {thread, 0}) : condition());
   out_.emit("st.shared.u32", {address, given});
   if (dice_.percent(80)) out_.emit("bar.sync", {0});
   const Value read = dice_.pick({Value(0), Value(0), slot, out_.r32("xor.b32", {thread, 32})});
@@ -113,9 +114,11 @@ void FunctionBuilder::local_fields() {
   }
   const int64_t size_bytes = dice_.pick({1, 2, 4, 4});
   const char sign = dice_.pick({'s', 'u'});
-  Value at = out_.r32(fmt::format("ld{}.{}{}", space, sign, 8 * size_bytes), {operand_of({frame, dice_.pick({0, 1, 2, 4}) & -size_bytes})});
+  Value at = out_.r32(fmt::format("ld{}.{}{}", space, sign, 8 * size_bytes),
+                      {operand_of({frame, dice_.pick({0, 1, 2, 4}) & -size_bytes})});
   at.varies = at.is_loaded = true;
-  const Place place = element(out_.r64(fmt::format("ld{}.u64", space), {operand_of({frame, 16})}), at, draft_.element_bytes);
+  const Place place = element(out_.r64(fmt::format("ld{}.u64", space), {operand_of({frame, 16})}),
+                              at, draft_.element_bytes);
   writes ? store(place) : void(load(place));
 }
 

@@ -27,7 +27,7 @@ class SequenceBuilder {
     memory_ = sequence.memory;
     const size_t streams = dice_.percent(60) ? 1 : dice_.between(2, kStreams);
     for (int64_t count = dice_.between(3, 12); count > 0; --count) {
-      Operation operation = next();
+      Operation operation = dice_.percent(15) ? graph() : Operation{{next()}};
       operation.stream = dice_.below(streams);
       if (const size_t earlier = sequence.operations.size(); earlier > 0 && dice_.percent(60)) {
         operation.awaited = dice_.percent(60) ? earlier - 1 : dice_.below(earlier);
@@ -55,20 +55,20 @@ class SequenceBuilder {
     return {begin, begin + dice_.between(1, 1024)};
   }
 
-  Operation transfer() {
+  Work transfer() {
     DeviceRange first = any_range();
     DeviceRange second = any_range();
     const uint64_t size_bytes = std::min(first.size_bytes(), second.size_bytes());
-    Operation operation{Fill{first, dice_.pick({std::byte{0}, std::byte{0}, std::byte{0x5a}})}};
+    Work work{Fill{first, dice_.pick({std::byte{0}, std::byte{0}, std::byte{0x5a}})}};
     if (dice_.percent(55) && common({first}, {second}).empty()) {
       first.end = first.begin + size_bytes;
       second.end = second.begin + size_bytes;
-      operation.work = Copy{first, second};
+      work = Copy{first, second};
       touched_.push_back(second);
     }
     touched_.push_back(first);
-    perform(subject_, operation, memory_, kMaxSteps);
-    return operation;
+    perform(subject_, work, memory_, kMaxSteps);
+    return work;
   }
 
   std::optional<KernelLaunch> fitted_launch() {
@@ -95,7 +95,18 @@ class SequenceBuilder {
     }
   }
 
-  Operation next() {
+  Operation graph() {
+    Operation operation;
+    for (uint32_t to = 0, nodes = dice_.between(2, 5); to < nodes; ++to) {
+      operation.nodes.push_back(next());
+      for (uint32_t from = 0; from < to; ++from) {
+        if (dice_.percent(from + 1 == to ? 70 : 20)) operation.edges.push_back({from, to});
+      }
+    }
+    return operation;
+  }
+
+  Work next() {
     for (int attempts = dice_.percent(70) ? kAttempts : 0; attempts > 0; --attempts) {
       const bool repeats = !launches_.empty() && dice_.percent(15);
       const std::optional<KernelLaunch> launch = repeats ? dice_.pick(launches_) : fitted_launch();
@@ -143,8 +154,10 @@ std::string describe(const Sequence& sequence, const GeneratedModule& module) {
   for (size_t i = 0; i < sequence.operations.size(); ++i) {
     const Operation& operation = sequence.operations[i];
     const std::string wait = operation.awaited ? fmt::format(", after {}", *operation.awaited) : "";
-    text += fmt::format("{} (stream {}{}): {}\n", i, operation.stream, wait,
-                        std::visit(work, operation.work));
+    text += fmt::format("Operation {}, on stream {}{}:\n", i, operation.stream, wait);
+    for (const Work& node : operation.nodes) text += "  " + std::visit(work, node) + "\n";
+    for (const auto& [from, to] : operation.edges)
+      text += fmt::format("  node {} before {}\n", from, to);
   }
   return text;
 }

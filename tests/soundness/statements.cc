@@ -40,18 +40,23 @@ void FunctionBuilder::statement() {
                             {can_loop ? 34U : 0, &B::loop},
                             {can_loop ? 5U : 0, &B::unrolled_loop},
                             {can_loop ? 3U : 0, &B::geometric_loop},
-                            {can_loop ? 5U : 0, &B::bisection},{can_nest ? 6U : 0, &B::call},
+                            {can_loop ? 5U : 0, &B::bisection},
+                            {can_nest ? 6U : 0, &B::call},
                             {4, &B::atomic},
                             {8, &B::gather_or_scatter},
-                            {3, &B::loaded_address},{2, &B::realigned_access},
+                            {3, &B::loaded_address},
+                            {2, &B::realigned_access},
                             {6, &B::symbol_access},
                             {7, &B::interleave},
                             {11, &B::read_back},
-                            {can_loop ? 4U : 0, &B::read_back_in_loops},{can_nest ? 10U : 0, &B::write_then_read_nest},
+                            {can_loop ? 4U : 0, &B::read_back_in_loops},
+                            {can_nest ? 10U : 0, &B::write_then_read_nest},
                             {scope_.diverges ? 0 : 10U, &B::read_across_barrier},
                             {can_share ? 12U : 0, &B::exchange_in_shared},
                             {can_share ? 4U : 0, &B::ticket_in_shared},
-                            {scope_.diverges ? 0 : 5U, &B::race_in_shared},{2, &B::local_array},{4, &B::local_fields},
+                            {scope_.diverges ? 0 : 5U, &B::race_in_shared},
+                            {2, &B::local_array},
+                            {4, &B::local_fields},
                             {is_kernel ? 3U : 0, &B::async_copy}};
   if (dice_.percent(1)) digest(scheduling_value());
   if (dice_.percent(1)) scope_.indices.push_back(out_.r32("and.b32", {scheduling_value(), 7}));
@@ -290,7 +295,8 @@ void FunctionBuilder::geometric_loop() {
   use(Feature::kIrregularLoop);
   const bool doubles = dice_.percent(50);
   const Value limit = dice_.pick({special("ntid.x"), scalar(Role::kCount), scalar(Role::kSize)});
-  const Value counter = out_.r32("mov.u32", {doubles ? dice_.pick({Value(1), Value(1), scalar(Role::kStride)}) : limit});
+  const Value counter = out_.r32(
+      "mov.u32", {doubles ? dice_.pick({Value(1), Value(1), scalar(Role::kStride)}) : limit});
   const Scope outer = scope_;
   const bool swaps = dice_.percent(25);
   const std::array pair{out_.r64("mov.u64", {scope_.inputs[0]}),
@@ -324,7 +330,8 @@ void FunctionBuilder::bisection() {
   use(Feature::kIrregularLoop);
   const char sign = dice_.pick({'s', 's', 'u'});
   const std::string test = fmt::format("setp.{}.{}32", dice_.pick({"lt", "lt", "le"}), sign);
-  const Value start = dice_.pick({Value(0), Value(0), scalar(Role::kStride), scalar(Role::kOffset)});
+  const Value start =
+      dice_.pick({Value(0), Value(0), scalar(Role::kStride), scalar(Role::kOffset)});
   Value low = out_.r32("mov.u32", {start});
   Value high = out_.r32("add.s32", {low, scalar(dice_.pick({Role::kSize, Role::kCount}))});
   low.varies = high.varies = true;
@@ -341,9 +348,12 @@ void FunctionBuilder::bisection() {
   if (halves_width) middle = out_.r32("add.s32", {low, middle});
   const Value keys = dice_.pick(scope_.inputs);
   const Value key = load(element(keys, dice_.pick({middle, middle, middle, low, high}), 4));
-  const Value goes_up = out_.pred("setp.eq.s32", {out_.r32("and.b32", {out_.r32("xor.b32", {key, known_index()}), 1}), 0});
-  out_.emit("selp.b32", {low, out_.r32("add.s32", {middle, dice_.pick({1, 1, 1, 1, 2})}), low, goes_up});
-  out_.emit("selp.b32", {high, high, out_.r32("add.s32", {middle, dice_.pick({0, 0, -1, -1, -2})}), goes_up});
+  const Value goes_up = out_.pred(
+      "setp.eq.s32", {out_.r32("and.b32", {out_.r32("xor.b32", {key, known_index()}), 1}), 0});
+  out_.emit("selp.b32",
+            {low, out_.r32("add.s32", {middle, dice_.pick({1, 1, 1, 1, 2})}), low, goes_up});
+  out_.emit("selp.b32",
+            {high, high, out_.r32("add.s32", {middle, dice_.pick({0, 0, -1, -1, -2})}), goes_up});
   out_.jump_if(out_.pred(test, {low, high}), true, top);
   out_.place(done);
   if (dice_.percent(60)) scope_.indices.push_back(dice_.pick({low, high}));
