@@ -7,6 +7,11 @@ namespace reprise::ir {
 namespace {
 
 constexpr size_t kMaxBlocks = 4096;
+constexpr int kMaxLoopDepth = 16;
+
+[[noreturn]] void refuse(const Kernel& kernel, uint32_t position, const std::string& why) {
+  throw NotUnderstood{why + ", at " + kernel.describe(kernel.instructions[position].site)};
+}
 
 // In the order of the text. The last one is empty.
 std::vector<Block> cut_into_blocks(const Kernel& kernel) {
@@ -15,9 +20,9 @@ std::vector<Block> cut_into_blocks(const Kernel& kernel) {
   for (uint32_t position = 0; position < size; ++position) {
     if (const auto* jump = std::get_if<Jump>(&kernel.instructions[position].action)) {
       leaders.insert({position + 1, kernel.labels[jump->label]});
+      if (leaders.size() > kMaxBlocks) refuse(kernel, position, "it has too many branches");
     }
   }
-  if (leaders.size() > kMaxBlocks) throw NotUnderstood{"it has too many branches"};
   const std::vector<uint32_t> starts(leaders.begin(), leaders.end());
   std::vector<Block> blocks;
   for (uint32_t index = 0; index + 1 < starts.size(); ++index) {
@@ -62,6 +67,7 @@ std::vector<Block> in_reverse_postorder(const std::vector<Block>& blocks) {
   return ordered;
 }
 
+// If there is another way in, it starts with a block before the header.
 std::vector<uint32_t> loop_at(uint32_t header,
                               const std::vector<std::vector<uint32_t>>& predecessors) {
   std::vector<uint32_t> pending;
@@ -72,8 +78,8 @@ std::vector<uint32_t> loop_at(uint32_t header,
   while (!pending.empty()) {
     const uint32_t block = pending.back();
     pending.pop_back();
-    if (block < header) throw NotUnderstood{"it has a loop with two ways in"};
     if (!body.insert(block).second) continue;
+    if (block < header) break;
     pending.insert(pending.end(), predecessors[block].begin(), predecessors[block].end());
   }
   return {body.begin(), body.end()};
@@ -89,8 +95,15 @@ std::vector<Block> find_blocks(const Kernel& kernel) {
       if (successor) predecessors[*successor].push_back(index);
     }
   }
+  std::vector<int> depths(blocks.size());
   for (uint32_t index = 0; index < blocks.size(); ++index) {
-    blocks[index].loop = loop_at(index, predecessors);
+    Block& header = blocks[index];
+    header.loop = loop_at(index, predecessors);
+    for (const uint32_t member : header.loop) {
+      if (member < index) refuse(kernel, header.begin, "it has a loop with two ways in");
+      if (++depths[member] > kMaxLoopDepth)
+        refuse(kernel, header.begin, "its loops nest too deeply");
+    }
   }
   return blocks;
 }

@@ -15,7 +15,8 @@ struct Block {
 };
 
 // The reachable blocks, the entry first. An edge leads to a later block, or else to the header of
-// a loop that holds it. Throws NotUnderstood for a loop with two ways in.
+// a loop that holds it. Throws NotUnderstood for a loop with two ways in,
+// and for loops nested so deeply that following them could exhaust the stack.
 [[nodiscard]] std::vector<Block> find_blocks(const Kernel& kernel);
 
 }  // namespace reprise::ir

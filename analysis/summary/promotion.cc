@@ -198,7 +198,8 @@ class Promoter {
   }
 
   void emit(decltype(Instruction::action) action) {
-    if (kernel_.instructions.size() >= kMaxInstructions) throw NotUnderstood{"it is too long"};
+    if (kernel_.instructions.size() >= kMaxInstructions)
+      throw NotUnderstood{"it is too long, at " + kernel_.describe(current_->site)};
     kernel_.instructions.push_back({std::move(action), current_->guard, current_->site});
   }
 

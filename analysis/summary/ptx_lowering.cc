@@ -49,8 +49,6 @@ class Body : public Emitter {
         depth_(caller != nullptr ? caller->depth_ + 1 : 0),
         first_register_(kernel_.registers.size()),
         first_label_(kernel_.labels.size()) {
-    if (first_register_ + first_label_ > kMaxRegistersAndLabels)
-      throw NotUnderstood{"it is too long"};
     for (const ptx::Register& declared : function.registers) {
       kernel_.new_register({integer_type(declared.type).value_or(Type{}).bits});
     }
@@ -130,7 +128,7 @@ class Body : public Emitter {
   }
 
   void emit(decltype(Instruction::action) action) override {
-    if (kernel_.instructions.size() >= kMaxInstructions) throw NotUnderstood{"it is too long"};
+    if (kernel_.instructions.size() >= kMaxInstructions) refuse("makes the kernel too long");
     kernel_.instructions.push_back({std::move(action), guard_, site_});
   }
 
@@ -223,6 +221,9 @@ class Body : public Emitter {
     if (variable.space == ptx::Space::kGlobal) space = Space::kGeneric;
     if (variable.space == ptx::Space::kConst) space = Space::kConstant;
     if (variable.space == ptx::Space::kShared) space = Space::kShared;
+    // Its name may be that of another in the module.
+    if (is_own && (space == Space::kGeneric || space == Space::kConstant))
+      refuse("uses a variable that only its function can name");
     auto& known = is_own && space == Space::kLocal ? locals_ : shared_.statics;
     const auto [entry, is_new] = known.try_emplace(&variable, kernel_.variables.size());
     if (is_new)
@@ -288,6 +289,8 @@ class Body : public Emitter {
     if (!callee.has_body && callee.name == "__assertfail") return emit(Jump{kEndLabel});
     if (!callee.has_body) refuse("calls " + callee.name);
     if (depth_ == kMaxCallDepth) refuse("is recursive or nested too deeply");
+    if (kernel_.registers.size() + kernel_.labels.size() > kMaxRegistersAndLabels)
+      refuse("makes the kernel too long");
     Body body(shared_, callee, this);
     if (at == 1) body.results_ = variables_of(operand(0));
     if (at + 1 < current_->operands.size()) body.params_ = variables_of(operand(at + 1));

@@ -65,7 +65,7 @@ class Finder {
       if (!is_scratch) check(reference);
       references.push_back(reference);
     }
-    if (references.size() > kMaxReferences) throw NotUnderstood{"it has too many loads and stores"};
+    if (references.size() > kMaxReferences) refuse(event, "is one too many");
   }
 
  private:
@@ -78,14 +78,15 @@ class Finder {
     const Event& event = *reference.event;
     const bool is_constant = reference.space == Space::kConstant;
     const bool loads_constant = event.access()->space == Space::kConstant;
-    if (loads_constant != is_constant ? loads_constant : is_constant && !reference.variable) {
+    if (is_constant ? !reference.variable : loads_constant) {
       refuse(event, "is from a constant that cannot be told");
     }
     if (graph_[reference.base].op == Op::kArgument || loads_constant) return;
     if (reference.writes() && (is_constant || reference.space == Space::kArguments))
       refuse(event, "is to read-only memory");
-    const bool is_evaluated =
-        reference.space == Space::kGeneric && !graph_.is_vague(reference.offset);
+    // Reads are taken to stay in their variable, but writes to one are checked at each launch.
+    const bool is_evaluated = reference.space == Space::kGeneric && !reference.reads() &&
+                              !graph_.is_vague(reference.offset);
     if (!is_evaluated && !is_scaled(graph_, reference.offset, true, false)) {
       refuse(event, "is at an unbounded offset from a variable");
     }

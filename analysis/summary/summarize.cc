@@ -41,7 +41,12 @@ class Summarizer {
       if (is_on_device(reference) && reference.writes()) note_write(reference);
     }
     for (const Reference& reference : references_) {
-      if (is_on_device(reference)) add(reference);
+      try {
+        if (is_on_device(reference)) add(reference);
+      } catch (NotUnderstood& failure) {
+        failure.reason += ", at " + kernel_.describe(reference.event->instruction->site);
+        throw;
+      }
     }
     summary_.deterministic &=
         !flow_.has_origin(flow_.sources_of(outputs_, true), Origin::kScheduling);

@@ -13,7 +13,6 @@ namespace reprise::ir {
 namespace {
 
 constexpr NodeId kUnset = UINT32_MAX;
-constexpr int kMaxLoopDepth = 16;
 
 // Conditions are relative to the start of the current iteration of the innermost loop.
 struct Path {
@@ -49,7 +48,12 @@ class Tracer {
     std::vector<uint32_t> all(blocks_.size());
     std::iota(all.begin(), all.end(), 0);
     Scope scope{all};
-    run(scope, {Graph::kTrue, std::vector(lasting_.size(), kUnset)});
+    try {
+      run(scope, {Graph::kTrue, std::vector(lasting_.size(), kUnset)});
+    } catch (NotUnderstood& failure) {
+      failure.reason += ", at " + kernel_.describe(site_);
+      throw;
+    }
     return std::move(events_);
   }
 
@@ -137,7 +141,6 @@ class Tracer {
   }
 
   void run_loop(Scope& outer, const std::vector<uint32_t>& loop, const Path& entry) {
-    if (outer.depth == kMaxLoopDepth) throw NotUnderstood{"its loops nest too deeply"};
     const NodeId first_node = graph_.size();
     const size_t first_event = events_.size();
     const std::vector<size_t> slots = slots_written_in(loop);
@@ -196,6 +199,7 @@ class Tracer {
     }
     for (uint32_t position = block.begin; position < block.end; ++position) {
       const Instruction& instruction = kernel_.instructions[position];
+      site_ = instruction.site;
       guard_ = instruction.guard ? graph_.truth(get(*instruction.guard)) : Graph::kTrue;
       execute(instruction, path.condition);
     }
@@ -312,6 +316,7 @@ class Tracer {
   NodeId arguments_;               // Their generic address.
   std::vector<NodeId> variables_;  // Their addresses, made before any loop.
   NodeId history_ = Graph::kTrue;  // Depends on all that has led to the current iteration.
+  Site site_;                      // Of the current instruction.
   NodeId guard_ = Graph::kTrue;    // Of the current instruction.
   std::vector<Event> events_;
   uint32_t next_counter_ = expression::kFirstCounter;

@@ -12,6 +12,6 @@ reprise_test(evaluator_test SOURCES evaluator_test.cc evaluator_model.cc USES an
 reprise_ptx(precision_kernels precision_kernels.cu FLAGS -arch=compute_80 -lineinfo)
 reprise_ptx(precision_kernels_debug precision_kernels.cu FLAGS -arch=compute_80 -G)
 reprise_test(summary_test
-  SOURCES precision_test.cc
+  SOURCES precision_test.cc hard_kernel_test.cc
   USES soundness_checker
   NEEDS precision_kernels_ptx precision_kernels_debug_ptx)
