@@ -9,8 +9,10 @@ target_link_libraries(messages PRIVATE mpi_headers MPI::MPI_C)
 reprise_cuda_program(kernels kernels.cu MPI NCCL
   FLAGS -Xcompiler=-fno-tree-vectorize,-fno-math-errno,-ffinite-math-only,-fno-signed-zeros)
 
+reprise_library(recorded_launches SOURCES recorded_launches.cc USES base)
+
 add_executable(latency latency.cc latency_mix.cc latency_recording.cc)
-target_link_libraries(latency PRIVATE analysis_summary)
+target_link_libraries(latency PRIVATE analysis_summary recorded_launches)
 target_compile_definitions(latency PRIVATE REPRISE_BUILD_DIR="${PROJECT_BINARY_DIR}")
 add_dependencies(latency analysis_kernels_ptx train_program)
 

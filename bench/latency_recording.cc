@@ -1,9 +1,8 @@
 #include "bench/latency_recording.h"
 
-#include <sstream>
-
 #include "analysis/binary/ptx.h"
 #include "analysis/summary/module_analysis.h"
+#include "bench/recorded_launches.h"
 #include "common/base/files.h"
 
 namespace reprise::bench {
@@ -11,30 +10,12 @@ namespace {
 
 class Reader {
  public:
-  explicit Reader(const std::string& folder) : folder_(folder + "/") {}
-
-  // cpu_device/driver/recording.h has the format.
-  Status add(const std::string& line) {
-    std::istringstream fields(line);
-    std::string word;
-    std::string kernel;
-    std::string ptx;
-    fields >> word >> kernel >> ptx;
-    if (word == "skipped") return {};
-    Recording::Launch launch;
-    for (uint32_t& size : launch.shape.grid) fields >> size;
-    for (uint32_t& size : launch.shape.block) fields >> size;
-    if (!(fields >> word >> word >> word)) {
-      return Error{folder_ + "launches is damaged", "record the program again"};
-    }
-    const std::string arguments = REPRISE_TRY(read_file(folder_ + word));
-    launch.arguments.assign(bytes_of(arguments).begin(), bytes_of(arguments).end());
-    launch.kernel = REPRISE_TRY(kernel_in(ptx, kernel));
-    std::string kind;
-    for (uint64_t begin = 0, size_bytes = 0; fields >> kind >> begin >> size_bytes >> word >> word;) {
-      const DeviceRange range{DeviceAddress{begin}, DeviceAddress{begin + size_bytes}};
-      if (kind == "device") launch.allocations.push_back(range);
-      if (kind == "variable") recording.kernels[launch.kernel].variables[word] = range;
+  Status add(const RecordedLaunch& recorded) {
+    Recording::Launch launch{REPRISE_TRY(kernel_in(recorded.ptx_path, recorded.kernel)),
+                             recorded.shape, recorded.arguments};
+    for (const RecordedRange& range : recorded.ranges) {
+      if (range.is_allocation) launch.allocations.push_back(range.range);
+      if (!range.name.empty()) recording.kernels[launch.kernel].variables[range.name] = range.range;
     }
     recording.launches.push_back(std::move(launch));
     return {};
@@ -51,7 +32,7 @@ class Reader {
 
   Result<size_t> kernel_in(const std::string& ptx, const std::string& name) {
     if (!modules_.contains(ptx)) {
-      const std::string text = REPRISE_TRY(read_file(folder_ + ptx));
+      const std::string text = REPRISE_TRY(read_file(ptx));
       const unsigned target = REPRISE_TRY(ptx::parse(text)).arch;
       modules_.emplace(ptx, Module{ModuleAnalysis::of(bytes_of(text)), target});
     }
@@ -61,16 +42,15 @@ class Reader {
     return entry->second;
   }
 
-  std::string folder_;
   std::map<std::string, Module> modules_;
 };
 
 }  // namespace
 
 Result<Recording> read_recording(const std::string& folder) {
-  Reader reader(folder);
-  std::istringstream lines(REPRISE_TRY(read_file(folder + "/launches")));
-  for (std::string line; std::getline(lines, line);) REPRISE_TRY(reader.add(line));
+  const std::vector<RecordedLaunch> launches = REPRISE_TRY(read_launches(folder));
+  Reader reader;
+  for (const RecordedLaunch& launch : launches) REPRISE_TRY(reader.add(launch));
   return std::move(reader.recording);
 }
 

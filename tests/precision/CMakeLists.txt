@@ -1,6 +1,6 @@
 # For bench/precision.py, which may not itself use the CPU device's code.
-add_executable(check_recording check_recording.cc recording.cc)
-target_link_libraries(check_recording PRIVATE soundness_checker)
+add_executable(check_recording check_recording.cc)
+target_link_libraries(check_recording PRIVATE recorded_launches soundness_checker)
 
 reprise_cuda_program(recorded recorded.cu FLAGS -gencode arch=compute_90,code=compute_90)
 

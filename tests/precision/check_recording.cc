@@ -5,19 +5,25 @@
 // and each violation. What the oracle saw is kept in FOLDER. With --fast no kernel runs, and the
 // footprint and verdict are held against what was kept.
 
+#include <fcntl.h>
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <cstring>
 #include <sstream>
 
+#include "bench/recorded_launches.h"
+#include "common/base/fd.h"
 #include "common/base/files.h"
 #include "common/base/log.h"
-#include "tests/precision/recording.h"
 #include "tests/soundness/checker.h"
 
 namespace reprise::soundness {
 namespace {
+
+using bench::RecordedLaunch;
+using bench::RecordedRange;
 
 constexpr const char* kIdempotent = "idempotent";
 constexpr const char* kNotIdempotent = "not_idempotent";
@@ -35,6 +41,40 @@ struct Row {
   std::string reason;
   std::vector<Violation> violations;
 };
+
+enum class Contents { kRecorded, kZeros };
+
+KernelLaunch launch_of(const RecordedLaunch& recorded) {
+  return {recorded.kernel, recorded.shape, recorded.dynamic_shared_bytes, recorded.is_cooperative,
+          recorded.arguments};
+}
+
+Result<Memory> memory_of(const RecordedLaunch& launch, Contents contents) {
+  Memory memory;
+  for (const RecordedRange& recorded : launch.ranges) {
+    Bytes bytes(recorded.range.size_bytes());
+    if (contents == Contents::kRecorded) {
+      const Fd file = REPRISE_TRY(open_file(recorded.contents_path, O_RDONLY));
+      REPRISE_TRY(read_exactly_at(file.get(), bytes, 0));
+    }
+    memory.map(recorded.range.begin, std::move(bytes));
+    if (recorded.is_allocation) memory.declare(recorded.range);
+  }
+  return memory;
+}
+
+Result<Subject> subject_of(const RecordedLaunch& launch) {
+  Subject subject = REPRISE_TRY(Subject::load(REPRISE_TRY(read_file(launch.ptx_path))));
+  std::vector<DeviceAddress> addresses;
+  for (const exec::ModuleVariable& variable : subject.variables()) {
+    const auto found = std::ranges::find(launch.ranges, variable.name, &RecordedRange::name);
+    if (found == launch.ranges.end())
+      return Error{"the recording lacks the variable " + variable.name, "record the program again"};
+    addresses.push_back(found->range.begin);
+  }
+  if (!addresses.empty()) subject.place_variables(addresses);
+  return subject;
+}
 
 Status save(const std::string& path, const Seen& seen) {
   std::string text = seen.finding + "\n";
@@ -66,7 +106,7 @@ Result<Row> check_fully(Subject& subject, const RecordedLaunch& recorded, const 
   const Memory memory = REPRISE_TRY(memory_of(recorded, Contents::kRecorded));
   CheckOptions options = kEffort;
   options.seed = recorded.number + 1;
-  Findings findings = check_launch(subject, recorded.launch, memory, options);
+  Findings findings = check_launch(subject, launch_of(recorded), memory, options);
   exec::Observation& run = findings.undisturbed;
   std::string finding = findings.is_idempotent ? kIdempotent : kNotIdempotent;
   if (!run.outcome.ok()) finding = run.outcome.detail;
@@ -77,7 +117,7 @@ Result<Row> check_fully(Subject& subject, const RecordedLaunch& recorded, const 
 Result<Row> check_fast(Subject& subject, const RecordedLaunch& recorded, const std::string& path) {
   const Seen seen = REPRISE_TRY(load(path));
   const Judgement judgement =
-      subject.judge(recorded.launch, REPRISE_TRY(memory_of(recorded, Contents::kZeros)));
+      subject.judge(launch_of(recorded), REPRISE_TRY(memory_of(recorded, Contents::kZeros)));
   Row row{seen.finding, judgement.verdict, judgement.reason()};
   if (judgement.verdict == Verdict::kIdempotent && seen.finding == kNotIdempotent) {
     row.violations.push_back({Rule::kIdempotent, "the oracle found otherwise"});
@@ -100,13 +140,13 @@ Result<Row> check_fast(Subject& subject, const RecordedLaunch& recorded, const s
 std::string instance_of(const RecordedLaunch& recorded) {
   std::string key = recorded.ptx_path;
   for (const RecordedRange& range : recorded.ranges) {
-    if (range.name != "-") key += fmt::format(" {}", raw(range.range.begin));
+    if (!range.name.empty()) key += fmt::format(" {}", raw(range.range.begin));
   }
   return key;
 }
 
 Status check(const std::string& folder, bool is_fast) {
-  const std::vector<RecordedLaunch> launches = REPRISE_TRY(read_recording(folder));
+  const std::vector<RecordedLaunch> launches = REPRISE_TRY(bench::read_launches(folder));
   std::map<std::string, Subject> subjects;
   for (const RecordedLaunch& recorded : launches) {
     const std::string key = instance_of(recorded);

@@ -1,15 +1,14 @@
-#include "tests/precision/recording.h"
+#include "bench/recorded_launches.h"
 
 #include <fcntl.h>
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <sstream>
 
 #include "common/base/fd.h"
 #include "common/base/files.h"
 
-namespace reprise::soundness {
+namespace reprise::bench {
 namespace {
 
 Error damaged(std::string cause) { return {std::move(cause), "record the program again"}; }
@@ -29,13 +28,13 @@ Result<RecordedRange> parse_range(std::istream& fields, const std::string& folde
     return damaged(fmt::format("{} does not hold {} bytes", path, size_bytes));
   }
   const DeviceAddress address{begin};
-  return RecordedRange{kind == "device", {address, address + size_bytes}, path, name};
+  return RecordedRange{
+      kind == "device", {address, address + size_bytes}, path, name == "-" ? "" : name};
 }
 
 Result<RecordedLaunch> parse_launch(const std::string& line, const std::string& folder) {
   std::istringstream fields(line);
-  RecordedLaunch recorded;
-  KernelLaunch& launch = recorded.launch;
+  RecordedLaunch launch;
   std::string word;
   std::string ptx;
   std::string arguments;
@@ -45,16 +44,16 @@ Result<RecordedLaunch> parse_launch(const std::string& line, const std::string& 
   fields >> launch.dynamic_shared_bytes >> launch.is_cooperative >> arguments;
   if (!fields || word != "launch") return damaged("it does not describe a launch");
 
-  recorded.ptx_path = folder + "/" + ptx;
+  launch.ptx_path = folder + "/" + ptx;
   const std::string packed = REPRISE_TRY(read_file(folder + "/" + arguments));
   launch.arguments.assign(bytes_of(packed).begin(), bytes_of(packed).end());
-  while (!fields.eof()) recorded.ranges.push_back(REPRISE_TRY(parse_range(fields, folder)));
-  return recorded;
+  while (!fields.eof()) launch.ranges.push_back(REPRISE_TRY(parse_range(fields, folder)));
+  return launch;
 }
 
 }  // namespace
 
-Result<std::vector<RecordedLaunch>> read_recording(const std::string& folder) {
+Result<std::vector<RecordedLaunch>> read_launches(const std::string& folder) {
   const std::string path = folder + "/launches";
   std::istringstream lines(REPRISE_TRY(read_file(path)));
   std::vector<RecordedLaunch> launches;
@@ -69,30 +68,4 @@ Result<std::vector<RecordedLaunch>> read_recording(const std::string& folder) {
   return launches;
 }
 
-Result<Memory> memory_of(const RecordedLaunch& launch, Contents contents) {
-  Memory memory;
-  for (const RecordedRange& recorded : launch.ranges) {
-    Bytes bytes(recorded.range.size_bytes());
-    if (contents == Contents::kRecorded) {
-      const Fd file = REPRISE_TRY(open_file(recorded.contents_path, O_RDONLY));
-      REPRISE_TRY(read_exactly_at(file.get(), bytes, 0));
-    }
-    memory.map(recorded.range.begin, std::move(bytes));
-    if (recorded.is_allocation) memory.declare(recorded.range);
-  }
-  return memory;
-}
-
-Result<Subject> subject_of(const RecordedLaunch& launch) {
-  Subject subject = REPRISE_TRY(Subject::load(REPRISE_TRY(read_file(launch.ptx_path))));
-  std::vector<DeviceAddress> addresses;
-  for (const exec::ModuleVariable& variable : subject.variables()) {
-    const auto found = std::ranges::find(launch.ranges, variable.name, &RecordedRange::name);
-    if (found == launch.ranges.end()) return damaged("it lacks the variable " + variable.name);
-    addresses.push_back(found->range.begin);
-  }
-  if (!addresses.empty()) subject.place_variables(addresses);
-  return subject;
-}
-
-}  // namespace reprise::soundness
+}  // namespace reprise::bench
