@@ -42,6 +42,15 @@ const std::vector<size_t>& pointer_arguments(cudaKernel_t kernel) {
   static std::map<cudaKernel_t, std::vector<size_t>> known;
   const auto [entry, is_new] = known.try_emplace(kernel);
   if (!is_new) return entry->second;
+  // A runtime may have given the program something else to stand for the driver's handle.
+  const auto resolve =
+      find<cudaError_t(cudaKernel_t*, const void*)>("libcudart.so.13", "cudaGetKernel");
+  cudaKernel_t resolved = nullptr;
+  if (resolve(&resolved, kernel) == cudaSuccess) {
+    kernel = resolved;
+  } else {
+    (void)RUNTIME(cudaGetLastError)();
+  }
   const auto describe = REAL("libcuda.so.1", cuKernelGetParamInfo);
   size_t offset = 0;
   size_t size_bytes = 0;
