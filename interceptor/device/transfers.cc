@@ -10,6 +10,8 @@ constexpr int kPatienceFactor = 4;
 // A sleep is this much shorter than the wait so far, which bounds what it can add.
 constexpr int kSleepFraction = 16;
 constexpr Clock::duration kShortestSleep = std::chrono::microseconds(10);
+// The kernel may add this much to any sleep.
+constexpr Clock::duration kLeastSlack = std::chrono::microseconds(50);
 
 // One that has failed is idle: the wait that follows reports it.
 bool is_idle(const Queue& queue) {
@@ -65,16 +67,17 @@ bool Transfers::any_running(std::vector<Mark>& marks) {
   return any;
 }
 
-bool Transfers::may_wait_for(const Queue* queue) {
+bool Transfers::may_wait_for(const Queue* queue, Clock::duration slack) {
   if (captures_.any() || issuing_ != 0) return false;
   if (!any_running()) return true;
+  if (slack < kLeastSlack) slack = {};
   for (const Deadline start = Clock::now(); any_running() && !(queue && is_idle(*queue));) {
     const Clock::duration waited = Clock::now() - start;
     if (waited >= patience_) {
       patience_ /= kPatienceFactor;
       return false;
     }
-    const Clock::duration sleep = waited / kSleepFraction;
+    const Clock::duration sleep = std::max(slack, waited / kSleepFraction);
     sleep < kShortestSleep ? std::this_thread::yield() : std::this_thread::sleep_for(sleep);
   }
   return true;

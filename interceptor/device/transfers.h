@@ -24,8 +24,8 @@ class Transfers {
   // An operation has just been issued there.
   CUresult note(const Queue& queue);
   // True once none is running, or `queue`, if given, is idle. False if neither comes soon, and
-  // during a capture.
-  [[nodiscard]] bool may_wait_for(const Queue* queue);
+  // during a capture. The caller loses nothing if it learns this `slack` late.
+  [[nodiscard]] bool may_wait_for(const Queue* queue, Clock::duration slack = {});
 
   // A copy or a fill has just been issued there. On a default stream it may be one that looks
   // synchronous and is not, which CUDA-aware MPI makes safe. So staging always waits for those.

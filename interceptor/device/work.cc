@@ -9,6 +9,10 @@ namespace {
 constexpr uint64_t kCloseCostBytes = 4 * kMiB;
 // Bounds the log, and the work that one replay repeats.
 constexpr uint64_t kMostOperations = 1024;
+// A wrong guess of a wait's length costs at most this, and this part of the guess.
+constexpr Clock::duration kMostSlack = std::chrono::microseconds(300);
+constexpr int kSlackFraction = 4;
+constexpr Clock::duration kLeastRise = std::chrono::microseconds(20);
 
 bool is_hardware_fault(CUresult result) {
   return result == CUDA_ERROR_ECC_UNCORRECTABLE || result == CUDA_ERROR_NVLINK_UNCORRECTABLE ||
@@ -74,6 +78,7 @@ CUresult Work::submit(const Queue& queue, const Footprint& footprint, const Oper
   }
   if (plan != nullptr) join_region(queue, footprint, *plan, *replay);
   add_once(unproven_, queue);
+  ++unproven_operations_;
   note_context(queue.context);
   return CUDA_SUCCESS;
 }
@@ -173,13 +178,21 @@ CUresult Work::wait_for(const Queue& queue) {
   return CUDA_SUCCESS;
 }
 
+// While a transfer runs, the wait is a poll, which takes a core from others. It can be rare if the
+// work behind the transfer is long, and in a loop that work is about as long as it was last time.
 CUresult Work::settle() {
+  if (unproven_.empty()) return CUDA_SUCCESS;
+  Clock::duration& expected = recent_waits_[unproven_operations_ % recent_waits_.size()];
   for (const Queue& queue : unproven_) {
-    if (transfers_.may_wait_for(&queue)) continue;
+    if (transfers_.may_wait_for(&queue, std::min(kMostSlack, expected / kSlackFraction))) continue;
     drop_region();
     return CUDA_SUCCESS;
   }
-  return prove();
+  const Deadline start = Clock::now();
+  REPRISE_TRY_CUDA(prove());
+  // It rises slowly, so that one long wait among short ones misleads nobody.
+  expected = std::min(Clock::now() - start, 2 * expected + kLeastRise);
+  return CUDA_SUCCESS;
 }
 
 CUresult Work::prove() {
@@ -242,6 +255,7 @@ void Work::note_context(CUcontext context) {
 void Work::forget_work() {
   drop_region();
   unproven_.clear();
+  unproven_operations_ = 0;
 }
 
 void Work::drop_region() {

@@ -6,6 +6,7 @@
 // the method again.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <optional>
 #include <vector>
@@ -109,6 +110,9 @@ class Work {
   ReplayLog log_;
   std::vector<Queue> unproven_;
   uint64_t unproven_launches_from_ = 0;
+  uint64_t unproven_operations_ = 0;
+  // How long work went on after the last transfer, by its number of operations.
+  std::array<Clock::duration, 64> recent_waits_{};
   std::vector<Exchanges> exchanges_;  // Those that may still be running.
   std::vector<CUcontext> contexts_;
   std::atomic<uint64_t> settlements_ = 0;
