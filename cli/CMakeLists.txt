@@ -1,6 +1,7 @@
-add_executable(reprise main.cc verbs.cc coordinator_calls.cc doctor.cc host_checks.cc)
+add_executable(reprise main.cc verbs.cc analyze.cc coordinator_calls.cc doctor.cc host_checks.cc)
 target_link_libraries(reprise PRIVATE
-  coordinator_supervisor checkpoint_catalog cuda_headers CLI11::CLI11 nlohmann_json::nlohmann_json)
+  analysis_explain coordinator_supervisor checkpoint_catalog cuda_headers
+  CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_compile_definitions(reprise PRIVATE REPRISE_VERSION="${PROJECT_VERSION}")
 target_compile_options(reprise PRIVATE -O0) # CLI11 and JSON are slow to optimise.
 set_target_properties(reprise PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${REPRISE_BIN_DIR})

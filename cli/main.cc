@@ -2,6 +2,7 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 
+#include "cli/analyze.h"
 #include "cli/doctor.h"
 #include "cli/verbs.h"
 #include "common/base/log.h"
@@ -19,6 +20,7 @@ constexpr const char* kExamples = R"(Examples:
   reprise run -n 4 --every 200launches --inject kill:rank=1,launch=500 -- ./train
   reprise checkpoint --stop --dir job          checkpoint a running job, and stop it
   reprise status --dir job --json
+  reprise analyze ./train                      when each of its kernels is idempotent
 
 Exit status: the job's own; 75 if it was stopped and the same command resumes it;
 125 for Reprise's own failure.)";
@@ -53,6 +55,18 @@ CLI::App* add_run(CLI::App& app, RunFlags& flags) {
   return run;
 }
 
+CLI::App* add_analyze(CLI::App& app, AnalyzeFlags& flags) {
+  CLI::App* verb =
+      app.add_subcommand("analyze", "List a file's kernels, and when each is idempotent");
+  verb->add_option("FILE", flags.file,
+                   "A program, library, object file, archive, fatbin, cubin or PTX file")
+      ->required();
+  verb->add_option("--kernel", flags.kernel, "Only kernels whose name contains this")
+      ->type_name("TEXT");
+  verb->add_flag("--json", flags.json, "Report as JSON");
+  return verb;
+}
+
 Result<int> dispatch(std::vector<std::string> words) {
   CLI::App app("Keeps an unmodified CUDA + NCCL + MPI job alive through faults and preemption.",
                "reprise");
@@ -62,6 +76,8 @@ Result<int> dispatch(std::vector<std::string> words) {
 
   RunFlags run_flags;
   const CLI::App* run = add_run(app, run_flags);
+  AnalyzeFlags analyze_flags;
+  const CLI::App* analyze_verb = add_analyze(app, analyze_flags);
   VerbFlags flags{kDefaultJobDirectory};
   std::vector<std::pair<CLI::App*, Verb>> verbs;
   const auto add_verb = [&](const char* name, const char* help, const Verb& act) {
@@ -101,15 +117,17 @@ Result<int> dispatch(std::vector<std::string> words) {
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
+    if (analyze_verb->parsed()) return Error{error.what(), "see `reprise analyze --help`"};
     if (!is_run)
-      return Error{
-          error.what(),
-          "the verbs are run, checkpoint, status, ls, verify and doctor; see `reprise --help`"};
+      return Error{error.what(),
+                   "the verbs are run, checkpoint, status, ls, verify, analyze and doctor; see "
+                   "`reprise --help`"};
     return Error{error.what(), run_flags.command.empty()
                                    ? "the command goes after `--`; see `reprise run --help`"
                                    : "see `reprise run --help`"};
   }
   if (run->parsed()) return run_job(run_flags);
+  if (analyze_verb->parsed()) return analyze(analyze_flags);
   for (const auto& [verb, act] : verbs) {
     if (verb->parsed()) return act(flags);
   }

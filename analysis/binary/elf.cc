@@ -181,6 +181,14 @@ Result<std::vector<std::string>> cubin_kernels(ByteView cubin) {
   return names;
 }
 
+unsigned cubin_arch(ByteView cubin) {
+  constexpr unsigned char kFirstShiftedAbi = 8;  // From it on, the flags' second byte holds it.
+  Elf64_Ehdr header;
+  if (cubin.size() < sizeof header) return 0;
+  std::memcpy(&header, cubin.data(), sizeof header);
+  return header.e_flags >> (header.e_ident[EI_ABIVERSION] >= kFirstShiftedAbi ? 8 : 0) & 0xff;
+}
+
 bool is_elf_file(const std::string& path) {
   const Result<Fd> fd = open_file(path, O_RDONLY | O_NONBLOCK);
   std::array<std::byte, SELFMAG> magic{};

@@ -23,6 +23,9 @@ Result<std::vector<ByteView>> module_images(ByteView file);
 // The mangled names of a cubin's kernels.
 Result<std::vector<std::string>> cubin_kernels(ByteView cubin);
 
+// 80 for sm_80, or 0 if its header does not say.
+[[nodiscard]] unsigned cubin_arch(ByteView cubin);
+
 // The DT_NEEDED entries, in order.
 Result<std::vector<std::string>> needed_libraries(const std::string& path);
 

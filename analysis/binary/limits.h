@@ -9,6 +9,8 @@ namespace reprise::binary {
 
 // One module's PTX or cubin, after decompression.
 constexpr uint64_t kMaxPtxBytes = 256 * kMiB;
+// All the modules of a file, after decompression, over the size of the file.
+constexpr uint64_t kMaxExpansion = 200;
 // One module, once parsed.
 constexpr uint64_t kMaxModuleBytes = kGiB;
 // Of braces, operands, constant expressions and array dimensions.

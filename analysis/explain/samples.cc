@@ -1,0 +1,139 @@
+#include "analysis/explain/samples.h"
+
+#include <algorithm>
+#include <cstring>
+#include <map>
+#include <random>
+
+namespace reprise::explain {
+namespace {
+
+using expression::Node;
+using expression::Op;
+
+constexpr size_t kSamples = 16;
+// An offset that only 32 bits confine does not fit.
+constexpr int64_t kRoomBytes = kGiB;
+constexpr uint64_t kSpacingBytes = 1024 * kGiB;
+constexpr int64_t kMaxThreshold = 1 << 20;
+
+uint64_t address_of(size_t pointer) { return (pointer + 1) * kSpacingBytes + kSpacingBytes / 2; }
+
+class Sampler {
+ public:
+  explicit Sampler(const KernelSummary& summary) : summary_(summary), evaluator_(summary) {
+    for (const Node& node : summary.nodes) note(node);
+    for (size_t index = 0; index < summary.pointers.size(); ++index) {
+      const KernelSummary::Pointer& pointer = summary.pointers[index];
+      const uint64_t address = address_of(index);
+      if (pointer.symbol.empty()) {
+        allocations_.add(
+            {DeviceAddress{address - kRoomBytes}, DeviceAddress{address + kRoomBytes}});
+        argument_bytes_ = std::max<size_t>(argument_bytes_, pointer.argument_offset + 8);
+      } else {
+        evaluator_.bind(pointer.symbol,
+                        {DeviceAddress{address}, DeviceAddress{address + kRoomBytes}});
+      }
+    }
+  }
+
+  Sample take(size_t round) {
+    Sample sample{.shape = shape(round), .arguments = arguments(round)};
+    const Judgement& judgement = evaluator_.judge(sample.shape, sample.arguments, allocations_);
+    sample.verdict = judgement.verdict;
+    sample.reason = judgement.reason();
+    sample.read.resize(summary_.pointers.size());
+    sample.written.resize(summary_.pointers.size());
+    if (judgement.verdict == Verdict::kUnknown) return sample;
+    gather(judgement.footprint.may_read_first, sample.read);
+    gather(judgement.footprint.may_write, sample.written);
+    return sample;
+  }
+
+ private:
+  void note(const Node& node) {
+    if (node.op == Op::kThread) uses_axis_[node.value % 3] = true;
+    if (node.op == Op::kArgument) {
+      argument_bytes_ = std::max<size_t>(argument_bytes_, node.value + node.type.bits / 8);
+    }
+    if (node.inputs().size() != 2) return;
+    for (const int side : {0, 1}) {
+      const Node* tested = &summary_.nodes[node.operands[side]];
+      const Node& other = summary_.nodes[node.operands[1 - side]];
+      if (tested->op == Op::kExtend) tested = &summary_.nodes[tested->operands[0]];
+      if (tested->op != Op::kArgument || other.op != Op::kConstant) continue;
+      const bool is_modest = other.value >= 0 && other.value < kMaxThreshold;
+      if (node.op == Op::kEqual || node.op == Op::kFloatEqual) {
+        thresholds_[tested->value].push_back(other.value);
+      } else if (node.op == Op::kLess && is_modest) {
+        thresholds_[tested->value].push_back(other.value + side);
+      }
+    }
+  }
+
+  LaunchShape shape(size_t round) {
+    constexpr std::array<uint32_t, 4> kWidths{32, 8, 16, 64};
+    LaunchShape shape;
+    for (size_t axis = 0; axis < 3; ++axis) {
+      if (!uses_axis_[axis]) continue;
+      shape.block[axis] = axis == 0 ? kWidths[round % kWidths.size()] : 2 + random_() % 3;
+      shape.grid[axis] = 1 + random_() % 4;
+    }
+    return shape;
+  }
+
+  // Equal sizes come first, since they suit most kernels.
+  Bytes arguments(size_t round) {
+    constexpr std::array<int64_t, 4> kEqualSizes{64, 37, 7, 2};
+    Bytes bytes(argument_bytes_);
+    for (const Node& node : summary_.nodes) {
+      if (node.op != Op::kArgument) continue;
+      auto value = static_cast<int64_t>(1 + random_() % (round % 2 == 0 ? 12 : 90));
+      const std::vector<int64_t>& special = thresholds_[node.value];
+      if (round < kEqualSizes.size()) {
+        value = kEqualSizes[round];
+      } else if (!special.empty() && random_() % 3 == 0) {
+        value = special[random_() % special.size()];
+      }
+      std::memcpy(&bytes[node.value], &value, node.type.bits / 8);
+    }
+    for (size_t index = 0; index < summary_.pointers.size(); ++index) {
+      const KernelSummary::Pointer& pointer = summary_.pointers[index];
+      const uint64_t address = address_of(index);
+      if (pointer.symbol.empty()) std::memcpy(&bytes[pointer.argument_offset], &address, 8);
+    }
+    return bytes;
+  }
+
+  static void gather(const std::vector<Box>& boxes,
+                     std::vector<std::optional<Sample::Hull>>& hulls) {
+    for (const Box& box : boxes) {
+      const size_t pointer = raw(box.begin) / kSpacingBytes - 1;
+      const auto begin = static_cast<int64_t>(raw(box.begin) - address_of(pointer));
+      const auto end = static_cast<int64_t>(raw(box.hull().end) - address_of(pointer));
+      const Sample::Hull known = hulls.at(pointer).value_or(Sample::Hull{begin, end});
+      hulls[pointer] = {std::min(known.begin, begin), std::max(known.end, end)};
+    }
+  }
+
+  const KernelSummary& summary_;
+  LaunchEvaluator evaluator_;
+  AllocationMap allocations_;
+  size_t argument_bytes_ = 0;
+  std::array<bool, 3> uses_axis_{};
+  // For each argument, values that turn a test of it.
+  std::map<int64_t, std::vector<int64_t>> thresholds_;
+  std::mt19937 random_;
+};
+
+}  // namespace
+
+std::vector<Sample> sample_launches(const KernelSummary& summary) {
+  Sampler sampler(summary);
+  std::vector<Sample> samples;
+  samples.reserve(kSamples);
+  for (size_t round = 0; round < kSamples; ++round) samples.push_back(sampler.take(round));
+  return samples;
+}
+
+}  // namespace reprise::explain

@@ -1,0 +1,190 @@
+"""Runs `reprise analyze` on files as users bring them."""
+
+import json
+import os
+import re
+import struct
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+from typing import Any
+
+BUILD = Path(os.environ.get("REPRISE_BUILD_DIR", Path(__file__).resolve().parents[2] / "build"))
+FILES = BUILD / "tests/explain"
+HEADER = ".version 8.0\n.target sm_75\n.address_size 64\n"
+BY_HAND = (
+    HEADER
+    + """.visible .entry move(.param .u64 to, .param .u64 from) {
+  .reg .b64 %a, %b, %c;
+  ld.param.u64 %a, [to];  // A comment.
+  ld.param.u64 %b, [from];
+  ld.global.u64 %c, [%b+8];
+  st.global.u64 [%a], %c;
+}
+"""
+)
+
+
+def analyze(*words: str | Path, stdin: str = "") -> subprocess.CompletedProcess[str]:
+    command = [BUILD / "bin/reprise", "analyze", *words]
+    return subprocess.run(command, input=stdin, capture_output=True, text=True, check=False)
+
+
+def fatbin(payload: bytes, flags: int = 0, unpacked_bytes: int = 0) -> bytes:
+    size = len(payload)
+    entry = struct.pack("<HHIQ6I3Q", 1, 1, 64, size, size, 0, 0, 75, 0, 0, flags, 0, unpacked_bytes)
+    return struct.pack("<IHHQ", 0xBA55ED50, 1, 16, 64 + size) + entry + payload
+
+
+class Case(unittest.TestCase):
+    def setUp(self) -> None:
+        self.scratch = Path(self.enterContext(tempfile.TemporaryDirectory()))
+
+    def file(self, contents: str | bytes) -> Path:
+        path = self.scratch / "a file"
+        path.write_bytes(contents.encode() if isinstance(contents, str) else contents)
+        return path
+
+    def kernels(self, *words: str | Path) -> dict[str, Any]:
+        outcome = analyze("--json", *words)
+        self.assertEqual(outcome.returncode, 0, outcome.stderr)
+        kernels = json.loads(outcome.stdout)["kernels"]
+        by_name = {kernel["name"].split("(")[0]: kernel for kernel in kernels}
+        self.assertEqual(len(by_name), len(kernels))
+        return by_name
+
+    def assert_refused(self, path: Path, cause: str) -> None:
+        outcome = analyze(path)
+        self.assertEqual((outcome.returncode, outcome.stdout), (125, ""), cause)
+        self.assertRegex(outcome.stderr, f"^reprise: .*{re.escape(str(path))}.*{cause}.*; .+\n$")
+
+
+class Conditions(Case):
+    def test_each_kind_of_kernel(self) -> None:
+        threads = "4*blockDim.x*gridDim.x"
+        expected = {
+            "void shapes::copy<float>": "dst[0, 4n) does not overlap src[0, 4n)",
+            "fill": "always",
+            "saxpy": "never",
+            "blend": "beta == 0, and y[0, 4n) does not overlap x[0, 4n)",
+            "maybe_accumulate": "accumulate == 0, and y[0, 4n) does not overlap x[0, 4n)",
+            "striding": "out[0, 8n) does not overlap in[0, 4n)",
+            "unguarded": f"out[0, {threads}) does not overlap in[0, {threads})",
+            "void wide<int>": "out[0, n) does not overlap in[0, n), and n >= 0",
+            "void wide<unsigned long>": "out[0, n) does not overlap in[0, n)",
+            "spread": "out[0, 4*step*n + 4 - 4*step) does not overlap in[0, 4n), and step >= 0",
+            "shift": "a[4*by, 4n + 4*by) does not overlap a[0, 4n)",
+            "duplicate": "always",
+            "row_sums": "out[0, 4*m@0) does not overlap m@8[0, 4*m@0*m@4)",
+            "gather": "out[0, 4n) does not overlap index[0, 4n) or the allocation of table",
+            "count": "never",
+            "chase": "unknown",
+            "displace": "unknown",
+        }
+        kernels = self.kernels(FILES / "explain_kernels.ptx")
+        self.assertEqual({name: it["condition"] for name, it in kernels.items()}, expected)
+        for name, kernel in kernels.items():
+            self.assertEqual(kernel["analysed"], expected[name] != "unknown", name)
+
+    def test_text_gives_the_lines_of_the_kernel_and_of_the_cause(self) -> None:
+        source = Path(__file__).resolve().with_name("kernels.cu")
+        line = next(i for i, it in enumerate(source.read_text().split("\n"), 1) if "saxpy" in it)
+        self.assertEqual(
+            analyze(FILES / "explain_kernels.ptx", "--kernel", "saxpy").stdout,
+            f"saxpy(float*, float const*, float, int)  {source}:{line}\n"
+            f"  never idempotent: writes through y ({source}:{line + 1}) overwrite what it reads "
+            f"through y ({source}:{line + 1})\n\n"
+            "1 kernel: 0 always, 0 conditionally and 1 never idempotent; 0 not analysed\n",
+        )
+
+    def test_without_the_source_only_a_debug_build_has_names(self) -> None:
+        for name, pointer in [("explain_kernels.ptx", "arg1@8"), ("explain_debug.ptx", "m.data")]:
+            moved = self.file((FILES / name).read_text().replace("kernels.cu", "gone.cu"))
+            self.assertIn(f"through {pointer} ", self.kernels(moved)["row_sums"]["reason"])
+
+    def test_targets_that_differ_are_each_given(self) -> None:
+        kernels = self.kernels(FILES / "targets.fatbin")
+        self.assertEqual(kernels["same"]["condition"], "always")
+        self.assertEqual(
+            kernels["differs"]["condition"], "for compute_75: never, and for compute_80: always"
+        )
+
+
+class Files(Case):
+    def test_every_container(self) -> None:
+        programs = [BUILD / "tests/binary" / name for name in ("binary_zstd", "binary_static")]
+        for path in [
+            FILES / "program.o",
+            FILES / "libprogram.a",
+            FILES / "libprogram.so",
+            *programs,
+        ]:
+            self.assertEqual(self.kernels(path)["scale"]["condition"], "never", path)
+
+    def test_machine_code_is_listed_with_the_remedy(self) -> None:
+        kernel = self.kernels(FILES / "program.cubin")["scale"]
+        self.assertFalse(kernel["analysed"])
+        self.assertIn("-gencode arch=compute_80,code=compute_80", kernel["reason"])
+
+    def test_text_however_it_was_saved(self) -> None:
+        condition = "to[0, 8) does not overlap from[8, 16)"
+        for text in [BY_HAND, "\ufeff" + BY_HAND.replace("\n", "\r\n"), BY_HAND.strip() + "\0"]:
+            self.assertEqual(self.kernels(self.file(text))["move"]["condition"], condition)
+        self.assertIn(condition, analyze("/dev/stdin", stdin=BY_HAND).stdout)
+
+    def test_no_kernels_is_said_and_is_no_error(self) -> None:
+        for path in [Path("/bin/sh"), self.file(HEADER)]:
+            self.assertEqual(self.kernels(path), {})
+            self.assertIn("has no kernels", analyze(path).stderr)
+
+    def test_a_damaged_module_hides_no_other_but_fails_the_verb(self) -> None:
+        outcome = analyze(self.file(fatbin(HEADER.encode() + b"}") + fatbin(BY_HAND.encode())))
+        self.assertEqual(outcome.returncode, 125)
+        self.assertIn("to[0, 8)", outcome.stdout)
+        self.assertIn("module 0: PTX line 4", outcome.stderr)
+
+    def test_other_files_are_refused(self) -> None:
+        self.assert_refused(self.scratch / "missing", "No such file")
+        self.assert_refused(self.scratch, "directory")
+        self.assert_refused(Path("/dev/zero"), "not a regular file")
+        os.mkfifo(self.scratch / "fifo")
+        self.assert_refused(self.scratch / "fifo", "empty")
+        self.assert_refused(self.file(""), "empty")
+        self.assert_refused(self.file("__global__ void k() {}"), "not a program")
+        self.assert_refused(self.file(BY_HAND.encode("utf-16")), "UTF-16")
+        self.assert_refused(self.file(BY_HAND[:-20]), "PTX line 9")
+        self.assert_refused(self.file((FILES / "program.o").read_bytes()[:900]), "not a whole ELF")
+        self.assert_refused(self.file((FILES / "libprogram.a").read_bytes()[:900]), "cut short")
+        self.assert_refused(self.file((FILES / "targets.fatbin").read_bytes()[:200]), "damaged")
+
+
+class Limits(Case):
+    def test_nesting(self) -> None:
+        for start, mark in [("", "{"), ("mov ", "["), ("mov ", "("), ("mov ", "-")]:
+            text = f"{HEADER}.entry k() {{ {start}{mark * 10**6}"
+            self.assert_refused(self.file(text), "nested too deeply")
+
+    def test_size(self) -> None:
+        huge = self.file(HEADER)
+        os.truncate(huge, 1 << 36)
+        self.assert_refused(huge, "over 256 MiB")
+        self.assert_refused(self.file(fatbin(b"x", 0x8000, 1 << 40)), "over 256 MiB")
+        sparse = HEADER + ".global .u8 x[2][4000000000] = {{1}, {1}};"
+        self.assert_refused(self.file(sparse), "over 1024 MiB of memory")
+
+    def test_expansion(self) -> None:
+        outcome = analyze(self.file(fatbin(b"x", 0x8000, 200 << 20) * 1000))
+        self.assertEqual(outcome.returncode, 125)
+        self.assertIn("unpack to over 200 times its size", outcome.stderr)
+
+    def test_a_kernel_that_is_too_hard_is_not_analysed(self) -> None:
+        calls = [".func f0() { st.global.u8 [0], 0; }"]
+        calls += [f".func f{i + 1}() {{ call f{i}; call f{i}; }}" for i in range(60)]
+        text = BY_HAND + "\n".join(calls) + ".entry hard() { call f60; }"
+        kernels = self.kernels(self.file(text))
+        self.assertEqual([kernels[name]["analysed"] for name in ("move", "hard")], [True, False])
+
+
+if __name__ == "__main__":
+    unittest.main()
