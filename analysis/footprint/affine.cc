@@ -1,6 +1,7 @@
 #include "analysis/footprint/affine.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace reprise::expression {
 namespace {
@@ -13,11 +14,25 @@ constexpr size_t kMaxFits = 32;
 constexpr size_t kMaxPins = 48;
 // No launch has many quotients by a divisor this large.
 constexpr int64_t kLargeDivisor = int64_t{1} << 30;
+// A sum is divided term by term only by so small a constant, since each remainder is tried.
+constexpr int64_t kSmallDivisor = 4;
+// A smaller slope times a variable cannot wrap.
+constexpr int64_t kMaxSlope = int64_t{1} << 14;
 constexpr Type kSigned{64, 1};
 
 Id slope_of(const Affine& value, uint32_t variable) {
   const auto found = std::ranges::find(value.terms, variable, &Term::variable);
   return found == value.terms.end() ? Scalars::kZero : found->slope;
+}
+
+ClosedForm::SumSet set_of(ClosedForm::Line line) {
+  return line.sum < 64 ? uint64_t{1} << line.sum : 0;
+}
+
+ClosedForm::SumSet set_of(const std::vector<ClosedForm::Check>& checks) {
+  ClosedForm::SumSet set = 0;
+  for (const ClosedForm::Check& check : checks) set |= set_of(check.line);
+  return set;
 }
 
 void add_fits(std::vector<Affine::Fit>& fits, const std::vector<Affine::Fit>& more) {
@@ -41,6 +56,20 @@ void AffineAlgebra::finish() {
   for (ClosedForm::Sum& sum : form_.sums) {
     sum.terms = in_factors({.terms = sum.terms}, true).terms;
     for (const Term& term : sum.terms) sum.variables |= uint64_t{1} << term.variable;
+  }
+  ClosedForm::SumSet later = 0;
+  for (auto pin = form_.pins.rbegin(); pin != form_.pins.rend(); ++pin) {
+    pin->uses = later |= set_of(pin->line) | set_of(pin->checks) |
+                         (pin->kind == Pin::Kind::kQuotient ? 0 : set_of(pin->other));
+  }
+  std::vector<ClosedForm::Test>& tests = form_.tests;
+  for (const ClosedForm::Target& target : form_.targets)
+    tests[ClosedForm::kHolds].uses |= set_of(target.offset);
+  // A test comes after those that it leads to.
+  for (ClosedForm::Test& test : std::span(tests).subspan(ClosedForm::kHolds + 1)) {
+    test.uses = tests[test.yes].uses | tests[test.no].uses;
+    if (test.kind == ClosedForm::Test::Kind::kWithin)
+      test.uses |= set_of(test.line) | set_of(test.checks);
   }
 }
 
@@ -172,9 +201,10 @@ Affine AffineAlgebra::in_factors(Affine value, bool keep_factored) {
   return value;
 }
 
-// The value is slope * (t + shift) + rest, where the slope must divide the divisor.
-auto AffineAlgebra::factor(const Affine& value, Id divisor) -> Parts {
-  const auto [t, slope] = value.terms.front();
+// Once the other variables are fused into t, the value is slope * (t + shift) + rest. The slope
+// must divide the divisor.
+auto AffineAlgebra::factor(const Affine& value, Term finest, Id divisor) -> Parts {
+  const auto [t, slope] = finest;
   Affine rest{.fits = value.fits};
   Id shift = value.base;
   Id period = divisor;
@@ -194,32 +224,75 @@ auto AffineAlgebra::factor(const Affine& value, Id divisor) -> Parts {
   const Affine remainder = variable(Scalars::kZero, Scalars::kZero, Values::kAll);
   if (failed_) return {};
   const uint32_t index = quotient.terms.front().variable;
-  add_pin({Pin::Kind::kFactor, line({}, shift), {}, period, t, index},
-          std::exchange(rest.fits, {}));
+  add_pin(
+      {Pin::Kind::kFactor, line({}, shift), line(value.terms, Scalars::kZero), period, t, index},
+      std::exchange(rest.fits, {}));
   if (failed_) return {};
   stages_[index] = stages_[index + 1] = scalars_.stage_count() - 1;
   return {quotient, sum(scaled(remainder, slope), rest)};
 }
 
-// A rising line of one variable most often is an index, with many quotients. A falling one is the
-// work that is left for a thread, with few.
-auto AffineAlgebra::divide(const Affine& value, Id divisor) -> Parts {
-  if (divisor == Scalars::kOne) return {value, {}};
-  const Key key{value.terms, value.base, divisor};
-  if (const auto known = factorings_.find(key); known != factorings_.end()) {
-    Parts parts = known->second;
-    parts.quotient.fits = parts.remainder.fits = value.fits;
-    return parts;
-  }
-  const Affine plain = in_factors(value, false);
-  if (plain.terms.size() == 1 && !has_data(plain) &&
-      scalars_.constant_of(plain.terms.front().slope).value_or(1) > 0 &&
-      scalars_.constant_of(divisor).value_or(0) < kLargeDivisor) {
-    return factorings_[key] = factor(plain, divisor);
-  }
+auto AffineAlgebra::divide_by_pin(const Affine& value, Id divisor) -> Parts {
   const Id quotient = pin_quotient(value, divisor);
   return {{quotient},
           difference({value.base, value.terms}, {scalars_.multiply(quotient, divisor)})};
+}
+
+// Takes out of `rest` the multiples of a constant that its terms hold, and returns how many they
+// are. With `termwise` each variable is factored, so that little is left.
+Affine AffineAlgebra::take_multiples(Affine& rest, int64_t divisor, bool termwise) {
+  const Id unit = scalars_.constant(divisor);
+  // Within these bounds, dividing the value is the same as dividing its terms.
+  Affine left = within(rest, Interval::of(kSigned));
+  Affine whole;
+  for (const Term& term : rest.terms) {
+    const int64_t slope = scalars_.constant_of(term.slope).value_or(kMaxSlope);
+    if (slope >= kMaxSlope || (slope % divisor != 0 && !termwise)) continue;
+    Affine times{.terms = {{term.variable, Scalars::kOne}}};
+    if (slope % divisor == 0) {
+      times = scaled(times, scalars_.constant(slope / divisor));
+    } else {
+      times = scaled(factor(times, times.terms.front(), unit).quotient, term.slope);
+    }
+    left = difference(in_factors(left, false), scaled(times, unit));
+    whole = sum(whole, times);
+  }
+  if (!whole.terms.empty()) rest = within(std::move(left), Interval::of(kSigned));
+  return whole;
+}
+
+// A rising line most often is an index, with many quotients. A falling one is the work that is left
+// for a thread, with few.
+auto AffineAlgebra::divide_anew(const Affine& value, Id divisor) -> Parts {
+  const int64_t known = scalars_.constant_of(divisor).value_or(0);
+  if (has_data(value) || known >= kLargeDivisor) return divide_by_pin(value, divisor);
+  Affine rest = in_factors(value, false);
+  const auto size_of = [&](const Term& term) {
+    return scalars_.constant_of(term.slope).value_or(INT64_MAX);
+  };
+  const auto rises = [&](const Term& term) {
+    return size_of(term) > 0 && scalars_.stage_of(term.slope) == 0;
+  };
+  if (!std::ranges::all_of(rest.terms, rises)) return divide_by_pin(value, divisor);
+  const auto is_ragged = [&](const Term& term) { return size_of(term) % known != 0; };
+  const bool termwise =
+      known > 0 && known <= kSmallDivisor && std::ranges::count_if(rest.terms, is_ragged) > 1;
+  const Affine whole = known > 0 ? take_multiples(rest, known, termwise) : Affine{};
+  // The factors of one variable can seldom be fused again.
+  const bool by_pin = termwise || rest.terms.empty() || rest.terms.size() > value.terms.size();
+  const Parts parts = by_pin ? divide_by_pin(rest, divisor)
+                             : factor(rest, std::ranges::min(rest.terms, {}, size_of), divisor);
+  return {sum(whole, parts.quotient), parts.remainder};
+}
+
+auto AffineAlgebra::divide(const Affine& value, Id divisor) -> Parts {
+  if (divisor == Scalars::kOne) return {value, {}};
+  const auto [entry, is_new] = divisions_.try_emplace({value.terms, value.base, divisor});
+  if (is_new) return entry->second = divide_anew(value, divisor);
+  Parts parts = entry->second;
+  add_fits(parts.quotient.fits, value.fits);
+  add_fits(parts.remainder.fits, value.fits);
+  return parts;
 }
 
 ClosedForm::Line AffineAlgebra::line(const Affine::Terms& terms, Id base) {

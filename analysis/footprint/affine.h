@@ -71,7 +71,10 @@ class AffineAlgebra {
 
  private:
   Scalars::Id add_pin(ClosedForm::Pin pin, std::vector<Affine::Fit> fits);
-  Parts factor(const Affine& value, Scalars::Id divisor);
+  Parts factor(const Affine& value, ClosedForm::Term finest, Scalars::Id divisor);
+  Parts divide_by_pin(const Affine& value, Scalars::Id divisor);
+  Affine take_multiples(Affine& rest, int64_t divisor, bool termwise);
+  Parts divide_anew(const Affine& value, Scalars::Id divisor);
   Affine in_factors(Affine value, bool keep_factored);
 
   Scalars& scalars_;
@@ -82,7 +85,7 @@ class AffineAlgebra {
   std::map<Affine::Terms, uint32_t> sums_;
   using Key = std::tuple<Affine::Terms, Scalars::Id, Scalars::Id>;
   std::map<std::pair<Key, std::vector<Affine::Fit>>, Scalars::Id> quotients_;
-  std::map<Key, Parts> factorings_;
+  std::map<Key, Parts> divisions_;
 };
 
 }  // namespace reprise::expression

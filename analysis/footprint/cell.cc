@@ -5,6 +5,11 @@
 #include "analysis/footprint/operations.h"
 
 namespace reprise::expression {
+namespace {
+
+constexpr int kMaxVisits = 48;
+
+}  // namespace
 
 Cell::Cell(const LaunchShape& shape, uint64_t variables) {
   for (uint32_t axis = 0; axis < 3; ++axis) {
@@ -105,6 +110,64 @@ const Form& CellEvaluator::value(NodeId id) {
     slot.computed_at = now_;
   }
   return slot.form;
+}
+
+void CellEvaluator::learn(NodeId id, Type type, Interval values) {
+  const Space& space = cell_->space();
+  Fact* const end = facts_.data() + fact_count_;
+  Fact* const fact = std::find_if(
+      facts_.data(), end, [&](const Fact& known) { return known.id == id && known.type == type; });
+  const Interval known = fact != end ? fact->values : space.range(space.read_as(value(id), type));
+  const Interval both{std::max(known.low, values.low), std::min(known.high, values.high)};
+  if (values.holds(known) || both.low > both.high || fact == facts_.data() + facts_.size()) return;
+  *fact = {id, type, both};
+  if (fact == end) ++fact_count_;
+}
+
+void CellEvaluator::learn(const Node& test, bool outcome) {
+  if (test.op != Op::kLess && (test.op != Op::kEqual || !outcome)) return;
+  const Space& space = cell_->space();
+  const NodeId lower = test.operands[outcome ? 0 : 1];
+  const NodeId higher = test.operands[outcome ? 1 : 0];
+  const Interval a = space.range(space.read_as(value(lower), test.type));
+  const Interval b = space.range(space.read_as(value(higher), test.type));
+  const bool equal = test.op == Op::kEqual;
+  const int gap = outcome && !equal ? 1 : 0;
+  learn(lower, test.type, {equal ? b.low : a.low, b.high - gap});
+  learn(higher, test.type, {a.low + gap, equal ? a.high : b.high});
+}
+
+// Only the low bits of the result are right.
+Form CellEvaluator::given_facts(NodeId id, uint8_t bits) {
+  const Space& space = cell_->space();
+  for (const Fact& fact : std::span(facts_.data(), fact_count_)) {
+    if (fact.id != id) continue;
+    if (fact.type.bits >= bits || Interval::of(fact.type).holds(space.range(value(id)))) {
+      return Form::between(fact.values, {});
+    }
+  }
+  const Node& node = nodes_[id];
+  if (slots_[id].variables == 0 && value(id).constant()) return value(id);
+  if (--visits_left_ < 0) return value(id);
+  const auto operand = [&](size_t index) { return given_facts(node.operands[index], bits); };
+  if (node.op == Op::kAdd) return (operand(0) + operand(1)).wrapped();
+  if (node.op == Op::kMultiply) return space.multiply(operand(0), operand(1));
+  if (node.op != Op::kExtend) return value(id);
+  return space.read_as(given_facts(node.operands[0], node.type.bits), node.type);
+}
+
+Form CellEvaluator::value_given(NodeId id, NodeId guard) {
+  fact_count_ = 0;
+  while (nodes_[guard].op == Op::kDecide) {
+    const auto [test, yes, no] = nodes_[guard].operands;
+    const std::optional<Wide> known = value(test).constant();
+    const bool outcome = known ? *known != 0 : value(no).constant() == 0;
+    if (!known && !outcome && value(yes).constant() != 0) break;
+    if (!known) learn(nodes_[test], outcome);
+    guard = outcome ? yes : no;
+  }
+  visits_left_ = kMaxVisits;
+  return fact_count_ == 0 ? value(id) : given_facts(id, 64);
 }
 
 Form CellEvaluator::compute(NodeId id) {

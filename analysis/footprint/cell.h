@@ -60,6 +60,8 @@ class CellEvaluator {
   // The cell is referred to until it is replaced.
   void start_cell(const Cell& cell);
   const Form& value(NodeId id);
+  // Holds its values where the guard is 1. The guard's comparisons bound the nodes that they test.
+  Form value_given(NodeId id, NodeId guard);
 
  private:
   struct Slot {
@@ -68,6 +70,16 @@ class CellEvaluator {
     uint64_t computed_at = 0;
   };
 
+  // Where a guard holds, the node, read as the type, is in the interval.
+  struct Fact {
+    NodeId id;
+    Type type;
+    Interval values;
+  };
+
+  void learn(NodeId id, Type type, Interval values);
+  void learn(const Node& test, bool outcome);
+  Form given_facts(NodeId id, uint8_t bits);
   Form compute(NodeId id);
   Form counter(const Node& node);
   Form select(const Node& node);
@@ -78,6 +90,9 @@ class CellEvaluator {
   const Cell* cell_ = nullptr;
   uint64_t launch_started_at_ = 0;
   uint64_t now_ = 0;
+  std::array<Fact, 16> facts_;
+  size_t fact_count_ = 0;
+  int visits_left_ = 0;
 };
 
 }  // namespace reprise::expression

@@ -1,6 +1,7 @@
 #include "analysis/footprint/closed_form.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace reprise::expression {
 namespace {
@@ -8,12 +9,13 @@ namespace {
 using Bounds = ClosedForm::Bounds;
 using Line = ClosedForm::Line;
 using Pin = ClosedForm::Pin;
+using Term = ClosedForm::Term;
 using Test = ClosedForm::Test;
 
 // Bounds both the time and the depth of the recursion.
 constexpr int kMaxSteps = 384;
 // Values of one variable that a cut leaves undecided, and that are then tried one by one.
-constexpr int64_t kMaxUndecided = 4;
+constexpr int64_t kMaxUndecided = 32;
 constexpr int64_t kMaxQuotients = 4;
 constexpr int64_t kLimit = ClosedForm::kLimit;
 
@@ -54,6 +56,9 @@ class Walk {
     }
   }
 
+  [[nodiscard]] bool is_point(uint32_t variable) const {
+    return box_[variable].low == box_[variable].high;
+  }
   [[nodiscard]] bool is_loose(Line line) const {
     return (form_.sums[line.sum].variables & form_.loose) != 0;
   }
@@ -99,6 +104,8 @@ class Walk {
   bool follow(Place place);
   bool decide(const Test& test, Place place);
   bool cut(Line line, Bounds values, Bounds bounds, Place inside, Place outside, Place undecided);
+  [[nodiscard]] std::optional<int64_t> ratio(Term inner, Term outer, Place place) const;
+  bool fuse(uint32_t inner, uint32_t outer, int64_t ratio, Place place);
   bool pin(Place place);
   bool settle(const Pin& pin, Scalars::Value value, Place place);
   bool factor(const Pin& pin, Place place);
@@ -150,16 +157,23 @@ bool Walk::decide(const Test& test, Place place) {
 // leave it below the bounds, then those within, then those above, with undecided ones between.
 bool Walk::cut(Line line, Bounds values, Bounds bounds, Place inside, Place outside,
                Place undecided) {
-  Bounds* variable = nullptr;
+  const Term* steepest = nullptr;
   int64_t slope = 0;
-  for (const ClosedForm::Term& term : form_.sums[line.sum].terms) {
+  const std::vector<Term>& terms = form_.sums[line.sum].terms;
+  for (const Term& term : terms) {
     const int64_t other = scalars_[term.slope].bits;
-    if (box_[term.variable].low == box_[term.variable].high) continue;
-    if (std::abs(other) <= std::abs(slope)) continue;
-    variable = &box_[term.variable];
+    if (is_point(term.variable) || std::abs(other) <= std::abs(slope)) continue;
+    steepest = &term;
     slope = other;
   }
-  REPRISE_CHECK(variable != nullptr);
+  REPRISE_CHECK(steepest != nullptr);
+  for (const Term& term : terms) {
+    if (&term == steepest || is_point(term.variable)) continue;
+    if (const auto times = ratio(term, *steepest, undecided)) {
+      return fuse(term.variable, steepest->variable, *times, undecided);
+    }
+  }
+  Bounds* const variable = &box_[steepest->variable];
   const Bounds whole = *variable;
   const int64_t count = whole.high - whole.low + 1;
   const int64_t step = std::abs(slope);
@@ -187,6 +201,57 @@ bool Walk::cut(Line line, Bounds values, Bounds bounds, Place inside, Place outs
                         take(up_to(first_high, bounds.high), inside) &&
                         take_singly(up_to(values.low, bounds.high)) && take(count, outside);
   *variable = whole;
+  return finished;
+}
+
+// Some k such that inner + k * outer has no gaps, and is all that the rest of the walk needs of
+// them.
+std::optional<int64_t> Walk::ratio(Term inner, Term outer, Place place) const {
+  const int64_t unit = scalars_[inner.slope].bits;
+  const int64_t step = scalars_[outer.slope].bits;
+  if (unit == 0 || step == INT64_MIN) return std::nullopt;
+  const int64_t times = unit == 1 ? step : step / unit;
+  const auto [low, high] = box_[outer.variable];
+  const Bounds& run = box_[inner.variable];
+  if (times * unit != step || (low != high && std::abs(times) > run.high - run.low + 1))
+    return std::nullopt;
+  const Wide furthest = Wide{std::abs(times)} * std::max(-low, high) + std::max(-run.low, run.high);
+  if (furthest > kMaxExtent) return std::nullopt;
+  const size_t next_pin = place.stage + 1 - form_.first_stage;
+  const ClosedForm::SumSet needed =
+      form_.tests[place.test].uses | (next_pin < form_.pins.size() ? form_.pins[next_pin].uses : 0);
+  const uint64_t pair = uint64_t{1} << inner.variable | uint64_t{1} << outer.variable;
+  const auto agrees = [&](const ClosedForm::Sum& sum) {
+    if ((sum.variables & pair) == 0) return true;
+    uint64_t excess = 0;
+    for (const auto [variable, slope] : sum.terms) {
+      if ((pair >> variable & 1) == 0) continue;
+      if (scalars_.stage_of(slope) > place.stage || scalars_[slope].undefined) return false;
+      excess +=
+          static_cast<uint64_t>(scalars_[slope].bits) * (variable == inner.variable ? times : -1);
+    }
+    return excess == 0;
+  };
+  for (size_t index = 0; index < form_.sums.size(); ++index) {
+    if ((index >= 64 || (needed >> index & 1) != 0) && !agrees(form_.sums[index]))
+      return std::nullopt;
+  }
+  // A check that would mean something else afterwards must pass now.
+  for (const ClosedForm::Check& check : form_.checks) {
+    if (agrees(form_.sums[check.line.sum])) continue;
+    if (place.stage < form_.stage || !pass({&check, 1})) return std::nullopt;
+  }
+  return times;
+}
+
+bool Walk::fuse(uint32_t inner, uint32_t outer, int64_t ratio, Place place) {
+  const Bounds run = box_[inner];
+  const Bounds rows = std::exchange(box_[outer], {0, 0});
+  box_[inner] = {run.low + std::min(ratio * rows.low, ratio * rows.high),
+                 run.high + std::max(ratio * rows.low, ratio * rows.high)};
+  const bool finished = follow(place);
+  box_[inner] = run;
+  box_[outer] = rows;
   return finished;
 }
 
@@ -222,11 +287,18 @@ bool Walk::settle(const Pin& pin, Scalars::Value value, Place place) {
 
 // Whole periods make one part of the box, and a ragged start and a ragged end one each.
 bool Walk::factor(const Pin& pin, Place place) {
+  const ClosedForm::Sum& dividend = form_.sums[pin.other.sum];
+  if ((dividend.variables & unbounded_) != 0) return false;
+  place.exact &= !is_loose(pin.other);
+  for (const Term& term : dividend.terms) {
+    if (term.variable == pin.variable || box_[term.variable] == Bounds{0, 0}) continue;
+    const auto times =
+        ratio(*std::ranges::find(dividend.terms, pin.variable, &Term::variable), term, place);
+    return times && fuse(pin.variable, term.variable, *times, place.again());
+  }
   const Bounds whole = box_[pin.variable];
   Bounds values = whole;
-  if ((unbounded_ >> pin.variable & 1) != 0) return false;
   if (!moved_within(values, pin.line.base, {0, kMaxExtent})) return false;
-  place.exact &= (form_.loose >> pin.variable & 1) == 0;
   const int64_t period = scalars_[pin.divisor].bits;
   const int64_t origin = whole.low - values.low;
   box_[pin.variable] = {origin, origin};
@@ -254,7 +326,7 @@ bool Walk::is_above(Line line, Line other) const {
   if (!range(line, values) || !range(other, others) || others.low < 0) return false;
   auto bits = static_cast<uint64_t>(values.low);
   for (const auto [variable, slope] : form_.sums[line.sum].terms) {
-    if (box_[variable].low != box_[variable].high) bits |= scalars_[slope].bits;
+    if (!is_point(variable)) bits |= scalars_[slope].bits;
   }
   return static_cast<uint64_t>(others.high) <= (bits & -bits) - 1;
 }

@@ -5,8 +5,11 @@
 // What is not affine over the whole box is made so by a pin, which splits the box until some value,
 // such as a thread's number of iterations, is the same throughout each part. It is a scalar there.
 //
+// Two variables that all the remaining lines use only as one sum without gaps are fused, so a guard
+// on `x + u` does not cut along a diagonal.
+//
 // The walk gives up, and leaves the accesses to cells, wherever it would be less exact than they
-// are: when a value wraps around, or a guard cuts the box along a diagonal.
+// are: when a value wraps around, or a long diagonal remains.
 #pragma once
 
 #include <vector>
@@ -45,6 +48,8 @@ struct ClosedForm {
     std::vector<Term> terms;
     uint64_t variables = 0;  // A bit for each.
   };
+  // A bit for each of the first sums. The others count as members.
+  using SumSet = uint64_t;
   // base + one of `sums`, modulo 2^64.
   struct Line {
     uint32_t sum = 0;
@@ -60,8 +65,9 @@ struct ClosedForm {
     enum class Kind : uint8_t {
       kQuotient,  // Of the line and the divisor, rounded down, if that takes only a few values.
       kDisjoint,  // 0 if the line and the other have no bit in common.
-      // No input. With t as its variable, t + line.base becomes quotient * divisor + remainder, and
-      // t stays at -line.base. Every sum has terms for those two, which are 0 until then.
+      // No input. The other's variables are fused into `variable`, t. Then t + line.base becomes
+      // quotient * divisor + remainder, and t stays at -line.base. Every sum has terms for those
+      // two, which are 0 until then.
       kFactor,
     };
     Kind kind = Kind::kQuotient;
@@ -72,6 +78,7 @@ struct ClosedForm {
     uint32_t quotient = 0;  // The remainder is the next variable.
     std::vector<Check> checks;
     std::vector<Variable> opens;  // Those whose bounds are of its stage.
+    SumSet uses = 0;              // With those of the later pins.
   };
   struct Test {
     enum class Kind : uint8_t { kShared, kData, kWithin };
@@ -82,6 +89,7 @@ struct ClosedForm {
     Line line;        // For kShared only its base, which is the outcome.
     Bounds bounds{};  // For kWithin, the values of the line that give `yes`.
     std::vector<Check> checks;
+    SumSet uses = 0;  // With those of the tests and offsets that it leads to.
   };
   struct Target {
     uint32_t access = 0;

@@ -133,8 +133,18 @@ Affine Compiler::count(const Node& node) {
   return {scalars_.make({Op::kMax, {64, 1}, 0, {steps, Scalars::kZero}})};
 }
 
-// For a mask that is one run of bits.
+// For a mask that is a constant run of bits, or that turns out to be one less than a power of two.
 Affine Compiler::masked(const Node& node) {
+  for (const size_t side : {0, 1}) {
+    const NodeId other = node.operands[1 - side];
+    if (!scalars_.of(other) || constant_at(other)) continue;
+    const Id mask = scalars_.make({Op::kExtend, {node.type.bits}, 0, {*scalars_.of(other)}});
+    const Id unit = scalars_.add(mask, Scalars::kOne);
+    const Affine check =
+        algebra_.within({scalars_.make({.op = Op::kAnd, .operands = {mask, unit}})}, {0, 0});
+    return algebra_.divide(algebra_.sum(affine(node.operands[side]), {.fits = check.fits}), unit)
+        .remainder;
+  }
   const size_t side = constant_at(node.operands[1]) ? 0 : 1;
   const uint64_t mask = extend(constant_at(node.operands[1 - side]).value_or(0), {node.type.bits});
   const int low = std::countr_zero(mask);

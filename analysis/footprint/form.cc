@@ -9,6 +9,7 @@ namespace {
 
 constexpr Form kFalse{0};
 constexpr Form kTrue{1};
+constexpr Wide kShortPeriod = 4;
 constexpr uint32_t kMaxGrain = INT32_MAX;
 
 Wide floor_divide(Wide value, Wide divisor) {
@@ -21,6 +22,15 @@ Wide ceiling_divide(Wide value, Wide divisor) { return -floor_divide(-value, div
 uint32_t steepest(const Form& form) {
   const auto flatter = [](Wide left, Wide right) { return magnitude(left) < magnitude(right); };
   return std::max_element(form.slopes.begin(), form.slopes.end(), flatter) - form.slopes.begin();
+}
+
+// Of the dimensions along which the form changes.
+uint32_t longest(const Form& form, const std::array<uint64_t, kDimensions>& extents) {
+  uint32_t best = steepest(form);
+  for (uint32_t d = 0; d < kDimensions; ++d) {
+    if (form.slopes[d] != 0 && extents[d] > extents[best]) best = d;
+  }
+  return best;
 }
 
 }  // namespace
@@ -117,7 +127,7 @@ Form Space::is_zero(const Form& form) const {
 // makes one dimension of the whole periods and one of the places within a period.
 Wish Space::periods(const Form& form, Wide period) const {
   if (form.slack > 0) return form.wish;
-  const uint32_t d = steepest(form);
+  const uint32_t d = period > kShortPeriod ? steepest(form) : longest(form, extents);
   const Form rising = form.slopes[d] > 0 ? form : form * -1 + -1;
   const Interval values = range(rising);
   const Wide first_end = (floor_divide(values.low, period) + 1) * period;
@@ -127,7 +137,8 @@ Wish Space::periods(const Form& form, Wide period) const {
   if (inner >= extents[d]) return narrowing(form);
   Space first_period = *this;
   first_period.extents[d] = static_cast<uint64_t>(inner);
-  if (first_period.range(rising).high >= first_end) {
+  // Short periods along several dimensions, as on a checkerboard, are factored one after another.
+  if (first_period.range(rising).high >= first_end && period > kShortPeriod) {
     const bool one_dimension = values.high - values.low == rising.slopes[d] * (extents[d] - 1);
     return one_dimension ? boundary(rising + -first_end) : narrowing(form);
   }

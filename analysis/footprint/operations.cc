@@ -82,8 +82,13 @@ Form bitwise_or(const Space& space, Op op, const Number& left, const Number& rig
       right.form.is_multiple_of(power_above(left.high))) {
     return left.form + right.form;
   }
-  return Form::between({0, power_above(std::max(left.high, right.high)) - 1},
-                       narrowing(space, left, right));
+  // The bits above all those of the smaller stay as they are in the larger.
+  const auto [small, large] =
+      std::minmax(left, right, [](const Number& a, const Number& b) { return a.high < b.high; });
+  const Wide unit = power_above(small.high);
+  const Form high = space.divide(large.form, unit).quotient;
+  return high * unit +
+         Form::between({0, unit - 1}, high.wish.or_else(narrowing(space, left, right)));
 }
 
 // Compilers divide x by a constant as (x * m) / unit, with m a little above unit / constant.

@@ -81,7 +81,9 @@ class Patches {
   [[nodiscard]] size_t most_reaches(uint32_t traits) const;
   [[nodiscard]] size_t most_certain_writes() const;
 
-  void clear() { count_ = 0; }
+  [[nodiscard]] size_t size() const { return count_; }
+  // Drops the later ones. Their accesses must have had none before.
+  void keep_first(size_t count) { count_ = count; }
   // The lattice is moved by `shift_bytes`, and must then lie within Geometry::kFar of 0.
   void add(uint32_t access, const expression::Lattice& bytes, int64_t shift_bytes, Quality quality);
   // For offsets that may be of any size.

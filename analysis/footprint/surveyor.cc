@@ -56,13 +56,28 @@ Wish Surveyor::precise_wish(const Group& group) {
   return wish.is_precise() ? wish : Wish{};
 }
 
+// Bounds that the guard gives make the offset shorter but blur its pattern.
+Form Surveyor::offset_in(const Cell& cell, const Access& access) {
+  const expression::Space& space = cell.space();
+  const Form plain = space.read_as(evaluator_.value(access.offset), kOffset);
+  if (evaluator_.value(access.guard).constant()) return plain;
+  Form bounded = space.read_as(evaluator_.value_given(access.offset, access.guard), kOffset);
+  const Interval all = space.range(plain);
+  const Interval some = space.range(bounded);
+  const bool wants_pattern =
+      !goals_.empty() && goals_[access.pointer].exactness && plain.slack == 0;
+  if (wants_pattern || some.high - some.low >= all.high - all.low) return plain;
+  bounded.wish = plain.wish;
+  return bounded;
+}
+
 // The wish of the first access that misses its goal in the cell.
 Wish Surveyor::guess(const Group& group, const Cell& cell) {
   for (const uint32_t index : group.accesses) {
     const Access& access = accesses_[index];
     if ((access.traits & Access::kIndexed) != 0) continue;
     const Goal& goal = goals_[access.pointer];
-    const Form offset = cell.space().read_as(evaluator_.value(access.offset), kOffset);
+    const Form offset = offset_in(cell, access);
     const Wish wish = evaluator_.value(group.guard).wish.or_else(offset.wish);
     Interval bytes = cell.space().range(offset);
     bytes.high += access.size_bytes - 1;
@@ -104,7 +119,7 @@ void Surveyor::keep(const Group& group, const Cell& cell, Patches& patches) {
   const bool happens = cell.is_exact() && guard.constant() == 1;
   for (const uint32_t index : group.accesses) {
     const Access& access = accesses_[index];
-    const Form offset = cell.space().read_as(evaluator_.value(access.offset), kOffset);
+    const Form offset = offset_in(cell, access);
     const Interval offsets = cell.space().range(offset);
     Quality quality = happens && offset.slack == 0 ? Quality::kCertain : Quality::kPossible;
     if (quality != Quality::kCertain && cell.can_grant(guard.wish.or_else(offset.wish))) {
@@ -120,15 +135,16 @@ void Surveyor::keep(const Group& group, const Cell& cell, Patches& patches) {
 
 void Surveyor::survey(const LaunchShape& shape, ByteView arguments, std::span<const Goal> goals,
                       Patches& patches) {
-  patches.clear();
+  patches.keep_first(0);
   scalars_.evaluate(shape, arguments);
   evaluator_.start_launch();
   goals_ = goals;
   guessing_left_ = goals.empty() ? 0 : kThoroughSplits;
   for (const Group& group : groups_) {
-    // What a closed form adds before it gives up is true, and is only found a second time.
+    const size_t known = patches.size();
     const auto& form = group.closed_form;
     if (form && (goals.empty() || !form->doubts_tests) && walk(*form, scalars_, patches)) continue;
+    patches.keep_first(known);
     pending_.emplace_back(shape, group.variables);
     splits_left_ = kSplitsPerGroup;
     explore(group, patches);

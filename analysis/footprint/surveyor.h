@@ -48,6 +48,8 @@ class Surveyor {
   void explore(const Group& group, Patches& patches);
   [[nodiscard]] bool can_grant(const expression::Cell& cell, const expression::Wish& wish) const;
   [[nodiscard]] expression::Wish precise_wish(const Group& group);
+  [[nodiscard]] expression::Form offset_in(const expression::Cell& cell,
+                                           const KernelSummary::Access& access);
   [[nodiscard]] expression::Wish guess(const Group& group, const expression::Cell& cell);
   void keep(const Group& group, const expression::Cell& cell, Patches& patches);
 

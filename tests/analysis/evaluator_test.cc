@@ -116,6 +116,8 @@ class RandomKernel : public Builder {
   explicit RandomKernel(Dice& dice) : dice_(dice) {
     shared_ = {number(0), number(1), number(2), shape(0), times(shape(0), shape(3))};
     varying_ = {thread(), thread(dice.among<uint32_t>({0, 3, 6, 6, 7, 7}))};
+    if (dice.one_in(4)) varying_ = {add(times(thread(3), shared()), thread(0))};
+    if (dice.one_in(8)) varying_.push_back(data());
     NodeId guard = kAlways;
     for (int64_t steps = dice.between(1, 7); steps > 0; --steps) {
       if (dice.one_in(4)) guard = condition(guard);
@@ -179,7 +181,9 @@ class RandomKernel : public Builder {
       case 4:
         return make(Op::kOr, type(), {times(left, constant(8)), right});
       case 5:
-        return make(dice_.one_in(2) ? Op::kAnd : Op::kShiftRight, type(), {left, small()});
+        return make(dice_.one_in(2) ? Op::kAnd : Op::kShiftRight, type(), {left, factor});
+      case 8:
+        return add(left, varying());
       case 6:
       case 7: {
         const Type both = type();
@@ -321,6 +325,44 @@ TEST(Evaluator, StridedSetsInOneBufferAreToldApart) {
   EXPECT_EQ(verdict(5000, 699, 700, 1, 1400), Verdict::kNotIdempotent);
   EXPECT_EQ(verdict(5000, 701, 700, 1, 1400), Verdict::kNotIdempotent);
   EXPECT_EQ(verdict(5000, 1401, 700, 2, -1400), Verdict::kIdempotent);
+}
+
+TEST(Evaluator, TheSquaresOfACheckerboardAreToldApart) {
+  Builder b;
+  const NodeId y = b.thread(expression::kThreadInGrid + 1);
+  const NodeId colour = b.make(Op::kAnd, kUnsigned, {b.add(b.thread(), y), b.constant(1)});
+  const NodeId is_red = b.decide(b.make(Op::kEqual, kInt, {colour, b.constant(1)}),
+                                 Builder::kAlways, Builder::kNever);
+  const NodeId guard = b.below(b.thread(), b.number(0), is_red);
+  const NodeId here = b.add(b.times(y, b.number(1)), b.thread());
+  b.access(0, Access::kWrites, guard, here);
+  b.access(0, Access::kReads, guard, b.add(here, b.number(2)));
+  LaunchEvaluator evaluator(b.summary);
+  const auto verdict = [&](int64_t pitch, int64_t neighbour) {
+    const Launch launch{{{63, 50, 1}, {16, 16, 1}}, {kA, 0, 0, 999, pitch, neighbour}};
+    return judge(evaluator, launch, around_pointers(1 << 30, 1 << 30)).verdict;
+  };
+  for (const int64_t pitch : {1001, 1024}) {
+    for (const int64_t side : {-pitch, int64_t{-1}, int64_t{1}, pitch})
+      EXPECT_EQ(verdict(pitch, side), Verdict::kIdempotent);
+    EXPECT_EQ(verdict(pitch, pitch + 1), Verdict::kNotIdempotent);
+  }
+}
+
+TEST(Evaluator, AGuardBoundsWhatItTests) {
+  Builder b;
+  // A window that slides over the edges, and an index that is not affine, and wraps.
+  const NodeId near = b.add(b.thread(), b.add(b.counter(b.constant(500)), b.constant(-250)));
+  const NodeId wild = b.times(b.thread(), b.thread());
+  for (const NodeId index : {near, wild}) {
+    const NodeId inside = b.below(b.constant(-1), index, b.below(index, b.number(0)));
+    b.access(index == near ? 0 : 1, Access::kReads, inside, b.add(index, b.constant(1)));
+  }
+  LaunchEvaluator evaluator(b.summary);
+  const Launch launch{{{400, 1, 1}, {256, 1, 1}}, {kA, kB, 0, 100'000}};
+  const std::vector<Box> both{{DeviceAddress{kA + 4}, 400'000}, {DeviceAddress{kB + 4}, 400'000}};
+  EXPECT_TRUE(
+      judge(evaluator, launch, around_pointers(1 << 30, 1 << 30)).footprint.may_read_first == both);
 }
 
 TEST(Evaluator, AnIndexThatWrapsIsFollowedToBothEnds) {
