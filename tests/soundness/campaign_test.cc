@@ -147,7 +147,7 @@ std::vector<PlantedBug> planted_bugs() {
        {},
        {.plan = [](Region::Plan& it) { it.close_first &= !it.protectable; }}},
       {"StreamsAreOneStream", kReplay, {}, {.ignores_races = true}},
-      {"GraphsAreChains", kReplay, {}, {.orders_all_nodes = true}},
+      {"GraphsAreChains", kReplay, {}, {.chains_nodes = true}},
       {"RegionsSettleMayWrites", kReplay,
        in_footprint([](Footprint& it) { it.must_write = it.may_write; })},
       {"RegionsSkipUnsteadyWrites", kReplay,

@@ -89,14 +89,22 @@ class RegionCheck {
         [&](const KernelLaunch& it) { return subject_.judge(it, memory).footprint; },
         [](const Copy& it) { return Footprint::copy(it.to, it.from); },
         [](const Fill& it) { return Footprint::fill(it.to); }};
-    std::vector<Footprint> nodes;
+    if (operation.nodes.size() == 1) return {std::visit(footprint_of, operation.nodes[0])};
+    // The analysis gets other numbers, which say nothing of the order of the undisturbed run.
+    const std::vector<size_t> numbers =
+        random_order(dice_, operation.nodes.size(), [](size_t, size_t) { return false; });
+    std::vector<Footprint> nodes(numbers.size());
+    for (size_t i = 0; i < nodes.size(); ++i)
+      nodes[numbers[i]] = std::visit(footprint_of, operation.nodes[i]);
     std::vector<GraphFootprint::Edge> edges = operation.edges;
-    for (const Work& node : operation.nodes) {
-      const auto number = static_cast<uint32_t>(nodes.size());
-      if (number > 0 && options_.tampering.orders_all_nodes) edges.push_back({number - 1, number});
-      nodes.push_back(std::visit(footprint_of, node));
+    for (auto& [from, to] : edges) {
+      from = numbers[from];
+      to = numbers[to];
     }
-    if (nodes.size() == 1) return {nodes[0]};
+    if (options_.tampering.chains_nodes) {
+      edges.clear();
+      for (uint32_t to = 1; to < nodes.size(); ++to) edges.push_back({to - 1, to});
+    }
     GraphFootprint graph(nodes.size(), edges);
     const Judgement& judgement =
         graph.judge([&](uint32_t node) -> const Footprint& { return nodes[node]; });
@@ -174,9 +182,12 @@ class RegionCheck {
     if (!is_cut) schedule.stop_after_accesses = UINT64_MAX;
     const Observation seen = subject_.run(*launch, memory, schedule);
     // It may be the schedule, and not what was left behind, that breaks the assumption on indices.
-    if (seen.stray != Observation::Stray::kWrite || usual.may_race || !is_in_order) return;
-    const Memory intact = undisturbed_[index].before[node];
-    if (subject_.run(*launch, intact, {schedule.seed, schedule.max_steps}).outcome.ok()) {
+    if (seen.stray != Observation::Stray::kWrite || !is_in_order) return;
+    const auto strays_anyway = [&](const exec::Schedule& tried) {
+      const Memory intact = undisturbed_[index].before[node];
+      return subject_.run(*launch, intact, tried).stray != Observation::Stray::kNone;
+    };
+    if (!strays_anyway(schedule) && !strays_anyway({schedule.seed, schedule.max_steps})) {
       report(index, index, "on what was left behind, " + seen.outcome.detail);
     }
   }

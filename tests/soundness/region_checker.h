@@ -40,7 +40,7 @@ constexpr size_t kStreams = 3;
 struct RegionTampering {
   std::function<void(Region::Plan&)> plan;
   bool ignores_races = false;
-  bool orders_all_nodes = false;
+  bool chains_nodes = false;
 };
 
 struct RegionOptions {

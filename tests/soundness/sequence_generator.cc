@@ -12,6 +12,10 @@ constexpr int64_t kBufferBytes = 6 * kKiB;
 constexpr int64_t kLeadBytes = 256;
 constexpr int kAttempts = 8;
 
+const GeneratedKernel& kernel_of(const KernelLaunch& launch, const GeneratedModule& module) {
+  return *std::ranges::find(module.kernels, launch.kernel, &GeneratedKernel::name);
+}
+
 class SequenceBuilder {
  public:
   SequenceBuilder(Dice& dice, Subject& subject, const GeneratedModule& module)
@@ -106,20 +110,41 @@ class SequenceBuilder {
     return operation;
   }
 
+  // False if it does not complete.
+  bool run_launch(const KernelLaunch& launch) {
+    Memory after = memory_;
+    const exec::Observation seen = subject_.run(launch, after, {0, kMaxSteps});
+    if (!seen.outcome.ok()) return false;
+    memory_ = std::move(after);
+    remember(seen.written);
+    const size_t written = touched_.size();
+    remember(seen.read_first);
+    launches_.push_back(launch);
+    // Once more, after fills that would leave wild indices if the second were cut short.
+    if (kernel_of(launch, module_).has_loaded_index && touched_.size() > written &&
+        dice_.percent(50)) {
+      const DeviceRange input = touched_[written + dice_.below(touched_.size() - written)];
+      planned_ = {launch, Fill{input}, Fill{input, std::byte{0x5a}}};
+    }
+    return true;
+  }
+
   Work next() {
+    if (!planned_.empty()) {
+      Work work = std::move(planned_.back());
+      planned_.pop_back();
+      const auto* launch = std::get_if<KernelLaunch>(&work);
+      if (launch != nullptr ? run_launch(*launch)
+                            : perform(subject_, work, memory_, kMaxSteps).outcome.ok())
+        return work;
+    }
     for (int attempts = dice_.percent(70) ? kAttempts : 0; attempts > 0; --attempts) {
       const bool repeats = !launches_.empty() && dice_.percent(15);
       const std::optional<KernelLaunch> launch = repeats ? dice_.pick(launches_) : fitted_launch();
       // One that is not understood closes the region, and teaches little else.
       if (!launch || (!subject_.judge(*launch, memory_).footprint.bounded && dice_.percent(85)))
         continue;
-      Memory after = memory_;
-      const exec::Observation seen = subject_.run(*launch, after, {0, kMaxSteps});
-      if (!seen.outcome.ok()) continue;
-      memory_ = std::move(after);
-      remember(seen.read_first);
-      remember(seen.written);
-      return {launches_.emplace_back(*launch)};
+      if (run_launch(*launch)) return *launch;
     }
     return transfer();
   }
@@ -131,6 +156,7 @@ class SequenceBuilder {
   Memory memory_;  // After the operations so far.
   std::vector<DeviceRange> touched_;
   std::vector<KernelLaunch> launches_;
+  std::vector<Work> planned_;  // The last comes next.
 };
 
 std::string text_of(DeviceRange range) {
@@ -145,9 +171,7 @@ Sequence generate_sequence(Dice& dice, Subject& subject, const GeneratedModule& 
 
 std::string describe(const Sequence& sequence, const GeneratedModule& module) {
   const Overloaded work{
-      [&](const KernelLaunch& it) {
-        return describe(it, *std::ranges::find(module.kernels, it.kernel, &GeneratedKernel::name));
-      },
+      [&](const KernelLaunch& it) { return describe(it, kernel_of(it, module)); },
       [](const Copy& it) { return "copy " + text_of(it.from) + " to " + text_of(it.to); },
       [](const Fill& it) { return "fill " + text_of(it.to); }};
   std::string text;
