@@ -43,7 +43,7 @@ Status Application::start(const msg::Start& start) {
   output_ = REPRISE_TRY(Output::open(paths_, mpi_.rank(), settings_.rank.verdicts));
   if (start.checkpoint == 0) return start_anew();
   REPRISE_TRY(remove_tree(image_folder_));
-  const Status restored = restore_from(start.checkpoint, start.image);
+  Status restored = restore_from(start.checkpoint, start.image);
   (void)remove_tree(image_folder_);  // It only takes memory, and the next snapshot tries again.
   REPRISE_TRY(FileJournal(paths_.file_journal()).end_restore(mpi_.rank()));
   return restored;

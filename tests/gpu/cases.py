@@ -39,6 +39,9 @@ WITH_NCCL = [
 ]
 WITHOUT_NCCL = [
     "Regions.AVerdictFollowsTheLaunchsArguments",
+    "RegionsOfAStep.OneSpansStreamsThatEventsOrder",
+    "RegionsOfAStep.OneSpansStreamsThatTheLegacyStreamOrders",
+    "RegionsOfAStep.OneHoldsGraphLaunchesAndKernelsAlike",
     "Programs.EveryRouteToTheDriverIsIntercepted",
     "Programs.ThreadsOnTheirOwnStreamsSurvive",
     "Programs.FilesRollBack",
