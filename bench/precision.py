@@ -9,6 +9,7 @@ import re
 import subprocess
 import sys
 from collections import Counter, defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import mean
@@ -211,7 +212,9 @@ def print_report(report: Report) -> None:
 
 
 def check(options: argparse.Namespace) -> int:
-    launches = [launch for path in options.recordings for launch in launches_of(path, options)]
+    with ThreadPoolExecutor(max(options.jobs, 1)) as pool:
+        groups = pool.map(lambda folder: launches_of(folder, options), options.recordings)
+        launches = [launch for group in groups for launch in group]
     report = report_on(launches, options.held_out)
     if options.json:
         print(json.dumps(report, indent=2))
@@ -235,6 +238,7 @@ def main() -> int:
     verb = verbs.add_parser("check", help="count false negatives; exit with 1 on a violation")
     verb.add_argument("--fast", action="store_true", help="reuse what the oracle last saw")
     verb.add_argument("--held-out", action="store_true", help="show the held-out kernels too")
+    verb.add_argument("--jobs", type=int, default=1, help="recordings to check at once")
     verb.add_argument("--json", action="store_true")
     verb.add_argument("recordings", type=Path, nargs="+")
     verb.set_defaults(run=check)

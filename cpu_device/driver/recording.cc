@@ -24,10 +24,8 @@ constexpr const char* kFolderVariable = "REPRISE_CPU_RECORD";
   _exit(kOwnFailureStatus);
 }
 
-template <typename T>
-T or_give_up(Result<T> result) {
-  if (!result) give_up(result.error());
-  return result.take();
+void append(const Fd& file, ByteView bytes) {
+  if (const Status status = write_all(file.get(), bytes); !status) give_up(status.error());
 }
 
 uint64_t limit_in(const char* variable) {
@@ -66,7 +64,7 @@ struct Recorder {
   std::string keep(ByteView bytes) {
     const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
     std::string name = fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
-    if (files.insert(name).second) or_give_up(write_all(create(name).get(), bytes));
+    if (files.insert(name).second) append(create(name), bytes);
     return name;
   }
 };
@@ -118,7 +116,7 @@ void record_launch(const exec::Program& program, const exec::Kernel& kernel,
       line += describe(range, program, device);
     }
   }
-  or_give_up(write_all(to.list.get(), bytes_of(line + "\n")));
+  append(to.list, bytes_of(line + "\n"));
   if (++to.launches == to.until) _exit(0);
 }
 
