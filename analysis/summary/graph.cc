@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "analysis/summary/idioms.h"
+
 namespace reprise::ir {
 namespace {
 
@@ -31,6 +33,7 @@ std::optional<int64_t> fold(Op op, Type type, int64_t left_bits, int64_t right_b
   if (left < 0 || right < 0) return std::nullopt;
   if (op == Op::kAnd) return left & right;
   if (op == Op::kOr) return left | right;
+  if (op == Op::kXor) return left ^ right;
   if (op == Op::kShiftRight && right_bits == right && right < type.bits) return left >> right;
   if (op == Op::kDivide && right > 0) return left / right;
   if (op == Op::kRemainder && right > 0) return left % right;
@@ -145,6 +148,7 @@ NodeId Graph::select(NodeId condition, NodeId if_true, NodeId if_false) {
   if (condition == kTrue || if_true == if_false) return if_true;
   if (condition == kFalse) return if_false;
   if (is_condition(if_true) && is_condition(if_false)) return choose(condition, if_true, if_false);
+  if (const auto known = as_wide_division(*this, condition, if_true, if_false)) return *known;
   return intern({.op = Op::kSelect, .operands = {condition, if_true, if_false}});
 }
 
@@ -181,22 +185,6 @@ std::optional<NodeId> Graph::make_logical(const Node& node) {
   return node.op == Op::kAnd ? both(left, right) : either(left, right);
 }
 
-// Lets a condition be seen through a flag or a null pointer that was made from it.
-std::optional<NodeId> Graph::make_equal(const Node& node) {
-  const NodeId right = node.operands[1];
-  if (node.operands[0] == right) return kTrue;
-  const Node choice = nodes_[node.operands[0]];
-  if (!constant_of(right)) return std::nullopt;
-  const auto equals = [&](NodeId arm) { return truth(make(Op::kEqual, node.type, arm, right)); };
-  if (choice.op == Op::kDecide) return choose(node.operands[0], equals(kTrue), equals(kFalse));
-  if (choice.op != Op::kSelect ||
-      (!constant_of(choice.operands[1]) && !constant_of(choice.operands[2]))) {
-    return std::nullopt;
-  }
-  const NodeId yes = equals(choice.operands[1]);
-  return choose(choice.operands[0], yes, equals(choice.operands[2]));
-}
-
 NodeId Graph::make_typed(Node node) {
   const Type type = node.type;
   const bool is_shift = node.op == Op::kShiftLeft || node.op == Op::kShiftRight;
@@ -216,8 +204,7 @@ NodeId Graph::make_typed(Node node) {
                              : std::nullopt) {
     return constant(*value);
   }
-  if (const auto known = node.op == Op::kEqual ? make_equal(node) : std::nullopt) return *known;
-  if (node.op == Op::kAnd && right == 1 && is_condition(left)) return left;
+  if (const auto known = as_decision(*this, node)) return *known;
   const bool compares_floats = node.op == Op::kFloatLess || node.op == Op::kFloatEqual;
   if (compares_floats && (is_vague(left) || is_vague(node.operands[1]))) {
     return make(Op::kExtend, kPredicate, opaque({.values = {left, node.operands[1]}}));

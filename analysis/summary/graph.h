@@ -67,6 +67,7 @@ class Graph {
   NodeId low_bits(NodeId id, uint8_t bits);
   NodeId substitute(NodeId id, Substitution& substitution);
 
+  [[nodiscard]] bool is_condition(NodeId id) const;
   // The lowest bit of any value, as a condition.
   NodeId truth(NodeId id);
   NodeId less(Type type, NodeId left, NodeId right) {
@@ -91,10 +92,8 @@ class Graph {
 
   NodeId intern(Node node);
   NodeId make_typed(Node node);
-  std::optional<NodeId> make_equal(const Node& node);
   std::optional<NodeId> make_logical(const Node& node);
   std::optional<NodeId> recognize_sum(NodeId term, NodeId other);
-  [[nodiscard]] bool is_condition(NodeId id) const;
   [[nodiscard]] NodeId first_test(NodeId condition) const;
   [[nodiscard]] NodeId branch(NodeId condition, NodeId test, bool outcome) const;
 

@@ -1,6 +1,7 @@
 #include "analysis/summary/induction.h"
 
 #include <algorithm>
+#include <set>
 
 #include "analysis/summary/loop_bounds.h"
 #include "analysis/summary/polynomial.h"
@@ -92,7 +93,7 @@ class Solver {
 class ClosedForms {
  public:
   ClosedForms(Graph& graph, Solver& solver, const std::vector<CarriedValue>& carried)
-      : graph_(graph) {
+      : graph_(graph), given_inductions_(solver.invariants().afresh()) {
     for (const CarriedValue& value : carried) {
       if (!value.initial) continue;
       // A wide register may hold a narrow number.
@@ -104,15 +105,17 @@ class ClosedForms {
       inductions_.push_back({&value, update->start, is_extended ? next.type : Type{}});
     }
     Substitution before_the_first = in_iteration(graph.constant(-1), false);
-    Invariants given_inductions = solver.invariants().afresh();
-    for (const Induction& it : inductions_) given_inductions.add(it.value->placeholder);
+    for (const Induction& it : inductions_) given_inductions_.add(it.value->placeholder);
     for (const CarriedValue& value : carried) {
       if (!value.initial || is_induction(value)) continue;
-      if (!given_inductions.holds(value.next)) continue;
+      if (!knows(value.next)) continue;
       const NodeId before = graph.substitute(value.next, before_the_first);
       followers_.push_back({&value, are_equal(graph, before, *value.initial, value.bits)});
     }
   }
+
+  // Whether it depends on nothing that changes but inductions.
+  bool knows(NodeId id) { return given_inductions_.holds(id); }
 
   Substitution in_iteration(NodeId k, bool with_followers = true) {
     Substitution substitution;
@@ -157,8 +160,80 @@ class ClosedForms {
   }
 
   Graph& graph_;
+  Invariants given_inductions_;
   std::vector<Induction> inductions_;
   std::vector<Follower> followers_;
+};
+
+// Bounds a value that each iteration either keeps or replaces with something bounded, as in a
+// search for the index of the greatest element, or a swap of two pointers.
+class Replacements {
+ public:
+  Replacements(Graph& graph, Solver& solver, ClosedForms& forms,
+               const std::vector<CarriedValue>& unsolved)
+      : graph_(graph), forms_(forms), invariants_(solver.invariants()) {
+    for (const CarriedValue& value : unsolved) unsolved_[value.placeholder] = &value;
+  }
+
+  // One of the values that it can have had by iteration `k`, with no telling which.
+  std::optional<NodeId> any_of(const CarriedValue& value, NodeId k) {
+    std::set<NodeId> seen;
+    std::vector<NodeId> initials;
+    std::vector<NodeId> later;
+    for (std::vector<NodeId> pending{value.placeholder}; !pending.empty();) {
+      const NodeId id = graph_.low_bits(pending.back(), value.bits);
+      pending.pop_back();
+      graph_.spend();
+      if (!seen.insert(id).second) continue;
+      const Node node = graph_[id];
+      if (const auto it = unsolved_.find(id);
+          it != unsolved_.end() && it->second->bits == value.bits) {
+        initials.push_back(*it->second->initial);
+        pending.push_back(it->second->next);
+      } else if (node.op == Op::kSelect && !forms_.knows(id)) {
+        pending.insert(pending.end(), {node.operands[1], node.operands[2]});
+      } else if (forms_.knows(id) || is_remainder(node)) {
+        later.push_back(id);
+      } else {
+        return std::nullopt;
+      }
+      if (initials.size() + later.size() > kMaxReplacements) return std::nullopt;
+    }
+    return choose_blindly(value, initials, later, k);
+  }
+
+ private:
+  static constexpr size_t kMaxReplacements = 10;
+
+  bool is_remainder(const Node& node) {
+    return (node.op == Op::kAnd || node.op == Op::kRemainder) &&
+           invariants_.holds(node.operands[1]);
+  }
+
+  NodeId choose_blindly(const CarriedValue& value, std::vector<NodeId> choices,
+                        const std::vector<NodeId>& later, NodeId k) {
+    const auto unknown = [&] { return graph_.opaque({Origin::kCarried, {}, {value.placeholder}}); };
+    const NodeId finished =
+        graph_.subtract(graph_.make(Op::kMax, {}, k, Graph::kTrue), Graph::kTrue);
+    Substitution earlier = forms_.in_iteration(graph_.make(Op::kMin, {}, unknown(), finished));
+    for (const NodeId id : later) {
+      const Node node = graph_[id];
+      choices.push_back(forms_.knows(id)
+                            ? graph_.substitute(id, earlier)
+                            : graph_.make(node.op, node.type,
+                                          graph_.opaque({Origin::kCarried, {value.placeholder}}),
+                                          node.operands[1]));
+    }
+    NodeId result = choices[0];
+    for (const NodeId choice : std::span(choices).subspan(1))
+      result = graph_.select(graph_.truth(unknown()), choice, result);
+    return result;
+  }
+
+  Graph& graph_;
+  ClosedForms& forms_;
+  Invariants& invariants_;
+  std::map<NodeId, const CarriedValue*> unsolved_;  // By placeholder.
 };
 
 }  // namespace
@@ -180,8 +255,13 @@ LoopSolution solve_loop(Graph& graph, NodeId first_node, const std::vector<Carri
       carried.begin(), carried.end(), std::back_inserter(unsolved),
       [&](const CarriedValue& it) { return it.initial && !in_k.contains(it.placeholder); });
   const NodeId last = solver.last_iteration(graph.substitute(repeats, in_k), k);
+  Replacements replacements(graph, solver, forms, unsolved);
   const auto in_iteration = [&](NodeId number) {
     Substitution substitution = forms.in_iteration(number);
+    for (const CarriedValue& value : unsolved) {
+      const auto known = value.bits > 1 ? replacements.any_of(value, number) : std::nullopt;
+      if (known) substitution[value.placeholder] = *known;
+    }
     substitution.merge(bound_carried_values(graph, solver.invariants(), unsolved, repeats, number));
     return substitution;
   };

@@ -11,11 +11,16 @@ Uses uses_of(const Instruction& instruction) {
             return Uses{{it.operands.begin(), it.operands.end()}, {it.to}};
           },
           [](const Obscure& it) { return Uses{it.sources, {it.to}}; },
+          [](const Broadcast& it) {
+            return Uses{{it.predicate, it.value, it.lane, it.otherwise}, {it.to}};
+          },
           [](const AddressOf& it) { return Uses{{}, {it.to}}; },
           [](const MakeGeneric& it) { return Uses{{it.address}, {it.to}}; },
           [](const Access& it) {
             Uses all{it.stored, it.loaded};
             all.read.push_back(it.address);
+            for (const auto& [offset, holder] : it.elements_by_offset)
+              all.read.emplace_back(holder);
             return all;
           },
           [](const Barrier&) { return Uses{}; }, [](const Jump&) { return Uses{}; }},

@@ -79,6 +79,15 @@ struct Obscure {
   Origin origin;
   std::vector<Operand> sources;
 };
+// If the predicate holds, gives what `value` is in one lane of the warp, and otherwise `otherwise`.
+// All lanes take part.
+struct Broadcast {
+  Register to;
+  Operand predicate;
+  Operand value;
+  Operand lane;
+  Operand otherwise;
+};
 // An address in the variable's own space. That of an argument is just its offset.
 struct AddressOf {
   Register to;
@@ -101,6 +110,9 @@ struct Access {
   // Not in order with the thread's other accesses: asynchronous, shared out among a warp, or
   // through a cache that writes pass by. Its elements need not add up to its size.
   bool detached = false;
+  // For a load from a local variable at a computed offset: registers that hold its elements.
+  uint32_t variable = 0;
+  std::vector<std::pair<int64_t, Register>> elements_by_offset;
 };
 // Waits for other threads of the block.
 struct Barrier {
@@ -117,7 +129,8 @@ struct Site {
 };
 
 struct Instruction {
-  std::variant<Move, Compute, MultiplyHigh, Obscure, AddressOf, MakeGeneric, Access, Barrier, Jump>
+  std::variant<Move, Compute, MultiplyHigh, Obscure, Broadcast, AddressOf, MakeGeneric, Access,
+               Barrier, Jump>
       action;
   std::optional<Register> guard;
   Site site;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <utility>
 
 namespace reprise::ir {
@@ -9,15 +10,19 @@ namespace {
 
 constexpr int kMaxPasses = 32;
 constexpr size_t kMaxInstructions = 600'000;
+constexpr size_t kMaxIndexedFields = 128;
 constexpr int64_t kWidestBytes = 8;
 
 // What a register or a field holds, wherever and whenever it is read.
 struct Value {
-  enum class Kind : uint8_t { kUnset, kNumber, kAddress, kAnything };
+  enum class Kind : uint8_t { kUnset, kNumber, kAddress, kSomewhereInside, kAnything };
   Kind kind = Kind::kUnset;
   uint32_t variable = 0;
   int64_t number = 0;  // For an address, its offset.
 
+  [[nodiscard]] bool is_address() const {
+    return kind == Kind::kAddress || kind == Kind::kSomewhereInside;
+  }
   bool operator==(const Value&) const = default;
 };
 using Kind = Value::Kind;
@@ -60,8 +65,17 @@ class Escapes {
   // Its address, if the access is to a variable that can be promoted.
   [[nodiscard]] std::optional<Value> target_of(const Access& access) const {
     const Value address = get(access.address);
-    return address.kind == Kind::kAddress && !escaped_[address.variable] ? std::optional(address)
-                                                                         : std::nullopt;
+    return address.is_address() && !escaped_[address.variable] ? std::optional(address)
+                                                               : std::nullopt;
+  }
+
+  // Those that are stored to.
+  template <typename Visit>
+  void for_each_field(uint32_t variable, Visit&& visit) const {
+    for (auto it = fields_.lower_bound({variable, INT64_MIN, 0});
+         it != fields_.end() && it->first.variable == variable; ++it) {
+      visit(it->first, it->second);
+    }
   }
 
  private:
@@ -73,13 +87,18 @@ class Escapes {
   }
 
   void lose(const Value& value) {
-    if (value.kind != Kind::kAddress || escaped_[value.variable]) return;
+    if (!value.is_address() || escaped_[value.variable]) return;
     escaped_[value.variable] = true;
     changed_ = true;
   }
 
   void join(Value& known, const Value& value) {
     if (value.kind == Kind::kUnset || known == value) return;
+    if (known.is_address() && value.is_address() && known.variable == value.variable) {
+      changed_ |= known.kind == Kind::kAddress;
+      known = {Kind::kSomewhereInside, value.variable};
+      return;
+    }
     if (known.kind != Kind::kUnset) {
       lose(known);
       lose(value);
@@ -94,6 +113,7 @@ class Escapes {
                           [&](const Compute& it) { follow(it); },
                           [&](const MultiplyHigh& it) { obscure(it.to, it.operands); },
                           [&](const Obscure& it) { obscure(it.to, it.sources); },
+                          [&](const Broadcast& it) { obscure(it.to, {&it.value, 1}); },
                           [&](const AddressOf& it) {
                             const bool is_local =
                                 kernel_.variables[it.variable].space == Space::kLocal;
@@ -119,7 +139,12 @@ class Escapes {
     Value right = get(it.operands[1]);
     if (it.op != Op::kAdd && it.op != Op::kOr) return obscure(it.to, it.operands);
     if (left.kind == Kind::kUnset || right.kind == Kind::kUnset) return;
-    if (right.kind == Kind::kAddress) std::swap(left, right);
+    if (right.is_address()) std::swap(left, right);
+    const bool moves = left.kind == Kind::kSomewhereInside || right.kind == Kind::kAnything;
+    if (it.op == Op::kAdd && it.type.bits == 64 && left.is_address() && !right.is_address() &&
+        moves) {
+      return set(it.to, {Kind::kSomewhereInside, left.variable});
+    }
     if (left.kind != Kind::kAddress || right.kind != Kind::kNumber || it.type.bits != 64 ||
         right.number != static_cast<int32_t>(right.number)) {
       return obscure(it.to, it.operands);
@@ -138,13 +163,20 @@ class Escapes {
     const bool is_plain = access.loaded.empty() != access.stored.empty() && !access.detached;
     if (!is_plain || (access.space != Space::kLocal && access.space != Space::kGeneric))
       lose(address);
-    if (!target_of(access)) {
+    if (address.kind == Kind::kSomewhereInside && !escaped_[address.variable]) {
+      if (!access.stored.empty() || field_counts_[address.variable] > kMaxIndexedFields)
+        lose(address);
+      for_each_field(address.variable, [&](const Field&, const Value& value) { lose(value); });
+    }
+    if (!target_of(access) || address.kind == Kind::kSomewhereInside) {
       for (const Operand& stored : access.stored) lose(get(stored));
       for (const Register loaded : access.loaded) set(loaded, kAnything);
       return;
     }
     for (size_t index = 0; index < access.stored.size(); ++index) {
-      Value& field = fields_[field_of(address, access, index)];
+      const auto [entry, is_new] = fields_.try_emplace(field_of(address, access, index));
+      field_counts_[address.variable] += is_new ? 1 : 0;
+      Value& field = entry->second;
       join(field, get(access.stored[index]));
       if (access.element.bits != 64) join(field, kAnything);
     }
@@ -160,6 +192,7 @@ class Escapes {
   const Kernel& kernel_;
   std::vector<Value> registers_;
   std::map<Field, Value> fields_;
+  std::map<uint32_t, size_t> field_counts_;  // For each variable.
   std::vector<bool> escaped_;
   bool changed_ = true;
 };
@@ -191,10 +224,25 @@ class Promoter {
   void add_holders(const Instruction& instruction) {
     const auto* access = std::get_if<Access>(&instruction.action);
     const auto address = access != nullptr ? escapes_.target_of(*access) : std::nullopt;
-    for (size_t index = 0; address && index < access->loaded.size(); ++index) {
-      const auto [holder, is_new] = holders_.try_emplace(field_of(*address, *access, index));
+    if (!address) return;
+    const auto add = [&](const Field& field) {
+      const auto [holder, is_new] = holders_.try_emplace(field);
       if (is_new) holder->second = kernel_.new_register({access->element.bits});
+    };
+    if (address->kind == Kind::kSomewhereInside) {
+      indexed_.insert(address->variable);
+      for_each_element(*access, *address, add);
+      return;
     }
+    for (size_t index = 0; index < access->loaded.size(); ++index)
+      add(field_of(*address, *access, index));
+  }
+
+  template <typename Visit>
+  void for_each_element(const Access& access, const Value& address, Visit&& visit) {
+    escapes_.for_each_field(address.variable, [&](const Field& field, const Value&) {
+      if (field.size_bytes == access.element.bits / 8) visit(field);
+    });
   }
 
   void emit(decltype(Instruction::action) action) {
@@ -231,6 +279,15 @@ class Promoter {
   }
 
   void replace(const Access& access, const Value& address) {
+    if (address.kind == Kind::kSomewhereInside) {
+      Access load = access;
+      load.variable = address.variable;
+      for_each_element(access, address, [&](const Field& field) {
+        load.elements_by_offset.emplace_back(field.offset, holders_.at(field));
+      });
+      return emit(std::move(load));
+    }
+    if (!access.stored.empty() && indexed_.contains(address.variable)) emit(access);
     for (size_t index = 0; index < access.stored.size(); ++index) {
       store(field_of(address, access, index), access.stored[index]);
     }
@@ -245,6 +302,7 @@ class Promoter {
   Kernel& kernel_;
   Escapes escapes_;
   std::map<Field, Register> holders_;
+  std::set<uint32_t> indexed_;  // Variables that must stay in memory too.
   const Instruction* current_ = nullptr;
 };
 

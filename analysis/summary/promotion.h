@@ -6,8 +6,8 @@
 
 namespace reprise::ir {
 
-// A variable is promoted only if each use of its address is known to be an access at a fixed
-// offset.
+// A variable is promoted only if each use of its address is known, and each store is at a fixed
+// offset. Loads at other offsets stay, and are told which registers they may choose from.
 void promote_local_variables(Kernel& kernel);
 
 }  // namespace reprise::ir

@@ -250,6 +250,32 @@ bool lower_packing(const ptx::Instruction& text, Emitter& out) {
   return true;
 }
 
+// shfl.sync.idx d{|p}, a, lane, width and clamp, mask
+bool lower_broadcast(const ptx::Instruction& text, Emitter& out) {
+  if (text.opcode != "shfl" || !text.has("sync") || !text.has("idx")) return false;
+  const std::vector<Operand> in = out.sources(std::span(text.operands).subspan(1));
+  if (in.size() != 4) return false;
+  const Operand is_whole = out.compute(Op::kEqual, Type{32}, in[2], constant(31));
+  const Operand is_full = out.compute(Op::kEqual, Type{32}, in[3], constant(-1));
+  const Operand applies = out.compute(Op::kAnd, kPredicate, is_whole, is_full);
+  const Register unknown = out.temporary();
+  out.emit(Obscure{unknown, Origin::kExchanged, in});
+  const std::vector<Register> results = out.destinations(text.operands[0]);
+  out.emit(Broadcast{results[0], applies, in[0], in[1], unknown});
+  if (results.size() > 1) out.emit(Obscure{results[1], Origin::kComputed, {unknown}});
+  return true;
+}
+
+// Of a float, the sign is one bit.
+bool lower_magnitude(const ptx::Instruction& text, Emitter& out) {
+  const auto type = text.modifiers.size() == 1 ? float_type(text.modifiers[0]) : std::nullopt;
+  if (text.opcode != "abs" || !type || text.operands.size() != 2) return false;
+  const Operand bits = out.compute(Op::kExtend, {static_cast<uint8_t>(type->bits - 1)},
+                                   out.source(text.operands[1]));
+  out.emit(Move{out.destination(text.operands[0]), bits});
+  return true;
+}
+
 Origin origin_of(const ptx::Instruction& instruction) {
   if (!exchanges_registers(instruction)) return Origin::kComputed;
   const bool sees_who_is_active =
@@ -275,6 +301,7 @@ bool lower_arithmetic(const ptx::Instruction& instruction, Emitter& emitter) {
     return false;
   if (instruction.operands.empty()) return false;
   if (lower_comparison(instruction, emitter) || lower_packing(instruction, emitter)) return true;
+  if (lower_broadcast(instruction, emitter) || lower_magnitude(instruction, emitter)) return true;
   auto integer = IntegerInstruction::of(instruction, emitter);
   if (const std::optional<Operand> value = integer ? integer->value() : std::nullopt) {
     emitter.emit(Move{emitter.destination(instruction.operands[0]), *value});

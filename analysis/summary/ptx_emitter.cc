@@ -24,7 +24,8 @@ void Emitter::obscure_all(const std::vector<Register>& results, Origin origin,
                           std::vector<Operand> sources) {
   if (results.size() == 1) return emit(Obscure{results[0], origin, std::move(sources)});
   // A result may replace one of the sources.
-  const Register all = obscure(origin, std::move(sources));
+  const Register all = temporary();
+  emit(Obscure{all, origin, std::move(sources)});
   for (const Register result : results) emit(Obscure{result, Origin::kComputed, {all}});
 }
 

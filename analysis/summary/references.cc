@@ -23,6 +23,8 @@ bool is_scaled(Graph& graph, NodeId id, bool narrow_too, bool is_factor) {
     case Op::kSelect:
       return operand(1, is_factor) && operand(2, is_factor);
     case Op::kMultiply:
+      // An index that is known, times a pitch in bytes, is no distance between pointers either.
+      if (!is_factor && !graph.is_vague(id) && !graph.constant_of(node.operands[1])) return true;
       return operand(1, true) || operand(0, true);
     case Op::kAnd: {
       // A mask can scale an index that a shift has left in place.

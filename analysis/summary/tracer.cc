@@ -7,12 +7,15 @@
 
 #include "analysis/summary/control_flow.h"
 #include "analysis/summary/induction.h"
+#include "analysis/summary/lookup.h"
+#include "analysis/summary/polynomial.h"
 #include "analysis/summary/reciprocals.h"
 
 namespace reprise::ir {
 namespace {
 
 constexpr NodeId kUnset = UINT32_MAX;
+constexpr int64_t kLanes = 32;
 
 // Conditions are relative to the start of the current iteration of the innermost loop.
 struct Path {
@@ -243,7 +246,11 @@ class Tracer {
     const auto obscure = [&](const Obscure& it) {
       Provenance provenance{it.origin, get(it.sources)};
       // What other threads give depends on which of them have come this way.
-      if (it.origin == Origin::kExchanged) provenance.controls = {history_, condition, guard_};
+      if (it.origin == Origin::kExchanged) {
+        provenance.controls = {history_, condition, guard_};
+        exchanges_in_step_ &=
+            history_ == Graph::kTrue && graph_.is_uniform(graph_.both(condition, guard_));
+      }
       set(it.to, graph_.opaque(std::move(provenance)));
     };
     std::visit(
@@ -252,6 +259,7 @@ class Tracer {
                      const NodeId left = get(it.operands[0]);
                      set(it.to, reciprocals_.high_product(it.type, left, get(it.operands[1])));
                    },
+                   [&](const Broadcast& it) { set(it.to, broadcast(it)); },
                    [&](const AddressOf& it) { set(it.to, variables_[it.variable]); },
                    [&](const MakeGeneric& it) { set(it.to, generic(it.space, get(it.address))); },
                    [&](const Access& it) { access(instruction, it, condition); },
@@ -260,6 +268,28 @@ class Tracer {
                    },
                    [](const Jump&) {}},
         instruction.action);
+  }
+
+  NodeId broadcast(const Broadcast& it) {
+    const NodeId otherwise = get(it.otherwise);
+    const NodeId value = get(it.value);
+    const int64_t lane = graph_.constant_of(get(it.lane)).value_or(-1);
+    if (!exchanges_in_step_ || get(it.predicate) != Graph::kTrue || lane < 0 || lane >= kLanes ||
+        graph_.is_vague(value))
+      return otherwise;
+    // If the rows of a block are whole warps, the lanes of one differ only in x.
+    const NodeId x = graph_.leaf(Op::kThread, expression::kThreadInBlock);
+    const NodeId width = graph_.leaf(Op::kShape, expression::kBlockSize);
+    const NodeId warp = graph_.make(Op::kDivide, Type{32}, x, graph_.constant(kLanes));
+    const NodeId other =
+        graph_.add(graph_.multiply(warp, graph_.constant(kLanes)), graph_.constant(lane));
+    const NodeId first = graph_.multiply(graph_.leaf(Op::kThread, expression::kBlockInGrid), width);
+    Substitution there{
+        {x, other},
+        {graph_.leaf(Op::kThread, expression::kThreadInGrid), graph_.add(first, other)}};
+    const NodeId ragged = graph_.make(Op::kRemainder, Type{32}, width, graph_.constant(kLanes));
+    const NodeId is_whole = graph_.less({}, ragged, Graph::kTrue);
+    return graph_.select(is_whole, graph_.substitute(value, there), otherwise);
   }
 
   // A variable's address stands for its generic address too. Any other is no longer followed.
@@ -274,22 +304,35 @@ class Tracer {
     return graph_.opaque({.origin = Origin::kVariable, .values = {address}, .space = space});
   }
 
-  // Where among the arguments an address is, if that is fixed.
-  std::optional<int64_t> argument_offset(Space space, NodeId address) {
-    if (space == Space::kArguments) return graph_.constant_of(address);
-    if (address == arguments_) return 0;
-    const Node sum = graph_[address];
-    return sum.op == Op::kAdd && sum.operands[0] == arguments_ ? graph_.constant_of(sum.operands[1])
-                                                               : std::nullopt;
+  // Where among the arguments an address is, if it is there.
+  std::optional<NodeId> argument_offset(Space space, NodeId address) {
+    if (space == Space::kArguments) return address;
+    if (space != Space::kGeneric || !has_term(address, arguments_)) return std::nullopt;
+    return Polynomial::exactly(graph_, graph_.subtract(address, arguments_)).node(graph_);
   }
 
-  std::optional<NodeId> argument(const Access& access, NodeId address, size_t element) {
-    const auto start = argument_offset(access.space, address);
-    const Type type = access.element;
-    if (access.size_bytes != access.loaded.size() * type.bits / 8) return std::nullopt;
-    if (!start || *start < 0 || *start > UINT16_MAX) return std::nullopt;
-    const auto offset = static_cast<int64_t>(*start + element * type.bits / 8);
-    return graph_.make({.op = Op::kArgument, .type = {type.bits}, .value = offset});
+  bool has_term(NodeId sum, NodeId term) {
+    if (sum == term || !graph_.is_vague(sum) || graph_[sum].op != Op::kAdd) return sum == term;
+    graph_.spend();
+    return has_term(graph_[sum].operands[0], term) || has_term(graph_[sum].operands[1], term);
+  }
+
+  // What a load gives, if more is known than that it is `loaded`.
+  NodeId known_value(const Access& access, NodeId address, size_t element, NodeId loaded) {
+    if (access.size_bytes != access.loaded.size() * access.element.bits / 8 ||
+        !access.stored.empty())
+      return loaded;
+    address = graph_.add(address,
+                         graph_.constant(static_cast<int64_t>(element) * access.element.bits / 8));
+    if (const auto offset = argument_offset(access.space, address)) {
+      return look_up_argument(graph_, *offset, kernel_.arguments, access.element, loaded);
+    }
+    if (access.elements_by_offset.empty()) return loaded;
+    std::map<int64_t, NodeId> elements;
+    for (const auto& [offset, holder] : access.elements_by_offset) elements[offset] = get(holder);
+    graph_.spend(elements.size());
+    return look_up(graph_, graph_.subtract(address, variables_[access.variable]), elements,
+                   access.element, loaded);
   }
 
   void access(const Instruction& instruction, const Access& access, NodeId condition) {
@@ -298,10 +341,9 @@ class Tracer {
     Provenance loaded{Origin::kLoaded, {}, {event.address}};
     if (!access.stored.empty()) loaded.controls.push_back(graph_.opaque({Origin::kScheduling}));
     for (size_t index = 0; index < access.loaded.size(); ++index) {
-      const auto known = argument(access, event.address, index);
-      event.loaded.push_back(known ? *known : graph_.opaque(loaded));
-      set(access.loaded[index],
-          graph_.make({Op::kExtend, access.element, 0, {event.loaded.back()}}));
+      event.loaded.push_back(graph_.opaque(loaded));
+      const NodeId value = known_value(access, event.address, index, event.loaded.back());
+      set(access.loaded[index], graph_.make(Op::kExtend, access.element, value));
     }
     if (access.space != Space::kArguments) events_.push_back(std::move(event));
   }
@@ -316,8 +358,10 @@ class Tracer {
   NodeId arguments_;               // Their generic address.
   std::vector<NodeId> variables_;  // Their addresses, made before any loop.
   NodeId history_ = Graph::kTrue;  // Depends on all that has led to the current iteration.
-  Site site_;                      // Of the current instruction.
-  NodeId guard_ = Graph::kTrue;    // Of the current instruction.
+  // Whether all threads of a block have made the same exchanges so far, so that those pair up.
+  bool exchanges_in_step_ = true;
+  Site site_;                    // Of the current instruction.
+  NodeId guard_ = Graph::kTrue;  // Of the current instruction.
   std::vector<Event> events_;
   uint32_t next_counter_ = expression::kFirstCounter;
 };

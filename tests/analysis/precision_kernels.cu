@@ -55,6 +55,17 @@ KERNEL(blend_if_positive) {
   out[i] = value;
 }
 
+KERNEL(blend_unless_tiny) {
+  const int i = thread_index();
+  if (i < n) out[i] = fabsf(beta) < 1e-6F ? in[i] : beta * out[i];
+}
+
+KERNEL(test_two_signs) {
+  const int x = threadIdx.x - 1;
+  const int y = blockIdx.x - 1 + m;
+  if (x >= 0 && y >= 0) out[64 + y * 32 + x] = out[96 + x] + 1;
+}
+
 KERNEL(last_thread_writes) {
   const int i = thread_index();
   if (i == n - 1 - m) out[i] = i > 0 ? out[n - 2] + 1 : 0;
@@ -107,6 +118,17 @@ KERNEL(divide_wide) {
   if (i < n) out[i] = out[n - m + i / 3 + i % 7] + 1;
 }
 
+KERNEL(divide_wide_by_argument) {
+  const int64_t i = int64_t{blockIdx.x} * blockDim.x + threadIdx.x;
+  const int64_t width = int64_t{n} * n - 1361;
+  out[i % width * width + i / width] = out[64 - m + i] + 1;
+}
+
+KERNEL(broadcast_warp_number) {
+  const int warp = __shfl_sync(~0U, thread_index() / 32, 0);
+  out[warp * 32 + threadIdx.x % 32] = out[64 - m + warp] + 1;
+}
+
 KERNEL(wrap_around) {
   const unsigned i = thread_index();
   if (i < n) out[i] = out[0xfffffff0U + i + (n + 16 - m)] + 1;
@@ -133,6 +155,36 @@ KERNEL(optional_pointer) {
   __syncwarp(__activemask());
   if (extra != nullptr) value += *extra;
   out[i] = value;
+}
+
+KERNEL(index_an_array_of_pointers) {
+  float* const targets[] = {in, out + 64 - m, out + 256, in + 256};
+  targets[blockIdx.x][threadIdx.x] = out[63] + 1;
+}
+
+struct Lists {
+  float* lists[3];
+  int sizes[2];
+  float beta;
+};
+
+// Its argument has the same bytes as those of the others.
+extern "C" __global__ void index_a_struct(const __grid_constant__ Lists all) {
+  if (threadIdx.x < all.sizes[blockIdx.x])
+    all.lists[1 - blockIdx.x][threadIdx.x] = all.lists[0][0] + 1;
+}
+
+KERNEL(swap_pointers) {
+  float* from = out + 64 - m;
+  float* other = in;
+  float sum = 0;
+  for (int j = 0; j < n; ++j) {
+    sum += from[threadIdx.x];
+    float* const was = from;
+    from = other;
+    other = was;
+  }
+  out[thread_index()] = sum;
 }
 
 KERNEL(call_with_struct) {
@@ -314,7 +366,23 @@ KERNEL(compact) {
   }
 }
 
+KERNEL(mark_greatest) {
+  int best = 0;
+  for (int j = 1; j < n; ++j) {
+    if (in[j] > in[best]) best = j;
+  }
+  out[best] = out[m == 0 ? n : best] + 1;
+}
+
 // Gathers and scatters.
+
+KERNEL(gather_in_pitched_rows) {
+  const size_t pitch_bytes = n * sizeof(float);
+  const char* rows = reinterpret_cast<char*>(m == 0 ? in : out);
+  out[thread_index()] = reinterpret_cast<const float*>(
+                            rows + blockIdx.x * (pitch_bytes + m * n * 4))[index[threadIdx.x]] +
+                        1;
+}
 
 KERNEL(checked_gather) {
   const int at = index[thread_index()];

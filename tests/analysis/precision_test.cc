@@ -83,7 +83,7 @@ class Bench {
 
  private:
   static KernelLaunch launch(const std::string& kernel, const Arguments& arguments) {
-    Bytes packed(36);
+    Bytes packed(40);
     const uint64_t pointers[] = {kOut, kIn, kIndex};
     std::memcpy(&packed[0], pointers, sizeof pointers);
     std::memcpy(&packed[24], &arguments.n, 4);
@@ -126,17 +126,20 @@ TEST(Precision, GuardsOnFloatingPointArguments) {
   expect_told_apart({"blend", {.beta = 0}, {.beta = 0.25F}});
   expect_told_apart({"blend", {.beta = -0.0F}, {.beta = NAN}});
   expect_told_apart({"blend_if_positive", {.beta = 0.5F}, {.beta = 0.75F}});
+  expect_told_apart({"blend_unless_tiny", {.beta = -1e-7F}, {.beta = -1}});
   expect_told_apart({"blend_if_positive", {.beta = -3}, {.beta = NAN}});
 }
 
 TEST(Precision, GuardsOnThreadsAndIntegers) {
-  for (const char* kernel : {"last_thread_writes", "first_lane_writes", "by_case"})
+  for (const char* kernel :
+       {"last_thread_writes", "first_lane_writes", "by_case", "test_two_signs"})
     expect_told_apart({kernel});
   expect_told_apart({"by_case", {.m = 2}});
 }
 
 TEST(Precision, IndexArithmetic) {
-  for (const char* kernel : {"interleave", "multiply_24", "divide_wide", "wrap_around"})
+  for (const char* kernel : {"interleave", "multiply_24", "divide_wide", "divide_wide_by_argument",
+                             "broadcast_warp_number", "wrap_around"})
     expect_told_apart({kernel});
 }
 
@@ -144,9 +147,12 @@ TEST(Precision, SelectsBetweenPointers) {
   expect_told_apart({"select_source"});
   expect_told_apart({"select_by_data", {}, {.m = 37}});
   expect_told_apart({"optional_pointer"});
+  expect_told_apart({"swap_pointers"});
+  expect_told_apart({"index_an_array_of_pointers"});
 }
 
 TEST(Precision, PointersPassThroughCallsAndStructs) {
+  expect_told_apart({"index_a_struct", {.n = 20}, {.n = 20, .m = 1}});
   expect_told_apart({"call_with_struct"});
   expect_told_apart({"call_with_reference"});
 }
@@ -191,6 +197,7 @@ TEST(Precision, LoopsThatAreNotCountedHaveBounds) {
   expect_told_apart({"bisect"}, {kOptimised});
   expect_told_apart({"bisect_inclusive"}, {kOptimised});
   expect_told_apart({"halve"});
+  expect_told_apart({"mark_greatest"});
   expect_told_apart({"double_up", {.n = 32}, {.n = 32, .m = 1}});
   const LaunchShape alone{{1, 1, 1}, {1, 1, 1}};
   expect_told_apart({"compact", {.shape = alone}, {.m = 37, .shape = alone}});
@@ -199,6 +206,7 @@ TEST(Precision, LoopsThatAreNotCountedHaveBounds) {
 TEST(Precision, GathersAndScatters) {
   expect_told_apart({"checked_gather", {.n = 3}, {.n = 3, .m = 2}});
   expect_told_apart({"scatter"});
+  expect_told_apart({"gather_in_pitched_rows"});
 }
 
 TEST(Precision, AsynchronousCopiesReadOnlyWhatTheyAskFor) {

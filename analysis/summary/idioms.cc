@@ -1,0 +1,121 @@
+#include "analysis/summary/idioms.h"
+
+namespace reprise::ir {
+namespace {
+
+// The operation on each side of a flag, or of a select that has a constant side.
+std::optional<NodeId> distribute(Graph& graph, const Node& node) {
+  const auto [left, right, unused] = node.operands;
+  const Node choice = graph[left];
+  const auto on = [&, right = right](NodeId side) {
+    return graph.make(node.op, node.type, side, right);
+  };
+  if (choice.op == Op::kDecide && (graph.constant_of(right) || graph.is_condition(right))) {
+    const NodeId yes = on(Graph::kTrue);
+    return graph.select(left, yes, on(Graph::kFalse));
+  }
+  if (choice.op == Op::kConstant && graph[right].op == Op::kDecide)
+    return graph.make(node.op, node.type, right, left);
+  if (node.op != Op::kEqual || choice.op != Op::kSelect || !graph.constant_of(right) ||
+      (!graph.constant_of(choice.operands[1]) && !graph.constant_of(choice.operands[2]))) {
+    return std::nullopt;
+  }
+  const NodeId yes = graph.truth(on(choice.operands[1]));
+  return graph.choose(choice.operands[0], yes, graph.truth(on(choice.operands[2])));
+}
+
+// The condition that the node is negative, if it is the sign bits of two numbers put together.
+std::optional<NodeId> joint_sign(Graph& graph, NodeId id, Type type) {
+  const Node node = graph[id];
+  if ((node.op != Op::kOr && node.op != Op::kAnd) || node.type.bits != type.bits)
+    return std::nullopt;
+  const NodeId first = graph.less(type, node.operands[0], Graph::kFalse);
+  const NodeId second = graph.less(type, node.operands[1], Graph::kFalse);
+  return node.op == Op::kOr ? graph.either(first, second) : graph.both(first, second);
+}
+
+std::optional<NodeId> as_sign_test(Graph& graph, const Node& node) {
+  if (node.type.is_signed == 0) return std::nullopt;
+  if (node.operands[1] == Graph::kFalse) return joint_sign(graph, node.operands[0], node.type);
+  const auto negative = graph.constant_of(node.operands[0]) == -1
+                            ? joint_sign(graph, node.operands[1], node.type)
+                            : std::nullopt;
+  return negative ? std::optional(graph.opposite(*negative)) : std::nullopt;
+}
+
+std::optional<NodeId> as_test_of_both(Graph& graph, const Node& node) {
+  const Node joint = graph[node.operands[0]];
+  if (node.operands[1] != Graph::kFalse || joint.op != Op::kOr || joint.type.bits != node.type.bits)
+    return std::nullopt;
+  const auto is_zero = [&](NodeId id) {
+    return graph.truth(graph.make(Op::kEqual, node.type, id, Graph::kFalse));
+  };
+  const NodeId first = is_zero(joint.operands[0]);
+  return graph.both(first, is_zero(joint.operands[1]));
+}
+
+// (x >> 31) & y is y where x is negative.
+std::optional<NodeId> as_sign_mask(Graph& graph, const Node& node) {
+  const Type type{node.type.bits, 1};
+  for (const int side : {0, 1}) {
+    const Node mask = graph[node.operands[side]];
+    if (mask.op != Op::kShiftRight || mask.type != type ||
+        graph.constant_of(mask.operands[1]) != type.bits - 1)
+      continue;
+    const NodeId is_negative = graph.less(type, mask.operands[0], Graph::kFalse);
+    return graph.select(is_negative, graph.make(Op::kExtend, {type.bits}, node.operands[1 - side]),
+                        Graph::kFalse);
+  }
+  return std::nullopt;
+}
+
+// Whether the upper half of `id` is 0 wherever that of `tested` is.
+bool is_narrow(const Graph& graph, NodeId id, NodeId tested) {
+  const Node node = graph[id];
+  const Node joint = graph[tested];
+  if (id == tested || node.op == Op::kShape) return true;
+  if (node.op == Op::kConstant) return node.value >> 32 == 0;
+  if (node.op == Op::kExtend && node.type.bits <= 32 && node.type.is_signed == 0) return true;
+  return joint.op == Op::kOr && joint.type.bits == 64 &&
+         (joint.operands[0] == id || joint.operands[1] == id);
+}
+
+}  // namespace
+
+std::optional<NodeId> as_decision(Graph& graph, const Node& node) {
+  if (node.op == Op::kLess) return as_sign_test(graph, node);
+  if (node.op != Op::kEqual && node.op != Op::kAnd && node.op != Op::kOr && node.op != Op::kXor)
+    return std::nullopt;
+  graph.spend();
+  if (node.op == Op::kEqual && node.operands[0] == node.operands[1]) return Graph::kTrue;
+  if (const auto known = distribute(graph, node)) return known;
+  if (node.op == Op::kEqual) return as_test_of_both(graph, node);
+  return node.op == Op::kAnd ? as_sign_mask(graph, node) : std::nullopt;
+}
+
+std::optional<NodeId> as_wide_division(Graph& graph, NodeId condition, NodeId if_true,
+                                       NodeId if_false) {
+  const auto [test_id, yes, no] = graph[condition].operands;
+  const Node test = graph[test_id];
+  if (yes > Graph::kTrue || no > Graph::kTrue || test.op != Op::kEqual || test.type.bits != 64 ||
+      test.operands[1] != Graph::kFalse)
+    return std::nullopt;
+  if (yes == Graph::kFalse) std::swap(if_true, if_false);
+  const Node upper = graph[test.operands[0]];
+  const Node wide = graph[if_false];
+  const bool is_masked =
+      upper.op == Op::kAnd && graph.constant_of(upper.operands[1]) == -(int64_t{1} << 32);
+  const bool is_shifted = upper.op == Op::kShiftRight && graph.constant_of(upper.operands[1]) == 32;
+  if ((!is_masked && !is_shifted) || upper.type.bits != 64 || wide.type.bits != 64 ||
+      (wide.op != Op::kDivide && wide.op != Op::kRemainder)) {
+    return std::nullopt;
+  }
+  if (!is_narrow(graph, wide.operands[0], upper.operands[0]) ||
+      !is_narrow(graph, wide.operands[1], upper.operands[0]))
+    return std::nullopt;
+  const NodeId narrow = graph.make(wide.op, Type{32}, wide.operands[0], wide.operands[1]);
+  return if_true == graph.make(Op::kExtend, Type{32}, narrow) ? std::optional(if_false)
+                                                              : std::nullopt;
+}
+
+}  // namespace reprise::ir
