@@ -3,5 +3,6 @@ reprise_library(analysis_explain
   SOURCES condition.cc extent.cc facts.cc file_report.cc guards.cc names.cc polynomial.cc
           samples.cc translation.cc
   USES analysis_summary stdc++ supc++)
-# No job waits for this code, and it is slow to optimise fully.
-target_compile_options(analysis_explain PRIVATE -Og)
+# These take little of the time, and are slow to optimise fully.
+set_source_files_properties(condition.cc extent.cc file_report.cc names.cc samples.cc translation.cc
+  PROPERTIES COMPILE_OPTIONS -Og)

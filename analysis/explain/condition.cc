@@ -14,8 +14,8 @@ using Accesses = std::vector<const Access*>;
 using Words = std::vector<std::string>;
 
 // Steps of search: for one extent, for all of a kernel's, and for its guards.
-constexpr int64_t kExtentSteps = 40'000;
-constexpr int64_t kKernelSteps = 120'000;
+constexpr int64_t kExtentSteps = 30'000;
+constexpr int64_t kKernelSteps = 60'000;
 constexpr int64_t kGuardSteps = 400'000;
 // More would not be read.
 constexpr size_t kMaxPointers = 48;

@@ -47,17 +47,18 @@ std::vector<Polynomial> Facts::facts_about(AtomId id, bool from_below, Suppose s
     if (fact.top() == id && (fact.leading().second > 0) == from_below) found.push_back(fact);
   };
   std::for_each(facts_.rbegin(), facts_.rend(), offer);
-  const Atom atom = (*atoms_)[id];
+  const Atom& atom = (*atoms_)[id];
+  if (atom.kind == Atom::Kind::kUnknown) return found;
   const Polynomial self({id}, 1);
   if (atom.kind == Atom::Kind::kShape) offer(self - 1);
   if (atom.kind == Atom::Kind::kArgument && atom.is_unsigned) offer(self);
-  for (const Polynomial& operand : {atom.left, atom.right}) {
-    if (atom.kind == Atom::Kind::kMin) offer(operand - self);
-    if (atom.kind == Atom::Kind::kMax) offer(self - operand);
+  for (const Polynomial* operand : {&atom.left, &atom.right}) {
+    if (atom.kind == Atom::Kind::kMin) offer(*operand - self);
+    if (atom.kind == Atom::Kind::kMax) offer(self - *operand);
   }
   if (atom.kind == Atom::Kind::kQuotient) {
-    offer(atom.left - self * atom.right);
-    offer(self * atom.right + atom.right - 1 - atom.left);
+    const Polynomial remainder = atom.left - self * atom.right;
+    offer(from_below ? atom.right - 1 - remainder : remainder);
   }
   const bool keeps_sign = atom.kind == Atom::Kind::kQuotient || atom.kind == Atom::Kind::kMin;
   if (from_below && keeps_sign && proves(atom.left, suppose) &&

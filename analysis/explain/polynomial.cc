@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 #include <numeric>
+#include <tuple>
 
 #include "analysis/footprint/kernel_summary.h"
 
@@ -12,7 +13,6 @@ namespace reprise::explain {
 namespace {
 
 constexpr size_t kMaxTerms = 48;
-constexpr size_t kMaxDegree = 8;
 // Quotients may hold quotients, so the text of one can double with each of these.
 constexpr size_t kMaxAtomsWithin = 24;
 constexpr size_t kMaxAtoms = 4096;
@@ -30,10 +30,15 @@ int64_t floor_of(int64_t dividend, int64_t divisor) {
 }  // namespace
 
 void Polynomial::add(const Monomial& monomial, int64_t coefficient) {
-  int64_t& sum = terms[monomial];
-  sum = checked(__int128{sum} + coefficient);
-  if (sum == 0) terms.erase(monomial);
-  if (terms.size() > kMaxTerms || monomial.size() > kMaxDegree) throw TooHard{};
+  if (coefficient == 0) return;
+  const auto term = std::ranges::lower_bound(terms, monomial, {}, &Term::first);
+  if (term == terms.end() || term->first != monomial) {
+    if (terms.size() == kMaxTerms) throw TooHard{};
+    terms.emplace(term, monomial, checked(coefficient));
+    return;
+  }
+  term->second = checked(__int128{term->second} + coefficient);
+  if (term->second == 0) terms.erase(term);
 }
 
 int64_t Polynomial::constant_term() const {
@@ -58,10 +63,12 @@ Polynomial operator-(Polynomial left, const Polynomial& right) {
 
 Polynomial operator*(const Polynomial& left, const Polynomial& right) {
   Polynomial product;
+  product.terms.reserve(std::min(left.terms.size() * right.terms.size(), kMaxTerms));
   for (const auto& [a, a_coefficient] : left.terms) {
     for (const auto& [b, b_coefficient] : right.terms) {
-      Monomial both(a.size() + b.size());
-      std::merge(a.begin(), a.end(), b.begin(), b.end(), both.begin(), std::greater());
+      Monomial both;
+      if (a.size() + b.size() > both.ids.size()) throw TooHard{};
+      std::merge(a.begin(), a.end(), b.begin(), b.end(), both.ids.begin(), std::greater());
       product.add(both, checked(__int128{a_coefficient} * b_coefficient));
     }
   }
@@ -69,16 +76,16 @@ Polynomial operator*(const Polynomial& left, const Polynomial& right) {
 }
 
 bool divides(const Monomial& part, const Monomial& whole, Monomial& rest) {
-  rest.clear();
+  rest = {};
   std::set_difference(whole.begin(), whole.end(), part.begin(), part.end(),
-                      std::back_inserter(rest), std::greater());
+                      rest.ids.begin(), std::greater());
   return rest.size() + part.size() == whole.size();
 }
 
 Polynomial Atoms::make(const Atom& atom) {
   const bool varies =
       atom.kind == Atom::Kind::kUnknown || atom.left.varies() || atom.right.varies();
-  std::vector<Atom>& known = varies ? varying_ : uniform_;
+  std::deque<Atom>& known = varies ? varying_ : uniform_;
   const AtomId index = std::find(known.begin(), known.end(), atom) - known.begin();
   if (index == known.size()) {
     size_t within = 0;
@@ -137,18 +144,19 @@ std::string Atoms::text_of_atom(const Atom& atom) const {
 }
 
 std::string Atoms::text(const Polynomial& polynomial) const {
-  std::vector<std::pair<Monomial, int64_t>> terms(polynomial.terms.begin(), polynomial.terms.end());
+  std::vector<Polynomial::Term> terms = polynomial.terms;
   std::stable_sort(terms.begin(), terms.end(), [](const auto& a, const auto& b) {
     return std::pair(a.second > 0, a.first.size()) > std::pair(b.second > 0, b.first.size());
   });
   std::string sum;
-  for (auto& [monomial, coefficient] : terms) {
+  for (const auto& [monomial, coefficient] : terms) {
     std::string product;
-    std::sort(monomial.begin(), monomial.end(), [&](AtomId a, AtomId b) {
+    std::vector<AtomId> factors(monomial.begin(), monomial.end());
+    std::sort(factors.begin(), factors.end(), [&](AtomId a, AtomId b) {
       const auto place = [&](AtomId id) { return std::tie((*this)[id].kind, (*this)[id].value); };
       return place(a) < place(b);
     });
-    for (const AtomId id : monomial) {
+    for (const AtomId id : factors) {
       product += (product.empty() ? "" : "*") + text_of_atom((*this)[id]);
     }
     if (!sum.empty()) sum += coefficient < 0 ? " - " : " + ";

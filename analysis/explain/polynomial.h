@@ -4,7 +4,9 @@
 // quotient, minimum or maximum of polynomials. Nothing wraps: what would overflow throws TooHard.
 #pragma once
 
-#include <map>
+#include <algorithm>
+#include <array>
+#include <deque>
 #include <string>
 #include <vector>
 
@@ -21,10 +23,23 @@ struct TooHard {};
 using AtomId = uint32_t;
 constexpr AtomId kFirstVarying = 1U << 30;
 
-using Monomial = std::vector<AtomId>;  // Highest first.
+// A product of atoms.
+struct Monomial {
+  std::array<AtomId, 8> ids{};  // Highest first, then zeros: no atom has the id 0.
+
+  Monomial() = default;
+  Monomial(std::initializer_list<AtomId> atoms) { std::copy(atoms.begin(), atoms.end(), ids.begin()); }
+
+  [[nodiscard]] const AtomId* begin() const { return ids.data(); }
+  [[nodiscard]] const AtomId* end() const { return std::find(ids.begin(), ids.end(), 0); }
+  [[nodiscard]] bool empty() const { return ids[0] == 0; }
+  [[nodiscard]] size_t size() const { return end() - begin(); }
+  auto operator<=>(const Monomial&) const = default;
+};
 
 struct Polynomial {
-  std::map<Monomial, int64_t> terms;  // No coefficient is 0. The last is the leading term.
+  using Term = std::pair<Monomial, int64_t>;
+  std::vector<Term> terms;  // Sorted, so that the leading term is last. No coefficient is 0.
 
   Polynomial() = default;
   Polynomial(int64_t constant) { add({}, constant); }
@@ -34,10 +49,8 @@ struct Polynomial {
   [[nodiscard]] bool is_constant() const { return terms.empty() || leading().first.empty(); }
   [[nodiscard]] bool varies() const { return !is_constant() && top() >= kFirstVarying; }
   [[nodiscard]] int64_t constant_term() const;
-  [[nodiscard]] const std::pair<const Monomial, int64_t>& leading() const {
-    return *terms.rbegin();
-  }
-  [[nodiscard]] AtomId top() const { return leading().first.front(); }
+  [[nodiscard]] const Term& leading() const { return terms.back(); }
+  [[nodiscard]] AtomId top() const { return leading().first.ids[0]; }
   // The greatest common divisor of the coefficients.
   [[nodiscard]] int64_t content() const;
 
@@ -66,7 +79,6 @@ struct Atom {
 
 class Atoms {
  public:
-  // Valid until the next atom is made.
   const Atom& operator[](AtomId id) const {
     return id < kFirstVarying ? uniform_[id] : varying_[id - kFirstVarying];
   }
@@ -88,8 +100,8 @@ class Atoms {
   [[nodiscard]] int64_t value_of_atom(const Atom& atom, const LaunchShape& shape,
                                       ByteView arguments) const;
 
-  std::vector<Atom> uniform_;
-  std::vector<Atom> varying_;
+  std::deque<Atom> uniform_{Atom{}};
+  std::deque<Atom> varying_;
 };
 
 }  // namespace reprise::explain
