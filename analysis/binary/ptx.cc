@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <climits>
 
 #include "analysis/binary/ptx_parser.h"
 
@@ -71,7 +72,7 @@ class ModuleParser {
     rest.next();
     const Result<uint64_t> number = rest.count(UINT32_MAX);
     const std::string_view quoted = rest.peek().text;
-    if (number && rest.at(Token::Kind::kString) && quoted.size() > 2) {
+    if (number && rest.at(Token::Kind::kString) && quoted.size() > 2 && quoted.size() < PATH_MAX) {
       module_.files[*number] = quoted.substr(1, quoted.size() - 2);
     }
     return {};

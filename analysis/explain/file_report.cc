@@ -15,6 +15,7 @@ namespace reprise::explain {
 namespace {
 
 constexpr size_t kMaxFailures = 16;
+constexpr size_t kMaxTargets = 64;
 
 Explanation without_ptx(unsigned arch) {
   const std::string target = arch == 0 ? "XX" : std::to_string(arch);
@@ -94,6 +95,10 @@ class Reporter {
     kernels_.clear();
     positions_.clear();
     const std::vector<binary::PtxEntry> sources = REPRISE_TRY(binary::ptx_entries(image));
+    if (sources.size() > kMaxTargets) {
+      return Error{fmt::format("a module has PTX for over {} targets", kMaxTargets),
+                   "rebuild it with fewer"};
+    }
     for (const binary::PtxEntry& entry : sources) REPRISE_TRY(add_ptx(image, entry));
     for (Kernel& kernel : kernels_) {
       kernel.report.explanation = across(kernel.targets);

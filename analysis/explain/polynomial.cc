@@ -77,8 +77,8 @@ Polynomial operator*(const Polynomial& left, const Polynomial& right) {
 
 bool divides(const Monomial& part, const Monomial& whole, Monomial& rest) {
   rest = {};
-  std::set_difference(whole.begin(), whole.end(), part.begin(), part.end(),
-                      rest.ids.begin(), std::greater());
+  std::set_difference(whole.begin(), whole.end(), part.begin(), part.end(), rest.ids.begin(),
+                      std::greater());
   return rest.size() + part.size() == whole.size();
 }
 

@@ -28,7 +28,9 @@ struct Monomial {
   std::array<AtomId, 8> ids{};  // Highest first, then zeros: no atom has the id 0.
 
   Monomial() = default;
-  Monomial(std::initializer_list<AtomId> atoms) { std::copy(atoms.begin(), atoms.end(), ids.begin()); }
+  Monomial(std::initializer_list<AtomId> atoms) {
+    std::copy(atoms.begin(), atoms.end(), ids.begin());
+  }
 
   [[nodiscard]] const AtomId* begin() const { return ids.data(); }
   [[nodiscard]] const AtomId* end() const { return std::find(ids.begin(), ids.end(), 0); }

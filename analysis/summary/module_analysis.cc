@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <map>
 
 #include "analysis/binary/fatbin.h"
@@ -30,23 +31,32 @@ Result<ptx::Module> parse_target(ByteView image, int target) {
   return ptx::parse(text);
 }
 
-// Any function of the module that is not a kernel may be called.
-KernelSummary::Atomics atomics_of(const ptx::Module& module, const ptx::Function& kernel) {
-  for (const ptx::Function& function : module.functions) {
-    if (function.is_kernel && &function != &kernel) continue;
-    for (const ptx::Instruction& instruction : function.instructions) {
-      if ((instruction.opcode == "atom" || instruction.opcode == "red") && instruction.has("sys"))
-        return KernelSummary::Atomics::kSystemWide;
+bool has_system_atomics(const ptx::Function& function) {
+  return std::ranges::any_of(function.instructions, [](const ptx::Instruction& instruction) {
+    return (instruction.opcode == "atom" || instruction.opcode == "red") && instruction.has("sys");
+  });
+}
+
+// What would otherwise take a pass over the whole module for each of its kernels.
+struct Target {
+  explicit Target(Result<ptx::Module> parsed) : module(std::move(parsed)) {
+    if (!module) return;
+    for (const ptx::Function& function : module->functions) {
+      if (function.is_kernel && function.has_body) kernels[function.name] = &function;
+      callees_have_system_atomics |= !function.is_kernel && has_system_atomics(function);
     }
   }
-  return KernelSummary::Atomics::kWithinDevice;
-}
+
+  Result<ptx::Module> module;
+  std::map<std::string_view, const ptx::Function*> kernels;
+  bool callees_have_system_atomics = false;  // Any function that is not a kernel may be called.
+};
 
 }  // namespace
 
 struct ModuleAnalysis::State {
   Bytes image;
-  std::map<int, Result<ptx::Module>> modules;
+  std::map<int, Target> targets;
 };
 
 ModuleAnalysis::ModuleAnalysis(std::unique_ptr<State> state) : state_(std::move(state)) {}
@@ -59,22 +69,25 @@ ModuleAnalysis ModuleAnalysis::of(ByteView image) {
 }
 
 KernelSummary ModuleAnalysis::summarize(std::string_view mangled_kernel, int ptx_target) {
-  if (!state_->modules.contains(ptx_target)) {
-    state_->modules.emplace(ptx_target, parse_target(state_->image, ptx_target));
+  if (!state_->targets.contains(ptx_target)) {
+    state_->targets.try_emplace(ptx_target, parse_target(state_->image, ptx_target));
   }
-  const Result<ptx::Module>& module = state_->modules.at(ptx_target);
+  const Target& target = state_->targets.at(ptx_target);
+  const Result<ptx::Module>& module = target.module;
   if (!module) return KernelSummary::unknown(module.error().text());
-  const ptx::Function* kernel = module->find_function(mangled_kernel);
-  if (kernel == nullptr || !kernel->is_kernel || !kernel->has_body) {
+  if (!target.kernels.contains(mangled_kernel)) {
     return KernelSummary::unknown("its module's PTX does not define it");
   }
+  const ptx::Function* kernel = target.kernels.at(mangled_kernel);
   KernelSummary summary;
   try {
     summary = ir::summarize(ir::lower(*module, *kernel));
   } catch (const ir::NotUnderstood& failure) {
     summary = KernelSummary::unknown(failure.reason);
   }
-  summary.atomics = atomics_of(*module, *kernel);
+  summary.atomics = target.callees_have_system_atomics || has_system_atomics(*kernel)
+                        ? KernelSummary::Atomics::kSystemWide
+                        : KernelSummary::Atomics::kWithinDevice;
   return summary;
 }
 
