@@ -4,7 +4,7 @@
 // here pay nothing for it. It takes 4 bytes of memory for each byte touched, and 8 more if written.
 #pragma once
 
-#include <optional>
+#include <array>
 #include <vector>
 
 #include "cpu_device/exec/program.h"
@@ -26,6 +26,8 @@ struct Schedule {
   uint32_t blocks_in_flight = 0;
   // Also look for races in shared memory. It changes nothing but may_race, and the speed.
   bool watches_shared_memory = false;
+  // If there are any, only these few blocks run, in this order: a sample of a grid that is too big.
+  std::vector<std::array<uint32_t, 3>> only_blocks;
 };
 
 // Ranges are sorted and do not touch.

@@ -47,13 +47,18 @@ Recorder::Recorder(const Launch& launch, const Schedule& schedule)
       block_threads_(volume(launch.block)),
       is_cooperative_(launch.is_cooperative),
       schedule_(schedule) {
-  REPRISE_CHECK(volume(grid_) < UINT32_MAX && block_threads_ <= 1024);
-  barriers_.resize(volume(grid_));
-  writes_.resize(is_cooperative_ ? volume(grid_) : 1);
+  const uint64_t blocks =
+      schedule.only_blocks.empty() ? volume(grid_) : schedule.only_blocks.size();
+  REPRISE_CHECK(blocks < UINT32_MAX && block_threads_ <= 1024);
+  REPRISE_CHECK(schedule.only_blocks.empty() || !is_cooperative_);
+  barriers_.resize(blocks);
+  writes_.resize(is_cooperative_ ? blocks : 1);
   if (schedule.watches_shared_memory) shared_uses_.resize(writes_.size());
 }
 
 uint32_t Recorder::number_of(const BlockIndex& block) const {
+  const std::vector<BlockIndex>& sample = schedule_.only_blocks;
+  if (!sample.empty()) return std::ranges::find(sample, block) - sample.begin();
   return block[0] + grid_.x * (block[1] + grid_.y * block[2]);
 }
 
@@ -63,6 +68,7 @@ uint64_t Recorder::choose(uint64_t topic, uint64_t which) const {
 }
 
 std::vector<Recorder::BlockIndex> Recorder::block_order() const {
+  if (!schedule_.only_blocks.empty()) return schedule_.only_blocks;
   std::vector<BlockIndex> order;
   order.reserve(barriers_.size());
   for (uint32_t i = 0; i < barriers_.size(); ++i) {

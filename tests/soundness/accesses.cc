@@ -176,7 +176,7 @@ void FunctionBuilder::atomic() {
   const Value address = operand_of(element(to, at, 4));
   const uint64_t kind = dice_.below(8);
   if (kind < 4) {
-    for (int64_t count = dice_.pick({1, 1, 2}); count > 0; --count) {
+    for (int64_t count = dice_.pick({1, 2}); count > 0; --count) {
       out_.emit(fmt::format("red.global.{}",
                             dice_.pick({"add.u32", "add.u32", "max.s32", "xor.b32", "inc.u32"})),
                 {address, payload()});

@@ -10,29 +10,9 @@ namespace reprise::soundness {
 namespace {
 
 constexpr uint64_t kFirstVariableZone = 5;
+constexpr uint64_t kPageBytes = 4096;
 
 uint64_t zone_of(DeviceAddress address) { return raw(address) >> 44; }
-
-// Every page of a zone is the same page.
-class BoundlessMemory final : public exec::DeviceMemory {
- public:
-  BoundlessMemory() {
-    static const Bytes kContents = [] {
-      Dice dice(0);
-      return random_contents(dice, kFirstFreeZone * kPageBytes, Contents::kSmallWords);
-    }();
-    pages_ = kContents;
-  }
-
-  [[nodiscard]] std::optional<exec::MappedRange> find(DeviceAddress address) const override {
-    return exec::MappedRange{DeviceAddress{raw(address) / kPageBytes * kPageBytes}, kPageBytes,
-                             &pages_[zone_of(address) % kFirstFreeZone * kPageBytes]};
-  }
-
- private:
-  static constexpr uint64_t kPageBytes = 4096;
-  mutable Bytes pages_;
-};
 
 template <typename T>
 T random_real(Dice& dice) {
@@ -42,6 +22,19 @@ T random_real(Dice& dice) {
 }
 
 }  // namespace
+
+BoundlessMemory::BoundlessMemory() {
+  static const Bytes kContents = [] {
+    Dice dice(0);
+    return random_contents(dice, kFirstFreeZone * kPageBytes, Contents::kSmallWords);
+  }();
+  pages_ = kContents;
+}
+
+std::optional<exec::MappedRange> BoundlessMemory::find(DeviceAddress address) const {
+  return exec::MappedRange{DeviceAddress{raw(address) / kPageBytes * kPageBytes}, kPageBytes,
+                           &pages_[zone_of(address) % kFirstFreeZone * kPageBytes]};
+}
 
 Subject load_generated(const GeneratedModule& module, const Tampering& tampering) {
   Result<Subject> subject = Subject::load(module.ptx, tampering);
@@ -121,8 +114,9 @@ uint64_t random_scalar(Dice& dice, Role role, const LaunchShape& shape) {
   return 0;
 }
 
-KernelLaunch random_launch(Dice& dice, const GeneratedKernel& kernel) {
-  KernelLaunch launch{kernel.name, random_shape(dice, kernel)};
+KernelLaunch random_launch(Dice& dice, const GeneratedKernel& kernel,
+                           std::optional<LaunchShape> shape) {
+  KernelLaunch launch{kernel.name, shape ? *shape : random_shape(dice, kernel)};
   // Padding keeps its noise.
   launch.arguments = random_contents(dice, kernel.argument_bytes, Contents::kNoise);
   for (const Parameter& parameter : kernel.parameters) {

@@ -16,6 +16,16 @@ constexpr uint64_t kMaxSteps = 12'000;
 constexpr DeviceAddress zone(uint64_t number) { return DeviceAddress{(2 * number + 1) << 43}; }
 constexpr uint64_t kFirstFreeZone = 8;
 
+// Every address is valid, and holds a small word at first. All pages of a zone are the same page.
+class BoundlessMemory final : public exec::DeviceMemory {
+ public:
+  BoundlessMemory();
+  [[nodiscard]] std::optional<exec::MappedRange> find(DeviceAddress address) const override;
+
+ private:
+  mutable Bytes pages_;
+};
+
 // Loads the module and places its variables.
 [[nodiscard]] Subject load_generated(const GeneratedModule& module, const Tampering& tampering);
 
@@ -26,7 +36,8 @@ enum class Contents { kSmallWords, kNoise };
 [[nodiscard]] LaunchShape random_shape(Dice& dice, const GeneratedKernel& kernel);
 [[nodiscard]] uint64_t random_scalar(Dice& dice, Role role, const LaunchShape& shape);
 // Its pointers are null.
-[[nodiscard]] KernelLaunch random_launch(Dice& dice, const GeneratedKernel& kernel);
+[[nodiscard]] KernelLaunch random_launch(Dice& dice, const GeneratedKernel& kernel,
+                                         std::optional<LaunchShape> shape = {});
 
 [[nodiscard]] std::vector<Parameter> pointers_of(const GeneratedKernel& kernel);
 [[nodiscard]] uint64_t argument(const KernelLaunch& launch, const Parameter& parameter);
@@ -40,8 +51,8 @@ struct Extent {
   int64_t end = 0;
 };
 
-// What the launch touches through each pointer, in order, if every address is valid and holds a
-// small word. Nothing if it does not end. Memory can then be laid out to fit, or to just miss.
+// What the launch touches through each pointer, in order, in boundless memory. Nothing if it does
+// not end. Memory can then be laid out to fit, or to just miss.
 [[nodiscard]] std::optional<std::vector<std::vector<Extent>>> probe(const Subject& subject,
                                                                     const GeneratedKernel& kernel,
                                                                     KernelLaunch launch);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "tests/soundness/huge_launch.h"
 #include "tests/soundness/launch_generator.h"
 #include "tests/soundness/sequence_generator.h"
 
@@ -86,11 +87,28 @@ void Campaign::run_launch_case(uint64_t seed) {
     }
     count(findings, trial->features);
     if (findings.violations.empty()) continue;
-    return fail(std::move(findings.violations),
-                fmt::format("--seed {} --launches 1 --regions 0", seed),
+    return fail(std::move(findings.violations), fmt::format("--seed {} --launches 1", seed),
                 fmt::format("{}\nJudged {}: {}\n", describe(trial->launch, kernel),
                             name_of(findings.verdict), findings.reason),
                 module.ptx);
+  }
+}
+
+void Campaign::run_huge_case(uint64_t seed) {
+  Dice dice(seed << 32);
+  const GeneratedModule module = generate_module(dice, 1);
+  const GeneratedKernel& kernel = module.kernels[0];
+  Subject subject = load_generated(module, tampering_);
+  for (int left = kLaunchesPerKernel; left > 0; --left) {
+    const HugeLaunch huge = generate_huge_launch(dice, kernel);
+    Findings findings = check_sample(subject, huge);
+    if (findings.undisturbed.accesses != 0) {
+      ++huge_.bounded;
+      huge_.judged_idempotent += findings.verdict == Verdict::kIdempotent;
+    }
+    if (findings.violations.empty()) continue;
+    return fail(std::move(findings.violations), fmt::format("--seed {} --huge 1", seed),
+                describe(huge.launch, kernel) + "\n", module.ptx);
   }
 }
 
@@ -109,7 +127,7 @@ void Campaign::run_region_case(uint64_t seed) {
     std::vector<Violation> violations =
         check_regions(subject, sequence.operations, sequence.memory, options, regions_);
     if (violations.empty()) continue;
-    return fail(std::move(violations), fmt::format("--seed {} --launches 0 --regions 1", seed),
+    return fail(std::move(violations), fmt::format("--seed {} --regions 1", seed),
                 describe(sequence, module), module.ptx);
   }
 }
@@ -123,6 +141,10 @@ std::string Campaign::summary() const {
       text += row_of(name_of(static_cast<Feature>(feature)), by_feature_[feature]);
     }
     text += row_of("all", counts_);
+  }
+  if (huge_.bounded != 0) {
+    text += fmt::format("{} huge launches sampled, all bounded and {} idempotent\n", huge_.bounded,
+                        huge_.judged_idempotent);
   }
   if (regions_.regions != 0) {
     text += fmt::format(

@@ -22,6 +22,12 @@ struct Counts {
   uint64_t really_idempotent = 0;  // By the oracle.
 };
 
+// Of huge launches whose sample touched memory.
+struct HugeCounts {
+  uint64_t bounded = 0;
+  uint64_t judged_idempotent = 0;
+};
+
 class Campaign {
  public:
   explicit Campaign(Tampering tampering = {}, RegionTampering region_tampering = {})
@@ -29,6 +35,8 @@ class Campaign {
 
   // One kernel, launched several times through one evaluator.
   void run_launch_case(uint64_t seed);
+  // One kernel, launched several times on grids too big to run whole.
+  void run_huge_case(uint64_t seed);
   // One module, and several sequences of operations.
   void run_region_case(uint64_t seed);
 
@@ -38,6 +46,7 @@ class Campaign {
   [[nodiscard]] const Counts& counts_with(Feature feature) const {
     return by_feature_[static_cast<size_t>(feature)];
   }
+  [[nodiscard]] const HugeCounts& huge() const { return huge_; }
   [[nodiscard]] const RegionTally& regions() const { return regions_; }
   [[nodiscard]] std::string summary() const;
 
@@ -50,6 +59,7 @@ class Campaign {
   RegionTampering region_tampering_;
   uint64_t kernels_ = 0;
   uint64_t launches_ = 0;
+  HugeCounts huge_;
   Counts counts_;
   std::array<Counts, kFeatureCount> by_feature_{};
   RegionTally regions_;

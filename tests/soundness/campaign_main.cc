@@ -9,12 +9,14 @@
 
 namespace {
 
+using reprise::soundness::Campaign;
 using Options = std::map<std::string_view, uint64_t>;
 
 constexpr const char* kUsage =
-    "usage: soundness_campaign [--launches N] [--regions N] [--seed N]\n"
-    "Checks cases, from that seed on, until so many launches have completed and so many regions\n"
-    "have been replayed. Exits 1 if the analysis was unsound for any.\n";
+    "usage: soundness_campaign [--launches N] [--huge N] [--regions N] [--seed N]\n"
+    "Checks cases, from that seed on, until so many launches have completed, so many huge ones "
+    "have\n"
+    "been sampled and so many regions replayed. Exits 1 if the analysis was unsound for any.\n";
 
 bool parse(int argc, char** argv, Options& options) {
   for (int i = 1; i < argc; i += 2) {
@@ -30,29 +32,27 @@ bool parse(int argc, char** argv, Options& options) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  Options options{{"--launches", 100'000}, {"--regions", 20'000}, {"--seed", 1}};
-  if (!parse(argc, argv, options)) {
+  Options options{{"--launches", 0}, {"--huge", 0}, {"--regions", 0}, {"--seed", 1}};
+  if (!parse(argc, argv, options) ||
+      options["--launches"] + options["--huge"] + options["--regions"] == 0) {
     fmt::print(stderr, "{}", kUsage);
     return 2;
   }
-  reprise::soundness::Campaign campaign;
+  Campaign campaign;
   size_t reported = 0;
-  const auto report_failures = [&] {
-    for (; reported < campaign.failures().size(); ++reported) {
-      fmt::print("{}\n", campaign.failures()[reported].report);
-      std::fflush(stdout);
+  const auto run = [&](void (Campaign::*run_case)(uint64_t), const uint64_t& done,
+                       uint64_t wanted) {
+    for (uint64_t seed = options["--seed"]; done < wanted; ++seed) {
+      (campaign.*run_case)(seed);
+      for (; reported < campaign.failures().size(); ++reported) {
+        fmt::print("{}\n", campaign.failures()[reported].report);
+        std::fflush(stdout);
+      }
     }
   };
-  for (uint64_t seed = options["--seed"]; campaign.counts().completed < options["--launches"];
-       ++seed) {
-    campaign.run_launch_case(seed);
-    report_failures();
-  }
-  for (uint64_t seed = options["--seed"]; campaign.regions().regions < options["--regions"];
-       ++seed) {
-    campaign.run_region_case(seed);
-    report_failures();
-  }
+  run(&Campaign::run_launch_case, campaign.counts().completed, options["--launches"]);
+  run(&Campaign::run_huge_case, campaign.huge().bounded, options["--huge"]);
+  run(&Campaign::run_region_case, campaign.regions().regions, options["--regions"]);
   fmt::print("{}", campaign.summary());
   return campaign.failures().empty() ? 0 : 1;
 }

@@ -12,8 +12,9 @@ using expression::Node;
 using expression::Op;
 using Access = KernelSummary::Access;
 
-constexpr uint64_t kLaunchSeeds = 600;
-constexpr uint64_t kRegionSeeds = 80;
+constexpr uint64_t kLaunchSeeds = 1000;
+constexpr uint64_t kHugeSeeds = 200;
+constexpr uint64_t kRegionSeeds = 120;
 // A planted bug must show within so many cases. Most show in the first few.
 constexpr uint64_t kPatience = 3000;
 
@@ -37,6 +38,13 @@ TEST(Soundness, GeneratedLaunches) {
     EXPECT_GE(campaign.counts_with(feature).completed, 20U) << name_of(feature);
     EXPECT_GT(campaign.counts_with(feature).judged_idempotent, 0U) << name_of(feature);
   }
+}
+
+TEST(Soundness, SamplesOfHugeLaunches) {
+  Campaign campaign;
+  for (uint64_t seed = 1; seed <= kHugeSeeds; ++seed) campaign.run_huge_case(seed);
+  expect_sound(campaign);
+  EXPECT_GT(campaign.huge().judged_idempotent, kHugeSeeds);
 }
 
 TEST(Soundness, GeneratedRegions) {
@@ -155,6 +163,19 @@ std::vector<PlantedBug> planted_bugs() {
       {"RegionsTrustAnyIndex", kReplay,
        in_footprint([](Footprint& it) { it.trusted_reads.clear(); })},
   };
+}
+
+// No grid that can be run whole has so many threads.
+TEST(Soundness, HugeLaunchesCatchAThreadIndexThatNeverTurnsNegative) {
+  Campaign campaign({.summary = [](KernelSummary& summary) {
+    for (Node& node : summary.nodes) {
+      if (node.op == Op::kExtend && summary.nodes[node.operands[0]].op == Op::kThread)
+        node.type.is_signed = 0;
+    }
+  }});
+  for (uint64_t seed = 1; seed <= kPatience && campaign.failures().empty(); ++seed)
+    campaign.run_huge_case(seed);
+  EXPECT_FALSE(campaign.failures().empty());
 }
 
 class PlantedBugs : public testing::TestWithParam<PlantedBug> {};

@@ -185,6 +185,7 @@ void FunctionBuilder::loop_body(const Value& counter, const Value& next, const V
 void FunctionBuilder::advance(const Value& follower, const Value* cursor, const Value& counter) {
   const Value stride = dice_.percent(50) ? scalar(Role::kStride) : small_number();
   const Value moved = out_.new_label();
+  const Scope outer = scope_;
   if (dice_.percent(25)) {
     const Value is_odd = out_.pred("setp.ne.s32", {out_.r32("and.b32", {counter, 1}), 0});
     out_.jump_if(dice_.percent(50) ? is_odd : condition(), false, moved);
@@ -199,6 +200,7 @@ void FunctionBuilder::advance(const Value& follower, const Value* cursor, const 
   }
   if (cursor != nullptr) out_.emit("add.s64", {*cursor, *cursor, dice_.pick({16, 16, 32, -16})});
   out_.place(moved);
+  scope_ = outer;
 }
 
 void FunctionBuilder::loop() {

@@ -54,8 +54,12 @@ LaunchEvaluator& Subject::evaluator_of(const std::string& kernel) {
 }
 
 Judgement Subject::judge(const KernelLaunch& launch, const Memory& memory) {
+  return judge(launch, memory.allocations());
+}
+
+Judgement Subject::judge(const KernelLaunch& launch, const AllocationMap& allocations) {
   Judgement judgement =
-      evaluator_of(launch.kernel).judge(launch.shape, launch.arguments, memory.allocations());
+      evaluator_of(launch.kernel).judge(launch.shape, launch.arguments, allocations);
   if (tampering_.judgement) tampering_.judgement(judgement);
   return judgement;
 }

@@ -40,6 +40,7 @@ class Subject {
 
   // Each kernel is summarised once, and has one evaluator.
   [[nodiscard]] Judgement judge(const KernelLaunch& launch, const Memory& memory);
+  [[nodiscard]] Judgement judge(const KernelLaunch& launch, const AllocationMap& allocations);
   // Changes `memory`. kUnsupported if the module has no such kernel, or the arguments are too few.
   exec::Observation run(const KernelLaunch& launch, const exec::DeviceMemory& memory,
                         const exec::Schedule& schedule = {}) const;
