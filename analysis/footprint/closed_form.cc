@@ -366,6 +366,30 @@ bool Walk::add_patches(bool exact) {
 
 }  // namespace
 
+void ClosedForm::mark_scalars(std::vector<bool>& used) const {
+  const auto mark_checks = [&](const std::vector<Check>& some) {
+    for (const Check& check : some) used[check.line.base] = true;
+  };
+  const auto mark_variables = [&](const std::vector<Variable>& some) {
+    for (const Variable& variable : some) used[variable.first] = used[variable.last] = true;
+  };
+  mark_checks(checks);
+  mark_variables(variables);
+  for (const Sum& sum : sums) {
+    for (const Term& term : sum.terms) used[term.slope] = true;
+  }
+  for (const Pin& pin : pins) {
+    used[pin.line.base] = used[pin.other.base] = used[pin.divisor] = true;
+    mark_checks(pin.checks);
+    mark_variables(pin.opens);
+  }
+  for (const Test& test : tests) {
+    used[test.line.base] = true;
+    mark_checks(test.checks);
+  }
+  for (const Target& target : targets) used[target.offset.base] = true;
+}
+
 bool walk(const ClosedForm& form, Scalars& scalars, Patches& patches) {
   return Walk(form, scalars, patches).run();
 }

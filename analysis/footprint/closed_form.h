@@ -110,6 +110,9 @@ struct ClosedForm {
   Scalars::Stage stage = 0;
   std::vector<Check> checks;
   std::vector<Target> targets;
+
+  // Sets the flag of each scalar that it uses.
+  void mark_scalars(std::vector<bool>& used) const;
 };
 
 // After the scalars have been evaluated. False if it gave up, perhaps after adding some patches.

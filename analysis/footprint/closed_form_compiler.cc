@@ -15,8 +15,12 @@ using Values = AffineAlgebra::Values;
 
 class Compiler {
  public:
-  Compiler(const KernelSummary& summary, uint64_t variables, Scalars& scalars)
-      : summary_(summary), variables_(variables), scalars_(scalars), algebra_(scalars, form_) {}
+  Compiler(const KernelSummary& summary, uint64_t variables, Scalars& scalars, size_t& work_left)
+      : summary_(summary),
+        variables_(variables),
+        scalars_(scalars),
+        work_left_(work_left),
+        algebra_(scalars, form_) {}
 
   std::optional<ClosedForm> run(std::span<const uint32_t> accesses);
 
@@ -54,6 +58,7 @@ class Compiler {
   const KernelSummary& summary_;
   uint64_t variables_;
   Scalars& scalars_;
+  size_t& work_left_;
   ClosedForm form_;
   AffineAlgebra algebra_;
   std::map<NodeId, Data> data_;
@@ -68,6 +73,11 @@ auto Compiler::data_in(NodeId id) -> Data {
   if (node.op == Op::kOpaque) return Data::kAnything;
   if (node.op == Op::kCounter || scalars_.of(id)) return Data::kNone;
   if (const auto known = data_.find(id); known != data_.end()) return known->second;
+  if (work_left_ == 0) {
+    algebra_.fail();
+    return Data::kAnything;
+  }
+  --work_left_;
   Data data = Data::kNone;
   for (const NodeId input : node.inputs()) data = std::max(data, data_in(input));
   const auto is_shared = [&](NodeId input) { return scalars_.of(input).has_value(); };
@@ -323,8 +333,8 @@ std::optional<ClosedForm> Compiler::run(std::span<const uint32_t> accesses) {
 }  // namespace
 
 std::optional<ClosedForm> compile(const KernelSummary& summary, std::span<const uint32_t> accesses,
-                                  uint64_t variables, Scalars& scalars) {
-  return Compiler(summary, variables, scalars).run(accesses);
+                                  uint64_t variables, Scalars& scalars, size_t& work_left) {
+  return Compiler(summary, variables, scalars, work_left).run(accesses);
 }
 
 }  // namespace reprise::expression

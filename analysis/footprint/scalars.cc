@@ -159,12 +159,14 @@ Scalars::Id Scalars::make(Node node) {
     const Value folded = compute(node, values_.data());
     if (!folded.undefined) return constant(folded.bits);
   }
+  if (const auto same = simplify(node)) return *same;
   if (node.op == Op::kConstant) node.type = {};
   const auto [entry, is_new] = known_.emplace(
       Key{node.op, node.type.bits, node.type.is_signed, a, b, c, node.value}, values_.size());
   if (is_new) {
     is_constant_.push_back(node.op == Op::kConstant);
     values_.push_back({node.value});
+    definitions_.push_back(node);
     stages_.push_back(count == 0 ? 0 : std::max({stages_[a], stages_[b], stages_[c]}));
     if (node.op != Op::kConstant) {
       (count == 0 ? sources_ : programs_[stages_.back()].steps).push_back({node, entry->second});
@@ -173,11 +175,46 @@ Scalars::Id Scalars::make(Node node) {
   return entry->second;
 }
 
+// An earlier scalar that the node is equal to, or one that takes fewer steps.
+std::optional<Scalars::Id> Scalars::simplify(const Node& node) {
+  const auto [a, b, c] = node.operands;
+  const Node inner = definitions_.empty() ? Node{} : definitions_[a];
+  const bool is_condition = inner.op == Op::kLess || inner.op == Op::kEqual;
+  if (node.op == Op::kDecide && b == kOne && c == kZero && is_condition) return a;
+  if (node.op == Op::kExtend && inner.op == Op::kArgument && node.type == Type{inner.type.bits, 1})
+    return a;
+  if (node.op != Op::kAdd && node.op != Op::kMultiply) return std::nullopt;
+  if (is_constant_[a] != is_constant_[b] ? is_constant_[a] : a > b)
+    return make({.op = node.op, .operands = {b, a}});
+  if (b == (node.op == Op::kAdd ? kZero : kOne)) return a;
+  if (inner.op != node.op || !is_constant_[b] || !is_constant_[inner.operands[1]])
+    return std::nullopt;
+  const Id both = make({.op = node.op, .operands = {inner.operands[1], b}});
+  return make({.op = node.op, .operands = {inner.operands[0], both}});
+}
+
+void Scalars::prune(std::vector<bool> needed) {
+  for (Id id = needed.size(); id-- > 0;) {
+    if (!needed[id]) continue;
+    for (const Id input : definitions_[id].inputs()) needed[input] = true;
+  }
+  const auto is_idle = [&](const Step& step) { return !needed[step.result]; };
+  std::ranges::copy_if(programs_.front().steps, std::back_inserter(rest_), is_idle);
+  for (Program& program : programs_) std::erase_if(program.steps, is_idle);
+  known_.clear();
+  definitions_ = {};
+}
+
+void Scalars::evaluate_rest() {
+  for (const auto& [node, result] : rest_) values_[result] = compute(node, values_.data());
+}
+
 Scalars::Id Scalars::add_stage() {
   is_constant_.push_back(false);
   stages_.push_back(programs_.size());
   programs_.push_back({static_cast<Id>(values_.size())});
   values_.emplace_back();
+  definitions_.push_back({Op::kOpaque});
   return programs_.back().input;
 }
 
@@ -209,7 +246,20 @@ void Scalars::enter(Stage stage, Value input) {
   Value* const values = values_.data();
   const Program& program = programs_[stage];
   values[program.input] = input;
-  for (const auto& [node, result] : program.steps) values[result] = compute(node, values);
+  for (const auto& [node, result] : program.steps) {
+    // Most are sums and products, which need no branch to be told apart.
+    if (node.op == Op::kAdd || node.op == Op::kMultiply) {
+      const Value& a = values[node.operands[0]];
+      const Value& b = values[node.operands[1]];
+      const uint64_t sum = static_cast<uint64_t>(a.bits) + b.bits;
+      const uint64_t product = static_cast<uint64_t>(a.bits) * b.bits;
+      const uint64_t mask = -uint64_t{node.op == Op::kAdd};
+      values[result] = {static_cast<int64_t>((sum & mask) | (product & ~mask)),
+                        (a.undefined | b.undefined) != 0};
+    } else {
+      values[result] = compute(node, values);
+    }
+  }
 }
 
 }  // namespace reprise::expression

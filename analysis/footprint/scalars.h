@@ -46,9 +46,14 @@ class Scalars {
   Id multiply(Id left, Id right);
   // Returns its input.
   Id add_stage();
+  // Ends the program, and leaves in it only what these, a flag for each scalar, are computed from.
+  void prune(std::vector<bool> needed);
+  [[nodiscard]] size_t size() const { return values_.size(); }
 
   // `arguments` must hold every kArgument. Allocates nothing.
   void evaluate(const LaunchShape& shape, ByteView arguments);
+  // After that, for what was pruned from the first stage.
+  void evaluate_rest();
   // After the earlier stages that this one uses.
   void enter(Stage stage, Value input);
   [[nodiscard]] const Value& operator[](Id id) const { return values_[id]; }
@@ -64,12 +69,16 @@ class Scalars {
   };
   using Key = std::tuple<Op, uint8_t, uint8_t, Id, Id, Id, int64_t>;
 
+  std::optional<Id> simplify(const Node& node);
+
   std::vector<std::optional<Id>> of_nodes_;
+  std::vector<Node> definitions_;
   std::map<Key, Id> known_;
   std::vector<bool> is_constant_;
   std::vector<Stage> stages_;
   std::vector<Step> sources_;  // The arguments and sizes.
   std::vector<Program> programs_{1};
+  std::vector<Step> rest_;
   std::vector<Value> values_;
 };
 

@@ -1,6 +1,7 @@
 #include "analysis/footprint/surveyor.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "analysis/footprint/closed_form_compiler.h"
 
@@ -15,6 +16,8 @@ using expression::Wish;
 using Access = KernelSummary::Access;
 using Quality = Patches::Quality;
 
+// Compiling holds up the application, once for each kernel.
+constexpr size_t kCompilingWork = 20'000;
 constexpr int kSplitsPerGroup = 96;
 constexpr int kThoroughSplits = 4096;
 constexpr int kGuessesForExactness = 6;
@@ -37,9 +40,16 @@ Surveyor::Surveyor(const KernelSummary& summary)
     if (group == groups_.end()) group = groups_.insert(group, {access.guard, variables});
     group->accesses.push_back(index);
   }
+  size_t work_left = kCompilingWork;
   for (Group& group : groups_) {
-    group.closed_form = expression::compile(summary, group.accesses, group.variables, scalars_);
+    group.closed_form =
+        expression::compile(summary, group.accesses, group.variables, scalars_, work_left);
   }
+  std::vector<bool> used(scalars_.size());
+  for (const Group& group : groups_) {
+    if (group.closed_form) group.closed_form->mark_scalars(used);
+  }
+  scalars_.prune(std::move(used));
   if (!groups_.empty()) pending_.reserve(kMaxPending);
 }
 
@@ -137,7 +147,7 @@ void Surveyor::survey(const LaunchShape& shape, ByteView arguments, std::span<co
                       Patches& patches) {
   patches.keep_first(0);
   scalars_.evaluate(shape, arguments);
-  evaluator_.start_launch();
+  bool has_cells = false;
   goals_ = goals;
   guessing_left_ = goals.empty() ? 0 : kThoroughSplits;
   for (const Group& group : groups_) {
@@ -145,6 +155,10 @@ void Surveyor::survey(const LaunchShape& shape, ByteView arguments, std::span<co
     const auto& form = group.closed_form;
     if (form && (goals.empty() || !form->doubts_tests) && walk(*form, scalars_, patches)) continue;
     patches.keep_first(known);
+    if (!std::exchange(has_cells, true)) {
+      scalars_.evaluate_rest();
+      evaluator_.start_launch();
+    }
     pending_.emplace_back(shape, group.variables);
     splits_left_ = kSplitsPerGroup;
     explore(group, patches);

@@ -11,6 +11,7 @@ using Access = KernelSummary::Access;
 using Number = __int128;
 
 constexpr uint64_t kLongestLoop = 48;
+constexpr uint64_t kMostThreads = 128;
 
 Number read(Number bits, Type type) {
   const Number period = Number{1} << type.bits;
@@ -198,10 +199,13 @@ Touched interpret(const KernelSummary& summary, const LaunchShape& shape,
                   std::span<const int64_t> arguments, uint64_t data_seed) {
   uint64_t threads = 1;
   for (size_t axis = 0; axis < 3; ++axis) threads *= uint64_t{shape.grid[axis]} * shape.block[axis];
-  Touched touched;
+  Touched touched{.complete = threads <= kMostThreads};
   for (const Access& access : summary.accesses) {
     const std::vector<NodeId> counters = counters_of(access, summary.nodes);
-    for (uint64_t index = 0; index < threads; ++index) {
+    for (uint64_t turn = 0; turn < std::min(threads, kMostThreads); ++turn) {
+      const std::array spread{turn / 3, threads - 1 - turn / 3,
+                              turn * 0x9e3779b97f4a7c15 % threads};
+      const uint64_t index = threads <= kMostThreads ? turn : spread[turn % 3];
       Thread(summary, shape, arguments, index, data_seed, touched).run(access, counters);
     }
   }

@@ -57,7 +57,7 @@ class Builder {
 struct Touched {
   std::set<uint64_t> read;
   std::set<uint64_t> written;
-  // False if a loop was too long to follow to its end.
+  // False if only some of the threads or iterations were visited, there being too many.
   bool complete = true;
 };
 

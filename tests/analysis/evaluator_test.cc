@@ -115,6 +115,7 @@ class RandomKernel : public Builder {
  public:
   explicit RandomKernel(Dice& dice) : dice_(dice) {
     shared_ = {number(0), number(1), number(2), shape(0), times(shape(0), shape(3))};
+    shared_.push_back(make(Op::kArgument, {}, {}, 8 * (kPointers + 3)));
     varying_ = {thread(), thread(dice.among<uint32_t>({0, 3, 6, 6, 7, 7}))};
     if (dice.one_in(4)) varying_ = {add(times(thread(3), shared()), thread(0))};
     if (dice.one_in(8)) varying_.push_back(data());
@@ -212,9 +213,13 @@ Launch random_launch(Dice& dice) {
   for (const int64_t own : {kA, kB, kC}) {
     launch.arguments.push_back(dice.one_in(2) ? own : kA + dice.between(-40, 40));
   }
-  while (launch.arguments.size() < kPointers + 3) {
-    const int64_t edge = dice.among<int64_t>({INT32_MAX, int64_t{1} << 30, 0, 250});
-    launch.arguments.push_back(dice.one_in(10) ? edge + dice.between(-9, 9) : dice.between(0, 24));
+  const bool huge = dice.one_in(8);
+  const auto scale = [&](int bits) { return int64_t{1} << dice.between(0, bits); };
+  if (huge) launch.shape = {{size(scale(30)), size(scale(15)), 1}, {size(scale(10)), size(2), 1}};
+  while (launch.arguments.size() < kPointers + 4) {
+    const auto edge = dice.among<int64_t>({INT32_MAX, scale(62), -scale(62), scale(31), 0, 250});
+    launch.arguments.push_back(dice.one_in(huge ? 2 : 12) ? edge + dice.between(-2, 2)
+                                                          : dice.between(0, 24));
   }
   return launch;
 }
