@@ -12,8 +12,12 @@ constexpr Form kTrue{1};
 constexpr Wide kShortPeriod = 4;
 constexpr uint32_t kMaxGrain = INT32_MAX;
 
+// The divisor is positive. A division of 128 bits is a slow call.
 Wide floor_divide(Wide value, Wide divisor) {
-  const Wide quotient = value / divisor;
+  if (value >= 0 && value < divisor) return 0;
+  const bool narrow = value == static_cast<int64_t>(value) && divisor <= INT64_MAX;
+  const Wide quotient =
+      narrow ? static_cast<int64_t>(value) / static_cast<int64_t>(divisor) : value / divisor;
   return quotient * divisor > value ? quotient - 1 : quotient;
 }
 
@@ -84,7 +88,9 @@ Interval Space::range(const Form& form) const {
   Interval values{form.origin, form.origin + form.slack};
   for (size_t d = 0; d < kDimensions; ++d) {
     if (form.slopes[d] == 0) continue;
-    (form.slopes[d] < 0 ? values.low : values.high) += form.slopes[d] * (extents[d] - 1);
+    const Wide reach = form.slopes[d] * (extents[d] - 1);
+    values.low += std::min<Wide>(reach, 0);
+    values.high += std::max<Wide>(reach, 0);
   }
   return values;
 }

@@ -64,6 +64,7 @@ inline bool Placer::locate(const Reach& reach, Box& box) {
   Wide end = base + reach.end;
   const Entry* home = home_of(reach.pointer);
   if (home == nullptr || !holds(home->allocation, begin, end)) [[unlikely]] {
+    if (is_unbound(reach.pointer)) return false;
     const bool writes = has(reach, Access::kWrites);
     if (has(reach, Access::kIndexed) || (is_variable(reach.pointer) && !writes)) {
       if (home == nullptr) return false;
@@ -111,8 +112,7 @@ bool Placer::refuse(const Reach& reach, Judgement& judgement) {
   const Entry* home = home_of(reach.pointer);
   const bool too_low =
       home != nullptr && Wide{pointers_[reach.pointer]} + reach.begin < raw(home->allocation.begin);
-  const bool unbound =
-      is_variable(reach.pointer) && home != nullptr && home->allocation.size_bytes() == 0;
+  const bool unbound = is_unbound(reach.pointer);
   judgement.verdict = Verdict::kUnknown;
   judgement.reason_parts = {has(reach, Access::kWrites) ? "writes through " : "reads through ",
                             sites_[too_low ? reach.lowest : reach.highest],

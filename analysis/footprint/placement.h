@@ -36,6 +36,9 @@ class Placer {
   using Entry = AllocationMap::Entry;
 
   [[nodiscard]] bool is_variable(uint32_t pointer) const { return is_variable_[pointer] != 0; }
+  [[nodiscard]] bool is_unbound(uint32_t pointer) const {
+    return is_variable(pointer) && variables_[pointer].allocation.size_bytes() == 0;
+  }
   [[nodiscard]] const Entry* entry_at(DeviceAddress address) const;
   [[nodiscard]] const Entry* home_of(uint32_t pointer) const { return homes_[pointer]; }
   bool locate(const Geometry::Reach& reach, Box& box);
