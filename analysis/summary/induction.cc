@@ -192,7 +192,7 @@ class Replacements {
         pending.push_back(it->second->next);
       } else if (node.op == Op::kSelect && !forms_.knows(id)) {
         pending.insert(pending.end(), {node.operands[1], node.operands[2]});
-      } else if (forms_.knows(id) || is_remainder(node)) {
+      } else if (forms_.knows(id) || limit_of(node)) {
         later.push_back(id);
       } else {
         return std::nullopt;
@@ -205,9 +205,13 @@ class Replacements {
  private:
   static constexpr size_t kMaxReplacements = 10;
 
-  bool is_remainder(const Node& node) {
-    return (node.op == Op::kAnd || node.op == Op::kRemainder) &&
-           invariants_.holds(node.operands[1]);
+  // The operand that bounds the node whatever the other is.
+  std::optional<NodeId> limit_of(const Node& node) {
+    const bool is_symmetric = node.op == Op::kAnd || node.op == Op::kMin;
+    if (is_symmetric && invariants_.holds(node.operands[0])) return node.operands[0];
+    if ((is_symmetric || node.op == Op::kRemainder) && invariants_.holds(node.operands[1]))
+      return node.operands[1];
+    return std::nullopt;
   }
 
   NodeId choose_blindly(const CarriedValue& value, std::vector<NodeId> choices,
@@ -222,7 +226,7 @@ class Replacements {
                             ? graph_.substitute(id, earlier)
                             : graph_.make(node.op, node.type,
                                           graph_.opaque({Origin::kCarried, {value.placeholder}}),
-                                          node.operands[1]));
+                                          *limit_of(node)));
     }
     NodeId result = choices[0];
     for (const NodeId choice : std::span(choices).subspan(1))

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <set>
 
 namespace reprise::ir {
 namespace {
@@ -31,6 +32,9 @@ class Bounder {
       : graph_(graph), invariants_(invariants) {
     for (const auto [id, outcome] : graph.facts(repeats)) {
       const Node test = graph[id];
+      if (test.op == Op::kEqual && !outcome && test.operands[1] == Graph::kFalse) {
+        orders_.push_back({Graph::kFalse, test.operands[0], 1, {test.type.bits}});
+      }
       if (test.op != Op::kLess) continue;
       orders_.push_back({test.operands[outcome ? 0 : 1], test.operands[outcome ? 1 : 0],
                          outcome ? 1 : 0, test.type});
@@ -141,10 +145,26 @@ class Bounder {
     return node.operands[0];
   }
 
+  // The type in which the value comes closer to 0, if it is only ever divided or left alone.
   std::optional<Type> halving_type(NodeId next, const CarriedValue& value) {
-    const Node node = graph_[next];
-    return dividend(node, value.bits) == value.placeholder ? std::optional(node.type)
-                                                           : std::nullopt;
+    std::optional<Type> type;
+    std::set<NodeId> seen{value.placeholder};
+    for (std::vector<NodeId> pending{next}; !pending.empty();) {
+      const NodeId id = graph_.low_bits(pending.back(), value.bits);
+      pending.pop_back();
+      graph_.spend();
+      if (!seen.insert(id).second) continue;
+      const Node node = graph_[id];
+      if (node.op == Op::kSelect) {
+        pending.insert(pending.end(), {node.operands[1], node.operands[2]});
+        continue;
+      }
+      const auto whole = dividend(node, value.bits);
+      if (!whole || type.value_or(node.type) != node.type) return std::nullopt;
+      type = node.type;
+      pending.push_back(*whole);
+    }
+    return type;
   }
 
   bool is_half_of(NodeId id, NodeId whole, uint8_t bits) {

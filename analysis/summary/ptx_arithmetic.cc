@@ -88,9 +88,23 @@ class IntegerInstruction {
     if (is("not")) return op(Op::kXor, in_[0], constant(-1));
     if (is("abs")) return op(Op::kMax, in_[0], negative(in_[0]));
     if (is("cvt")) return out_.compute(Op::kExtend, types_[0], op(Op::kExtend, in_[0]));
-    if (!is("popc") && !is("clz")) return std::nullopt;
+    if (is("clz")) return leading_zeros();
+    if (!is("popc")) return std::nullopt;
     return op(Op::kMin, out_.compute(Op::kExtend, Type{7}, out_.obscure(Origin::kComputed, in_)),
               constant(types_.back().bits));
+  }
+
+  Operand leading_zeros() {
+    const Type type{types_.back().bits};
+    Operand rest = in_[0];
+    Operand zeros = constant(type.bits);
+    for (int places = type.bits / 2; places > 0; places /= 2) {
+      const Operand fits = out_.compute(Op::kLess, type, rest, constant(int64_t{1} << places));
+      rest = out_.compute(Op::kSelect, {}, fits, rest,
+                          out_.compute(Op::kShiftRight, type, rest, constant(places)));
+      zeros = out_.add(zeros, out_.compute(Op::kSelect, {}, fits, constant(0), constant(-places)));
+    }
+    return out_.add(zeros, negative(out_.compute(Op::kExtend, kPredicate, rest)));
   }
 
   std::optional<Operand> binary() {

@@ -347,6 +347,25 @@ KERNEL(bisect_inclusive) {
   out[n + thread_index()] = low;
 }
 
+KERNEL(search_by_powers_of_two) {
+  const unsigned size = n + m;
+  unsigned count = 0;
+  for (unsigned step = 1U << (32 - __clz(size - 1)); step > 0; step /= 2) {
+    const unsigned next = min(count + step, size);
+    if (out[next - 1] <= in[thread_index()]) count = next;
+  }
+  out[n + thread_index()] = count;
+}
+
+KERNEL(write_levels) {
+  unsigned width = blockDim.x;
+  for (int level = 0; level < n; ++level) {
+    if (threadIdx.x >= width) continue;
+    out[width + threadIdx.x] = out[64 - m] + 1;
+    width /= 2;
+  }
+}
+
 KERNEL(halve) {
   float sum = 0;
   for (int step = n - 1 + m; step > 0; step /= 2) sum += out[step];

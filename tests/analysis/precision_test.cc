@@ -196,6 +196,8 @@ TEST(Precision, SharedMemorySteersWritesOnlyWithoutARace) {
 TEST(Precision, LoopsThatAreNotCountedHaveBounds) {
   expect_told_apart({"bisect"}, {kOptimised});
   expect_told_apart({"bisect_inclusive"}, {kOptimised});
+  expect_told_apart({"search_by_powers_of_two"}, {kOptimised});
+  expect_told_apart({"write_levels"});
   expect_told_apart({"halve"});
   expect_told_apart({"mark_greatest"});
   expect_told_apart({"double_up", {.n = 32}, {.n = 32, .m = 1}});
