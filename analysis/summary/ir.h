@@ -110,6 +110,8 @@ struct Access {
   // Not in order with the thread's other accesses: asynchronous, shared out among a warp, or
   // through a cache that writes pass by. Its elements need not add up to its size.
   bool detached = false;
+  // What an atomic does, as "add32". Only those that do the same may be made in any order.
+  std::string update;
   // For a load from a local variable at a computed offset: registers that hold its elements.
   uint32_t variable = 0;
   std::vector<std::pair<int64_t, Register>> elements_by_offset;

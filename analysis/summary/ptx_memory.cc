@@ -86,6 +86,16 @@ class MemoryInstruction {
     return true;
   }
 
+  // Empty if two of this very atomic do not commute, as inc does not with another bound.
+  [[nodiscard]] std::string commuting_update() const {
+    const std::string& type = text_.modifiers.back();
+    if (!integer_type(type)) return {};
+    for (const std::string name : {"add", "and", "or", "xor", "min", "max"}) {
+      if (has(name)) return name + (name[0] == 'm' ? type : type.substr(1));
+    }
+    return {};
+  }
+
   bool access() {
     const size_t at = is("st") || is("red") ? 0 : 1;
     Access access{space(), address(at), element_type()};
@@ -98,7 +108,8 @@ class MemoryInstruction {
     if (is("atom") || is("red")) {
       if (has("cas")) access.stored.push_back(out_.source(operand(at + 2)));
       if (access.loaded.empty()) access.loaded.push_back(out_.temporary());
-      access.order_matters = !integer_type(text_.modifiers.back()) || has("cas") || has("exch");
+      access.update = commuting_update();
+      access.order_matters = access.update.empty();
     }
     if (access.space == Space::kArguments)
       access.space = out_.parameter_space(operand(at).elements[0]);

@@ -37,7 +37,7 @@ class Summarizer {
     summary_.sources = kernel_.sources;
     find_first_reads();
     for (const Reference& reference : references_) {
-      summary_.deterministic &= !reference.access().order_matters;
+      summary_.deterministic &= commutes(reference);
       if (is_on_device(reference) && reference.writes()) note_write(reference);
     }
     for (const Reference& reference : references_) {
@@ -58,6 +58,13 @@ class Summarizer {
     uint32_t traits = Trait::kWrites;
     NodeId scheduled = Graph::kFalse;  // Where scheduling may choose the bytes.
   };
+
+  // Any two pointers into one space may be the same.
+  bool commutes(const Reference& reference) {
+    const Access& access = reference.access();
+    if (access.update.empty()) return !access.order_matters;
+    return updates_.try_emplace(reference.space, access.update).first->second == access.update;
+  }
 
   void find_first_reads() {
     for (const Reference& reference : references_) {
@@ -189,6 +196,7 @@ class Summarizer {
   std::map<const Reference*, NodeId>
       first_reads_;  // The guards of those that are not always first.
   std::map<const Reference*, Write> writes_;
+  std::map<Space, std::string> updates_;  // Of the first atomic in each.
   Nodes trusted_;
   std::vector<NodeId> outputs_;
   std::set<std::array<uint32_t, 5>> distinct_;

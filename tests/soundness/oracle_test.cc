@@ -44,6 +44,7 @@ class Probe {
     std::memcpy(&value, after_.bytes(words(index, index + 1)[0]).data(), sizeof value);
     return value;
   }
+  Footprint footprint() { return subject_.judge(launch_, memory_).footprint; }
   Findings check() { return check_launch(subject_, launch_, memory_, {.other_schedules = 8}); }
 
  private:
@@ -171,6 +172,18 @@ TEST(Oracle, JudgesIdempotencyByWhatIsReadFirstAndBySchedule) {
   EXPECT_FALSE(
       is_idempotent("mov.u32 %r2, %smid; and.b32 %r2, %r2, 15;"
                     "mad.wide.u32 %at, %r2, 4, %data; st.global.u32 [%at], 1;"));
+}
+
+TEST(Determinism, IsClaimedOnlyForAtomicsThatCommute) {
+  const auto is_deterministic = [](const std::string& body) {
+    Probe probe("add.s32 %r2, %i, 1;" + body, 4, 8);
+    for (const Violation& violation : probe.check().violations) ADD_FAILURE() << violation.text;
+    return probe.footprint().deterministic;
+  };
+  EXPECT_TRUE(is_deterministic("red.global.add.u32 [%data], %i; red.global.add.s32 [%data], 3;"));
+  EXPECT_FALSE(is_deterministic("red.global.add.u32 [%data], 1; red.global.max.u32 [%data], %i;"));
+  EXPECT_FALSE(is_deterministic("red.global.inc.u32 [%data], %r2;"));
+  EXPECT_FALSE(is_deterministic("red.global.max.s32 [%data], %i; red.global.max.u32 [%data], -1;"));
 }
 
 }  // namespace
