@@ -70,6 +70,9 @@ HugeLaunch generate_huge_launch(Dice& dice, const GeneratedKernel& kernel) {
     if (parameter.role == Role::kCount && dice.percent(25)) {
       set_argument(huge.launch, parameter, dice.between(1, int64_t{1} << dice.between(4, 31)));
     }
+    if (parameter.role == Role::kPitch && kernel.has_loaded_index) {
+      set_argument(huge.launch, parameter, 16 * dice.between(-8, 32));  // To stay in the zone.
+    }
     if (parameter.role != Role::kPointer) continue;
     if (zones == 0 || dice.percent(75)) ++zones;
     set_argument(huge.launch, parameter,
