@@ -66,6 +66,7 @@ void print_json(const FileReport& report) {
                        {"reason", explanation.reason},
                        {"idempotent", name_of(explanation.idempotency)},
                        {"mangled", kernel.mangled},
+                       {"targets", kernel.targets},
                        {"source", kernel.source.empty() ? Json() : Json(kernel.source)}});
   }
   const Json all{{"kernels", std::move(kernels)}};
@@ -88,7 +89,7 @@ void print_kernel(const KernelReport& kernel) {
   for (size_t index = 0; index < clauses.size(); ++index) {
     print_line((index == 0 ? "  conditionally idempotent: if " : "    and ") + clauses[index]);
   }
-  print_line("  otherwise " + reason);
+  print_line("  otherwise: " + reason);
 }
 
 void print_text(const FileReport& report) {

@@ -102,6 +102,7 @@ class Reporter {
     for (const binary::PtxEntry& entry : sources) REPRISE_TRY(add_ptx(image, entry));
     for (Kernel& kernel : kernels_) {
       kernel.report.explanation = across(kernel.targets);
+      for (const auto& target : kernel.targets) kernel.report.targets.push_back(target.first);
       add_kernel(std::move(kernel.report));
     }
     const std::vector<binary::PtxEntry> cubins = REPRISE_TRY(binary::cubin_entries(image));

@@ -14,6 +14,7 @@ struct KernelReport {
   std::string mangled;
   std::string source;  // "file:line", or empty.
   Explanation explanation;
+  std::vector<unsigned> targets;  // Of the PTX that was analysed: 90 for compute_90.
 };
 
 struct FileReport {

@@ -106,6 +106,7 @@ class Conditions(Case):
     def test_targets_that_differ_are_each_given(self) -> None:
         kernels = self.kernels(FILES / "targets.fatbin")
         self.assertEqual(kernels["same"]["condition"], "always")
+        self.assertEqual(kernels["same"]["targets"], [75, 80])
         self.assertEqual(
             kernels["differs"]["condition"], "for compute_75: never, and for compute_80: always"
         )

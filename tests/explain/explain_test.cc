@@ -74,15 +74,16 @@ class Trial {
     const Explanation& said = subject_.explanation;
     const bool is_conditional = said.idempotency == Idempotency::kConditional;
     place_pointers({}, evaluator);
-    place_pointers(is_conditional ? read_condition(said.condition(), values_) : Reading{},
-                   evaluator);
+    place_pointers(
+        is_conditional ? read_condition(said.condition(), values_) : Reading{.apart = blamed()},
+        evaluator);
     const bool promised = is_conditional ? read_condition(said.condition(), values_).holds
                                          : said.idempotency == Idempotency::kAlways;
     const Judgement& judgement = evaluator.judge(shape_, arguments_, allocations_);
     tally.agreed += promised && judgement.verdict == Verdict::kIdempotent;
     tally.unknown += promised && judgement.verdict == Verdict::kUnknown;
     tally.refused += !promised && judgement.verdict == Verdict::kNotIdempotent;
-    if (!promised || judgement.verdict != Verdict::kNotIdempotent) return;
+    if (promised ? judgement.verdict != Verdict::kNotIdempotent : !belies_never(judgement)) return;
     std::ostringstream text;
     text << subject_.name << ": " << said.condition() << "; but " << judgement.reason() << " with";
     for (const auto& [name, value] : values_) text << ' ' << name << '=' << std::llround(value);
@@ -90,6 +91,29 @@ class Trial {
   }
 
  private:
+  // The argument that a "never" is put down to.
+  [[nodiscard]] std::set<std::string> blamed() const {
+    std::set<std::string> names;
+    const Explanation& said = subject_.explanation;
+    for (const auto& value : values_) {
+      const bool is_named = said.reason.find("through " + value.first + " (") != std::string::npos;
+      if (is_named && said.idempotency == Idempotency::kNever) names.insert(value.first);
+    }
+    return names;
+  }
+
+  // Whether the launch is idempotent, though it both reads and writes through that argument.
+  [[nodiscard]] bool belies_never(const Judgement& judgement) const {
+    return std::ranges::any_of(blamed(), [&](const std::string& name) {
+      const auto is_its = [&](const Box& box) {
+        return std::abs(static_cast<double>(raw(box.begin)) - values_.at(name)) < kRoom;
+      };
+      return judgement.verdict == Verdict::kIdempotent &&
+             std::ranges::any_of(judgement.footprint.may_write, is_its) &&
+             std::ranges::any_of(judgement.footprint.may_read_first, is_its);
+    });
+  }
+
   template <typename T>
   void set(uint64_t offset, T value, size_t size_bytes = sizeof(T)) {
     std::memcpy(&arguments_[offset], &value, size_bytes);
@@ -203,6 +227,10 @@ TEST(Explain, TheEvaluatorContradictsNothingThatIsPrinted) {
 
 TEST(Explain, TheTrialsCatchAWrongClaim) {
   const std::vector<Subject> subjects = subjects_in(kOwnKernels);
+  const auto named = [&](const char* name) {
+    return *std::ranges::find_if(subjects,
+                                 [&](const Subject& it) { return it.name.starts_with(name); });
+  };
   const std::pair<const char*, const char*> claims[] = {
       {"void shapes::copy", "dst[0, 4n - 1) does not overlap src[0, 4n)"},
       {"void shapes::copy", "dst[0, 4n) does not overlap src[1, 4n)"},
@@ -211,12 +239,14 @@ TEST(Explain, TheTrialsCatchAWrongClaim) {
       {"void shapes::copy", nullptr},
       {"saxpy", nullptr}};
   for (const auto& [name, claim] : claims) {
-    Subject subject = *std::ranges::find_if(
-        subjects, [name = name](const Subject& it) { return it.name.starts_with(name); });
+    Subject subject = named(name);
     subject.explanation = {Idempotency::kAlways};
     if (claim != nullptr) subject.explanation = {Idempotency::kConditional, {claim}};
     EXPECT_EQ(try_out({subject}).contradictions.size(), 1) << subject.explanation.condition();
   }
+  Subject shift = named("shift");
+  shift.explanation = {Idempotency::kNever, {}, "writes through a (somewhere) overwrite its input"};
+  EXPECT_EQ(try_out({shift}).contradictions.size(), 1);
 }
 
 TEST(Names, ComeFromADeclarationOnlyIfEachParameterHasOne) {
