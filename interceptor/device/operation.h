@@ -52,7 +52,7 @@ struct Operation {
 CUresult enqueue(const Operation& operation, CUstream stream);
 
 [[nodiscard]] CUDA_MEMCPY3D in_three_dimensions(const CUDA_MEMCPY2D& copy);
-inline const CUDA_MEMCPY3D& in_three_dimensions(const CUDA_MEMCPY3D& copy) { return copy; }
+inline CUDA_MEMCPY3D in_three_dimensions(const CUDA_MEMCPY3D& copy) { return copy; }
 
 // These set `footprint`, reusing its memory. It is bounded if each side lies inside an allocation.
 void trace(const FillOperation& fill, const AllocationMap& allocations, Footprint& footprint);
