@@ -118,5 +118,15 @@ TEST_F(RegionsOfAStep, OneClosesBeforeItsGraphChanges) {
   EXPECT_EQ(count("/launches/repeated"), 3);
 }
 
+TEST_F(RegionsOfAStep, OneCoversModuleVariables) {
+  expect_replayed("variables", 4, {"--verdicts", "verdicts.jsonl"});
+  EXPECT_EQ(count("/launches/repeated"), 4 * 4);
+  const std::vector<json> lines = json_lines(read("verdicts.jsonl"));
+  const Words expected = {"idempotent", "idempotent", "not_idempotent", "not_idempotent"};
+  for (size_t launch = 0; launch < expected.size(); ++launch) {
+    EXPECT_EQ(lines.at(launch).at("verdict"), expected[launch]) << lines.at(launch);
+  }
+}
+
 }  // namespace
 }  // namespace reprise::end_to_end
