@@ -116,8 +116,10 @@ Bytes sizes_of(const KernelSummary& summary, const Recording::Launch& launch) {
     const auto is_here = [&](const KernelSummary::Pointer& pointer) {
       return pointer.symbol.empty() && pointer.argument_offset == node.value;
     };
-    if (node.op != expression::Op::kArgument || std::ranges::any_of(summary.pointers, is_here)) continue;
-    for (int byte = 0; byte < node.type.bits / 8; ++byte) sizes.push_back(launch.arguments.at(node.value + byte));
+    if (node.op != expression::Op::kArgument || std::ranges::any_of(summary.pointers, is_here))
+      continue;
+    for (int byte = 0; byte < node.type.bits / 8; ++byte)
+      sizes.push_back(launch.arguments.at(node.value + byte));
   }
   return sizes;
 }
@@ -137,9 +139,12 @@ void time_recording(const Recording& recording, Samples& samples) {
       if (map.find(range.begin) != range) map.add(range);
     }
     std::set<Bytes>& known = seen[{launch.kernel, sizes_of(kernel.summary, launch)}];
-    const Novelty novelty = known.empty() ? kSizes : known.contains(launch.arguments) ? kRepeated : kPointers;
+    const Novelty novelty = known.empty()                      ? kSizes
+                            : known.contains(launch.arguments) ? kRepeated
+                                                               : kPointers;
     known.insert(launch.arguments);
-    const Sample sample = time_verdict(evaluators[launch.kernel], launch.shape, launch.arguments, map);
+    const Sample sample =
+        time_verdict(evaluators[launch.kernel], launch.shape, launch.arguments, map);
     samples[novelty][kernel.name].push_back(sample);
   }
 }
@@ -152,8 +157,8 @@ void print_row(const std::string& name, std::vector<Sample> samples) {
   const auto percent = [&](auto&& is_counted) {
     return 100 * static_cast<double>(std::ranges::count_if(samples, is_counted)) / count;
   };
-  std::printf("%-28s %8zu %8ld %8ld %8ld %9.2f%% %9.2f%% %7.1f%%\n", name.c_str(),
-              samples.size(), at(0.5), at(0.9), at(0.999),
+  std::printf("%-28s %8zu %8ld %8ld %8ld %9.2f%% %9.2f%% %7.1f%%\n", name.c_str(), samples.size(),
+              at(0.5), at(0.9), at(0.999),
               percent([](Sample sample) { return sample.time_ns < 1000; }),
               percent([](Sample sample) { return sample.time_ns < 5000; }),
               percent([](Sample sample) { return sample.verdict == Verdict::kUnknown; }));
@@ -189,7 +194,8 @@ Status run(std::span<char*> words) {
     if (word == "--kernels") {
       each_kernel = true;
     } else if (word.starts_with("-")) {
-      return Error{"unknown option " + std::string(word), "use: latency [--kernels] [RECORDING...]"};
+      return Error{"unknown option " + std::string(word),
+                   "use: latency [--kernels] [RECORDING...]"};
     } else {
       recordings.push_back(REPRISE_TRY(read_recording(std::string(word))));
       recorded_kernels += recordings.back().kernels.size();

@@ -95,7 +95,8 @@ class Walk {
     uint32_t sum = UINT32_MAX;
     Bounds terms{};
     for (const auto& [line, bounds] : checks) {
-      if (line.sum != sum && !spread(sum = line.sum, terms)) return false;
+      if (line.sum != sum && !spread(line.sum, terms)) return false;
+      sum = line.sum;
       if (Bounds values = terms; !moved_within(values, line.base, bounds)) return false;
     }
     return true;

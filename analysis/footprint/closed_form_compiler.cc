@@ -325,7 +325,8 @@ std::optional<ClosedForm> Compiler::run(std::span<const uint32_t> accesses) {
     all.fits.insert(all.fits.end(), offset.fits.begin(), offset.fits.end());
   }
   form_.checks = algebra_.checks(std::move(all.fits));
-  std::ranges::stable_sort(form_.targets, {}, [](const auto& target) { return target.offset.sum; });
+  std::ranges::sort(form_.targets, {},
+                    [](const auto& target) { return std::pair(target.offset.sum, target.access); });
   algebra_.finish();
   return algebra_.failed() ? std::nullopt : std::optional(std::move(form_));
 }

@@ -111,14 +111,13 @@ void Surveyor::explore(const Group& group, Patches& patches) {
       evaluator_.start_cell(cell);
       if (evaluator_.value(group.guard).constant() == 0) break;
       Wish wish = splits_left_ > 0 ? precise_wish(group) : Wish{};
-      if (can_grant(cell, wish)) {
-        --splits_left_;
-      } else if (guessing_left_ > 0 && can_grant(cell, wish = guess(group, cell))) {
-        --guessing_left_;
-      } else {
+      const bool guesses = !can_grant(cell, wish);
+      if (guesses) wish = guessing_left_ > 0 ? guess(group, cell) : Wish{};
+      if (!can_grant(cell, wish)) {
         keep(group, cell, patches);
         break;
       }
+      --(guesses ? guessing_left_ : splits_left_);
       cell.grant(wish, pending_);
     }
   }
