@@ -9,8 +9,6 @@ namespace reprise::ir {
 namespace {
 
 constexpr size_t kMaxWork = 4'000'000;
-// Leaves room for the conditions that are built on top of values.
-constexpr uint32_t kMaxValueDepth = expression::kMaxDepth / 2;
 constexpr NodeId kNoTest = UINT32_MAX;
 
 int64_t extended(int64_t value, Type type) {

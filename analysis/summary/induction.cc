@@ -260,17 +260,28 @@ LoopSolution solve_loop(Graph& graph, NodeId first_node, const std::vector<Carri
       [&](const CarriedValue& it) { return it.initial && !in_k.contains(it.placeholder); });
   const NodeId last = solver.last_iteration(graph.substitute(repeats, in_k), k);
   Replacements replacements(graph, solver, forms, unsolved);
-  const auto in_iteration = [&](NodeId number) {
-    Substitution substitution = forms.in_iteration(number);
+  const auto bounds_in = [&](NodeId number) {
+    Substitution bounds =
+        bound_carried_values(graph, solver.invariants(), unsolved, repeats, number);
     for (const CarriedValue& value : unsolved) {
       const auto known = value.bits > 1 ? replacements.any_of(value, number) : std::nullopt;
-      if (known) substitution[value.placeholder] = *known;
+      if (known) bounds[value.placeholder] = *known;
     }
-    substitution.merge(bound_carried_values(graph, solver.invariants(), unsolved, repeats, number));
-    return substitution;
+    return bounds;
   };
   const NodeId any = graph.make({Op::kCounter, {}, 0, {last}, counter});
-  return {any, in_iteration(any), in_iteration(last)};
+  LoopSolution solution{any, forms.in_iteration(any), forms.in_iteration(last)};
+  for (const auto& [placeholder, form] : solution.in_any_iteration)
+    solution.solved.push_back(placeholder);
+  solution.solved_in = [forms](NodeId number) mutable { return forms.in_iteration(number); };
+  solution.bounds = bounds_in(any);
+  solution.in_any_iteration.insert(solution.bounds.begin(), solution.bounds.end());
+  solution.in_last_iteration.merge(bounds_in(last));
+  std::copy_if(unsolved.begin(), unsolved.end(), std::back_inserter(solution.unbounded),
+               [&](const CarriedValue& it) {
+                 return it.bits > 1 && solution.bounds.at(it.placeholder) == it.placeholder;
+               });
+  return solution;
 }
 
 }  // namespace reprise::ir

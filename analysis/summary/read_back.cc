@@ -24,8 +24,8 @@ size_t shared_depth(const Event& a, const Event& b) {
 }
 
 bool can_cover(const Reference& write, const Reference& read) {
-  return !write.reads() && !write.access().detached && !read.access().detached &&
-         write.access().size_bytes >= read.access().size_bytes;
+  return !write.reads() && !write.event->is_conjecture && !write.access().detached &&
+         !read.access().detached && write.access().size_bytes >= read.access().size_bytes;
 }
 
 // Gives each opaque node from `first_node` on a stranger, for another thread or iteration.
@@ -382,7 +382,8 @@ NodeId ReadBack::has_one_writer(const Reference& write) {
     }
     const NodeId thread = graph_.leaf(Op::kThread, expression::kThreadInBlock + axis);
     const auto is_first = [&](Type type) {
-      return graph_.implies(write.guard, graph_.truth(graph_.make(Op::kEqual, type, thread, Graph::kFalse)));
+      return graph_.implies(write.guard,
+                            graph_.truth(graph_.make(Op::kEqual, type, thread, Graph::kFalse)));
     };
     if (is_first({32, 0}) || is_first({32, 1})) continue;
     holds = graph_.both(holds, graph_.at_most({}, extent, Graph::kTrue));

@@ -5,6 +5,7 @@
 #include <set>
 #include <utility>
 
+#include "analysis/summary/conjecture.h"
 #include "analysis/summary/control_flow.h"
 #include "analysis/summary/induction.h"
 #include "analysis/summary/lookup.h"
@@ -166,18 +167,42 @@ class Tracer {
     }
     const uint32_t number = next_counter_++;
     LoopSolution solution = solve_loop(graph_, first_node, carried, again.condition, number);
-    for (Event& event : std::span(events_).subspan(first_event)) {
-      graph_.spend(event.loops.size());
-      event.address = graph_.substitute(event.address, solution.in_any_iteration);
-      event.guard =
-          graph_.both(entry.condition, graph_.substitute(event.guard, solution.in_any_iteration));
-      for (Loop& inner : event.loops) {
-        inner.counter = graph_.substitute(inner.counter, solution.in_any_iteration);
-      }
-      event.loops.insert(event.loops.begin(), {number, solution.counter, first_node,
-                                               outer.depth == 0 ? entry.condition : Graph::kTrue});
-    }
+    const Loop closed{number, solution.counter, first_node,
+                      outer.depth == 0 ? entry.condition : Graph::kTrue};
+    Conjectures conjectures(graph_, first_node, solution, next_counter_++);
+    close_events(first_event, closed, entry.condition, solution.in_any_iteration, conjectures);
     leave_loop(outer, scope, entry.condition, solution.in_last_iteration);
+  }
+
+  // Makes the events from `first` on stand for all iterations of their loop.
+  void close_events(size_t first, const Loop& loop, NodeId entered, Substitution& in_any_iteration,
+                    Conjectures& conjectures) {
+    const auto add = [&](Event event, Substitution& substitution, NodeId condition) {
+      graph_.spend(1 + event.loops.size() + event.loaded.size() + event.stored.size());
+      event.address = graph_.substitute(event.address, substitution);
+      event.guard = graph_.both(graph_.both(entered, condition),
+                                graph_.substitute(event.guard, substitution));
+      for (Loop& inner : event.loops)
+        inner.counter = graph_.substitute(inner.counter, substitution);
+      event.loops.insert(event.loops.begin(), loop);
+      events_.push_back(std::move(event));
+    };
+    std::vector<Event> open(std::make_move_iterator(events_.begin() + first),
+                            std::make_move_iterator(events_.end()));
+    events_.resize(first);
+    for (Event& event : open) {
+      const auto split = conjectures.split(event);
+      if (split) {
+        event.is_conjecture = true;
+        // A write must not be taken as certain, and must keep all that it depends on.
+        const NodeId perhaps =
+            event.stored.empty()
+                ? Graph::kTrue
+                : graph_.truth(graph_.opaque({Origin::kCarried, {}, {event.address, event.guard}}));
+        add(event, *split->in_any_iteration, perhaps);
+      }
+      add(std::move(event), in_any_iteration, split ? split->may_fail : Graph::kTrue);
+    }
   }
 
   // An execution that completes leaves by some exit, so the last one needs no test.

@@ -21,6 +21,8 @@ struct Event {
   std::vector<NodeId> loaded;  // Opaque nodes, with Origin::kLoaded.
   std::vector<NodeId> stored;
   std::vector<Loop> loops;  // That it is in, the outermost first.
+  // One of several that stand for an access between them. It need not happen where its guard holds.
+  bool is_conjecture = false;
 
   // Null for a barrier.
   [[nodiscard]] const Access* access() const { return std::get_if<Access>(&instruction->action); }

@@ -378,6 +378,37 @@ KERNEL(double_up) {
   out[n + thread_index()] = sum;
 }
 
+KERNEL(turn_at_edge) {
+  int at = 0;
+  int step = 1;
+  float sum = 0;
+#pragma unroll 1
+  for (int j = 0; j < n; ++j) {
+    at += step;
+    if (at == n - m) {
+      at -= 2 * step;
+      step = -step;
+    }
+    sum += out[at];
+  }
+  out[n + thread_index()] = sum;
+}
+
+KERNEL(fetch_ahead) {
+  int fetched = 0;
+  int row = 0;
+  float sum = 0;
+#pragma unroll 1
+  for (int used = 0; used < n; ++used) {
+#pragma unroll 1
+    for (; fetched <= used + 3; ++fetched, row += 2) {
+      if (fetched < n + m) sum += out[row];
+    }
+    in[thread_index()] = sum;
+  }
+  out[2 * n - 1 + thread_index()] = sum;
+}
+
 KERNEL(compact) {
   float* to = out;
   for (int j = 0; j < n; ++j) {

@@ -205,6 +205,13 @@ TEST(Precision, LoopsThatAreNotCountedHaveBounds) {
   expect_told_apart({"compact", {.shape = alone}, {.m = 37, .shape = alone}});
 }
 
+TEST(Precision, AGuessAtALoopsStepsHoldsOnlyIfTheLaunchProvesIt) {
+  expect_told_apart({"fetch_ahead"}, {kOptimised});
+  Bench& bench = Bench::of(kOptimised);
+  EXPECT_EQ(bench.check("turn_at_edge", {}).verdict, Verdict::kIdempotent);
+  EXPECT_EQ(bench.check("turn_at_edge", {.m = 9}).verdict, Verdict::kUnknown);
+}
+
 TEST(Precision, GathersAndScatters) {
   expect_told_apart({"checked_gather", {.n = 3}, {.n = 3, .m = 2}});
   expect_told_apart({"scatter"});
