@@ -303,16 +303,18 @@ class Explainer {
       return is_variable(which) ? name(which) : bytes_text(which, trait);
     };
     Words others;
+    Words without_range;  // They come last, where they cannot be misread.
     for (uint32_t other = 0; other < reads_.size(); ++other) {
       if (other == pointer || reads_[other].empty()) continue;
       if (is_variable(pointer) && is_variable(other)) continue;
-      others.push_back(bytes(other, Access::kReads));
+      const std::string text = bytes(other, Access::kReads);
+      (text.ends_with(')') ? others : without_range).push_back(text);
       if (reason_.empty()) {
         note_overwrite(*writes_[pointer].front(), *reads_[other].front(), "may overwrite");
       }
     }
+    others.insert(others.end(), without_range.begin(), without_range.end());
     if (others.empty()) return;
-    std::ranges::stable_partition(others, [](const std::string& it) { return it.ends_with(')'); });
     add_clause(
         {bytes(pointer, Access::kWrites) + " does not overlap " + listed(others, ", ", " or ")});
   }

@@ -102,6 +102,7 @@ class EdgeFinder {
                         atoms_.count(bound, Atom::Kind::kQuotient), bound.terms.size());
     };
     std::vector<std::pair<decltype(rank(0)), size_t>> order;
+    order.reserve(all.size());
     for (size_t index = 0; index < all.size(); ++index) order.emplace_back(rank(all[index]), index);
     std::sort(order.begin(), order.end());
     order.resize(std::min(order.size(), kMaxCandidates));

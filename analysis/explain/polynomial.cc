@@ -145,8 +145,8 @@ std::string Atoms::text_of_atom(const Atom& atom) const {
 
 std::string Atoms::text(const Polynomial& polynomial) const {
   std::vector<Polynomial::Term> terms = polynomial.terms;
-  std::stable_sort(terms.begin(), terms.end(), [](const auto& a, const auto& b) {
-    return std::pair(a.second > 0, a.first.size()) > std::pair(b.second > 0, b.first.size());
+  std::sort(terms.begin(), terms.end(), [](const auto& a, const auto& b) {
+    return std::tuple(a.second < 0, b.first.size(), a.first) < std::tuple(b.second < 0, a.first.size(), b.first);
   });
   std::string sum;
   for (const auto& [monomial, coefficient] : terms) {
