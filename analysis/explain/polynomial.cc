@@ -146,7 +146,8 @@ std::string Atoms::text_of_atom(const Atom& atom) const {
 std::string Atoms::text(const Polynomial& polynomial) const {
   std::vector<Polynomial::Term> terms = polynomial.terms;
   std::sort(terms.begin(), terms.end(), [](const auto& a, const auto& b) {
-    return std::tuple(a.second < 0, b.first.size(), a.first) < std::tuple(b.second < 0, a.first.size(), b.first);
+    return std::tuple(a.second < 0, b.first.size(), a.first) <
+           std::tuple(b.second < 0, a.first.size(), b.first);
   });
   std::string sum;
   for (const auto& [monomial, coefficient] : terms) {
