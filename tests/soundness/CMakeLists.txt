@@ -6,7 +6,7 @@ reprise_library(soundness_cases
   SOURCES
     accesses.cc arguments.cc campaign.cc expressions.cc huge_launch.cc idioms.cc
     kernel_generator.cc launch_generator.cc ptx_writer.cc region_checker.cc scratch.cc
-    sequence_generator.cc statements.cc
+    sequence_generator.cc statements.cc tricks.cc
   USES soundness_checker)
 # The time goes to the analysis and the oracle, and this much string handling is slow to optimise.
 target_compile_options(soundness_cases PRIVATE -Og)

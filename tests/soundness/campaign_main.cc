@@ -40,9 +40,8 @@ int main(int argc, char** argv) {
   }
   Campaign campaign;
   size_t reported = 0;
-  const auto run = [&](void (Campaign::*run_case)(uint64_t), const uint64_t& done,
-                       uint64_t wanted) {
-    for (uint64_t seed = options["--seed"]; done < wanted; ++seed) {
+  const auto run = [&](void (Campaign::*run_case)(uint64_t), auto done, uint64_t wanted) {
+    for (uint64_t seed = options["--seed"]; done() < wanted; ++seed) {
       (campaign.*run_case)(seed);
       for (; reported < campaign.failures().size(); ++reported) {
         fmt::print("{}\n", campaign.failures()[reported].report);
@@ -50,9 +49,11 @@ int main(int argc, char** argv) {
       }
     }
   };
-  run(&Campaign::run_launch_case, campaign.counts().completed, options["--launches"]);
-  run(&Campaign::run_huge_case, campaign.huge().bounded, options["--huge"]);
-  run(&Campaign::run_region_case, campaign.regions().regions, options["--regions"]);
+  run(
+      &Campaign::run_launch_case, [&] { return campaign.counts().completed; },
+      options["--launches"]);
+  run(&Campaign::run_huge_case, [&] { return campaign.huge().bounded; }, options["--huge"]);
+  run(&Campaign::run_region_case, [&] { return campaign.regions().regions; }, options["--regions"]);
   fmt::print("{}", campaign.summary());
   return campaign.failures().empty() ? 0 : 1;
 }

@@ -49,7 +49,7 @@ Value FunctionBuilder::index() {
     const auto change =
         dice_.pick({&B::affine, &B::affine, &B::affine, &B::affine, &B::affine, &B::divided,
                     &B::divided, &B::wrapped, &B::clamped, &B::twiddled, &B::affine, &B::affine,
-                    &B::by_reciprocal, &B::repacked});
+                    &B::by_reciprocal, &B::repacked, &B::affine, &B::wide_division, &B::flagged});
     value = (this->*change)(value);
     if (dice_.percent(20)) scope_.indices.push_back(value);
   }
@@ -333,6 +333,7 @@ Value FunctionBuilder::simple_condition() {
         out_.r32("add.s32", {dice_.percent(50) ? scalar(Role::kSize) : grid_threads(), -1});
     return out_.pred("setp.eq.s32", {known_index(), dice_.pick({last, Value(0)})});
   }
+  if (dice_.percent(15)) return joint_condition();
   const Value left = index();
   if (kind < 14) return compare(left, known_index());
   return compare(

@@ -146,6 +146,13 @@ class FunctionBuilder {
   void nest_statement();
   void read_across_barrier();
 
+  // tricks.cc
+  Value wide_division(const Value& from);
+  Value flagged(const Value& from);
+  Value joint_condition();
+  void search_loop();
+  void table_lookup();
+
   // scratch.cc: shared and local memory.
   Value new_tile();
   Value new_depot();
@@ -165,6 +172,7 @@ class FunctionBuilder {
   Scope scope_;
   unsigned call_depth_ = 0;
   unsigned arrays_ = 0;
+  int64_t struct_bytes_ = 0;  // Of the kernel's last parameter, if it is a struct.
   Value tile_;
   // While it is set, statements are loops and branches around one access.
   struct Nest {

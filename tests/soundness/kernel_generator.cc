@@ -112,6 +112,7 @@ std::string FunctionBuilder::declare_parameters() {
   }
   kernel.argument_bytes = end;
   if (first_member == roles.size()) return list;
+  struct_bytes_ = end - struct_offset;
   return list + fmt::format("{}.param .align 8 .b8 members[{}]", list.empty() ? "" : ", ",
                             end - struct_offset);
 }

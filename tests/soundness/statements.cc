@@ -41,6 +41,8 @@ void FunctionBuilder::statement() {
                             {can_loop ? 5U : 0, &B::unrolled_loop},
                             {can_loop ? 3U : 0, &B::geometric_loop},
                             {can_loop ? 5U : 0, &B::bisection},
+                            {can_loop ? 5U : 0, &B::search_loop},
+                            {4, &B::table_lookup},
                             {can_nest ? 6U : 0, &B::call},
                             {4, &B::atomic},
                             {8, &B::gather_or_scatter},
