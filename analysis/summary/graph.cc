@@ -145,6 +145,9 @@ NodeId Graph::multiply(NodeId left, NodeId right) {
 NodeId Graph::select(NodeId condition, NodeId if_true, NodeId if_false) {
   if (condition == kTrue || if_true == if_false) return if_true;
   if (condition == kFalse) return if_false;
+  if_true = without_sentinels(*this, if_true, condition, true);
+  if_false = without_sentinels(*this, if_false, condition, false);
+  if (if_true == if_false) return if_true;
   if (is_condition(if_true) && is_condition(if_false)) return choose(condition, if_true, if_false);
   if (const auto known = as_wide_division(*this, condition, if_true, if_false)) return *known;
   return intern({.op = Op::kSelect, .operands = {condition, if_true, if_false}});

@@ -118,4 +118,17 @@ std::optional<NodeId> as_wide_division(Graph& graph, NodeId condition, NodeId if
                                                               : std::nullopt;
 }
 
+NodeId without_sentinels(Graph& graph, NodeId value, NodeId condition, bool holds) {
+  const Node choice = graph[value];
+  // A launch decides by itself the choices that no data goes into.
+  if (choice.op != Op::kSelect || !graph.is_vague(value) || !graph.is_vague(condition))
+    return value;
+  const auto [test, if_true, if_false] = choice.operands;
+  if (!graph.constant_of(if_true) && !graph.constant_of(if_false)) return value;
+  const NodeId given = holds ? condition : graph.opposite(condition);
+  const bool is_first = graph.constant_of(if_true).has_value();
+  if (!graph.implies(given, is_first ? graph.opposite(test) : test)) return value;
+  return without_sentinels(graph, is_first ? if_false : if_true, condition, holds);
+}
+
 }  // namespace reprise::ir

@@ -12,4 +12,8 @@ namespace reprise::ir {
 [[nodiscard]] std::optional<NodeId> as_wide_division(Graph& graph, NodeId condition, NodeId if_true,
                                                      NodeId if_false);
 
+// The value where it is known whether `condition` holds, if that rules out a side of it that is
+// constant: the -1 of a search that found nothing, once the program has tested for it.
+[[nodiscard]] NodeId without_sentinels(Graph& graph, NodeId value, NodeId condition, bool holds);
+
 }  // namespace reprise::ir

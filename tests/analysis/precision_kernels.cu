@@ -357,6 +357,25 @@ KERNEL(search_by_powers_of_two) {
   out[n + thread_index()] = count;
 }
 
+// Every other thread finds nothing. The miss tests for the wrong number, and so reads row[-1].
+template <int kTested>
+__device__ void read_first_match(float* out, const float* in, int n) {
+  const float* row = out + 2 * kBlock;
+  const float wanted = threadIdx.x % 2 == 0 ? in[thread_index()] : -1;
+  int found = -1;
+#pragma unroll 1
+  for (int j = 0; j < n; ++j) {
+    if (in[j] == wanted) {
+      found = j;
+      break;
+    }
+  }
+  if (found == kTested) found = n - 1;
+  out[thread_index()] = row[found] + 1;
+}
+KERNEL(first_match_or_last) { read_first_match<-1>(out, in, n); }
+KERNEL(first_match_or_sentinel) { read_first_match<0>(out, in, n); }
+
 KERNEL(write_levels) {
   unsigned width = blockDim.x;
   for (int level = 0; level < n; ++level) {

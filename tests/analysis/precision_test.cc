@@ -205,6 +205,10 @@ TEST(Precision, LoopsThatAreNotCountedHaveBounds) {
   expect_told_apart({"compact", {.shape = alone}, {.m = 37, .shape = alone}});
 }
 
+TEST(Precision, AnIndexIsNotTheSentinelThatItWasTestedFor) {
+  expect_told_apart({"first_match_or_last", {}, {}, kShown, "first_match_or_sentinel"});
+}
+
 TEST(Precision, AGuessAtALoopsStepsHoldsOnlyIfTheLaunchProvesIt) {
   expect_told_apart({"fetch_ahead"}, {kOptimised});
   Bench& bench = Bench::of(kOptimised);

@@ -151,6 +151,7 @@ class FunctionBuilder {
   Value flagged(const Value& from);
   Value joint_condition();
   void search_loop();
+  void first_match();
   void table_lookup();
 
   // scratch.cc: shared and local memory.

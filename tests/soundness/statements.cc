@@ -42,6 +42,7 @@ void FunctionBuilder::statement() {
                             {can_loop ? 3U : 0, &B::geometric_loop},
                             {can_loop ? 5U : 0, &B::bisection},
                             {can_loop ? 5U : 0, &B::search_loop},
+                            {can_loop ? 4U : 0, &B::first_match},
                             {4, &B::table_lookup},
                             {can_nest ? 6U : 0, &B::call},
                             {4, &B::atomic},

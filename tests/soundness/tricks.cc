@@ -104,6 +104,35 @@ void FunctionBuilder::search_loop() {
   writes ? store(place) : void(load(place));
 }
 
+// A search that ends early and otherwise leaves a sentinel, then a test that may rule that out.
+void FunctionBuilder::first_match() {
+  use(Feature::kIrregularLoop);
+  const Value& count = scalar(Role::kCount);
+  const int64_t sentinel = dice_.pick({-1, -1, 0, 9});
+  Value found = out_.r32("mov.u32", {sentinel});
+  found.varies = true;
+  const Value done = out_.new_label();
+  const Scope outer = scope_;
+  scope_.diverges = true;
+  counted_loop(0, count, [&](const Value& counter) {
+    const Value key = load(element(dice_.pick(scope_.inputs), counter, 4));
+    const Value matches = out_.pred("setp.eq.s32", {out_.r32("and.b32", {key, 7}), 0});
+    out_.emit("mov.u32", {found, counter});
+    out_.jump_if(matches, true, done);
+    out_.emit("mov.u32", {found, sentinel});
+  });
+  out_.place(done);
+  scope_ = outer;
+  const Value test = out_.pred(dice_.pick({"setp.eq.s32", "setp.ne.s32"}),
+                               {found, sentinel + dice_.pick({0, 0, 0, 1})});
+  const Value other = dice_.pick({out_.r32("sub.s32", {count, 1}), known_index()});
+  const Value position = dice_.percent(50) ? out_.r32("selp.b32", {other, found, test})
+                                           : out_.r32("selp.b32", {found, other, test});
+  const bool writes = dice_.percent(50);
+  const Place place = element(pointer(writes), position, draft_.element_bytes);
+  writes ? store(place) : void(load(place));
+}
+
 // A computed index picks a pointer from a local array, or a word from a struct of arguments.
 void FunctionBuilder::table_lookup() {
   use(Feature::kScratch);
