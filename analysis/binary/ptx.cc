@@ -153,6 +153,7 @@ class ModuleParser {
       }
       if (directive == ".maxntid") function.max_threads = values;
       if (directive == ".reqntid") function.required_threads = values;
+      function.blocks_are_clusters |= directive == ".blocksareclusters";
     }
     return {};
   }

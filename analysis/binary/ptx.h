@@ -114,6 +114,7 @@ struct Function {
   std::vector<Instruction> instructions;
   std::optional<std::array<uint32_t, 3>> max_threads;       // .maxntid
   std::optional<std::array<uint32_t, 3>> required_threads;  // .reqntid
+  bool blocks_are_clusters = false;                         // .blocksareclusters
   uint32_t line = 0;
   SourceLine source;
 };

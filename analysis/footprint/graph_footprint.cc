@@ -13,10 +13,6 @@ void add_new(DeviceRange range, RangeSet& known, std::vector<Box>& boxes) {
   known.insert(range);
 }
 
-bool overlaps(const RangeSet& set, const std::vector<Box>& boxes) {
-  return std::ranges::any_of(boxes, [&](const Box& box) { return set.overlaps(box.hull()); });
-}
-
 }  // namespace
 
 GraphFootprint::GraphFootprint(size_t nodes, std::span<const Edge> edges) {
@@ -79,6 +75,23 @@ void GraphFootprint::add(uint32_t node, const Footprint& footprint) {
     add_new(box.hull(), certain_, whole.must_write);
     last_writers_.stamp(box.hull(), node);
   }
+  readers_.resize(whole.may_read_first.size(), node);
+  writers_.resize(whole.may_write.size(), node);
+  trusters_.resize(whole.trusted_reads.size(), node);
+  unsteady_writers_.resize(whole.may_write_unsteadily.size(), node);
+}
+
+bool GraphFootprint::blame_overwrite(const std::vector<Box>& reads,
+                                     const std::vector<uint32_t>& readers) {
+  const auto read =
+      std::ranges::find_if(reads, [&](const Box& box) { return written_.overlaps(box.hull()); });
+  if (read == reads.end()) return false;
+  const std::vector<Box>& writes = judgement_.footprint.may_write;
+  const auto write = std::ranges::find_if(writes, [&](const Box& box) {
+    return box.begin < read->hull().end && read->begin < box.hull().end;
+  });
+  blame_ = {writers_.at(write - writes.begin()), readers[read - reads.begin()]};
+  return true;
 }
 
 const Judgement& GraphFootprint::conclude(Verdict verdict, std::string_view reason) {
@@ -95,6 +108,8 @@ const Judgement& GraphFootprint::judge(FunctionRef<const Footprint&(uint32_t nod
     boxes->clear();
   }
   for (RangeSet* set : {&read_first_, &written_, &certain_, &unsteady_, &trusted_}) set->clear();
+  for (auto* nodes : {&readers_, &writers_, &trusters_, &unsteady_writers_}) nodes->clear();
+  blame_.reset();
   last_writers_.clear();
   whole.deterministic = true;
 
@@ -103,13 +118,14 @@ const Judgement& GraphFootprint::judge(FunctionRef<const Footprint&(uint32_t nod
     if (!footprint.bounded) return conclude(Verdict::kUnknown, "a node may touch anything");
     add(node, footprint);
   }
-  if (overlaps(written_, whole.trusted_reads)) {
+  if (blame_overwrite(whole.trusted_reads, trusters_)) {
     return conclude(Verdict::kUnknown, "a node scatters by indices that the graph may write");
   }
-  if (overlaps(written_, whole.may_read_first)) {
+  if (blame_overwrite(whole.may_read_first, readers_)) {
     return conclude(Verdict::kNotIdempotent, "the graph may overwrite what a node reads first");
   }
   if (!whole.may_write_unsteadily.empty()) {
+    blame_ = {unsteady_writers_.front()};
     return conclude(Verdict::kNotIdempotent,
                     "data or scheduling chooses which bytes a node writes");
   }

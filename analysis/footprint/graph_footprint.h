@@ -4,6 +4,7 @@
 // when it was cut short. An edge that is left out costs only precision. Not thread-safe.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -29,11 +30,20 @@ class GraphFootprint {
   // valid until the next call.
   const Judgement& judge(FunctionRef<const Footprint&(uint32_t node)> footprint_of);
 
+  // Of the latest verdict, if it is against a graph whose nodes all have bounds.
+  struct Blame {
+    uint32_t writer;
+    std::optional<uint32_t> reader;
+  };
+  [[nodiscard]] const std::optional<Blame>& blame() const { return blame_; }
+
  private:
   [[nodiscard]] bool precedes(uint32_t first, uint32_t second) const;
   void add(uint32_t node, const Footprint& footprint);
   // Adds to `boxes`, and to `known`, what no node before this one has certainly written.
   void add_exposed(uint32_t node, DeviceRange range, RangeSet& known, std::vector<Box>& boxes);
+  // False if nothing that is written is among `reads`.
+  bool blame_overwrite(const std::vector<Box>& reads, const std::vector<uint32_t>& readers);
   const Judgement& conclude(Verdict verdict, std::string_view reason);
 
   std::vector<uint32_t> order_;  // One that the edges allow.
@@ -41,6 +51,12 @@ class GraphFootprint {
   std::vector<uint64_t> ancestors_;  // A row of bits for each node. Empty for a huge graph.
 
   Judgement judgement_;
+  std::optional<Blame> blame_;
+  // The node that added each box of the whole, for the lists that a verdict can rest on.
+  std::vector<uint32_t> readers_;
+  std::vector<uint32_t> writers_;
+  std::vector<uint32_t> trusters_;
+  std::vector<uint32_t> unsteady_writers_;
   StampedRanges last_writers_;
   RangeSet read_first_;
   RangeSet written_;

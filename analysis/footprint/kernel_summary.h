@@ -109,6 +109,9 @@ struct KernelSummary {
       kUnsteady = 8,    // A write whose guard or offset depends on data or on scheduling.
       kScheduled = 16,  // One where it may be scheduling.
       kTrusted = 32,    // A read that steers an indexed write.
+      // No access, but the place that a loaded index counts from, if an argument may have moved it
+      // to another allocation.
+      kAnchor = 64,
     };
     uint32_t pointer = 0;
     expression::NodeId guard = 0;

@@ -57,6 +57,13 @@ inline const Placer::Entry* Placer::entry_at(DeviceAddress address) const {
   return nullptr;
 }
 
+// A pointer to the end of one allocation is also the start of one that follows without a gap.
+inline bool Placer::may_be_an_end(uint32_t pointer) const {
+  const DeviceAddress address{pointers_[pointer]};
+  return !is_variable(pointer) && address == home_of(pointer)->allocation.begin &&
+         entry_at(DeviceAddress{raw(address) - 1}) != nullptr;
+}
+
 // False unless the bytes of the reach are known to lie where a footprint may.
 inline bool Placer::locate(const Reach& reach, Box& box) {
   const Wide base = pointers_[reach.pointer];
@@ -64,10 +71,10 @@ inline bool Placer::locate(const Reach& reach, Box& box) {
   Wide end = base + reach.end;
   const Entry* home = home_of(reach.pointer);
   if (home == nullptr || !holds(home->allocation, begin, end)) [[unlikely]] {
-    if (is_unbound(reach.pointer)) return false;
+    if (is_unbound(reach.pointer) || has(reach, Access::kAnchor)) return false;
     const bool writes = has(reach, Access::kWrites);
     if (has(reach, Access::kIndexed) || (is_variable(reach.pointer) && !writes)) {
-      if (home == nullptr) return false;
+      if (home == nullptr || (begin < base && may_be_an_end(reach.pointer))) return false;
       begin = std::max<Wide>(begin, raw(home->allocation.begin));
       end = std::min<Wide>(end, raw(home->allocation.end));
       if (begin >= end) return false;
@@ -114,7 +121,9 @@ bool Placer::refuse(const Reach& reach, Judgement& judgement) {
       home != nullptr && Wide{pointers_[reach.pointer]} + reach.begin < raw(home->allocation.begin);
   const bool unbound = is_unbound(reach.pointer);
   judgement.verdict = Verdict::kUnknown;
-  judgement.reason_parts = {has(reach, Access::kWrites) ? "writes through " : "reads through ",
+  judgement.reason_parts = {has(reach, Access::kWrites)  ? "writes through "
+                            : has(reach, Access::kReads) ? "reads through "
+                                                         : "indices into ",
                             sites_[too_low ? reach.lowest : reach.highest],
                             unbound ? " go to a module variable whose address is not known"
                                     : " are not known to stay inside one device allocation"};

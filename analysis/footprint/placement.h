@@ -41,6 +41,7 @@ class Placer {
   }
   [[nodiscard]] const Entry* entry_at(DeviceAddress address) const;
   [[nodiscard]] const Entry* home_of(uint32_t pointer) const { return homes_[pointer]; }
+  [[nodiscard]] bool may_be_an_end(uint32_t pointer) const;
   bool locate(const Geometry::Reach& reach, Box& box);
   bool add(const Geometry::Reach& reach, const Geometry& geometry, Judgement& judgement);
   void add(const Geometry::Certain& write, Footprint& footprint) const;

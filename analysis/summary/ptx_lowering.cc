@@ -16,6 +16,7 @@ using Kind = ptx::Operand::Kind;
 constexpr size_t kMaxInstructions = 200'000;
 constexpr int kMaxCallDepth = 16;
 constexpr uint32_t kEndLabel = 0;
+constexpr uint32_t kMostArgumentAlignment = 16;
 
 // Bounds what is spent on calls, which may emit nothing.
 constexpr size_t kMaxRegistersAndLabels = 2'000'000;
@@ -332,6 +333,14 @@ class Body : public Emitter {
 
 Kernel lower(const ptx::Module& module, const ptx::Function& kernel) {
   if (module.address_bits != 64) throw NotUnderstood{"its addresses are not 64 bits wide"};
+  if (kernel.blocks_are_clusters) throw NotUnderstood{"its grid counts clusters, and not blocks"};
+  // The assembler aligns from the start of a bank, and the arguments begin elsewhere on each GPU.
+  for (const ptx::Variable& parameter : kernel.params) {
+    if (parameter.alignment > kMostArgumentAlignment) {
+      throw NotUnderstood{"argument " + std::to_string(&parameter - kernel.params.data()) +
+                          " is aligned to more than 16 bytes"};
+    }
+  }
   Lowering shared{module, {.listing = "PTX"}};
   Kernel& lowered = shared.kernel;
   const ptx::Layout layout = ptx::pack(kernel.params);

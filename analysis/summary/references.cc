@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "analysis/summary/polynomial.h"
+
 namespace reprise::ir {
 namespace {
 
@@ -36,6 +38,15 @@ bool is_scaled(Graph& graph, NodeId id, bool narrow_too, bool is_factor) {
              (node.op == Op::kCounter || node.op == Op::kThread ||
               (node.op == Op::kExtend && node.type.bits <= 32));
   }
+}
+
+bool is_wide_argument(Graph& graph, NodeId id) {
+  graph.spend();
+  const Node node = graph[id];
+  if (node.op == Op::kArgument) return node.type.bits == 64;
+  if (node.op != Op::kSelect && node.op != Op::kAdd && node.op != Op::kMultiply) return false;
+  return std::ranges::any_of(node.inputs().last(2),
+                             [&](NodeId it) { return is_wide_argument(graph, it); });
 }
 
 class Finder {
@@ -223,6 +234,18 @@ std::vector<Reference> find_references(const Kernel& kernel, Graph& graph,
 }
 
 bool is_scaled(Graph& graph, NodeId offset) { return is_scaled(graph, offset, false, false); }
+
+std::optional<NodeId> far_part(Graph& graph, NodeId offset) {
+  const auto is_vague = [&](NodeId id) { return graph.is_vague(id); };
+  const Polynomial whole = Polynomial::exactly(graph, offset);
+  Polynomial far;
+  for (const auto& [factors, coefficient] : whole.terms()) {
+    const auto is_far = [&](NodeId id) { return is_wide_argument(graph, id); };
+    if (std::ranges::any_of(factors, is_far) && std::ranges::none_of(factors, is_vague))
+      far.add(factors, coefficient);
+  }
+  return far.terms().empty() ? std::nullopt : std::optional(far.node(graph));
+}
 
 NodeId narrowed(Graph& graph, NodeId offset, NodeId guard) {
   return graph.is_vague(offset) && graph.is_vague(guard)

@@ -26,6 +26,10 @@ struct Reference {
 // Whether the offset is a constant plus indices times element sizes.
 [[nodiscard]] bool is_scaled(Graph& graph, NodeId offset);
 
+// The terms of an offset that are known and have a 64-bit argument in them, and so could be the
+// distance between two allocations. Empty if there are none.
+[[nodiscard]] std::optional<NodeId> far_part(Graph& graph, NodeId offset);
+
 // Equal to the offset wherever the guard holds, and shows the bounds that the guard puts on values
 // that are not modelled, as in `if (index < n) table[index]`.
 [[nodiscard]] NodeId narrowed(Graph& graph, NodeId offset, NodeId guard);

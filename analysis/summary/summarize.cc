@@ -115,6 +115,8 @@ class Summarizer {
     if (add_as_whole_variable(reference, reads)) return;
     const bool is_indexed = is_loaded(reference.offset) && is_scaled(graph_, reference.offset);
     const uint32_t indexed = is_indexed ? Trait::kIndexed : 0U;
+    if (const auto far = is_indexed ? far_part(graph_, reference.offset) : std::nullopt)
+      publish(reference, reference.guard, *far, 1, Trait::kAnchor);
     const auto first = first_reads_.find(&reference);
     const bool all_are_first = reference.reads() && first == first_reads_.end();
     if (first != first_reads_.end()) add_part(reference, first->second, reads | indexed);

@@ -75,8 +75,10 @@ struct Program::State {
     if (entry == decoded.end()) {
       const Reach reach = graph.reach_of(kernel.function_index);
       const Placement placement{module, addresses, reach};
-      entry =
-          decoded.emplace(kernel.function_index, Decoder(placement, use_fast_host).decode()).first;
+      Result<Code> code = module.functions[kernel.function_index].blocks_are_clusters
+                              ? Error{".blocksareclusters is not implemented"}
+                              : Decoder(placement, use_fast_host).decode();
+      entry = decoded.emplace(kernel.function_index, std::move(code)).first;
     }
     return entry->second;
   }

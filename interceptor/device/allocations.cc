@@ -37,16 +37,20 @@ CUresult Allocations::allocate(CUdeviceptr& address, size_t size_bytes) {
   return CUDA_SUCCESS;
 }
 
+// A pointer to where one allocation ends and the next begins could mean either, which leaves an
+// index from it unbounded. So allocations keep apart, unless that would take another slab.
 CUresult Allocations::place(CUcontext context, uint64_t size_bytes, Slab*& slab,
                             CUdeviceptr& address) {
   if (size_bytes <= kMostSharedBytes) {
-    for (auto& [id, candidate] : slabs_) {
-      if (candidate.context != context || candidate.shape.size_bytes > 2 * kMostSharedBytes)
-        continue;
-      if (const CUdeviceptr gap = find_gap(candidate, size_bytes)) {
-        slab = &candidate;
-        address = gap;
-        return CUDA_SUCCESS;
+    for (const uint64_t margin_bytes : {kAlignmentBytes, uint64_t{0}}) {
+      for (auto& [id, candidate] : slabs_) {
+        if (candidate.context != context || candidate.shape.size_bytes > 2 * kMostSharedBytes)
+          continue;
+        if (const CUdeviceptr gap = find_gap(candidate, size_bytes, margin_bytes)) {
+          slab = &candidate;
+          address = gap;
+          return CUDA_SUCCESS;
+        }
       }
     }
   }
@@ -55,13 +59,15 @@ CUresult Allocations::place(CUcontext context, uint64_t size_bytes, Slab*& slab,
   return CUDA_SUCCESS;
 }
 
-CUdeviceptr Allocations::find_gap(const Slab& slab, uint64_t size_bytes) const {
+CUdeviceptr Allocations::find_gap(const Slab& slab, uint64_t size_bytes,
+                                  uint64_t margin_bytes) const {
   if (slab.used_bytes + size_bytes > slab.shape.size_bytes) return 0;
   const CUdeviceptr end = slab.start + slab.shape.size_bytes;
   CUdeviceptr gap = slab.start;
   for (auto next = allocations_.lower_bound(gap);
-       next != allocations_.end() && next->first < std::min(end, gap + size_bytes); ++next) {
-    gap = next->first + round_up(next->second.size_bytes, kAlignmentBytes);
+       next != allocations_.end() && next->first < std::min(end, gap + size_bytes + margin_bytes);
+       ++next) {
+    gap = next->first + round_up(next->second.size_bytes, kAlignmentBytes) + margin_bytes;
   }
   return gap + size_bytes <= end ? gap : 0;
 }
@@ -77,10 +83,11 @@ CUresult Allocations::add_slab(CUcontext context, uint64_t size_bytes, Slab*& ad
       driver().cuMemGetAllocationGranularity(&granule, &kind, CU_MEM_ALLOC_GRANULARITY_MINIMUM));
   Slab slab{
       .shape = {++last_slab_, device, round_up(size_bytes, granule), driver().uuid_of(device)},
-      .context = context};
-  REPRISE_TRY_CUDA(driver().cuMemAddressReserve(&slab.start, slab.shape.size_bytes, 0, 0, 0));
+      .context = context,
+      .reserved_bytes = round_up(size_bytes, granule) + granule};
+  REPRISE_TRY_CUDA(driver().cuMemAddressReserve(&slab.start, slab.reserved_bytes, 0, 0, 0));
   if (const CUresult mapped = map_slab(slab, true); mapped != CUDA_SUCCESS) {
-    driver().cuMemAddressFree(slab.start, slab.shape.size_bytes);
+    driver().cuMemAddressFree(slab.start, slab.reserved_bytes);
     link_.send(msg::FreeSlab{slab.shape.id});
     return mapped;
   }
@@ -148,7 +155,7 @@ void Allocations::remove(std::map<CUdeviceptr, Allocation>::iterator allocation)
   slab.used_bytes -= round_up(gone.size_bytes, kAlignmentBytes);
   if (slab.used_bytes != 0) return;
   driver().cuMemUnmap(slab.start, slab.shape.size_bytes);
-  driver().cuMemAddressFree(slab.start, slab.shape.size_bytes);
+  driver().cuMemAddressFree(slab.start, slab.reserved_bytes);
   link_.send(msg::FreeSlab{gone.slab});
   slabs_.erase(gone.slab);
 }

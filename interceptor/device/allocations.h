@@ -40,6 +40,7 @@ class Allocations {
     msg::Slab shape;
     CUcontext context = nullptr;
     CUdeviceptr start = 0;
+    uint64_t reserved_bytes = 0;  // A granule more than is mapped, to keep slabs apart.
     bool mapped = false;
     uint64_t used_bytes = 0;
   };
@@ -51,7 +52,8 @@ class Allocations {
 
   CUresult place(CUcontext context, uint64_t size_bytes, Slab*& slab, CUdeviceptr& address);
   // 0 if there is none.
-  [[nodiscard]] CUdeviceptr find_gap(const Slab& slab, uint64_t size_bytes) const;
+  [[nodiscard]] CUdeviceptr find_gap(const Slab& slab, uint64_t size_bytes,
+                                     uint64_t margin_bytes) const;
   CUresult add_slab(CUcontext context, uint64_t size_bytes, Slab*& added);
   CUresult map_slab(Slab& slab, bool create);
   [[nodiscard]] CUresult open_to_peers(const Slab& slab) const;

@@ -95,7 +95,7 @@ void Graphs::set_kernel(CUgraphExec instance, CUgraphNode node,
   const auto known = instances_.find(instance);
   if (known == instances_.end()) return;
   Instance& changed = known->second;
-  changed.judgement = nullptr;
+  changed.judgement.reset();
   const auto number = changed.numbers.find(node);
   if (number != changed.numbers.end()) {
     return read_kernel(launch, changed.nodes[number->second].emplace<KernelNode>());
@@ -132,6 +132,15 @@ const Footprint& Graphs::footprint_of(Instance& graph, uint32_t number,
   return scratch_;
 }
 
+std::string Graphs::name_of(const Instance& graph, uint32_t number) {
+  const Node& node = graph.nodes[number];
+  const auto* launch = std::get_if<KernelNode>(&node);
+  const std::string what = launch != nullptr ? kernels_.find(launch->function).origin.name
+                           : std::holds_alternative<FillOperation>(node) ? "a fill"
+                                                                         : "a copy";
+  return "node " + std::to_string(number) + " (" + what + ")";
+}
+
 const Judgement& Graphs::unknown(std::string_view reason) {
   unknown_.reason_parts = {reason};
   return unknown_;
@@ -144,13 +153,18 @@ const Judgement& Graphs::judge(CUgraphExec instance, const AllocationMap& alloca
   Instance& graph = known->second;
   if (!graph.obstacle.empty()) return unknown(graph.obstacle);
   const std::pair generations(allocations.generation(), kernels_.generation());
-  if (graph.judgement == nullptr || graph.generations != generations || graph.awaits_summary) {
+  if (!graph.judgement || graph.generations != generations || graph.awaits_summary) {
     graph.generations = generations;
     graph.fault_of_node.clear();
     graph.awaits_summary = false;
-    graph.judgement = &graph.footprint.judge([&](uint32_t node) -> const Footprint& {
+    graph.judgement = graph.footprint.judge([&](uint32_t node) -> const Footprint& {
       return footprint_of(graph, node, allocations, wait);
     });
+    if (const auto& blame = graph.footprint.blame()) {
+      graph.blame = ": " + name_of(graph, blame->writer) + " writes";
+      if (blame->reader) graph.blame += " what " + name_of(graph, *blame->reader) + " reads";
+      graph.judgement->reason_parts[1] = graph.blame;
+    }
   }
   return graph.fault_of_node.empty() ? *graph.judgement : unknown(graph.fault_of_node);
 }

@@ -49,7 +49,8 @@ class Graphs {
     GraphFootprint footprint;
 
     // The latest judgement, and the generations of allocations and kernels that it holds for.
-    const Judgement* judgement = nullptr;
+    std::optional<Judgement> judgement;
+    std::string blame;  // The end of its reason.
     std::pair<uint64_t, uint64_t> generations;
     std::string fault_of_node;  // Why that is unknown, if it is one node's doing.
     bool awaits_summary = false;
@@ -61,6 +62,7 @@ class Graphs {
   void read_kernel(const CUDA_KERNEL_NODE_PARAMS& launch, KernelNode& node);
   const Footprint& footprint_of(Instance& graph, uint32_t node, const AllocationMap& allocations,
                                 bool wait);
+  [[nodiscard]] std::string name_of(const Instance& graph, uint32_t node);
   const Judgement& unknown(std::string_view reason);
 
   Kernels& kernels_;

@@ -54,7 +54,16 @@ class Kernels {
   void add_module_file(Handle module, const char* path);
   void derive(Handle handle, Handle parent, const char* name, bool is_library_kernel);
   void remove_module(Handle module);
-  // A context is going, and handles into it may be used again for other kernels.
+  template <typename Typed>
+  void note_kind_of(Typed handle) {
+    if constexpr (std::is_same_v<Typed, CUmodule> || std::is_same_v<Typed, CUfunction>)
+      modules_.tie_to_context(handle);
+  }
+  // A context has gone, and handles into it may be used again for other kernels.
+  void forget(CUcontext context) {
+    modules_.forget(context);
+    forget_launched();
+  }
   void forget_launched();
 
   Kernel& find(CUfunction function);

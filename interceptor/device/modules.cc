@@ -86,6 +86,15 @@ bool Modules::derive(Handle handle, Handle parent, const char* name, bool is_lib
   return changed;
 }
 
+void Modules::tie_to_context(Handle handle) {
+  Origin& origin = origins_[handle];
+  if (origin.context == nullptr) origin.context = current_context();
+}
+
+void Modules::forget(CUcontext context) {
+  std::erase_if(origins_, [&](const auto& entry) { return entry.second.context == context; });
+}
+
 std::shared_ptr<Modules::Image> Modules::remove(Handle module) {
   const auto known = origins_.find(module);
   if (known == origins_.end()) return nullptr;

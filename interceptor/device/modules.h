@@ -25,6 +25,7 @@ class Modules {
     std::shared_ptr<Image> image;  // Null if it was not seen being loaded.
     std::string name;
     bool is_library_kernel = false;
+    CUcontext context = nullptr;  // That it ends with. Null for a library and its kernels.
   };
 
   // Whether it is part of a loaded program. This takes the loader's lock, so hold none of ours.
@@ -35,6 +36,10 @@ class Modules {
   // `handle` was got from `parent`. Without a `name`, it is another handle to the same thing. True
   // if the handle stood for something else until now.
   bool derive(Handle handle, Handle parent, const char* name, bool is_library_kernel);
+  // The handle is a CUmodule or a CUfunction, of the current context unless its parent has one.
+  void tie_to_context(Handle handle);
+  // The driver may give the context's handles out again.
+  void forget(CUcontext context);
   // With all that was got from it. Yields its image, or null if it had none.
   std::shared_ptr<Image> remove(Handle module);
 

@@ -22,12 +22,18 @@ inline CUresult noting(Issue issue, FunctionRef<void(Device&)> note) {
 inline CUresult load_module(auto real, auto* module, const void* image, auto... options) {
   const bool embedded = image != nullptr && Modules::is_embedded(image);
   return noting([&] { return real(module, image, options...); },
-                [&](Device& device) { device.kernels.add_module(*module, image, embedded); });
+                [&](Device& device) {
+                  device.kernels.add_module(*module, image, embedded);
+                  device.kernels.note_kind_of(*module);
+                });
 }
 
 inline CUresult load_module_file(auto real, auto* module, const char* path, auto... options) {
   return noting([&] { return real(module, path, options...); },
-                [&](Device& device) { device.kernels.add_module_file(*module, path); });
+                [&](Device& device) {
+                  device.kernels.add_module_file(*module, path);
+                  device.kernels.note_kind_of(*module);
+                });
 }
 
 // A function from a module, or a kernel from a library.
@@ -36,14 +42,17 @@ CUresult get_function(auto real, Handle* function, auto module, const char* name
   return noting([&] { return real(function, module, name); },
                 [&](Device& device) {
                   device.kernels.derive(*function, module, name, std::is_same_v<Handle, CUkernel>);
+                  device.kernels.note_kind_of(*function);
                 });
 }
 
 // The current context's instance of a kernel or a library.
 inline CUresult get_instance(auto real, auto* instance, auto original) {
-  return noting(
-      [&] { return real(instance, original); },
-      [&](Device& device) { device.kernels.derive(*instance, original, nullptr, false); });
+  return noting([&] { return real(instance, original); },
+                [&](Device& device) {
+                  device.kernels.derive(*instance, original, nullptr, false);
+                  device.kernels.note_kind_of(*instance);
+                });
 }
 
 inline CUresult unload_module(auto real, auto module) {
@@ -124,7 +133,7 @@ inline CUresult end_context(Issue issue, FunctionRef<CUcontext(Device&)> destroy
       device.managed.forget(gone);
       device.pools.forget_lost();
       device.graph_memory.forget_lost();
-      device.kernels.forget_launched();
+      device.kernels.forget(gone);
     }
     return CUDA_SUCCESS;
   });

@@ -131,6 +131,18 @@ TEST(Misleading, APointerThatIsPartlyOverwrittenOnTheStackIsNotFollowed) {
             "unknown");
 }
 
+TEST(Misleading, ALaunchMustMeanWhatItSeemsTo) {
+  const auto summary = [](const std::string& head) {
+    const std::string text =
+        ".version 9.0\n.target sm_90\n.address_size 64\n.entry k" + head + "{ret;}";
+    return ModuleAnalysis::of(bytes_of(text)).summarize("k", 90);
+  };
+  EXPECT_EQ(summary("(.param .align 16 .b8 s[64]) .reqntid 64, 1, 1").unknown_reason, "");
+  expect_refused(summary("(.param .u32 n, .param .align 32 .b8 s[64])"), "argument 1 is aligned");
+  expect_refused(summary("() .blocksareclusters .reqntid 64, 1, 1 .reqnctapercluster 2, 1, 1"),
+                 "clusters");
+}
+
 TEST(Misleading, AVariableIsNoBaseForAnyDistance) {
   const std::string variables = ".global .u32 table[8]; .const .u32 fixed[8];";
   expect_refused(

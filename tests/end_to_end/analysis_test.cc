@@ -52,6 +52,37 @@ TEST_F(RegionsAnalysis, ALaunchIsUnknownUntilItsSummaryComesAndDoesNotWait) {
   expect_recoveries({});
 }
 
+// Buffers of 1 MiB share a slab with no gap between them, and smaller ones keep apart.
+TEST_F(RegionsAnalysis, AnIndexIsNotTrustedFromAPointerOutsideItsBuffer) {
+  for (const auto& [words, last] : {std::pair{"512", "idempotent"}, {"262144", "unknown"}}) {
+    expect_survives(
+        1,
+        {"--no-probes", "--fresh", "--verdicts", "verdicts.jsonl", "--inject", "kernel:launch=0",
+         "--inject", "kernel:launch=1", "--inject", "kernel:launch=2"},
+        {program("far_pointers"), words});
+    Words verdicts;
+    for (const json& line : json_lines(read("verdicts.jsonl"))) verdicts.push_back(line["verdict"]);
+    EXPECT_EQ(verdicts, (Words{"unknown", "unknown", "unknown", last})) << words;
+  }
+}
+
+TEST_F(RegionsAnalysis, AHandleThatIsGivenOutAgainHasNoOldSummary) {
+  ASSERT_THAT(run(1, {"--no-probes", "--verdicts", "verdicts.jsonl"}, {program("resets")}),
+              ExitedWith(0));
+  const std::vector<json> lines = json_lines(read("verdicts.jsonl"));
+  ASSERT_EQ(lines.size(), 300);
+  for (const json& line : lines)
+    EXPECT_EQ(line["verdict"] == "idempotent", line["launch"].get<int>() % 2 == 0) << line;
+}
+
+TEST_F(RegionsAnalysis, AGraphsReasonNamesItsNodes) {
+  ASSERT_THAT(
+      run(1, {"--no-probes", "--verdicts", "verdicts.jsonl"}, {program("regions"), "graph"}),
+      ExitedWith(0));
+  EXPECT_THAT(read("verdicts.jsonl"),
+              ContainsRegex(R"(node [0-9]+ \(.+\) writes what node [0-9]+ \(.+\) reads)"));
+}
+
 TEST_F(RegionsAnalysis, TheCacheIsUsedAndNoDamageToItChangesAVerdict) {
   const std::string folder = "cache/reprise/summaries";
   const std::string expected = verdicts();
