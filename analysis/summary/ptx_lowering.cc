@@ -333,13 +333,14 @@ class Body : public Emitter {
 
 Kernel lower(const ptx::Module& module, const ptx::Function& kernel) {
   if (module.address_bits != 64) throw NotUnderstood{"its addresses are not 64 bits wide"};
-  if (kernel.blocks_are_clusters) throw NotUnderstood{"its grid counts clusters, and not blocks"};
+  const auto refuse = [&](const std::string& why) {
+    throw NotUnderstood{why + ", at PTX line " + std::to_string(kernel.line)};
+  };
+  if (kernel.blocks_are_clusters) refuse("its grid counts clusters, and not blocks");
   // The assembler aligns from the start of a bank, and the arguments begin elsewhere on each GPU.
-  for (const ptx::Variable& parameter : kernel.params) {
-    if (parameter.alignment > kMostArgumentAlignment) {
-      throw NotUnderstood{"argument " + std::to_string(&parameter - kernel.params.data()) +
-                          " is aligned to more than 16 bytes"};
-    }
+  for (size_t index = 0; index < kernel.params.size(); ++index) {
+    if (kernel.params[index].alignment > kMostArgumentAlignment)
+      refuse("argument " + std::to_string(index) + " is aligned to more than 16 bytes");
   }
   Lowering shared{module, {.listing = "PTX"}};
   Kernel& lowered = shared.kernel;
