@@ -11,7 +11,7 @@ enable_testing()
 # In the order of docs/architecture.md: a folder uses only those before it.
 foreach(folder IN ITEMS
     common/base common/api common/protocol common/device
-    analysis/binary analysis/footprint analysis/summary analysis/explain
+    analysis/binary analysis/footprint analysis/summary analysis/explain analysis/profile
     checkpoint/store checkpoint/process checkpoint/catalog
     interceptor agent coordinator cli cpu_device examples tests bench)
   add_subdirectory(${folder})

@@ -29,10 +29,11 @@ bool has_room(int socket) {
 
 }  // namespace
 
-Agent::Agent(MpiKeeper& mpi, CoordinatorLink& coordinator, Ledger ledger,
+Agent::Agent(MpiKeeper& mpi, CoordinatorLink& coordinator, Tracer& tracer, Ledger ledger,
              std::vector<std::string> environment)
     : mpi_(mpi),
       coordinator_(coordinator),
+      tracer_(tracer),
       ledger_(std::move(ledger)),
       application_(coordinator.settings(), std::move(environment), mpi) {}
 
@@ -91,6 +92,7 @@ Status Agent::handle_events() {
   }
   if (listener_ && is_readable(listener_.get())) accept_interceptor();
   if (application_.saver() != nullptr && is_readable(application_.saver()->done_fd())) {
+    tracer_.add_phase("save", saving_since_);
     machine_.on_saved(saving_cut_, application_.finish_save());
   }
   const std::vector<msg::Command> commands = REPRISE_TRY(coordinator_.receive());
@@ -217,7 +219,7 @@ void Agent::welcome(msg::Welcome welcome) {
   welcome.ranks = mpi_.ranks();
   welcome.settings = coordinator_.settings().rank;
   welcome.saving = application_.saver() != nullptr;
-  std::vector<int> fds{ledger_.fd(), mpi_.mailbox_fd()};
+  std::vector<int> fds{ledger_.fd(), mpi_.mailbox_fd(), tracer_.fd()};
   if (welcome.settings.verdicts) fds.push_back(application_.output()->verdict_fd());
   if (welcome.saving) fds.push_back(application_.saver()->board_fd());
   send(std::move(welcome), fds);
@@ -250,15 +252,24 @@ void Agent::warn(std::string_view text) { say("rank {}: {}", mpi_.rank(), text);
 Status Agent::start(const msg::Start& start) {
   ledger_.go_back_to(start.image);
   output_in_doubt_ = false;
-  return application_.start(start);
+  tracer_.begin_epoch(machine_.epoch());
+  const int64_t begin = unix_nanoseconds();
+  Status started = application_.start(start);
+  if (start.checkpoint != 0) tracer_.add_phase("restore", begin);
+  return started;
 }
 
 Status Agent::capture(const std::vector<msg::Allocation>& allocations, uint64_t messages) {
-  return application_.capture(allocations, messages);
+  const int64_t begin = unix_nanoseconds();
+  Status captured = application_.capture(allocations, messages);
+  ledger_.add_hashing(tracer_.add_phase("hash", begin));
+  return captured;
 }
 
 Status Agent::freeze(uint64_t cut, bool attached) {
+  const int64_t begin = unix_nanoseconds();
   Status frozen = application_.freeze(cut, attached, ledger_.progress());
+  ledger_.add_dumping(tracer_.add_phase("dump", begin));
   // CRIU dumps a dead child as readily as a live one.
   if (attached && has_died()) return Error{"the process has died"};
   return frozen;
@@ -266,6 +277,7 @@ Status Agent::freeze(uint64_t cut, bool attached) {
 
 Status Agent::save(const msg::Save& save) {
   saving_cut_ = save.cut;
+  saving_since_ = unix_nanoseconds();
   return application_.save(save);
 }
 

@@ -8,6 +8,7 @@
 #include "agent/application.h"
 #include "agent/ledger.h"
 #include "agent/summaries.h"
+#include "agent/tracer.h"
 #include "common/protocol/agent_machine.h"
 #include "common/protocol/channel.h"
 #include "common/protocol/coordinator_link.h"
@@ -16,7 +17,7 @@ namespace reprise {
 
 class Agent final : private AgentMachine::Rank {
  public:
-  Agent(MpiKeeper& mpi, CoordinatorLink& coordinator, Ledger ledger,
+  Agent(MpiKeeper& mpi, CoordinatorLink& coordinator, Tracer& tracer, Ledger ledger,
         std::vector<std::string> environment);
 
   // Until the coordinator says Finish. After an error the MPI job must be launched again.
@@ -64,6 +65,7 @@ class Agent final : private AgentMachine::Rank {
 
   MpiKeeper& mpi_;
   CoordinatorLink& coordinator_;
+  Tracer& tracer_;
   Ledger ledger_;
   Application application_;
   Summaries summaries_;
@@ -76,6 +78,7 @@ class Agent final : private AgentMachine::Rank {
   bool output_in_doubt_ = false;
   bool slabs_opened_ = false;  // Since the last heartbeat, in a job that takes checkpoints.
   uint64_t saving_cut_ = 0;
+  int64_t saving_since_ = 0;
   std::optional<Status> outcome_;  // Ends the loop.
 };
 

@@ -21,7 +21,11 @@ msg::Progress Ledger::progress() const {
           .effort = {.copied_aside_bytes = now.copied_aside_bytes.get(),
                      .copy_skipped_bytes = now.copy_skipped_bytes.get(),
                      .replayed_launches = now.replayed_launches.get(),
-                     .stall_nanoseconds = stalled.count() + now.save_wait_nanoseconds.get()},
+                     .stall_nanoseconds = stalled.count() + now.save_wait_nanoseconds.get(),
+                     .save_wait_nanoseconds = now.save_wait_nanoseconds.get(),
+                     .hash_nanoseconds = hash_nanoseconds_,
+                     .dump_nanoseconds = dump_nanoseconds_,
+                     .replay_nanoseconds = now.replay_nanoseconds.get()},
           .region = {now.region_launches.get(), now.region_copied_bytes.get()}};
 }
 

@@ -20,6 +20,8 @@ class Ledger {
   // Only while no application exists.
   void go_back_to(const msg::RankImage& image);
   void stall(bool on);
+  void add_hashing(uint64_t nanoseconds) { hash_nanoseconds_ += nanoseconds; }
+  void add_dumping(uint64_t nanoseconds) { dump_nanoseconds_ += nanoseconds; }
 
  private:
   [[nodiscard]] RankBlock& block() const { return memory_.as<RankBlock>(); }
@@ -28,6 +30,8 @@ class Ledger {
   Mapping memory_;
   std::optional<Clock::time_point> stalled_since_;
   std::chrono::nanoseconds stalled_{0};
+  uint64_t hash_nanoseconds_ = 0;
+  uint64_t dump_nanoseconds_ = 0;
 };
 
 }  // namespace reprise

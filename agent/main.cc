@@ -21,7 +21,8 @@ Status keep_rank(const std::string& directory) {
   const auto mpi = REPRISE_TRY(MpiKeeper::start());
   const auto coordinator = REPRISE_TRY(CoordinatorLink::join(directory, mpi->rank(), mpi->ranks()));
   Ledger ledger = REPRISE_TRY(Ledger::create());
-  const Status kept = Agent(*mpi, *coordinator, std::move(ledger), std::move(environment)).run();
+  const auto tracer = REPRISE_TRY(Tracer::start(*coordinator, mpi->rank()));
+  const Status kept = Agent(*mpi, *coordinator, *tracer, std::move(ledger), std::move(environment)).run();
   if (!kept) return kept.error().within(fmt::format("rank {}", mpi->rank()));
   return {};
 }

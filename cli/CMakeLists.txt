@@ -1,6 +1,9 @@
-add_executable(reprise main.cc verbs.cc analyze.cc coordinator_calls.cc doctor.cc host_checks.cc)
+add_subdirectory(report)
+
+add_executable(reprise
+  main.cc verbs.cc analyze.cc coordinator_calls.cc doctor.cc host_checks.cc profile.cc)
 target_link_libraries(reprise PRIVATE
-  analysis_explain coordinator_supervisor checkpoint_catalog cuda_headers
+  cli_report analysis_explain coordinator_supervisor checkpoint_catalog cuda_headers
   CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_compile_definitions(reprise PRIVATE REPRISE_VERSION="${PROJECT_VERSION}")
 target_compile_options(reprise PRIVATE -O0) # CLI11 and JSON are slow to optimise.
@@ -8,4 +11,4 @@ set_target_properties(reprise PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${REPRISE_BIN_
 
 # The parts that it runs.
 add_dependencies(reprise
-  reprise_coordinator reprise_agent reprise_interceptor reprise_probe cpu_device)
+  reprise_coordinator reprise_agent reprise_interceptor reprise_cublas_timing reprise_probe cpu_device)

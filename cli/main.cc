@@ -4,6 +4,7 @@
 
 #include "cli/analyze.h"
 #include "cli/doctor.h"
+#include "cli/profile.h"
 #include "cli/verbs.h"
 #include "common/base/log.h"
 #include "common/protocol/job_event.h"
@@ -20,6 +21,8 @@ constexpr const char* kExamples = R"(Examples:
   reprise run -n 4 --every 200launches --inject kill:rank=1,launch=500 -- ./train
   reprise checkpoint --stop --dir job          checkpoint a running job, and stop it
   reprise status --dir job --json
+  reprise report --dir job --html job.html     where its time went, and what checkpoints cost
+  reprise profile -n 4 -- ./train              the same in full detail, from short runs
   reprise analyze ./train                      when each of its kernels is idempotent
 
 Exit status: the job's own; 75 if it was stopped and the same command resumes it;
@@ -27,31 +30,57 @@ Exit status: the job's own; 75 if it was stopped and the same command resumes it
 
 using Verb = std::function<Result<int>(const VerbFlags&)>;
 
+void add_value(CLI::App& verb, const char* name, std::string& target, const char* type,
+               const char* help) {
+  verb.add_option(name, target, help)->type_name(type)->capture_default_str();
+}
+
+// Those that `run` and `profile` share.
+void add_job_options(CLI::App& verb, RunFlags& flags, const char* every_help) {
+  add_value(verb, "-n", flags.ranks, "N", "Ranks");
+  add_value(verb, "--every", flags.every, "30s|5m|200launches", every_help);
+  add_value(verb, "--device", flags.device, "auto|gpu|cpu", "auto takes the CPU device if there is no GPU");
+  add_value(verb, "--save", flags.save, "auto|driver", "driver leaves device memory to the driver");
+  add_value(verb, "--analysis", flags.analysis, "auto|ptx|off", "How kernels are analysed");
+  add_value(verb, "--undo-bytes", flags.undo_bytes, "SIZE", "The most that a rank copies aside for re-execution");
+  verb.add_flag("--no-probes", flags.no_probes, "Trust this machine, whatever its probes say");
+}
+
+void add_report_files(CLI::App& verb, ReportFlags& flags) {
+  const auto add = [&](const char* name, std::optional<std::string>& target, const char* help) {
+    const auto take = [&target](const std::string& path) { target = path == "-" ? "" : path; };
+    verb.add_option_function<std::string>(name, take, help)->type_name("[FILE]")->expected(0, 1);
+  };
+  add("--html", flags.page, "Write one page with a timeline, charts and tables; by default to stdout");
+  add("--trace", flags.trace, "Write the spans for Perfetto; by default to stdout");
+}
+
+CLI::App* add_profile(CLI::App& app, ProfileFlags& flags) {
+  CLI::App* verb = app.add_subcommand(
+      "profile", "Run a command six times, and report where time and bytes go: profile [OPTIONS] -- COMMAND...");
+  add_value(*verb, "--dir", flags.run.directory, "DIR", "For the runs; earlier ones are set aside");
+  add_value(*verb, "--for", flags.limit, "TIME", "End each run after this long");
+  add_value(*verb, "--kernel-times", flags.kernel_times, "auto|events", "auto takes CUPTI if there is one");
+  add_job_options(*verb, flags.run, "When the last run takes a checkpoint; by default, six times");
+  verb->add_flag("--json", flags.report.json, "Report as JSON");
+  add_report_files(*verb, flags.report);
+  return verb;
+}
+
 CLI::App* add_run(CLI::App& app, RunFlags& flags) {
   CLI::App* run = app.add_subcommand("run", "Start or resume a job: run [OPTIONS] -- COMMAND...");
-  const auto value = [&](const char* name, std::string& target, const char* type,
-                         const char* help) {
-    run->add_option(name, target, help)->type_name(type)->capture_default_str();
-  };
-  value("-n", flags.ranks, "N", "Ranks");
-  value("--dir", flags.directory, "DIR", "The job's directory");
+  add_value(*run, "--dir", flags.directory, "DIR", "The job's directory");
   run->add_flag("--fresh", flags.fresh, "Set the job in DIR aside, and start anew");
-  value("--every", flags.every, "30s|5m|200launches",
-        "When a checkpoint is due; by default, from its measured cost");
-  value("--device", flags.device, "auto|gpu|cpu", "auto takes the CPU device if there is no GPU");
-  value("--save", flags.save, "auto|driver", "driver leaves device memory to the driver");
-  value("--analysis", flags.analysis, "auto|ptx|off", "How kernels are analysed");
-  value("--undo-bytes", flags.undo_bytes, "SIZE",
-        "The most that a rank copies aside for re-execution");
+  add_job_options(*run, flags, "When a checkpoint is due; by default, from its predicted cost");
+  add_value(*run, "--profile", flags.profile, "sampled|off", "Whether to keep a profile for `report`");
   run->add_flag("--unprotected", flags.unprotected,
                 "Same launcher and device, nothing intercepted");
-  run->add_flag("--no-probes", flags.no_probes, "Trust this machine, whatever its probes say");
   run->add_option("--inject", flags.injections,
                   "One fault, once: kernel, sticky, kill or preempt. Repeatable")
       ->type_name("KIND:rank=R,launch=K|KIND:after=2s")
       ->allow_extra_args(false);
-  value("--summary", flags.summary_file, "FILE", "Write the job's totals as JSON at exit");
-  value("--verdicts", flags.verdicts_file, "FILE", "Write a JSON line for each kernel launch");
+  add_value(*run, "--summary", flags.summary_file, "FILE", "Write the job's totals as JSON at exit");
+  add_value(*run, "--verdicts", flags.verdicts_file, "FILE", "Write a JSON line for each kernel launch");
   return run;
 }
 
@@ -76,6 +105,8 @@ Result<int> dispatch(std::vector<std::string> words) {
 
   RunFlags run_flags;
   const CLI::App* run = add_run(app, run_flags);
+  ProfileFlags profile_flags;
+  const CLI::App* profile_verb = add_profile(app, profile_flags);
   AnalyzeFlags analyze_flags;
   const CLI::App* analyze_verb = add_analyze(app, analyze_flags);
   VerbFlags flags{kDefaultJobDirectory};
@@ -93,6 +124,13 @@ Result<int> dispatch(std::vector<std::string> words) {
   add_verb("status", "Show where a job stands", status);
   add_verb("ls", "List a job's checkpoints", list);
   add_verb("verify", "Check every byte of a job's checkpoints; exit 1 on damage", verify);
+  ReportFlags report_flags;
+  add_report_files(*add_verb("report", "Show where a job's time and bytes went",
+                             [&](const VerbFlags& given) {
+                               report_flags.json = given.json;
+                               return report(given.directory, report_flags);
+                             }),
+                   report_flags);
   DoctorFlags doctor_flags;
   CLI::App* examine =
       add_verb("doctor", "Test this machine; exit 1 unless jobs can be checkpointed",
@@ -105,10 +143,12 @@ Result<int> dispatch(std::vector<std::string> words) {
       ->capture_default_str();
 
   // The command is split off first, so that none of its words can be taken for ours.
-  const bool is_run = !words.empty() && words.front() == "run";
+  const std::string first = words.empty() ? "" : words.front();
+  const bool is_run = first == "run" || first == "profile";
+  std::vector<std::string>& command = (first == "run" ? run_flags : profile_flags.run).command;
   if (const auto dashes = std::find(words.begin(), words.end(), "--");
       is_run && dashes != words.end()) {
-    run_flags.command.assign(dashes + 1, words.end());
+    command.assign(dashes + 1, words.end());
     words.erase(dashes, words.end());
   }
   std::reverse(words.begin(), words.end());  // As CLI11 takes them.
@@ -117,16 +157,17 @@ Result<int> dispatch(std::vector<std::string> words) {
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
-    if (analyze_verb->parsed()) return Error{error.what(), "see `reprise analyze --help`"};
-    if (!is_run)
+    if (app.get_subcommands().empty()) {
       return Error{error.what(),
-                   "the verbs are run, checkpoint, status, ls, verify, analyze and doctor; see "
-                   "`reprise --help`"};
-    return Error{error.what(), run_flags.command.empty()
-                                   ? "the command goes after `--`; see `reprise run --help`"
-                                   : "see `reprise run --help`"};
+                   "the verbs are run, checkpoint, status, ls, verify, report, profile, analyze and "
+                   "doctor; see `reprise --help`"};
+    }
+    return Error{error.what(),
+                 fmt::format("{}see `reprise {} --help`", is_run && command.empty() ? "the command goes after `--`; " : "",
+                             app.get_subcommands().front()->get_name())};
   }
   if (run->parsed()) return run_job(run_flags);
+  if (profile_verb->parsed()) return profile_command(profile_flags);
   if (analyze_verb->parsed()) return analyze(analyze_flags);
   for (const auto& [verb, act] : verbs) {
     if (verb->parsed()) return act(flags);

@@ -30,10 +30,15 @@ file(REAL_PATH ${CMAKE_MATCH_1} nvcc_dir)
 cmake_path(GET nvcc_dir PARENT_PATH CUDA_ROOT)
 find_path(CUDA_INCLUDE_DIR cuda.h HINTS ${CUDA_ROOT}/include REQUIRED)
 find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${CUDA_ROOT}/include ${REPRISE_DEPS_DIR}/cuda/include REQUIRED)
+find_path(NVTX_INCLUDE_DIR nvtx3/nvToolsExt.h
+  HINTS ${CUDA_ROOT}/include ${REPRISE_DEPS_DIR}/cuda/include REQUIRED)
+find_path(CUPTI_INCLUDE_DIR cupti.h
+  HINTS ${CUDA_ROOT}/include ${REPRISE_DEPS_DIR}/cuda/include REQUIRED)
 
-# Headers only: the driver and NCCL are always loaded at run time.
+# Headers only: the driver, NCCL and CUPTI are always loaded at run time.
 add_library(cuda_headers INTERFACE)
-target_include_directories(cuda_headers SYSTEM INTERFACE ${CUDA_INCLUDE_DIR} ${NCCL_INCLUDE_DIR})
+target_include_directories(cuda_headers SYSTEM INTERFACE
+  ${CUDA_INCLUDE_DIR} ${NCCL_INCLUDE_DIR} ${NVTX_INCLUDE_DIR} ${CUPTI_INCLUDE_DIR})
 
 add_library(mpi_headers INTERFACE)
 target_include_directories(mpi_headers SYSTEM INTERFACE ${MPI_C_INCLUDE_DIRS})

@@ -1,9 +1,10 @@
 reprise_library(coordinator_policy SOURCES policy/young_daly.cc)
 
 reprise_library(coordinator_service
-  SOURCES service/job_disk.cc service/job_driver.cc service/output_relay.cc service/rpc_service.cc
+  SOURCES service/cost_keeper.cc service/job_disk.cc service/job_driver.cc service/output_relay.cc service/rpc_service.cc
           service/worker.cc
-  USES coordinator_policy protocol_coordinator protocol_rpc checkpoint_catalog checkpoint_process)
+  USES coordinator_policy protocol_coordinator protocol_rpc checkpoint_catalog checkpoint_process
+       checkpoint_profile analysis_profile)
 
 add_executable(reprise_coordinator service/main.cc)
 target_link_libraries(reprise_coordinator PRIVATE coordinator_service)
@@ -16,12 +17,12 @@ reprise_library(coordinator_supervisor
           supervisor/job_directory.cc supervisor/launcher.cc supervisor/report_files.cc
           supervisor/run.cc supervisor/run_options.cc supervisor/scratch.cc
   USES protocol_coordinator protocol_rpc checkpoint_events checkpoint_process checkpoint_store
-       analysis_binary)
+       checkpoint_profile analysis_binary)
 target_link_libraries(coordinator_supervisor PRIVATE nlohmann_json::nlohmann_json cuda_headers)
 
 add_executable(reprise_probe
   probes/program/cycles.cc probes/program/describe.cc probes/program/gpu.cc probes/program/jobs.cc
-  probes/program/main.cc probes/program/sharing.cc)
+  probes/program/ceilings.cc probes/program/main.cc probes/program/sharing.cc)
 target_link_libraries(reprise_probe PRIVATE agent_memory nlohmann_json::nlohmann_json)
 target_compile_options(reprise_probe PRIVATE -O0)
 set_target_properties(reprise_probe PROPERTIES

@@ -11,7 +11,7 @@ packages=(
   g++ make cmake ninja-build ccache pkg-config git python3 python3-venv
   libopenmpi-dev openmpi-bin capnproto libcapnp-dev librocksdb-dev libgtest-dev libgmock-dev
   libcli11-dev libfmt-dev libspdlog-dev nlohmann-json3-dev libxxhash-dev libzstd-dev liblz4-dev
-  libelf-dev patchelf clang-tidy-19 clang-format-19 shellcheck
+  libelf-dev patchelf clang-tidy-19 clang-format-19 shellcheck chromium fonts-dejavu-core
 )
 linters=(ruff==0.14.0 mypy==1.18.2)
 # nvcc does not pin the packages it needs, and a newer NVVM writes PTX that its ptxas rejects.
@@ -19,7 +19,12 @@ toolkit=(
   nvidia-cuda-nvcc==13.0.88 nvidia-nvvm==13.0.88 nvidia-cuda-crt==13.0.88
   nvidia-cuda-runtime==13.0.96 nvidia-cuda-cccl==13.0.85 nvidia-cuda-nvrtc==13.0.88
 )
-nccl=nvidia-nccl-cu13==2.28.9
+# What a toolkit may lack, by one of its headers.
+declare -A extras=(
+  [nccl.h]=nvidia-nccl-cu13==2.28.9
+  [cupti.h]=nvidia-cuda-cupti==13.0.85
+  [nvtx3/nvToolsExt.h]=nvidia-nvtx==13.0.85
+)
 
 say() { echo "setup: $*" >&2; }
 
@@ -83,17 +88,19 @@ install_wheels() {
 
 # Looks where cmake/dependencies.cmake does, in the same order.
 install_cuda() {
-  local nvcc nvcc_dir prefix
+  local nvcc nvcc_dir header prefix
   nvcc=$(PATH=$deps/cuda/bin:$PATH:/usr/local/cuda/bin command -v nvcc || :)
   if [[ -z $nvcc || $("$nvcc" --version) != *"release 13."* ]]; then
     install_wheels bin/nvcc "${toolkit[@]}"
     nvcc=$deps/cuda/bin/nvcc
   fi
   nvcc_dir=$("$nvcc" --dryrun -E -x cu /dev/null 2>&1 | sed -n 's/.* _HERE_=//p')
-  for prefix in "$nvcc_dir/.." "$deps/cuda" /usr/local /usr; do
-    [[ -f $prefix/include/nccl.h ]] && return
+  for header in "${!extras[@]}"; do
+    for prefix in "$nvcc_dir/.." "$deps/cuda" /usr/local /usr; do
+      [[ -f $prefix/include/$header ]] && continue 2
+    done
+    install_wheels "include/$header" "${extras[$header]}"
   done
-  install_wheels include/nccl.h "$nccl"
 }
 
 install_criu() {

@@ -1,5 +1,6 @@
 add_subdirectory(files)
 add_subdirectory(mpi)
+add_subdirectory(profile)
 
 add_library(reprise_interceptor SHARED
   agent_link.cc communicators.cc gate.cc libraries.cc pass.cc session.cc
@@ -13,6 +14,8 @@ target_sources(reprise_interceptor PRIVATE
   device/graph_memory.cc device/managed_memory.cc hooks/nccl_routes.cc)
 target_sources(reprise_interceptor PRIVATE
   device/graphs.cc device/lanes.cc device/modules.cc device/operation.cc)
+target_sources(reprise_interceptor PRIVATE
+  profile/cupti.cc profile/device_timer.cc profile/nvtx.cc profile/profiler.cc)
 target_link_libraries(reprise_interceptor PRIVATE
   interceptor_files interceptor_mpi
   api protocol save_board device_driver device_kernels analysis_footprint)

@@ -28,10 +28,11 @@ Result<Attachment> attach(Channel::Message message) {
   }
   Attachment attachment{.welcome = std::move(*welcome)};
   REPRISE_CHECK(message.fds.size() ==
-                2U + attachment.settings().verdicts + attachment.welcome.saving);
+                3U + attachment.settings().verdicts + attachment.welcome.saving);
   attachment.block_memory = REPRISE_TRY(Mapping::of(message.fds[0].get()));
   attachment.mailbox = REPRISE_TRY(Mapping::of(message.fds[1].get()));
-  if (attachment.settings().verdicts) attachment.verdicts = std::move(message.fds[2]);
+  attachment.ring_memory = REPRISE_TRY(Mapping::of(message.fds[2].get()));
+  if (attachment.settings().verdicts) attachment.verdicts = std::move(message.fds[3]);
   if (attachment.welcome.saving) {
     attachment.board = REPRISE_TRY(SaveBoard::attach(message.fds.back().get()));
   }

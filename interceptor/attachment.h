@@ -9,6 +9,7 @@
 #include "common/protocol/rank.h"
 #include "common/protocol/rank_block.h"
 #include "common/protocol/save_board.h"
+#include "common/protocol/span_ring.h"
 
 namespace reprise::interceptor {
 
@@ -16,10 +17,12 @@ struct Attachment {
   msg::Welcome welcome;
   Mapping block_memory;
   Mapping mailbox;
+  Mapping ring_memory;
   Fd verdicts;
   std::optional<SaveBoard> board;
 
   [[nodiscard]] RankBlock& block() const { return block_memory.as<RankBlock>(); }
+  [[nodiscard]] SpanRing& ring() const { return ring_memory.as<SpanRing>(); }
   [[nodiscard]] const msg::RankSettings& settings() const { return welcome.settings; }
 };
 

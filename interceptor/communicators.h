@@ -31,6 +31,7 @@ struct Communicator {
   std::string net_name;  // What config's netName pointed to.
 
   uint64_t splits = 0;  // How often it has been split.
+  uint64_t collectives = 0;  // Issued on it.
 
   ncclComm_t real = nullptr;
   bool finalized = false;  // By the application, and so on every member at any cut.

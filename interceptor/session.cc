@@ -19,9 +19,18 @@ bool forked_child = false;
 
 void forget_in_child() {
   if (forked_child) return;
+  recorder::forget_in_child();
   session().link.close_in_child();
   session().attachment.verdicts.reset();
   forked_child = true;
+}
+
+// The times of the last kernels are otherwise lost. No thread is waited for.
+void finish_profile() {
+  if (session_pid != getpid()) return;
+  const Pass pass;
+  Device& device = session().device;
+  if (const std::unique_lock lock(device.turn, std::try_to_lock); lock) device.profiler.flush();
 }
 
 // For when there is no agent to tell.
@@ -57,6 +66,7 @@ Session::Session()
   session_pid = getpid();
   pthread_atfork(nullptr, nullptr, forget_in_child);
   std::atexit(say_goodbye);
+  std::atexit(finish_profile);
   // An MPI launcher gives a rank a terminal, and so its progress lines are not held back.
   setlinebuf(stdout);
   start_without_signals([this, path = std::string(agent_link)] { serve(path); });
@@ -71,6 +81,7 @@ void Session::serve(const std::string& agent_link) {
       park(*std::exchange(cut_to_park_, std::nullopt));
     } else if (std::exchange(release_wanted_, false)) {
       const Status released = release();
+      recorder::detach();
       attachment = {};
       link.send(msg::Released{released ? "" : released.error().text()});
       link.disconnect();
@@ -113,6 +124,7 @@ void Session::attach(const std::string& agent_link) {
     link.send(msg::Fault{.kind = msg::FaultKind::kResume, .text = back.error().text()});
     wait_to_be_killed();
   }
+  start_recording(attachment);
   link.send(msg::Ready{.returning = link.connection() > 1});
   gate.open();
 }

@@ -24,6 +24,9 @@ class AllocationMap {
   void remove(DeviceAddress begin);
   [[nodiscard]] std::optional<DeviceRange> find(DeviceAddress address) const;
 
+  // By address.
+  [[nodiscard]] const std::vector<Entry>& entries() const { return entries_; }
+
   // Null if no allocation holds the address. Valid until the map changes.
   [[nodiscard]] const Entry* entry_at(DeviceAddress address) const {
     if (entries_.empty()) return nullptr;

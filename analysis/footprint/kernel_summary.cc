@@ -9,7 +9,7 @@ namespace {
 using expression::Node;
 using expression::Op;
 
-constexpr uint32_t kFormat = 0x52505303;
+constexpr uint32_t kFormat = 0x52505304;
 
 class Writer {
  public:
@@ -81,8 +81,7 @@ bool has_valid_value(const Node& node) {
   }
 }
 
-bool is_well_formed(const KernelSummary& summary) {
-  const std::vector<Node>& nodes = summary.nodes;
+bool is_well_formed(const std::vector<Node>& nodes) {
   for (size_t id = 0; id < nodes.size(); ++id) {
     const Node& node = nodes[id];
     if (node.op > Op::kCountUnequal || node.type.bits == 0 || node.type.bits > 64) return false;
@@ -91,6 +90,20 @@ bool is_well_formed(const KernelSummary& summary) {
       if (input >= id || nodes[input].depth >= node.depth) return false;
     }
   }
+  return true;
+}
+
+bool is_well_formed(const Arithmetic& arithmetic) {
+  const auto exists = [&](expression::NodeId id) { return id < arithmetic.nodes.size(); };
+  return is_well_formed(arithmetic.nodes) &&
+         std::ranges::all_of(arithmetic.terms, [&](const Arithmetic::Term& term) {
+           return exists(term.guard) && std::ranges::all_of(term.counters, exists);
+         });
+}
+
+bool is_well_formed(const KernelSummary& summary) {
+  const std::vector<Node>& nodes = summary.nodes;
+  if (!is_well_formed(nodes) || !is_well_formed(summary.arithmetic)) return false;
   return std::all_of(summary.accesses.begin(), summary.accesses.end(), [&](const auto& access) {
     return access.pointer < summary.pointers.size() && access.guard < nodes.size() &&
            access.offset < nodes.size() && access.size_bytes > 0 &&
@@ -122,6 +135,14 @@ Bytes KernelSummary::serialize() const {
   }
   writer.put(uint64_t{sources.size()});
   for (const std::string& source : sources) writer.put_all(source);
+  writer.put(uint8_t{arithmetic.known});
+  writer.put_all(arithmetic.nodes);
+  writer.put(uint64_t{arithmetic.terms.size()});
+  for (const Arithmetic::Term& term : arithmetic.terms) {
+    writer.put(term.guard);
+    writer.put(term.operations);
+    writer.put_all(term.counters);
+  }
   return writer.take();
 }
 
@@ -142,6 +163,14 @@ Result<KernelSummary> KernelSummary::parse(ByteView bytes) {
   }
   for (auto count = reader.get<uint64_t>(); count > 0 && !reader.ran_out(); --count) {
     reader.get_all(summary.sources.emplace_back());
+  }
+  summary.arithmetic.known = reader.get<uint8_t>() != 0;
+  reader.get_all(summary.arithmetic.nodes);
+  for (auto count = reader.get<uint64_t>(); count > 0 && !reader.ran_out(); --count) {
+    Arithmetic::Term& term = summary.arithmetic.terms.emplace_back();
+    term.guard = reader.get<expression::NodeId>();
+    term.operations = reader.get<uint32_t>();
+    reader.get_all(term.counters);
   }
   if (!known_format || !reader.ended_exactly() || !is_well_formed(summary)) {
     return Error{"a kernel summary is damaged or comes from another build",

@@ -92,6 +92,20 @@ struct Node {
 
 }  // namespace expression
 
+// A kernel's floating-point operations. Nothing but the profile depends on this.
+struct Arithmetic {
+  // Made by each thread, for each value of the counters, if the guard is 1.
+  struct Term {
+    expression::NodeId guard = 0;
+    uint32_t operations = 0;
+    std::vector<expression::NodeId> counters;
+  };
+
+  bool known = false;
+  std::vector<expression::Node> nodes;
+  std::vector<Term> terms;
+};
+
 struct KernelSummary {
   // What addresses are relative to: a 64-bit argument, a member of one, or a module variable.
   struct Pointer {
@@ -136,6 +150,7 @@ struct KernelSummary {
   // Each is "file:line". The first is empty, for code without line information.
   std::vector<std::string> sources{std::string()};
   Atomics atomics = Atomics::kUnseen;
+  Arithmetic arithmetic;
 
   static KernelSummary unknown(std::string reason);
 

@@ -123,6 +123,10 @@ Value shift(const Node& node, int64_t bits, int64_t amount) {
 
 }  // namespace
 
+Value value_of(const Node& node, const std::array<Value, 3>& operands) {
+  return compute({node.op, node.type, node.depth, {0, 1, 2}, node.value}, operands.data());
+}
+
 // In integers, since the application may have changed how its processor treats floats.
 Value compare_floats(const Node& node, int64_t left, int64_t right) {
   if (node.type.bits != 32 && node.type.bits != 64) return kUndefined;

@@ -136,6 +136,7 @@ struct Instruction {
       action;
   std::optional<Register> guard;
   Site site;
+  uint32_t operations = 0;  // Floating-point ones, for the profile.
 };
 
 struct Uses {

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "analysis/binary/fatbin.h"
+#include "analysis/summary/arithmetic.h"
 #include "analysis/summary/ptx_lowering.h"
 #include "analysis/summary/summarize.h"
 
@@ -80,11 +81,15 @@ KernelSummary ModuleAnalysis::summarize(std::string_view mangled_kernel, int ptx
   }
   const ptx::Function* kernel = target.kernels.at(mangled_kernel);
   KernelSummary summary;
+  Arithmetic arithmetic;
   try {
-    summary = ir::summarize(ir::lower(*module, *kernel));
+    ir::Kernel lowered = ir::lower(*module, *kernel);
+    arithmetic = ir::count_operations(lowered);
+    summary = ir::summarize(std::move(lowered));
   } catch (const ir::NotUnderstood& failure) {
     summary = KernelSummary::unknown(failure.reason);
   }
+  summary.arithmetic = std::move(arithmetic);
   summary.atomics = target.callees_have_system_atomics || has_system_atomics(*kernel)
                         ? KernelSummary::Atomics::kSystemWide
                         : KernelSummary::Atomics::kWithinDevice;

@@ -5,6 +5,7 @@
 #include <set>
 #include <utility>
 
+#include "analysis/summary/arithmetic.h"
 #include "analysis/summary/ptx_arithmetic.h"
 #include "analysis/summary/ptx_memory.h"
 
@@ -70,6 +71,10 @@ class Body : public Emitter {
       if (!lower_arithmetic(instruction, *this) && !lower_control() &&
           !lower_memory(instruction, *this)) {
         refuse("is not modelled");
+      }
+      if (const uint32_t operations = float_operations(instruction)) {
+        emit(Move{temporary(), constant(0)});
+        kernel_.instructions.back().operations = operations;
       }
     }
     positions.push_back(kernel_.instructions.size());

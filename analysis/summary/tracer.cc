@@ -33,8 +33,9 @@ struct Scope {
 
 class Tracer {
  public:
-  Tracer(const Kernel& kernel, Graph& graph)
-      : kernel_(kernel),
+  Tracer(const Kernel& kernel, Graph& graph, bool counts_operations)
+      : counts_operations_(counts_operations),
+        kernel_(kernel),
         graph_(graph),
         blocks_(find_blocks(kernel)),
         arrivals_(blocks_.size()),
@@ -191,7 +192,7 @@ class Tracer {
                             std::make_move_iterator(events_.end()));
     events_.resize(first);
     for (Event& event : open) {
-      const auto split = conjectures.split(event);
+      const auto split = counts_operations_ ? std::nullopt : conjectures.split(event);
       if (split) {
         event.is_conjecture = true;
         // A write must not be taken as certain, and must keep all that it depends on.
@@ -229,7 +230,12 @@ class Tracer {
       const Instruction& instruction = kernel_.instructions[position];
       site_ = instruction.site;
       guard_ = instruction.guard ? graph_.truth(get(*instruction.guard)) : Graph::kTrue;
+      const size_t known = events_.size();
       execute(instruction, path.condition);
+      if (!counts_operations_) continue;
+      events_.resize(known);
+      if (instruction.operations != 0)
+        events_.push_back({&instruction, graph_.both(path.condition, guard_)});
     }
     for (size_t slot = 0; slot < lasting_.size(); ++slot) {
       path.values[slot] = registers_[lasting_[slot]];
@@ -373,6 +379,7 @@ class Tracer {
     if (access.space != Space::kArguments) events_.push_back(std::move(event));
   }
 
+  bool counts_operations_;
   const Kernel& kernel_;
   Graph& graph_;
   Reciprocals reciprocals_{graph_};
@@ -393,6 +400,10 @@ class Tracer {
 
 }  // namespace
 
-std::vector<Event> trace(const Kernel& kernel, Graph& graph) { return Tracer(kernel, graph).run(); }
+std::vector<Event> trace(const Kernel& kernel, Graph& graph) { return Tracer(kernel, graph, false).run(); }
+
+std::vector<Event> trace_operations(const Kernel& kernel, Graph& graph) {
+  return Tracer(kernel, graph, true).run();
+}
 
 }  // namespace reprise::ir

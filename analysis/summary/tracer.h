@@ -31,5 +31,7 @@ struct Event {
 // The events refer to the kernel. Two that a thread makes in the same iteration of the loops that
 // they share are in the order in which it makes them.
 [[nodiscard]] std::vector<Event> trace(const Kernel& kernel, Graph& graph);
+// The same, with an event for each instruction that has operations, and for no other.
+[[nodiscard]] std::vector<Event> trace_operations(const Kernel& kernel, Graph& graph);
 
 }  // namespace reprise::ir

@@ -24,6 +24,7 @@ constexpr std::array kOutcomes{"completed", "failed", "refused", "stopped", "los
 // Shows `fields` every field that follows the event's kind, so that one list serves both ways.
 template <typename Event, typename Fields>
 void visit_fields(Event& event, Fields& fields) {
+  fields.optional("rank", event.rank);
   fields.plain("time", event.unix_seconds);
   fields.plain("epoch", event.epoch);
   fields.plain("checkpoint", event.checkpoint);
@@ -38,6 +39,16 @@ void visit_fields(Event& event, Fields& fields) {
     fields.plain("device_unchanged", event.saved.device_unchanged);
     fields.plain("host_image", event.saved.host_image);
     fields.plain("host_stored", event.saved.host_stored);
+    fields.plain("hash_seconds", event.costs.hash_seconds);
+    fields.plain("dump_seconds", event.costs.dump_seconds);
+    fields.plain("resume_seconds", event.costs.resume_seconds);
+    fields.plain("wait_seconds", event.costs.wait_seconds);
+    fields.plain("save_seconds", event.costs.save_seconds);
+    fields.plain("stopped", event.costs.stopped);
+    fields.optional("step_position", event.costs.step_position);
+    fields.optional("written_bytes", event.costs.written_bytes);
+    fields.optional("predicted_bytes", event.costs.predicted_bytes);
+    fields.optional("predicted_stall_seconds", event.costs.predicted_stall_seconds);
   } else if (event.kind == EventKind::kFinished) {
     fields.named("outcome", event.outcome, kOutcomes);
     fields.plain("status", event.status);
@@ -50,10 +61,18 @@ void visit_fields(Event& event, Fields& fields) {
   fields.plain("copy_skipped", event.effort.copy_skipped_bytes);
   fields.plain("replayed", event.effort.replayed_launches);
   fields.plain("held_nanoseconds", event.effort.stall_nanoseconds);
+  fields.plain("replay_nanoseconds", event.effort.replay_nanoseconds);
+  fields.phases("phases", event.phases);
 }
 
 struct FieldWriter {
   void plain(const char* key, const auto& value) { json[key] = value; }
+  void optional(const char* key, const auto& value) {
+    if (value) json[key] = *value;
+  }
+  void phases(const char* key, const std::vector<PhaseStart>& starts) {
+    for (const auto& [name, time] : starts) json[key].push_back(Json::array({name, time}));
+  }
   void named(const char* key, auto value, const auto& names) {
     json[key] = names.at(static_cast<size_t>(value));
   }
@@ -62,6 +81,12 @@ struct FieldWriter {
 
 struct FieldReader {
   void plain(const char* key, auto& value) { value = json.value(key, value); }
+  void optional(const char* key, auto& value) {
+    if (json.contains(key)) plain(key, value.emplace());
+  }
+  void phases(const char* key, std::vector<PhaseStart>& starts) {
+    for (const Json& pair : json.value(key, Json::array())) starts.push_back({pair.at(0), pair.at(1)});
+  }
   template <typename Enum>
   void named(const char* key, Enum& value, const auto& names) {
     const auto found = std::find(names.begin(), names.end(), json.value(key, ""));
@@ -76,10 +101,11 @@ struct FieldReader {
 
 const char* name_of(Outcome outcome) { return kOutcomes.at(static_cast<size_t>(outcome)); }
 
+const char* name_of(RecoveryRung rung) { return kRungs.at(static_cast<size_t>(rung)); }
+
 std::string format_event(const JobEvent& event) {
   FieldWriter writer;
   writer.named("event", event.kind, kKinds);
-  if (event.rank) writer.plain("rank", *event.rank);
   visit_fields(event, writer);
   return writer.json.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
@@ -88,7 +114,6 @@ std::optional<JobEvent> parse_event(std::string_view line) try {
   FieldReader reader{Json::parse(line)};
   JobEvent event;
   reader.named("event", event.kind, kKinds);
-  if (reader.json.contains("rank")) reader.plain("rank", event.rank.emplace());
   visit_fields(event, reader);
   if (!reader.known) return std::nullopt;
   return event;
@@ -134,12 +159,18 @@ std::string_view take_line(std::string_view& lines) {
   return line;
 }
 
-Result<JobHistory> read_history(const std::string& job_directory) {
+Result<std::vector<JobEvent>> read_events(const std::string& job_directory) {
   const std::string text = REPRISE_TRY(read_event_lines(job_directory));
-  JobHistory history;
+  std::vector<JobEvent> events;
   for (std::string_view rest = text; !rest.empty();) {
-    if (const auto event = parse_event(take_line(rest))) history.apply(*event);
+    if (auto event = parse_event(take_line(rest))) events.push_back(std::move(*event));
   }
+  return events;
+}
+
+Result<JobHistory> read_history(const std::string& job_directory) {
+  JobHistory history;
+  for (const JobEvent& event : REPRISE_TRY(read_events(job_directory))) history.apply(event);
   return history;
 }
 

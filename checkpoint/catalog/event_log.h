@@ -31,11 +31,13 @@ class EventLog {
 std::string format_event(const JobEvent& event);
 std::optional<JobEvent> parse_event(std::string_view line);
 const char* name_of(Outcome outcome);
+const char* name_of(RecoveryRung rung);
 
 // The log's whole lines. Empty if there is no log yet.
 Result<std::string> read_event_lines(const std::string& job_directory);
 // Takes the first line off `lines`, without its newline.
 std::string_view take_line(std::string_view& lines);
+Result<std::vector<JobEvent>> read_events(const std::string& job_directory);
 Result<JobHistory> read_history(const std::string& job_directory);
 
 // The JSON that `--summary` writes.

@@ -26,7 +26,6 @@ void JobHistory::apply(const JobEvent& event) {
       ++committed;
       skipped += event.saved.device_stored == 0;
       add(saved, event.saved);
-      last_stall_seconds = event.stall_seconds;
       break;
     case EventKind::kAbandoned:
       ++abandoned;

@@ -32,7 +32,6 @@ struct JobHistory {
 
   uint64_t failures = 0;  // That lost the work since a checkpoint, which a stop does not.
   double run_seconds = 0;
-  std::optional<double> last_stall_seconds;
   double last_unix_seconds = 0;
 };
 

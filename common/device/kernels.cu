@@ -127,6 +127,24 @@ extern "C" __global__ void reprise_stir(uint32_t* words) {
   words[threadIdx.x] = words[threadIdx.x] * kStirFactor + 1;
 }
 
+extern "C" __global__ void reprise_stream(uint4* to, const uint4* from) {
+  const size_t index = size_t{blockIdx.x} * blockDim.x + threadIdx.x;
+  to[index] = from[index];
+}
+
+extern "C" __global__ void reprise_multiply_add(float* out, float factor) {
+  constexpr uint32_t kChains = 8;  // Independent, so that none waits for its last result.
+  float sums[kChains];
+  for (uint32_t chain = 0; chain < kChains; ++chain) sums[chain] = threadIdx.x + chain;
+#pragma unroll 8
+  for (uint32_t round = 0; round < kMultiplyAddsPerThread / kChains; ++round) {
+    for (float& sum : sums) sum = sum * factor + 1;
+  }
+  float total = 0;
+  for (const float sum : sums) total += sum;
+  out[threadIdx.x] = total;
+}
+
 extern "C" __global__ void reprise_wild_store(int* address) { *address = 1; }
 
 }  // namespace reprise

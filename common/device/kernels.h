@@ -15,6 +15,13 @@ inline constexpr const char* kWildStoreKernel = "reprise_wild_store";
 inline constexpr const char* kStirKernel = "reprise_stir";
 inline constexpr uint32_t kStirFactor = 69069;
 
+// reprise_stream(void* to, const void* from) copies, and reprise_multiply_add(float* out, float
+// factor) computes, as fast as the device can.
+inline constexpr const char* kStreamKernel = "reprise_stream";
+inline constexpr uint32_t kStreamBytesPerThread = 16;
+inline constexpr const char* kMultiplyAddKernel = "reprise_multiply_add";
+inline constexpr uint32_t kMultiplyAddsPerThread = 8192;
+
 // reprise_hash_leaves(const HashInput* chunks, ChunkHash* digests) takes one block of kHashThreads
 // for each chunk, and writes the digests of chunk i's leaves from digests[i * kLeavesPerChunk] on.
 // hash_of_leaves() in hash.h finishes the tree.

@@ -1,5 +1,6 @@
-reprise_library(protocol SOURCES channel.cc cut_position.cc USES base PkgConfig::capnp)
+reprise_library(protocol SOURCES channel.cc cut_position.cc span_ring.cc USES base PkgConfig::capnp)
 reprise_schema(protocol image.capnp)
+reprise_schema(protocol trace.capnp)
 reprise_schema(protocol job.capnp)
 reprise_schema(protocol rank.capnp)
 include(rpc.cmake)

@@ -54,6 +54,8 @@ class AgentMachine {
 
   explicit AgentMachine(Rank& rank) : rank_(rank) {}
 
+  [[nodiscard]] uint64_t epoch() const { return epoch_; }
+
   void on_command(const msg::Command& command);
   // A process has connected. False if it is turned away.
   [[nodiscard]] bool on_connected();

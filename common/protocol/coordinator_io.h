@@ -34,6 +34,7 @@ struct CheckpointWanted {
   bool stop = false;  // If the checkpoint fails, the job runs on.
 };
 struct Preempted {};  // The job stops, even if its checkpoint fails.
+struct TimeUp {};     // The plan's limit.
 struct Prepared {
   Result<StartPoint> point;
 };
@@ -50,7 +51,7 @@ struct Committed {
 
 using Input =
     std::variant<input::Tick, input::Joined, input::Reported, input::Lost, input::CheckpointWanted,
-                 input::Preempted, input::Prepared, input::JournalBegun, input::Committed>;
+                 input::Preempted, input::TimeUp, input::Prepared, input::JournalBegun, input::Committed>;
 
 // Effects on the disk must be carried out in the order given.
 namespace effect {

@@ -15,6 +15,9 @@ namespace {
 
 constexpr std::chrono::seconds kJoinLimit{120};
 constexpr std::chrono::seconds kFlushLimit{5};
+// Hosts' clocks drift.
+constexpr std::chrono::seconds kClockPeriod{60};
+constexpr int kClockQuestions = 8;
 
 Fd make_event() { return Fd(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)); }
 
@@ -32,6 +35,11 @@ class CoordinatorLink::Exchange {
     changed_.wait(lock, [&] { return settings_ || lost_; });  // serve() has the deadline.
     if (!settings_) return *lost_;
     return {};
+  }
+
+  ClockOffset clock_offset() {
+    const std::lock_guard lock(mutex_);
+    return clock_offset_;
   }
 
   void post(msg::Report report) {
@@ -104,10 +112,28 @@ class CoordinatorLink::Exchange {
     return response.getReports();
   }
 
+  kj::Promise<void> follow_clock(kj::Timer& timer, wire::ReportSink::Client& sink,
+                                 ClockOffset best = {}, int questions = kClockQuestions) {
+    if (questions == 0) {
+      const std::lock_guard lock(mutex_);
+      clock_offset_ = best;
+      return timer.afterDelay(kClockPeriod.count() * kj::SECONDS).then([&] {
+        return follow_clock(timer, sink);
+      });
+    }
+    const int64_t asked = unix_nanoseconds();
+    return sink.clockRequest().send().then([=, this, &timer, &sink](auto answer) mutable {
+      best.refine(asked, answer.getUnixNanoseconds(), unix_nanoseconds());
+      return follow_clock(timer, sink, best, questions - 1);
+    });
+  }
+
   // Returns when the connection is lost, or closed and flushed.
   void forward_reports(CoordinatorClient& client, wire::ReportSink::Client sink) {
     auto event = client.io.lowLevelProvider->wrapInputFd(outbox_event_.get());
     auto gone = client.rpc.onDisconnect().then([] { return true; }).fork();
+    const auto clock =
+        follow_clock(client.io.provider->getTimer(), sink).eagerlyEvaluate([](kj::Exception&&) {});
     // Calls are served in order, so the answer to the last one stands for all.
     kj::Promise<void> last_answer = kj::READY_NOW;
     for (bool closing = false; !closing;) {
@@ -136,6 +162,7 @@ class CoordinatorLink::Exchange {
   std::optional<Error> lost_;
   std::vector<msg::Command> inbox_;
   std::vector<msg::Report> outbox_;
+  ClockOffset clock_offset_;
   bool closing_ = false;
 };
 
@@ -167,6 +194,8 @@ Result<std::unique_ptr<CoordinatorLink>> CoordinatorLink::join(const std::string
 }
 
 const msg::AgentSettings& CoordinatorLink::settings() const { return exchange_->settings(); }
+
+ClockOffset CoordinatorLink::clock_offset() const { return exchange_->clock_offset(); }
 
 void CoordinatorLink::send(msg::Report report) { exchange_->post(std::move(report)); }
 

@@ -10,6 +10,7 @@
 #include <thread>
 #include <vector>
 
+#include "common/base/clock.h"
 #include "common/base/result.h"
 #include "common/protocol/job.h"
 
@@ -26,6 +27,9 @@ class CoordinatorLink {
   ~CoordinatorLink();
 
   [[nodiscard]] const msg::AgentSettings& settings() const;
+
+  // Of the coordinator's clock, as last estimated. From any thread.
+  [[nodiscard]] ClockOffset clock_offset() const;
 
   // From any thread. Never blocks, and does nothing once the connection is lost.
   void send(msg::Report report);

@@ -95,11 +95,13 @@ class Machine {
   void handle(const input::Lost& lost);
   void handle(input::CheckpointWanted wanted);
   void handle(input::Preempted);
+  void handle(input::TimeUp) { end(Outcome::kCompleted, 0, "ended at its time limit"); }
   void handle(input::Prepared& prepared);
   void handle(const input::JournalBegun& begun);
   void handle(const input::Committed& committed);
 
   void on(uint32_t /*rank*/, msg::Heartbeat) {}
+  void on(uint32_t /*rank*/, const msg::StepShape&) {}
   void on(uint32_t rank, const msg::Started& started);
   void on(uint32_t rank, msg::Due);
   void on(uint32_t rank, const msg::Position& position);

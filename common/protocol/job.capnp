@@ -6,12 +6,23 @@
 $import "/capnp/c++.capnp".namespace("reprise::wire");
 
 using Image = import "image.capnp";
+using Trace = import "trace.capnp";
 
 # ---- What an agent is told when it joins
 
 enum SaveMode {
   agent @0;  # The agent owns device memory and saves it while the job runs.
   driver @1;  # Device memory is left to the driver's checkpoint, and so to CRIU.
+}
+
+enum ProfileMode {
+  off @0;
+  sampled @1;  # All levels, in windows.
+  # The whole run, down to that level.
+  job @2;
+  ranges @3;
+  calls @4;
+  kernels @5;
 }
 
 struct RankSettings {
@@ -21,6 +32,9 @@ struct RankSettings {
   analysis @2 :Bool;
   undoBytes @3 :UInt64;
   verdicts @4 :Bool;
+  profile @5 :ProfileMode;
+  cupti @6 :Bool;  # Try it for kernel times.
+  awaitsAnalysis @7 :Bool;  # A kernel's first launch waits for its summary.
 }
 
 struct AgentSettings {
@@ -257,6 +271,10 @@ struct Effort {
   copySkippedBytes @1 :UInt64;
   replayedLaunches @2 :UInt64;
   stallNanoseconds @3 :UInt64;  # Held for cuts, and waiting for unsaved chunks.
+  saveWaitNanoseconds @4 :UInt64;  # The second of those.
+  hashNanoseconds @5 :UInt64;
+  dumpNanoseconds @6 :UInt64;
+  replayNanoseconds @7 :UInt64;
 }
 
 struct OpenRegion {
@@ -289,5 +307,6 @@ struct Report {
     fired @13 :Fired;
     share @14 :Share;
     halted @15 :Halted;
+    stepShape @16 :Trace.StepShape;  # Whenever a window of the profile has shown one.
   }
 }

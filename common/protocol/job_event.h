@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "common/protocol/job.h"
 
@@ -24,6 +25,28 @@ enum class Outcome {
   kLost,  // An agent or the launcher has gone: relaunch.
 };
 
+// When the coordinator began something. It ends where the next begins.
+struct PhaseStart {
+  std::string name;
+  double unix_seconds = 0;
+};
+
+// Times are those of the slowest rank.
+struct CheckpointCosts {
+  double hash_seconds = 0;
+  double dump_seconds = 0;
+  double resume_seconds = 0;
+  double wait_seconds = 0;  // For unsaved chunks, after the job had resumed.
+  double save_seconds = 0;  // From the snapshot to the commit.
+  bool stopped = false;     // So the job was held for all of that.
+
+  // What the cost model said beforehand, where it could.
+  std::optional<uint64_t> step_position;
+  std::optional<uint64_t> written_bytes;  // By footprints alone.
+  std::optional<uint64_t> predicted_bytes;
+  std::optional<double> predicted_stall_seconds;  // With the wait.
+};
+
 struct JobEvent {
   EventKind kind{};
   double unix_seconds = 0;  // Set by whoever writes the log.
@@ -35,12 +58,14 @@ struct JobEvent {
   // Summed over ranks: where the job stands, and the effort since the event before.
   msg::LaunchCounts launches;
   msg::Effort effort;
+  std::vector<PhaseStart> phases;  // Those begun since the event before.
 
   RecoveryRung rung{};  // kRecovery.
   uint64_t lost_launches = 0;
 
   msg::SavedBytes saved;  // kCommitted.
   double stall_seconds = 0;
+  CheckpointCosts costs;
 
   Outcome outcome{};  // kFinished.
   int status = 0;

@@ -31,6 +31,9 @@ class JobPaths {
   // How many of their lines have been shown.
   [[nodiscard]] std::string delivered() const { return output() + "/delivered"; }
 
+  // Traces, and what the cost model knows. None of it is needed to resume.
+  [[nodiscard]] std::string profile() const { return output() + "/profile"; }
+
   // A symbolic link that names the socket of the rank's current agent. The application reads it
   // without opening anything, so it can look for its agent while it is being snapshotted.
   [[nodiscard]] std::string agent_link(uint32_t rank) const { return of(rank, "agent"); }

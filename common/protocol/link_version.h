@@ -9,8 +9,9 @@
 namespace reprise {
 
 // Of what passes between them outside the schema: the MPI mailbox and its calls, the rank block,
-// the save board and kernel summaries. Raise it when the layout or meaning of any of them changes.
-constexpr uint32_t kLayoutVersion = 2;
+// the save board, the span ring and kernel summaries. Raise it when the layout or meaning of any of
+// them changes.
+constexpr uint32_t kLayoutVersion = 3;
 
 constexpr uint32_t kLinkVersion = kLayoutVersion << 16 | msg::kProtocolVersion;
 

@@ -19,4 +19,5 @@ struct Plan {
   everyNanoseconds @2 :UInt64;  # 0: by launches if the agents are told so, and else by Young/Daly.
   injections @3 :List(PlannedInjection);  # Those that have not fired.
   startNanoseconds @4 :UInt64;  # When `reprise run` first launched the job, on the monotonic clock.
+  limitNanoseconds @5 :UInt64;  # The job counts as completed once it has run so long. 0: no limit.
 }

@@ -3,6 +3,15 @@
 #include <utility>
 
 namespace reprise {
+namespace {
+
+constexpr uint64_t msg::Effort::* kEffortFields[] = {
+    &msg::Effort::copied_aside_bytes,    &msg::Effort::copy_skipped_bytes,
+    &msg::Effort::replayed_launches,     &msg::Effort::stall_nanoseconds,
+    &msg::Effort::save_wait_nanoseconds, &msg::Effort::hash_nanoseconds,
+    &msg::Effort::dump_nanoseconds,      &msg::Effort::replay_nanoseconds};
+
+}  // namespace
 
 void add(msg::LaunchCounts& sum, const msg::LaunchCounts& more) {
   sum.total += more.total;
@@ -20,19 +29,14 @@ void add(msg::SavedBytes& sum, const msg::SavedBytes& more) {
 }
 
 void add(msg::Effort& sum, const msg::Effort& more) {
-  sum.copied_aside_bytes += more.copied_aside_bytes;
-  sum.copy_skipped_bytes += more.copy_skipped_bytes;
-  sum.replayed_launches += more.replayed_launches;
-  sum.stall_nanoseconds += more.stall_nanoseconds;
+  for (const auto field : kEffortFields) sum.*field += more.*field;
 }
 
 void ProgressLedger::note_effort(uint32_t rank, const msg::Effort& total) {
-  const auto growth = [&](uint64_t msg::Effort::* field) {
+  for (const auto field : kEffortFields) {
     uint64_t& known = ranks_[rank].effort.*field;
-    return total.*field > known ? total.*field - std::exchange(known, total.*field) : 0;
-  };
-  add(untaken_, {growth(&msg::Effort::copied_aside_bytes), growth(&msg::Effort::copy_skipped_bytes),
-                 growth(&msg::Effort::replayed_launches), growth(&msg::Effort::stall_nanoseconds)});
+    if (total.*field > known) untaken_.*field += total.*field - std::exchange(known, total.*field);
+  }
 }
 
 void ProgressLedger::note_position(uint32_t rank, const msg::Progress& progress) {

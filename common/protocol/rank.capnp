@@ -12,8 +12,8 @@ const protocolVersion :UInt32 = 1;
 
 struct Welcome {
   # The first message of each connection: when a process first calls us, and after each snapshot.
-  # Its descriptors: the rank block, the MPI mailbox, the verdict file if settings.verdicts, and
-  # the save board if `saving`. Answered by Ready.
+  # Its descriptors: the rank block, the MPI mailbox, the span ring, the verdict file if
+  # settings.verdicts, and the save board if `saving`. Answered by Ready.
   version @0 :UInt32;
   rank @1 :UInt32;
   ranks @2 :UInt32;

@@ -30,6 +30,7 @@ struct RankBlock {
   Tally copy_skipped_bytes;
   Tally replayed_launches;
   Tally save_wait_nanoseconds;
+  Tally replay_nanoseconds;
 
   // The open region.
   Tally region_launches;

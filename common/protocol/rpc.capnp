@@ -11,6 +11,8 @@ interface CommandSink {
 interface ReportSink {
   # One rank's. The coordinator takes its release, or a lost connection, for the agent's end.
   report @0 (report :Job.Report) -> ();
+
+  clock @1 () -> (unixNanoseconds :Int64);
 }
 
 interface Coordinator {

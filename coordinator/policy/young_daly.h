@@ -10,7 +10,7 @@ namespace reprise::policy {
 using Seconds = std::chrono::duration<double>;
 
 struct Observations {
-  std::optional<Seconds> checkpoint_cost;  // The latest stall, once one has been measured.
+  std::optional<Seconds> checkpoint_cost;  // The predicted stall, once one has been measured.
   uint64_t failures = 0;
   Seconds run_time{};
 };

@@ -178,6 +178,15 @@ Finding Prober::run(const Probe& probe) {
   return probe.run ? probe.run(*this) : experiment(probe.name);
 }
 
+std::optional<std::string> Prober::ceilings(bool anew) {
+  std::optional<Finding> found = anew ? std::nullopt : cache_->find("ceilings");
+  if (!found) {
+    found = experiment("ceilings");
+    if (!children_->stop_asked()) cache_->keep("ceilings", *found);
+  }
+  return found->bad() ? std::nullopt : std::optional(found->text);
+}
+
 Finding Prober::experiment(const std::string& name) {
   const Trial trial = attempt(
       *children_, {.argv = {program_, name}, .environment = device_.environment}, options_.limit);

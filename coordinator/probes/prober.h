@@ -52,6 +52,8 @@ class Prober {
   std::optional<Finding> obstacle_to(msg::SaveMode save, uint32_t ranks);
   // The fastest way of saving that has none.
   std::optional<msg::SaveMode> working_save(uint32_t ranks = 1);
+  // For the roofline, as JSON. They are remembered, unless they are wanted `anew`.
+  std::optional<std::string> ceilings(bool anew);
 
  private:
   struct Job;

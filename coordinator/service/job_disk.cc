@@ -1,5 +1,6 @@
 #include "coordinator/service/job_disk.h"
 
+#include "common/base/clock.h"
 #include "common/base/log.h"
 
 namespace reprise::coordinator {
@@ -10,10 +11,6 @@ constexpr const char* kRemedy =
     "remove the cause and run the same command again, or add --fresh to start from the beginning";
 
 }  // namespace
-
-uint64_t unix_nanoseconds() {
-  return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
-}
 
 Result<StartPoint> JobDisk::load(uint64_t checkpoint) const {
   msg::Manifest manifest = REPRISE_TRY(store_.read(checkpoint));
@@ -68,7 +65,7 @@ Status JobDisk::commit(const effect::Commit& commit) {
   REPRISE_TRY(store_.publish(
       {.checkpoint = commit.point.checkpoint,
        .epoch = commit.epoch,
-       .created_unix_nanoseconds = unix_nanoseconds(),
+       .created_unix_nanoseconds = static_cast<uint64_t>(unix_nanoseconds()),
        .stall_nanoseconds = static_cast<uint64_t>(std::chrono::nanoseconds(commit.stall).count()),
        .ranks = commit.point.images}));
   facts_.has_committed = true;

@@ -42,6 +42,4 @@ class JobDisk {
   Status reserved_;  // Of the latest cut.
 };
 
-uint64_t unix_nanoseconds();
-
 }  // namespace reprise::coordinator

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include "checkpoint/catalog/profile_files.h"
+#include "common/base/clock.h"
 #include "common/base/log.h"
 #include "coordinator/policy/young_daly.h"
 
@@ -10,6 +12,9 @@ namespace reprise::coordinator {
 namespace {
 
 constexpr std::chrono::seconds kLastWritesLimit{120};
+constexpr std::chrono::seconds kProfilePeriod{1};
+
+double unix_seconds() { return seconds_of(unix_nanoseconds()); }
 
 Result<Inheritance> inherit(const JobPaths& paths, const JobHistory& history) {
   const Store store(paths.store());
@@ -29,31 +34,46 @@ Result<Inheritance> inherit(const JobPaths& paths, const JobHistory& history) {
 
 Result<std::unique_ptr<JobDriver>> JobDriver::open(const msg::Plan& plan) {
   const JobPaths paths(plan.agents.directory);
-  JobHistory history = REPRISE_TRY(read_history(paths.directory()));
+  const std::vector<JobEvent> events = REPRISE_TRY(read_events(paths.directory()));
+  JobHistory history;
+  for (const JobEvent& event : events) history.apply(event);
+  CostKeeper costs({plan.ranks, plan.agents.rank.save == msg::SaveMode::kDriver, read_step_shapes(paths), events},
+                   events.empty() || history.end ? std::nullopt : read_sign_of_life(paths));
   const Inheritance inheritance = REPRISE_TRY(inherit(paths, history));
   EventLog log = REPRISE_TRY(EventLog::open(paths.directory()));
   auto output = REPRISE_TRY(OutputRelay::start(paths, plan.ranks, STDOUT_FILENO, STDERR_FILENO));
   return std::unique_ptr<JobDriver>(
-      new JobDriver(plan, std::move(log), std::move(history), std::move(output), inheritance));
+      new JobDriver(plan, std::move(log), std::move(history), std::move(costs), std::move(output), inheritance));
 }
 
-JobDriver::JobDriver(const msg::Plan& plan, EventLog log, JobHistory history,
+JobDriver::JobDriver(const msg::Plan& plan, EventLog log, JobHistory history, CostKeeper costs,
                      std::unique_ptr<OutputRelay> output, const Inheritance& inheritance)
     : plan_(plan),
       log_(std::move(log)),
       history_(std::move(history)),
+      costs_(std::move(costs)),
       machine_(plan, inheritance, Clock::now()),
+      profile_due_(Clock::now() + kProfilePeriod),
       output_(std::move(output)),
       disk_(JobPaths(plan.agents.directory), *output_,
             {.ranks = plan.ranks,
              .has_committed = history_.committed != 0,
              .failed_before = history_.ended_as(Outcome::kFailed)}),
       catalog_(plan.agents.directory, true) {
+  costs_.observe(machine_, {}, unix_seconds());
   worker_.run([this] { warn_once(catalog_.refresh()); });
 }
 
 void JobDriver::feed(Input input) {
-  for (Effect& effect : machine_.step(std::move(input), Clock::now())) {
+  if (auto* reported = std::get_if<input::Reported>(&input)) {
+    if (auto* shape = std::get_if<msg::StepShape>(&reported->report.body)) {
+      shapes_changed_ = true;
+      return costs_.model().note(reported->rank, std::move(*shape));
+    }
+  }
+  std::vector<Effect> effects = machine_.step(std::move(input), Clock::now());
+  costs_.observe(machine_, effects, unix_seconds());
+  for (Effect& effect : effects) {
     if (!ended()) std::visit([this](auto& held) { apply(held); }, effect);
   }
   schedule();
@@ -65,9 +85,27 @@ void JobDriver::tick() {
     feed(input::CheckpointWanted{});
   }
   if (Clock::now() >= machine_.next_tick()) feed(input::Tick{});
+  if (Clock::now() >= time_up_) {
+    time_up_ = Deadline::max();
+    feed(input::TimeUp{});
+  }
+  if (Clock::now() >= profile_due_) keep_profile();
 }
 
-Deadline JobDriver::next_tick() const { return std::min(checkpoint_due_, machine_.next_tick()); }
+Deadline JobDriver::next_tick() const {
+  return std::min({checkpoint_due_, machine_.next_tick(), time_up_, profile_due_});
+}
+
+// The job runs as well without these files, so a failure to write them is not told.
+void JobDriver::keep_profile() {
+  profile_due_ = Clock::now() + kProfilePeriod;
+  const JobPaths paths(plan_.agents.directory);
+  // Until it has logged something, the sign is still that of the coordinator before.
+  if (machine_.phase() >= Phase::kStarting)
+    worker_.run([paths] { (void)write_sign_of_life(paths, unix_seconds()); });
+  if (std::exchange(shapes_changed_, false))
+    worker_.run([paths, shapes = costs_.model().shapes()] { (void)write_step_shapes(paths, shapes); });
+}
 
 // The interval is time spent running, so a slow checkpoint cannot crowd the job out.
 void JobDriver::schedule() {
@@ -80,7 +118,7 @@ void JobDriver::schedule() {
   if (plan_.every_nanoseconds == 0) {
     policy::Observations seen{.failures = history_.failures,
                               .run_time = policy::Seconds(history_.run_seconds)};
-    if (history_.last_stall_seconds) seen.checkpoint_cost.emplace(*history_.last_stall_seconds);
+    if (const auto stall = costs_.model().usual_stall_seconds()) seen.checkpoint_cost.emplace(*stall);
     interval = std::chrono::duration_cast<Clock::duration>(policy::young_daly_interval(seen));
   }
   checkpoint_due_ = Clock::now() + interval;
@@ -116,6 +154,8 @@ void JobDriver::apply(const effect::Say& said) { say_line(said.line); }
 void JobDriver::apply(const effect::Record& record) {
   Status logged = append(record.event);
   if (record.event.kind == EventKind::kStarted) {
+    if (plan_.limit_nanoseconds != 0)
+      time_up_ = std::min(time_up_, Clock::now() + std::chrono::nanoseconds(plan_.limit_nanoseconds));
     // Without this event, a later run would take the files that this one changes for the originals.
     if (logged) logged = log_.sync();
     if (!logged) {
@@ -172,11 +212,13 @@ void JobDriver::apply(const effect::CutEnded& ended) {
 
 void JobDriver::apply(const effect::End& end) {
   end_ = end.event;
+  end_->unix_seconds = unix_seconds();
   for (const auto& [cut, done] : std::exchange(requests_, {})) done({0, "the job has ended"});
 }
 
 Status JobDriver::append(JobEvent event) {
-  event.unix_seconds = static_cast<double>(unix_nanoseconds()) / 1e9;
+  event.unix_seconds = end_ ? end_->unix_seconds : unix_seconds();
+  costs_.complete(event, machine_);
   history_.apply(event);
   return log_.append(event);
 }
@@ -186,6 +228,7 @@ void JobDriver::warn_once(const Status& status) {
 }
 
 LaunchEnd JobDriver::finish() {
+  keep_profile();
   output_->drain(end_->outcome == Outcome::kCompleted || end_->outcome == Outcome::kFailed);
   if (!end_->text.empty()) say_line(end_->text);
   worker_.run([this, logged = append(*end_)] {

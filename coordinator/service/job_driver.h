@@ -10,6 +10,7 @@
 #include "checkpoint/catalog/catalog.h"
 #include "checkpoint/catalog/event_log.h"
 #include "common/protocol/coordinator_machine.h"
+#include "coordinator/service/cost_keeper.h"
 #include "coordinator/service/job_disk.h"
 #include "coordinator/service/supervision.h"
 #include "coordinator/service/worker.h"
@@ -36,7 +37,7 @@ class JobDriver {
   LaunchEnd finish();
 
  private:
-  JobDriver(const msg::Plan& plan, EventLog log, JobHistory history,
+  JobDriver(const msg::Plan& plan, EventLog log, JobHistory history, CostKeeper costs,
             std::unique_ptr<OutputRelay> output, const Inheritance& inheritance);
 
   void apply(effect::Send& send);
@@ -51,13 +52,18 @@ class JobDriver {
 
   Status append(JobEvent event);
   void schedule();
+  void keep_profile();
   // From the worker: for trouble that the job can run on with.
   void warn_once(const Status& status);
 
   const msg::Plan plan_;
   EventLog log_;
   JobHistory history_;
+  CostKeeper costs_;
   Machine machine_;
+  bool shapes_changed_ = false;
+  Deadline profile_due_;
+  Deadline time_up_ = Deadline::max();
   Deadline checkpoint_due_ = Deadline::max();
   std::vector<effect::Send> commands_;
   std::multimap<uint64_t, std::function<void(const effect::CutEnded&)>> requests_;  // By cut.

@@ -6,6 +6,7 @@
 #include <sys/eventfd.h>
 #include <sys/signalfd.h>
 
+#include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/protocol/job_codec.h"
 #include "common/protocol/rpc.capnp.h"
@@ -88,6 +89,11 @@ class ReportServer final : public wire::ReportSink::Server {
     input::Reported reported{rank_};
     msg::from_wire(context.getParams().getReport(), reported.report);
     agents_.feed(std::move(reported));
+    return kj::READY_NOW;
+  }
+
+  kj::Promise<void> clock(ClockContext context) override {
+    context.getResults().setUnixNanoseconds(unix_nanoseconds());
     return kj::READY_NOW;
   }
 

@@ -17,6 +17,7 @@ namespace reprise {
 namespace {
 
 constexpr std::chrono::seconds kProbeLimit{120};
+constexpr const char* kNvtxLibrary = "NVTX_INJECTION64_PATH";
 
 // The number of GPUs, or why there are none.
 std::string look_for_gpu() {
@@ -102,7 +103,7 @@ Result<DeviceChoice> choose_device(const std::string& wanted, const Installation
                                    const std::string& program, uint32_t ranks) {
   if (wanted != "cpu") {
     const Result<uint32_t> gpu = probe_gpu();
-    if (gpu) return DeviceChoice{.name = "gpu", .devices = *gpu};
+    if (gpu) return DeviceChoice{.name = "gpu", .devices = *gpu, .may_have_cupti = true};
     if (wanted == "gpu") {
       return Error{"--device gpu: no GPU found: " + gpu.error().cause,
                    "check the driver with nvidia-smi, or use --device cpu"};
@@ -113,18 +114,20 @@ Result<DeviceChoice> choose_device(const std::string& wanted, const Installation
 }
 
 std::vector<std::string> application_environment(const DeviceChoice& device,
-                                                 const std::string& interceptor) {
+                                                 const std::vector<std::string>& ours) {
   std::vector<std::string> settings;
-  if (!interceptor.empty()) {
+  if (!ours.empty()) {
     // NCCL never closes an InfiniBand adapter, even for a job on one host.
     settings = {"NCCL_NVLS_ENABLE=0",    "NCCL_CUMEM_HOST_ENABLE=0", "NCCL_GRAPH_REGISTER=0",
                 "NCCL_RAS_ENABLE=0",     "NCCL_IB_DISABLE=1",        "NCCL_NET_PLUGIN=none",
                 "NCCL_GDRCOPY_ENABLE=0", "NCCL_COMM_BLOCKING=1"};
     if (device.name == "gpu")
       say("setting {}, so that NCCL can be checkpointed", fmt::join(settings, " "));
+    // Another profiler keeps its ranges.
+    if (std::getenv(kNvtxLibrary) == nullptr) settings.push_back(fmt::format("{}={}", kNvtxLibrary, ours.front()));
   }
   std::vector<std::string> libraries = device.libraries;
-  if (!interceptor.empty()) libraries.insert(libraries.begin(), interceptor);
+  libraries.insert(libraries.begin(), ours.begin(), ours.end());
   if (!libraries.empty()) settings.push_back(prepended("LD_PRELOAD", libraries));
   return settings;
 }

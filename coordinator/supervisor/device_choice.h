@@ -13,6 +13,7 @@ struct DeviceChoice {
   std::vector<std::string> environment;  // NAME=value, for the launcher and all below it.
   std::vector<std::string> libraries;    // Preloaded into the application.
   uint32_t devices = 0;
+  bool may_have_cupti = false;  // It works only with NVIDIA's driver.
 };
 
 inline constexpr const char* kVisibleDevices = "CUDA_VISIBLE_DEVICES";
@@ -24,8 +25,9 @@ std::string visible_devices();
 Result<DeviceChoice> choose_device(const std::string& wanted, const Installation& installation,
                                    const std::string& program, uint32_t ranks);
 
-// NAME=value settings for the application. `interceptor` is empty for an unprotected one.
+// NAME=value settings for the application. `ours` are the libraries to preload: none for an
+// unprotected one, and otherwise first the interceptor.
 std::vector<std::string> application_environment(const DeviceChoice& device,
-                                                 const std::string& interceptor);
+                                                 const std::vector<std::string>& ours);
 
 }  // namespace reprise

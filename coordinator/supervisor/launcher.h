@@ -26,7 +26,7 @@ struct Launcher {
 struct ProtectedParts {
   std::string coordinator;
   std::string agent;
-  std::string interceptor;
+  std::vector<std::string> preloads;  // First the interceptor.
 };
 
 // Starts a coordinator, then the agents. A stop that we are asked for goes to the coordinator.

@@ -4,7 +4,6 @@
 
 #include "checkpoint/process/criu.h"
 #include "common/base/log.h"
-#include "coordinator/probes/prober.h"
 #include "coordinator/supervisor/scratch.h"
 
 namespace reprise {
@@ -69,7 +68,8 @@ Result<std::string> working_criu() {
   return criu.path();
 }
 
-Result<Protection> choose_protection(Children& children, const ProtectionRequest& request) {
+Result<Protection> choose_protection(Children& children, const ProtectionRequest& request,
+ std::optional<Prober>& opened) {
   const JobIdentity& job = request.job;
   const Result<std::string> criu = working_criu();
   if (!criu && request.has_checkpoints) return cannot_resume(criu.error(), criu.error().remedy);
@@ -78,8 +78,8 @@ Result<Protection> choose_protection(Children& children, const ProtectionRequest
   const SaveMode save = wanted == "driver" ? SaveMode::kDriver : SaveMode::kAgent;
   if (!request.probes) return with_checkpoints(*criu, save, {});
 
-  Prober prober =
-      REPRISE_TRY(Prober::open(children, request.installation, request.device, {*criu}));
+  opened = REPRISE_TRY(Prober::open(children, request.installation, request.device, {*criu}));
+  Prober& prober = *opened;
   if (!prober.knows("driver_memory"))
     say("testing this machine, once; `reprise doctor` shows more");
   Protection best = with_checkpoints(*criu, save, prober.facts());

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "common/protocol/job.h"
+#include "coordinator/probes/prober.h"
 #include "coordinator/supervisor/children.h"
 #include "coordinator/supervisor/device_choice.h"
 #include "coordinator/supervisor/job_directory.h"
@@ -28,7 +29,8 @@ struct ProtectionRequest {
 Result<std::string> working_criu();
 
 // Says so if the result is less than was asked for. It means nothing once a stop has been asked
-// for.
-Result<Protection> choose_protection(Children& children, const ProtectionRequest& request);
+// for. A prober that it needed is left in `opened`.
+Result<Protection> choose_protection(Children& children, const ProtectionRequest& request,
+ std::optional<Prober>& opened);
 
 }  // namespace reprise

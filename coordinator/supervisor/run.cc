@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "checkpoint/catalog/event_log.h"
+#include "checkpoint/catalog/profile_files.h"
 #include "checkpoint/store/store.h"
 #include "common/base/log.h"
 #include "common/protocol/job_paths.h"
@@ -40,11 +41,16 @@ Result<Preflight> check(const RunFlags& flags) {
     checked.parts.coordinator =
         REPRISE_TRY(installation.part("libexec/reprise/reprise-coordinator"));
     checked.parts.agent = REPRISE_TRY(installation.part("libexec/reprise/reprise-agent"));
-    checked.parts.interceptor =
-        REPRISE_TRY(installation.part("lib/reprise/libreprise_interceptor.so"));
+    checked.parts.preloads.push_back(
+        REPRISE_TRY(installation.part("lib/reprise/libreprise_interceptor.so")));
+    if (checked.plan.agents.rank.profile >= msg::ProfileMode::kCalls) {
+      checked.parts.preloads.push_back(
+          REPRISE_TRY(installation.part("lib/reprise/libreprise_cublas_timing.so")));
+    }
   }
   checked.device =
       REPRISE_TRY(choose_device(flags.device, installation, checked.program, checked.plan.ranks));
+  checked.plan.agents.rank.cupti = flags.levelled && flags.levelled->cupti && checked.device.may_have_cupti;
   if (checked.device.devices < checked.plan.ranks) {
     say("setting {}, so that {} ranks can share {} device(s)", kSharingSettings, checked.plan.ranks,
         checked.device.devices);
@@ -66,13 +72,29 @@ Result<int> run_unprotected(Children& children, const RunFlags& flags, const Pre
                             application_environment(checked.device, {}));
 }
 
+// A job without them has no roofline, and its report says so.
+void keep_ceilings(Children& children, const RunFlags& flags, const Preflight& checked,
+                   const JobIdentity& job, std::optional<Prober>& prober) {
+  const msg::ProfileMode mode = checked.plan.agents.rank.profile;
+  const bool anew = mode == msg::ProfileMode::kKernels;
+  if (!anew && (mode != msg::ProfileMode::kSampled || flags.no_probes)) return;
+  if (!prober) {
+    Result<Prober> opened = Prober::open(children, checked.installation, checked.device, {});
+    if (!opened) return;
+    prober = opened.take();
+  }
+  if (const auto ceilings = prober->ceilings(anew)) (void)write_ceilings(JobPaths(job.directory), *ceilings);
+}
+
 Result<Protection> protect(Children& children, const RunFlags& flags, const Preflight& checked,
                            JobDirectory& directory, const JobHistory& history) {
   const JobIdentity& job = directory.identity();
   const bool has_checkpoints =
       history.committed != 0 || !REPRISE_TRY(Store(JobPaths(job.directory).store()).list()).empty();
+  std::optional<Prober> prober;
   Protection protection = REPRISE_TRY(choose_protection(
-      children, {checked.installation, checked.device, job, has_checkpoints, !flags.no_probes}));
+      children, {checked.installation, checked.device, job, has_checkpoints, !flags.no_probes}, prober));
+  keep_ceilings(children, flags, checked, job, prober);
   if (has_checkpoints) return protection;
   REPRISE_TRY(directory.begin_with(protection.origin));
   return protection;
@@ -92,7 +114,7 @@ Result<int> launch_until_ended(Children& children, const Preflight& checked, con
   plan.agents.directory = job.directory;
   plan.agents.command = job.command;
   plan.agents.working_directory = job.working_directory;
-  plan.agents.environment = application_environment(checked.device, checked.parts.interceptor);
+  plan.agents.environment = application_environment(checked.device, checked.parts.preloads);
 
   uint64_t committed = 0;
   for (int fruitless = 0;; ++fruitless) {

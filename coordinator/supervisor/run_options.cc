@@ -146,13 +146,20 @@ Result<msg::Plan> plan_from(const RunFlags& flags) {
   REPRISE_TRY(check_device_flag(flags.device));
   REPRISE_TRY(one_of("--save", flags.save, {"auto", "driver"}));
   REPRISE_TRY(one_of("--analysis", flags.analysis, {"auto", "ptx", "off"}));
+  REPRISE_TRY(one_of("--profile", flags.profile, {"sampled", "off"}));
   const Result<uint64_t> undo_bytes = parse_size(flags.undo_bytes);
   if (!undo_bytes) return undo_bytes.error().within("--undo-bytes");
 
   msg::Plan plan{.ranks = static_cast<uint32_t>(ranks)};
   plan.agents.rank = {.analysis = flags.analysis != "off",
                       .undo_bytes = *undo_bytes,
-                      .verdicts = !flags.verdicts_file.empty()};
+                      .verdicts = !flags.verdicts_file.empty(),
+                      .profile = flags.profile == "off" ? msg::ProfileMode::kOff : msg::ProfileMode::kSampled};
+  if (flags.levelled) {
+    plan.agents.rank.profile = flags.levelled->mode;
+    plan.agents.rank.awaits_analysis = true;
+    plan.limit_nanoseconds = flags.levelled->limit.count();
+  }
   if (!flags.every.empty()) REPRISE_TRY(parse_every(flags.every, plan));
   REPRISE_TRY(parse_injections(flags, plan));
   return plan;

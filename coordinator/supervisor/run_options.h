@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,6 +14,13 @@ namespace reprise {
 
 inline constexpr const char* kDefaultJobDirectory = "./reprise-job";
 
+// What makes a run one of those of `reprise profile`.
+struct Levelled {
+  msg::ProfileMode mode{};
+  bool cupti = false;
+  std::chrono::nanoseconds limit{};
+};
+
 // As the user wrote them.
 struct RunFlags {
   std::string ranks = "1";
@@ -22,6 +30,7 @@ struct RunFlags {
   std::string save = "auto";
   std::string analysis = "auto";
   std::string undo_bytes = "256MiB";
+  std::string profile = "sampled";
   std::string summary_file;
   std::string verdicts_file;
   std::vector<std::string> injections;
@@ -29,6 +38,7 @@ struct RunFlags {
   bool unprotected = false;
   bool no_probes = false;
   std::vector<std::string> command;
+  std::optional<Levelled> levelled;
 };
 
 // Checks every value, and gives as much of the plan as follows from the flags alone.

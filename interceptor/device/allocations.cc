@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "interceptor/profile/profiler.h"
+
 namespace reprise::interceptor {
 namespace {
 
@@ -34,7 +36,13 @@ CUresult Allocations::allocate(CUdeviceptr& address, size_t size_bytes) {
   const DeviceRange range = range_of(address, size_bytes);
   // Kernels do read a little past a buffer. All of a slab is mapped, so there that is harmless.
   map_.add(range, slab == nullptr ? range : range_of(slab->start, slab->shape.size_bytes));
+  note_use(address, true);
   return CUDA_SUCCESS;
+}
+
+void Allocations::note_use(CUdeviceptr address, bool used) const {
+  note_effect(attachment_, used ? msg::EffectKind::kAllocate : msg::EffectKind::kFree,
+              range_of(address, allocations_.at(address).size_bytes));
 }
 
 // A pointer to where one allocation ends and the next begins could mean either, which leaves an
@@ -148,6 +156,7 @@ void Allocations::forget(CUcontext context) {
 
 void Allocations::remove(std::map<CUdeviceptr, Allocation>::iterator allocation) {
   const auto [address, gone] = *allocation;
+  note_use(address, false);
   allocations_.erase(allocation);
   map_.remove(DeviceAddress{address});
   if (gone.slab == 0) return;

@@ -20,6 +20,8 @@ class Allocations {
   CUresult allocate(CUdeviceptr& address, size_t size_bytes);
   // `address` begins an allocation that neither the device nor a save still uses.
   CUresult free(CUdeviceptr address);
+  // Tells the profile that the application has begun, or ceased, to use an allocation.
+  void note_use(CUdeviceptr address, bool used) const;
   // The context has been destroyed, and with it what was allocated there.
   void forget(CUcontext context);
 

@@ -34,7 +34,8 @@ class Device {
         allocations(link, attachment),
         kernels(link, attachment, allocations.map(), captures),
         graphs(kernels),
-        work(link, attachment, injector, transfers, captures, virtual_memory),
+        profiler(attachment, allocations.map(), captures),
+        work(link, attachment, injector, transfers, captures, virtual_memory, profiler),
         pools(allocations, work, transfers),
         graph_memory(allocations, pools) {}
 
@@ -49,6 +50,7 @@ class Device {
   Graphs graphs;
   ManagedMemory managed;
   VirtualMemory virtual_memory;
+  Profiler profiler;
   Work work;
   Pools pools;
   GraphMemory graph_memory;

@@ -41,6 +41,7 @@ Result<Fd> as_memory_file(ByteView bytes) {
 void give_summary(Kernel& kernel, KernelSummary summary) {
   kernel.request = 0;
   kernel.atomics = summary.atomics;
+  kernel.operations = OperationCounter(std::move(summary.arithmetic));
   kernel.evaluator = LaunchEvaluator(std::move(summary));
   kernel.names_variables = !kernel.evaluator.symbols().empty();
 }

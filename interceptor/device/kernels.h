@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "analysis/footprint/launch_evaluator.h"
+#include "analysis/footprint/operation_counter.h"
 #include "interceptor/agent_link.h"
 #include "interceptor/device/captures.h"
 #include "interceptor/device/modules.h"
@@ -28,6 +29,7 @@ struct Kernel {
   std::vector<Parameter> parameters;
   LaunchEvaluator evaluator;
   KernelSummary::Atomics atomics = KernelSummary::Atomics::kUnseen;
+  OperationCounter operations;
   uint64_t request = 0;  // For its summary, while that is awaited.
 
   bool names_variables = false;

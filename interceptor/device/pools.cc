@@ -29,6 +29,7 @@ CUresult Pools::allocate(CUdeviceptr& address, size_t size_bytes, CUmemoryPool h
   if (const auto spare = spares_.extract({stream_id, current_context(), size_bytes})) {
     address = spare.mapped();
     spare_bytes_ -= size_bytes;
+    allocations_.note_use(address, true);
   } else {
     REPRISE_TRY_CUDA(trim_excess());
     REPRISE_TRY_CUDA(allocate_apart(address, size_bytes));
@@ -60,6 +61,7 @@ CUresult Pools::free_after(CUdeviceptr address, uint64_t stream_id) {
   block = {nullptr, size_bytes};
   spares_.emplace(std::tuple(stream_id, allocations_.context_of(address), size_bytes), address);
   spare_bytes_ += size_bytes;
+  allocations_.note_use(address, false);
   return CUDA_SUCCESS;
 }
 

@@ -55,7 +55,9 @@ CUresult Work::submit(const Queue& queue, const Footprint& footprint, const Oper
   if (plan != nullptr) {
     // The driver may refuse a copy of ours, as from another device. The application must not see
     // it.
-    const CUresult copied = log_.copy_aside(queue, plan->copy_aside);
+    const auto copy = [&] { return log_.copy_aside(queue, plan->copy_aside); };
+    const CUresult copied =
+        plan->copy_aside.empty() ? copy() : profiler_.time_copy(queue, "copy aside", copy);
     if (is_fault(copied)) return copied;
     if (copied != CUDA_SUCCESS) {
       REPRISE_TRY_CUDA(abandon_plan(queue));
@@ -150,6 +152,8 @@ CUresult Work::before_exchange(const Queue& queue, DeviceRange written) {
   note_context(queue.context);
   if (written.size_bytes() == 0) return CUDA_SUCCESS;
   before_overwrite(written);
+  if (written != kAllMemory)
+    note_effect(attachment_, msg::EffectKind::kWrite, virtual_memory_.as_saved(written));
   auto same = std::find_if(exchanges_.begin(), exchanges_.end(),
                            [&](const Exchanges& known) { return known.queue == queue; });
   if (same == exchanges_.end()) same = exchanges_.insert(same, {.queue = queue});
@@ -162,11 +166,10 @@ void Work::before_overwrite(DeviceRange range) const {
   if (!board || board->finished()) return;
   range = virtual_memory_.as_saved(range);
   if (board->is_safe(range)) return;
-  const auto start = Clock::now();
+  const int64_t start = unix_nanoseconds();
   // A save that stands still is given up, and the agent says so. The job goes on either way.
   (void)board->wait_for(range);
-  attachment_.block().save_wait_nanoseconds.add(
-      std::chrono::nanoseconds(Clock::now() - start).count());
+  attachment_.block().save_wait_nanoseconds.add(record_phase("wait for the save", start));
 }
 
 CUresult Work::wait_for(const Queue& queue) {
@@ -242,6 +245,7 @@ CUresult Work::before_change(const void* graph_instance) {
 void Work::release() {
   forget_work();
   log_.free_space();
+  profiler_.release();
   transfers_.release();
   exchanges_.clear();
   contexts_.clear();
@@ -305,8 +309,10 @@ bool Work::recover(CUresult fault, uint64_t settlements_before) {
     }
     REPRISE_CHECK(report.replayable);
     attachment_.block().replayed_launches.add(report.region_launches);
+    const int64_t start = unix_nanoseconds();
     fault = log_.replay(unproven_.front());
     if (fault == CUDA_SUCCESS) fault = prove();
+    attachment_.block().replay_nanoseconds.add(record_phase("re-execute", start));
     if (fault == CUDA_SUCCESS) return true;
   }
   return false;

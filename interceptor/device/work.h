@@ -18,6 +18,7 @@
 #include "interceptor/device/replay_log.h"
 #include "interceptor/device/transfers.h"
 #include "interceptor/device/virtual_memory.h"
+#include "interceptor/profile/profiler.h"
 
 namespace reprise::interceptor {
 
@@ -29,13 +30,14 @@ inline constexpr DeviceRange kAllMemory{DeviceAddress{0}, DeviceAddress{UINT64_M
 class Work {
  public:
   Work(AgentLink& link, const Attachment& attachment, Injector& injector, Transfers& transfers,
-       const Captures& captures, const VirtualMemory& virtual_memory)
+       const Captures& captures, const VirtualMemory& virtual_memory, Profiler& profiler)
       : link_(link),
         attachment_(attachment),
         injector_(injector),
         transfers_(transfers),
         captures_(captures),
-        virtual_memory_(virtual_memory) {}
+        virtual_memory_(virtual_memory),
+        profiler_(profiler) {}
 
   // Issues an operation that stays on the device. `replay` is null if it cannot be run again.
   CUresult submit(const Queue& queue, const Footprint& footprint, const Operation* replay,
@@ -104,6 +106,7 @@ class Work {
   Transfers& transfers_;
   const Captures& captures_;
   const VirtualMemory& virtual_memory_;
+  Profiler& profiler_;
 
   std::optional<Region> region_;  // Made at first use, when the settings are known.
   Lanes lanes_;

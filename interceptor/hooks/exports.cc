@@ -39,8 +39,10 @@ CUresult wait_and_clear(const std::optional<Queue>& only, Issue issue) {
     const uint64_t launches = own.attachment.block().launches();
     REPRISE_TRY_CUDA(own.device.injector.after_wait(issue()));
     // Never worth waiting for another thread's turn.
-    if (const std::unique_lock lock(own.device.turn, std::try_to_lock); lock)
+    if (const std::unique_lock lock(own.device.turn, std::try_to_lock); lock) {
       own.device.work.clear_suspects(only, launches);
+      own.device.profiler.collect();
+    }
     return CUDA_SUCCESS;
   });
 }
@@ -72,11 +74,30 @@ void* require(size_t index) {
   return function;
 }
 
+// The calls that the profile shows, beside launches.
+struct Traced {
+  msg::SpanKind kind = msg::SpanKind::kCall;
+  const char* symbol = nullptr;
+};
+
+consteval Traced traced(const char* symbol) {
+  const std::string_view name = symbol;
+  for (const char* wait : {"cuCtxSynchronize", "cuStreamSynchronize", "cuEventSynchronize"}) {
+    if (name.starts_with(wait)) return {msg::SpanKind::kWait, symbol};
+  }
+  for (const char* call : {"cuMemcpy", "cuMemset", "cuMemAlloc", "cuMemFree", "ncclAll", "ncclB",
+                           "ncclReduce", "ncclGather", "ncclScatter", "ncclSend", "ncclRecv",
+                           "ncclGroupEnd", "ncclCommInit", "ncclCommSplit"}) {
+    if (name.starts_with(call)) return {msg::SpanKind::kCall, symbol};
+  }
+  return {};
+}
+
 // The wrapper of every entry point. A call that comes from beneath one of ours is not the
 // application's, and carries real handles.
 template <typename Return, typename... Args>
 Return dispatch(Return (*)(Args...) noexcept, size_t index, bool per_thread, const void* caller,
-                auto hook, std::type_identity_t<Args>... args) {
+                Traced as, auto hook, std::type_identity_t<Args>... args) {
   const Real<Return(Args...)> real{reinterpret_cast<Return (*)(Args...)>(require(index)),
                                    per_thread};
   if (Pass::held()) {
@@ -91,6 +112,7 @@ Return dispatch(Return (*)(Args...) noexcept, size_t index, bool per_thread, con
   } else if (is_nccl_code(caller, reinterpret_cast<const void*>(real.function))) {
     return real(args...);
   }
+  const CallSpan span(as.kind, as.symbol);
   return hook(real, args...);
 }
 
@@ -102,7 +124,7 @@ Return dispatch(Return (*)(Args...) noexcept, size_t index, bool per_thread, con
 #define REPRISE_WRAPPED(index, symbol, per_thread, hook, Return, parameters, ...)                \
   REPRISE_EXPORT Return wrapped_##symbol parameters noexcept asm(#symbol);                       \
   Return wrapped_##symbol parameters noexcept {                                                  \
-    return dispatch(&wrapped_##symbol, index, per_thread, __builtin_return_address(0),           \
+    return dispatch(&wrapped_##symbol, index, per_thread, __builtin_return_address(0), traced(#symbol),          \
                     [](auto... all) { return hooks::hook(all...); } __VA_OPT__(, ) __VA_ARGS__); \
   }
 

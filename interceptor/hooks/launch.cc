@@ -7,6 +7,8 @@
 namespace reprise::interceptor::hooks {
 namespace {
 
+constexpr std::string_view kGraphName = "cuGraphLaunch";
+
 std::string json_string(std::string_view text) {
   std::string quoted = "\"";
   for (const unsigned char c : text) {
@@ -36,7 +38,8 @@ void record(const Attachment& attachment, std::string_view name, const Judgement
 // A report must be whole, an injected fault must take the same rung in every run, and what may run
 // beside managed memory is decided from the summary.
 bool waits_for_analysis(const Session& session) {
-  return session.attachment.settings().verdicts || session.device.injector.cuts_launches() ||
+  const msg::RankSettings& settings = session.attachment.settings();
+  return settings.verdicts || settings.awaits_analysis || session.device.injector.cuts_launches() ||
          session.device.managed.any();
 }
 
@@ -46,6 +49,7 @@ CUresult judge_and_issue(Session& session, const Launch& launch, Issue issue) {
   const std::lock_guard lock(device.turn);
   Kernel& kernel = device.kernels.find(launch.function);
   device.kernels.refresh(kernel, waits_for_analysis(session));
+  std::optional<Profiler::Launch> profiled = device.profiler.begin_launch(kernel.origin.name, launch.shape);
   const ByteView arguments = kernel.pack(launch.parameters, launch.extra, device.argument_scratch);
   device.managed.admit(kernel, arguments);
   CUcontext context = kernel.names_variables
@@ -55,15 +59,18 @@ CUresult judge_and_issue(Session& session, const Launch& launch, Issue issue) {
 
   const Operation replay{LaunchOperation{launch.function, launch.shape, launch.shared_bytes},
                          arguments};
+  const auto reach = [&](auto& ranges) {
+    kernel.add_reachable(arguments, device.allocations.map(), ranges);
+  };
   REPRISE_TRY_CUDA(
       device.work.submit(queue, judgement.footprint, launch.plain ? &replay : nullptr, [&] {
-        return device.injector.launch(
-            session.attachment.block().launches(), queue.stream,
-            [&](auto& ranges) {
-              kernel.add_reachable(arguments, device.allocations.map(), ranges);
-            },
-            issue);
+        return device.injector.launch(session.attachment.block().launches(), queue.stream, reach,
+                                      [&] { return device.profiler.time(profiled, queue, issue); });
       }));
+  if (profiled) {
+    device.profiler.end_launch(
+        *profiled, judgement, [&] { return kernel.operations.count(launch.shape, arguments); }, reach);
+  }
   record(session.attachment, kernel.origin.name, judgement);
   return CUDA_SUCCESS;
 }
@@ -80,15 +87,16 @@ CUresult issue_graph(Session& session, CUgraphExec instance, const Queue& queue,
   // Its nodes may also carry results to the host.
   if (!judgement.footprint.bounded) REPRISE_TRY_CUDA(device.work.settle());
   const Operation replay{GraphOperation{instance}};
+  const auto reach = [&](auto& ranges) {
+    device.graphs.add_reachable(instance, device.allocations.map(), ranges);
+  };
+  std::optional<Profiler::Launch> profiled = device.profiler.begin_launch(kGraphName, {});
   REPRISE_TRY_CUDA(device.work.submit(queue, judgement.footprint, &replay, [&] {
-    return device.injector.launch(
-        session.attachment.block().launches(), queue.stream,
-        [&](auto& ranges) {
-          device.graphs.add_reachable(instance, device.allocations.map(), ranges);
-        },
-        issue);
+    return device.injector.launch(session.attachment.block().launches(), queue.stream, reach,
+                                  [&] { return device.profiler.time(profiled, queue, issue); });
   }));
-  record(session.attachment, "cuGraphLaunch", judgement);
+  if (profiled) device.profiler.end_launch(*profiled, judgement, [] { return -1.0; }, reach);
+  record(session.attachment, kGraphName, judgement);
   return CUDA_SUCCESS;
 }
 

@@ -26,7 +26,12 @@ CUresult submit_on(Device& device, CUstream stream, bool per_thread, const Footp
   const Queue queue = Queue::behind(stream, per_thread);
   // Work in another context joins no region, whose copies lie in the current one.
   REPRISE_TRY_CUDA(device.work.submit(
-      queue, footprint, queue.context == current_context() ? &replay : nullptr, issue));
+      queue, footprint, queue.context == current_context() ? &replay : nullptr,
+      [&] { return device.profiler.time_copy(queue, {}, issue); }));
+  const bool fills = std::holds_alternative<FillOperation>(replay.what);
+  footprint.for_each_written_hull([&](DeviceRange range) {
+    note_effect(session().attachment, fills ? msg::EffectKind::kFill : msg::EffectKind::kWrite, range);
+  });
   return after_write(device, queue);
 }
 
@@ -101,16 +106,19 @@ CUresult exchange(DeviceRange written, CUstream stream, bool per_thread, Issue i
     std::unique_lock lock(device.turn);
     const Queue queue = Queue::behind(stream, per_thread);
     REPRISE_TRY_CUDA(device.work.before_exchange(queue, written));
+    const DeviceTimer::Mark mark = device.profiler.begin_work(queue, {.kind = msg::SpanKind::kCopy});
     lock.unlock();
-    REPRISE_TRY_CUDA(issue());
-    if (written.size_bytes() == 0) return CUDA_SUCCESS;
+    const CUresult issued = issue();
+    if (mark == 0 && written.size_bytes() == 0) return issued;
     lock.lock();
-    return after_write(device, queue);
+    device.profiler.end_work(mark, issued == CUDA_SUCCESS);
+    return issued != CUDA_SUCCESS || written.size_bytes() == 0 ? issued : after_write(device, queue);
   });
 }
 
 CUresult submit_copy(const CopyOperation& copy, bool to_host, CUstream stream, bool per_thread,
                      Issue issue) {
+  CallSpan::note_bytes(copy.size_bytes);
   // Even a target that we do not know counts as written: it may be a variable not yet bound.
   return copy_or_exchange(copy, {copy},
                           to_host ? DeviceRange{} : range_of(copy.to, copy.size_bytes), stream,
@@ -119,11 +127,13 @@ CUresult submit_copy(const CopyOperation& copy, bool to_host, CUstream stream, b
 
 CUresult submit_pitched_copy(const CUDA_MEMCPY3D& copy, CUstream stream, bool per_thread,
                              Issue issue) {
+  CallSpan::note_bytes(copy.WidthInBytes * copy.Height * copy.Depth);
   return copy_or_exchange(copy, {PitchedCopyOperation{}, std::as_bytes(std::span(&copy, 1))},
                           kAllMemory, stream, per_thread, issue);
 }
 
 CUresult submit_fill(const FillOperation& fill, CUstream stream, bool per_thread, Issue issue) {
+  CallSpan::note_bytes(fill.count * fill.element_bytes * fill.rows);
   return in_turn([&](Device& device) {
     trace(fill, device.allocations.map(), device.footprint_scratch);
     return submit_on(device, stream, per_thread, device.footprint_scratch, {fill}, issue);

@@ -65,11 +65,39 @@ void make_way_for(const Transfer& transfer) {
   in_turn([&](Device& device) { return device.work.before_exchange(queue_of(transfer), written); });
 }
 
+// A group's operations on one stream run together, so they are timed as one. Under the turn.
+std::vector<DeviceTimer::Mark> begin_timing(const std::vector<Transfer>& transfers) {
+  struct Timed {
+    Queue queue;
+    std::string_view name;
+    msg::Span span{.kind = msg::SpanKind::kTransfer};
+  };
+  std::vector<Timed> timed;
+  for (const Transfer& transfer : transfers) {
+    Communicator& on = Communicator::of(transfer.handle);
+    const bool is_collective = transfer.role == Transfer::Role::kCollective;
+    on.collectives += is_collective;
+    if (transfer.name.empty()) continue;
+    auto same = std::ranges::find(timed, queue_of(transfer), &Timed::queue);
+    if (same == timed.end()) same = timed.insert(same, {queue_of(transfer), transfer.name});
+    if (same->name != transfer.name) same->name = "ncclGroup";
+    same->span.bytes +=
+        static_cast<int64_t>((transfer.output_count + transfer.input_count) * size_of(transfer.type));
+    if (is_collective) same->span.number = CallSpan::collective_number(on.key, on.collectives);
+  }
+  std::vector<DeviceTimer::Mark> marks;
+  marks.reserve(timed.size());
+  for (const auto& [queue, name, span] : timed)
+    marks.push_back(session().device.profiler.begin_work(queue, span, name));
+  return marks;
+}
+
 ncclResult_t issue_transfers(const std::vector<Transfer>& transfers) {
   for (const Transfer& transfer : transfers) make_way_for(transfer);
   Device& device = session().device;
   std::unique_lock turn(device.turn);
   device.transfers.begin_issue();
+  const std::vector<DeviceTimer::Mark> marks = begin_timing(transfers);
   turn.unlock();
   const ncclResult_t result = in_real_group(
       transfers.size(), [&](size_t i) { return transfers[i].issue(real_of(transfers[i].handle)); });
@@ -78,6 +106,7 @@ ncclResult_t issue_transfers(const std::vector<Transfer>& transfers) {
     in_turn([&](Device&) { return device.transfers.note(queue_of(transfer)); });
   }
   turn.lock();
+  for (const DeviceTimer::Mark mark : marks) device.profiler.end_work(mark, result == ncclSuccess);
   device.transfers.end_issue();
   return result;
 }
@@ -156,6 +185,7 @@ ncclResult_t submit_transfer(Transfer transfer) {
   if (transfer.peer < 0 || transfer.peer >= Communicator::of(transfer.handle).ranks) {
     return ncclInvalidArgument;
   }
+  if (const CallSpan* call = CallSpan::current()) transfer.name = call->name();
   group.transfers.push_back(std::move(transfer));
   return flush_unless_grouped();
 }

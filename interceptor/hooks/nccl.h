@@ -24,6 +24,8 @@ struct Transfer {
   std::function<ncclResult_t(ncclComm_t real)> issue;
   Role role = Role::kCollective;
   int peer = 0;
+  size_t input_count = 0;  // Of a send.
+  std::string_view name;   // Only while the profile wants it.
 };
 
 // A communicator that is still to be made: from its id, or by splitting `parent`.
@@ -102,7 +104,7 @@ inline ncclResult_t send(auto real, const void* input, size_t count, ncclDataTyp
   return submit_transfer(
       {handle, stream, nullptr, 0, type,
        [=](ncclComm_t comm) { return real(input, count, type, peer, comm, stream); },
-       Transfer::Role::kSend, peer});
+       Transfer::Role::kSend, peer, count});
 }
 
 inline ncclResult_t receive(auto real, void* output, size_t count, ncclDataType_t type, int peer,

@@ -7,6 +7,8 @@
 #include <new>
 #include <string_view>
 
+#include "interceptor/profile/call_span.h"
+
 namespace reprise::interceptor {
 
 struct MpiError {
@@ -24,6 +26,7 @@ int handle_mpi_error(const char* function, MPI_Comm comm, int code);
 // body may still set it.
 template <typename Body>
 int guarded(const char* function, const MPI_Comm& comm, Body body) {
+  const CallSpan span(msg::SpanKind::kMessage, function);
   try {
     body();
     return MPI_SUCCESS;

@@ -16,6 +16,8 @@ using Outcome = Result<std::string>;
 
 // JSON: the driver, its devices and NCCL.
 Outcome describe();
+// JSON: the first device's bytes and floating-point operations a second.
+Outcome measure_ceilings();
 // A driver checkpoint and restore with one kind of state alive.
 Outcome cycle_with_device_memory();
 Outcome cycle_with_pinned_memory();

@@ -23,15 +23,14 @@ Result<Gpu> Gpu::open(int ordinal) {
   int count = 0;
   CUdevice device = 0;
   CUcontext context = nullptr;
-  CUmodule module = nullptr;
   REPRISE_CALL(gpu.driver, cuInit, 0);
   REPRISE_CALL(gpu.driver, cuDeviceGetCount, &count);
   if (count == 0) return Error{"the driver shows no device"};
   REPRISE_CALL(gpu.driver, cuDeviceGet, &device, ordinal % count);
   REPRISE_CALL(gpu.driver, cuDevicePrimaryCtxRetain, &context, device);
   REPRISE_CALL(gpu.driver, cuCtxSetCurrent, context);
-  REPRISE_CALL(gpu.driver, cuModuleLoadData, &module, kernels_ptx());
-  REPRISE_CALL(gpu.driver, cuModuleGetFunction, &gpu.kernel, module, kStirKernel);
+  REPRISE_CALL(gpu.driver, cuModuleLoadData, &gpu.module, kernels_ptx());
+  REPRISE_CALL(gpu.driver, cuModuleGetFunction, &gpu.kernel, gpu.module, kStirKernel);
   return gpu;
 }
 

@@ -29,6 +29,7 @@ struct Gpu {
   Result<double> cycle() const;
 
   Driver driver;
+  CUmodule module = nullptr;
   CUfunction kernel = nullptr;
 };
 

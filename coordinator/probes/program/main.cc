@@ -9,6 +9,7 @@ int main(int argc, char** argv) {
   using namespace reprise::probe;
   const std::map<std::string, Outcome (*)()> experiments = {
       {"describe", describe},
+      {"ceilings", measure_ceilings},
       {"driver_memory", cycle_with_device_memory},
       {"pinned_memory", cycle_with_pinned_memory},
       {"memory_pools", cycle_with_pool},

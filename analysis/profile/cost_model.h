@@ -1,0 +1,64 @@
+// What a checkpoint would cost at each position of a step. No I/O, and no clock.
+//
+// Footprints give the bytes. The job's latest checkpoints give the rates, and correct the bytes
+// for what footprints cannot see, such as a chunk that is written with the values it had.
+#pragma once
+
+#include <deque>
+#include <optional>
+#include <vector>
+
+#include "common/protocol/job_event.h"
+
+namespace reprise::profile {
+
+// Bytes are summed over ranks. A time is empty until a checkpoint has been measured.
+struct Cost {
+  uint64_t position = 0;  // In the step of leading().
+  uint64_t allocated_bytes = 0;
+  uint64_t written_bytes = 0;  // By footprints alone.
+  uint64_t device_bytes = 0;   // To be stored.
+  uint64_t host_bytes = 0;
+  std::optional<double> stall_seconds;  // Held, and then waiting for unsaved chunks.
+  std::optional<double> save_seconds;
+  std::optional<double> restore_seconds;
+};
+
+class CostModel {
+ public:
+  // Where the driver saves device memory, all of it is part of the host's image.
+  CostModel(uint32_t ranks, bool driver_saves, msg::StepShapes shapes = {},
+            std::span<const JobEvent> events = {});
+
+  void note(const JobEvent& event);
+  void note(uint32_t rank, msg::StepShape shape);
+  [[nodiscard]] const msg::StepShapes& shapes() const { return shapes_; }
+  // That of the first rank with the longest step.
+  [[nodiscard]] const msg::StepShape& leading() const;
+
+  // Of a cut after this many launches in each rank. Empty while no step is known.
+  [[nodiscard]] std::optional<Cost> at(std::span<const uint64_t> launches) const;
+  [[nodiscard]] std::vector<Cost> along_step() const;
+  // Of a cut that falls anywhere in a step.
+  [[nodiscard]] std::optional<double> usual_stall_seconds() const;
+  // Otherwise a restore is taken to be a snapshot and a save in reverse.
+  [[nodiscard]] bool has_measured_restore() const { return restore_seconds_per_byte_.has_value(); }
+
+ private:
+  struct Rates;
+  struct Measured {
+    JobEvent event;
+    bool first;
+  };
+
+  [[nodiscard]] Rates rates() const;
+  [[nodiscard]] Cost price(Cost cost, const Rates& rates) const;
+
+  bool driver_saves_;
+  msg::StepShapes shapes_;
+  std::deque<Measured> measured_;
+  double started_unix_seconds_ = 0;
+  std::optional<double> restore_seconds_per_byte_;
+};
+
+}  // namespace reprise::profile
