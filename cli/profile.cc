@@ -76,7 +76,8 @@ Result<int> run_all(const ProfileFlags& flags, std::chrono::nanoseconds limit) {
   run.levelled = {.limit = limit};
   size_t number = 0;
   for (const LevelledRun& level : kLevelledRuns) {
-    say("run {} of {}: {}", ++number, kLevelledRuns.size() + 1,
+    ++number;
+    say("run {} of {}: {}", number, kLevelledRuns.size() + 1,
         number == 1 ? "nothing is recorded" : fmt::format("down to the level of {}", level.name));
     if (const int status = REPRISE_TRY(run_once(flags, run, level)); status != 0) return status;
     run.device = REPRISE_TRY(read_job_identity(run_directory(directory, level))).device;

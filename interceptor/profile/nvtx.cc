@@ -5,6 +5,7 @@
 #include <nvtx3/nvToolsExt.h>
 #include <pthread.h>
 
+#include <algorithm>
 #include <map>
 #include <mutex>
 #include <set>

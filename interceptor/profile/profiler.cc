@@ -1,5 +1,7 @@
 #include "interceptor/profile/profiler.h"
 
+#include <algorithm>
+
 #include "interceptor/profile/cupti.h"
 #include "interceptor/profile/outside_calls.h"
 

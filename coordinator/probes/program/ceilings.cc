@@ -56,7 +56,7 @@ Outcome measure_ceilings() {
   REPRISE_CALL(gpu.driver, cuMemAlloc, &to, kMostBufferBytes);
   REPRISE_CALL(gpu.driver, cuMemAlloc, &from, kMostBufferBytes);
   // Beyond the buffer's size it is copied again.
-  const double copied = REPRISE_TRY(best_rate(gpu, kMiB, 64 * kMostBufferBytes, [&](uint64_t bytes) {
+  const double copied = REPRISE_TRY(best_rate(gpu, kMiB, 64 * kMostBufferBytes, [&](uint64_t bytes) -> Status {
     const uint64_t each = std::min(bytes, kMostBufferBytes);
     for (; bytes != 0; bytes -= each)
       REPRISE_TRY(launch(gpu, kStreamKernel, each / kStreamBytesPerThread, {&to, &from}));
