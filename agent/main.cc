@@ -22,7 +22,8 @@ Status keep_rank(const std::string& directory) {
   const auto coordinator = REPRISE_TRY(CoordinatorLink::join(directory, mpi->rank(), mpi->ranks()));
   Ledger ledger = REPRISE_TRY(Ledger::create());
   const auto tracer = REPRISE_TRY(Tracer::start(*coordinator, mpi->rank()));
-  const Status kept = Agent(*mpi, *coordinator, *tracer, std::move(ledger), std::move(environment)).run();
+  const Status kept =
+      Agent(*mpi, *coordinator, *tracer, std::move(ledger), std::move(environment)).run();
   if (!kept) return kept.error().within(fmt::format("rank {}", mpi->rank()));
   return {};
 }

@@ -52,7 +52,8 @@ Tracer::Tracer(CoordinatorLink& coordinator, uint32_t rank)
       mode_(coordinator.settings().rank.profile),
       writer_(JobPaths(coordinator.settings().directory), rank,
               mode_ == ProfileMode::kSampled ? kSampledFileBytes : UINT64_MAX),
-      window_launches_(mode_ == ProfileMode::kSampled ? kFirstLaunches : UINT64_MAX / kSpansPerLaunch) {}
+      window_launches_(mode_ == ProfileMode::kSampled ? kFirstLaunches
+                                                      : UINT64_MAX / kSpansPerLaunch) {}
 
 Result<std::unique_ptr<Tracer>> Tracer::start(CoordinatorLink& coordinator, uint32_t rank) {
   std::unique_ptr<Tracer> tracer(new Tracer(coordinator, rank));
@@ -183,7 +184,8 @@ template <typename Ids>
 std::vector<msg::Name> Tracer::names_of(const Ids& ids) const {
   std::vector<msg::Name> names;
   for (const uint64_t id : ids) {
-    if (const auto text = names_.find(id); text != names_.end()) names.push_back({id, text->second});
+    if (const auto text = names_.find(id); text != names_.end())
+      names.push_back({id, text->second});
   }
   return names;
 }

@@ -1,5 +1,6 @@
 reprise_cuda_program(launches launches.cu)
 reprise_cuda_program(steps steps.cu MPI NCCL)
+reprise_cuda_program(shapes shapes.cu MPI NCCL)
 reprise_cuda_program(waits waits.cu MPI NCCL)
 
 add_executable(messages messages.cc)
@@ -18,3 +19,6 @@ add_dependencies(latency analysis_kernels_ptx train_program)
 
 add_library(copy_buffers MODULE copy_buffers.cc)
 target_link_libraries(copy_buffers PRIVATE base cuda_headers)
+
+add_executable(repeat_trace repeat_trace.cc)
+target_link_libraries(repeat_trace PRIVATE checkpoint_events checkpoint_profile)

@@ -15,22 +15,20 @@ from pathlib import Path
 from statistics import mean, median
 
 from kernels import time_kernels
+from measuring import (
+    BUILD,
+    EXAMPLE,
+    PATIENCE_SECONDS,
+    REPRISE,
+    Comparison,
+    Figures,
+    compare,
+    reprise,
+)
+from profiling import compare_predictions, compare_reports, compare_sampling
 
-BUILD = Path(__file__).resolve().parent.parent / "build"
-REPRISE = BUILD / "bin" / "reprise"
-PATIENCE_SECONDS = 600
 CALM_SECONDS = 1.5
 TRAINING_SECONDS = 2
-
-Figures = dict[str, float]
-Comparison = dict[str, Figures]
-
-
-def compare(baseline: Figures, ours: Figures) -> Comparison:
-    return {
-        name: {"baseline": baseline[name], "ours": ours[name], "ratio": ours[name] / baseline[name]}
-        for name in baseline
-    }
 
 
 def in_turns(measure: Callable[..., Figures], options: argparse.Namespace) -> Comparison:
@@ -44,15 +42,6 @@ def in_turns(measure: Callable[..., Figures], options: argparse.Namespace) -> Co
         for side in zip(*runs, strict=True)
     )
     return compare(plain, guarded)
-
-
-def reprise(*arguments: str | Path) -> str:
-    done = subprocess.run(
-        [REPRISE, *arguments], capture_output=True, text=True, timeout=PATIENCE_SECONDS, check=False
-    )
-    if done.returncode != 0:
-        sys.exit(f"reprise {arguments[0]} ended with {done.returncode}:\n{done.stderr}")
-    return done.stdout
 
 
 def compare_launches(options: argparse.Namespace) -> Comparison:
@@ -120,7 +109,7 @@ def compare_training(options: argparse.Namespace) -> Comparison:
 
     def measure(steps: int, *way: str | Path) -> float:
         command: list[str | Path] = [REPRISE, "run", "--device", options.device]
-        command += ["-n", str(options.ranks), *way, BUILD / "examples/train/train"]
+        command += ["-n", str(options.ranks), *way, EXAMPLE]
         command += [*options.example.split(), "--steps", str(steps)]
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as run:
             arrivals = [time.monotonic() for line in run.stdout or () if line.startswith(b"step")]
@@ -257,6 +246,24 @@ PARTS = {
         "--save driver",
         "--save auto",
     ),
+    "sampling": (
+        compare_sampling,
+        "Milliseconds per run (goal: under 0.5% added)",
+        "--profile off",
+        "sampled",
+    ),
+    "predictions": (
+        compare_predictions,
+        "The cost model, per checkpoint (goal: a median error within 20%)",
+        "measured",
+        "with the error",
+    ),
+    "reports": (
+        compare_reports,
+        "Seconds per report (goal: about ten times as long)",
+        "10^6 spans",
+        "10^7 spans",
+    ),
 }
 
 
@@ -265,7 +272,7 @@ def print_table(title: str, baseline: str, ours: str, rows: Comparison) -> None:
     for name, row in rows.items():
         digits = 0 if row["baseline"] >= 100 else 2
         values = f"{row['baseline']:14.{digits}f}{row['ours']:14.{digits}f}"
-        print(f"{name:36}{values}{row['ours'] - row['baseline']:10.{digits}f}{row['ratio']:8.2f}")
+        print(f"{name:36}{values}{row['ours'] - row['baseline']:10.{digits}f}{row['ratio']:8.3f}")
     print()
 
 

@@ -39,10 +39,12 @@ void add_value(CLI::App& verb, const char* name, std::string& target, const char
 void add_job_options(CLI::App& verb, RunFlags& flags, const char* every_help) {
   add_value(verb, "-n", flags.ranks, "N", "Ranks");
   add_value(verb, "--every", flags.every, "30s|5m|200launches", every_help);
-  add_value(verb, "--device", flags.device, "auto|gpu|cpu", "auto takes the CPU device if there is no GPU");
+  add_value(verb, "--device", flags.device, "auto|gpu|cpu",
+            "auto takes the CPU device if there is no GPU");
   add_value(verb, "--save", flags.save, "auto|driver", "driver leaves device memory to the driver");
   add_value(verb, "--analysis", flags.analysis, "auto|ptx|off", "How kernels are analysed");
-  add_value(verb, "--undo-bytes", flags.undo_bytes, "SIZE", "The most that a rank copies aside for re-execution");
+  add_value(verb, "--undo-bytes", flags.undo_bytes, "SIZE",
+            "The most that a rank copies aside for re-execution");
   verb.add_flag("--no-probes", flags.no_probes, "Trust this machine, whatever its probes say");
 }
 
@@ -51,16 +53,19 @@ void add_report_files(CLI::App& verb, ReportFlags& flags) {
     const auto take = [&target](const std::string& path) { target = path == "-" ? "" : path; };
     verb.add_option_function<std::string>(name, take, help)->type_name("[FILE]")->expected(0, 1);
   };
-  add("--html", flags.page, "Write one page with a timeline, charts and tables; by default to stdout");
+  add("--html", flags.page,
+      "Write one page with a timeline, charts and tables; by default to stdout");
   add("--trace", flags.trace, "Write the spans for Perfetto; by default to stdout");
 }
 
 CLI::App* add_profile(CLI::App& app, ProfileFlags& flags) {
-  CLI::App* verb = app.add_subcommand(
-      "profile", "Run a command six times, and report where time and bytes go: profile [OPTIONS] -- COMMAND...");
+  CLI::App* verb = app.add_subcommand("profile",
+                                      "Run a command six times, and report where time and bytes "
+                                      "go: profile [OPTIONS] -- COMMAND...");
   add_value(*verb, "--dir", flags.run.directory, "DIR", "For the runs; earlier ones are set aside");
   add_value(*verb, "--for", flags.limit, "TIME", "End each run after this long");
-  add_value(*verb, "--kernel-times", flags.kernel_times, "auto|events", "auto takes CUPTI if there is one");
+  add_value(*verb, "--kernel-times", flags.kernel_times, "auto|events",
+            "auto takes CUPTI if there is one");
   add_job_options(*verb, flags.run, "When the last run takes a checkpoint; by default, six times");
   verb->add_flag("--json", flags.report.json, "Report as JSON");
   add_report_files(*verb, flags.report);
@@ -72,15 +77,18 @@ CLI::App* add_run(CLI::App& app, RunFlags& flags) {
   add_value(*run, "--dir", flags.directory, "DIR", "The job's directory");
   run->add_flag("--fresh", flags.fresh, "Set the job in DIR aside, and start anew");
   add_job_options(*run, flags, "When a checkpoint is due; by default, from its predicted cost");
-  add_value(*run, "--profile", flags.profile, "sampled|off", "Whether to keep a profile for `report`");
+  add_value(*run, "--profile", flags.profile, "sampled|off",
+            "Whether to keep a profile for `report`");
   run->add_flag("--unprotected", flags.unprotected,
                 "Same launcher and device, nothing intercepted");
   run->add_option("--inject", flags.injections,
                   "One fault, once: kernel, sticky, kill or preempt. Repeatable")
       ->type_name("KIND:rank=R,launch=K|KIND:after=2s")
       ->allow_extra_args(false);
-  add_value(*run, "--summary", flags.summary_file, "FILE", "Write the job's totals as JSON at exit");
-  add_value(*run, "--verdicts", flags.verdicts_file, "FILE", "Write a JSON line for each kernel launch");
+  add_value(*run, "--summary", flags.summary_file, "FILE",
+            "Write the job's totals as JSON at exit");
+  add_value(*run, "--verdicts", flags.verdicts_file, "FILE",
+            "Write a JSON line for each kernel launch");
   return run;
 }
 
@@ -158,12 +166,14 @@ Result<int> dispatch(std::vector<std::string> words) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
     if (app.get_subcommands().empty()) {
-      return Error{error.what(),
-                   "the verbs are run, checkpoint, status, ls, verify, report, profile, analyze and "
-                   "doctor; see `reprise --help`"};
+      return Error{
+          error.what(),
+          "the verbs are run, checkpoint, status, ls, verify, report, profile, analyze and "
+          "doctor; see `reprise --help`"};
     }
     return Error{error.what(),
-                 fmt::format("{}see `reprise {} --help`", is_run && command.empty() ? "the command goes after `--`; " : "",
+                 fmt::format("{}see `reprise {} --help`",
+                             is_run && command.empty() ? "the command goes after `--`; " : "",
                              app.get_subcommands().front()->get_name())};
   }
   if (run->parsed()) return run_job(run_flags);

@@ -35,11 +35,14 @@ class Redirection {
 
 Result<Fd> claim(const std::string& directory) {
   if (read_job_identity(directory))
-    return Error{directory + " holds a job", "see `reprise report` for its profile, or " + std::string(kOtherDirectory)};
-  if (const Status made = make_directories(directory); !made) return Error{made.error().cause, kOtherDirectory};
+    return Error{directory + " holds a job",
+                 "see `reprise report` for its profile, or " + std::string(kOtherDirectory)};
+  if (const Status made = make_directories(directory); !made)
+    return Error{made.error().cause, kOtherDirectory};
   Result<Fd> lock = open_file(directory, O_RDONLY | O_DIRECTORY);
   if (!lock) return Error{lock.error().cause, kOtherDirectory};
-  if (flock(lock->get(), LOCK_EX | LOCK_NB) != 0) return Error{directory + " is in use", kOtherDirectory};
+  if (flock(lock->get(), LOCK_EX | LOCK_NB) != 0)
+    return Error{directory + " is in use", kOtherDirectory};
   REPRISE_TRY(mark_profile(directory, false));
   return lock;
 }
@@ -54,8 +57,8 @@ Result<int> run_once(const ProfileFlags& flags, RunFlags run, const LevelledRun&
     return run_job(run);
   }
   const Fd nothing = REPRISE_TRY(open_file("/dev/null", O_RDWR));
-  const Result<Fd> kept =
-      open_file(JobPaths(run_directory(flags.run.directory, kLevelledRuns.front())).input(), O_RDONLY);
+  const Result<Fd> kept = open_file(
+      JobPaths(run_directory(flags.run.directory, kLevelledRuns.front())).input(), O_RDONLY);
   const Redirection input(STDIN_FILENO, kept ? kept->get() : nothing.get());
   const Redirection output(STDOUT_FILENO, nothing.get());
   return run_job(run);
@@ -83,9 +86,9 @@ Result<int> run_all(const ProfileFlags& flags, std::chrono::nanoseconds limit) {
     run.device = REPRISE_TRY(read_job_identity(run_directory(directory, level))).device;
   }
   const std::string first = run_directory(directory, kLevelledRuns.front());
-  run.every = !flags.run.every.empty()
-                  ? flags.run.every
-                  : period_for(REPRISE_TRY(read_history(first)), REPRISE_TRY(read_job_identity(first)).ranks);
+  run.every = !flags.run.every.empty() ? flags.run.every
+                                       : period_for(REPRISE_TRY(read_history(first)),
+                                                    REPRISE_TRY(read_job_identity(first)).ranks);
   run.levelled->limit = 3 * limit;
   say("run {0} of {0}: with --every {1}", number + 1, run.every);
   const int status = REPRISE_TRY(run_once(flags, run, kCheckpointRun));
@@ -101,9 +104,11 @@ Result<int> profile_command(const ProfileFlags& flags) {
   if (!limit) return limit.error().within("--for");
   if (limit->count() == 0) return Error{"--for 0 leaves no time to run", "write it like 30s or 5m"};
   if (flags.kernel_times != "auto" && flags.kernel_times != "events")
-    return Error{"--kernel-times " + flags.kernel_times + ": unknown value", "use one of auto, events"};
+    return Error{"--kernel-times " + flags.kernel_times + ": unknown value",
+                 "use one of auto, events"};
   if (flags.run.command.empty())
-    return Error{"no command to profile", "put it after `--`, as in: reprise profile -n 4 -- ./train"};
+    return Error{"no command to profile",
+                 "put it after `--`, as in: reprise profile -n 4 -- ./train"};
   REPRISE_TRY(plan_from(flags.run));
   REPRISE_TRY(find_program(flags.run.command.front()));
   const Fd lock = REPRISE_TRY(claim(flags.run.directory));

@@ -30,7 +30,7 @@ struct Communicator {
   std::optional<ncclConfig_t> config;
   std::string net_name;  // What config's netName pointed to.
 
-  uint64_t splits = 0;  // How often it has been split.
+  uint64_t splits = 0;       // How often it has been split.
   uint64_t collectives = 0;  // Issued on it.
 
   ncclComm_t real = nullptr;

@@ -39,9 +39,9 @@ class Sample {
       case Op::kConstant:
         return {node.value};
       case Op::kArgument:
-        return {extend(
-            static_cast<int64_t>(read_argument(arguments_, node.value, node.type.bits / 8)),
-            {node.type.bits, 1})};
+        return {
+            extend(static_cast<int64_t>(read_argument(arguments_, node.value, node.type.bits / 8)),
+                   {node.type.bits, 1})};
       case Op::kShape:
         return {node.value < kGridSize ? shape_.block[node.value]
                                        : shape_.grid[node.value - kGridSize]};

@@ -107,7 +107,8 @@ constexpr int64_t extend(int64_t value, Type type) {
 }
 
 // What an operation other than a leaf or a counter gives for these operands.
-[[nodiscard]] Scalars::Value value_of(const Node& node, const std::array<Scalars::Value, 3>& operands);
+[[nodiscard]] Scalars::Value value_of(const Node& node,
+                                      const std::array<Scalars::Value, 3>& operands);
 
 // For kFloatLess and kFloatEqual. Undefined for a subnormal operand, which the device may flush.
 [[nodiscard]] Scalars::Value compare_floats(const Node& node, int64_t left, int64_t right);

@@ -91,7 +91,8 @@ CostModel::Rates CostModel::rates() const {
     if (first && measured_.size() > 1) continue;
     const msg::SavedBytes& saved = event.saved;
     const CheckpointCosts& costs = event.costs;
-    if (!first) stored.add(as_number(saved.device_stored), as_number(costs.written_bytes.value_or(0)));
+    if (!first)
+      stored.add(as_number(saved.device_stored), as_number(costs.written_bytes.value_or(0)));
     image.add(as_number(saved.host_image));
     host.add(as_number(saved.host_stored));
     const double held_for_save = costs.stopped ? costs.save_seconds : 0;
@@ -100,20 +101,16 @@ CostModel::Rates CostModel::rates() const {
     if (!costs.stopped) wait.add(costs.wait_seconds, as_number(saved.device_stored));
     save.add(costs.save_seconds, as_number(saved.device_stored + saved.host_stored));
   }
-  return {stored.typical(1),
-          image.typical(),
-          host.typical(),
-          fixed.typical(),
-          hash.typical(),
-          wait.typical(),
-          save.typical()};
+  return {stored.typical(1), image.typical(), host.typical(), fixed.typical(),
+          hash.typical(),    wait.typical(),  save.typical()};
 }
 
 Cost CostModel::price(Cost cost, const Rates& rates) const {
   const double hashed = driver_saves_ ? 0 : as_number(cost.allocated_bytes);
   const double stored =
-      measured_.empty() ? hashed
-                        : std::min(hashed, as_number(cost.written_bytes) * rates.stored_per_written);
+      measured_.empty()
+          ? hashed
+          : std::min(hashed, as_number(cost.written_bytes) * rates.stored_per_written);
   cost.device_bytes = std::llround(stored);
   cost.host_bytes = std::llround(rates.host_stored_bytes);
   if (measured_.empty()) return cost;

@@ -1,6 +1,7 @@
 // What a trace says. Times are nanoseconds, summed over ranks unless they are a rank's own.
 //
-// Whatever overlaps a time when the job was disturbed, as by a checkpoint, is counted but not timed.
+// Whatever overlaps a time when the job was disturbed, as by a checkpoint, is counted but not
+// timed.
 #pragma once
 
 #include <array>

@@ -49,7 +49,8 @@ class Memory {
     for (uint64_t chunk = begin / chunk_bytes_; chunk < chunks_in(end); ++chunk) {
       const uint64_t low = chunk * chunk_bytes_;
       const uint64_t high = std::min(low + chunk_bytes_, allocation.size_bytes);
-      if (allocation.written[chunk] != is_fill || (is_fill && (low < begin || high > end))) continue;
+      if (allocation.written[chunk] != is_fill || (is_fill && (low < begin || high > end)))
+        continue;
       allocation.written[chunk] = !is_fill;
       allocation.written_bytes += is_fill ? low - high : high - low;
     }

@@ -135,8 +135,8 @@ std::optional<size_t> known_start(std::span<const LaunchKey> launches, const Cyc
   std::vector<uint64_t> twice;
   for (const LaunchKey& launch : launches.subspan(cycle.start, 2 * cycle.length))
     twice.push_back(launch.kernel);
-  const auto found =
-      std::search(twice.begin(), twice.end(), std::boyer_moore_searcher(known.begin(), known.end()));
+  const auto found = std::search(twice.begin(), twice.end(),
+                                 std::boyer_moore_searcher(known.begin(), known.end()));
   if (found == twice.end()) return std::nullopt;
   return cycle.start + (found - twice.begin());
 }

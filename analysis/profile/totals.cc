@@ -43,7 +43,8 @@ void add_totals(const RankTrace& rank, const Intervals& disturbed, Profile& prof
   for (size_t index = 0; index < spans.size(); ++index) {
     const uint32_t parent = rank.parents[index];
     if (parent == kNoSpan) continue;
-    (is_on_device(spans[index].kind) ? issued : nested)[parent] += spans[index].end - spans[index].begin;
+    (is_on_device(spans[index].kind) ? issued : nested)[parent] +=
+        spans[index].end - spans[index].begin;
   }
   // Backwards, so that each span comes before its parent.
   for (size_t index = spans.size(); index-- > 0;) {

@@ -24,8 +24,8 @@ struct RankTrace {
 
   // By begin, and the longer first. A collective's number also tells its epoch.
   std::vector<msg::Span> spans;
-  // Of a span on the host, the innermost that holds it on its thread. Of one on the device, the call
-  // or launch that it is the work of.
+  // Of a span on the host, the innermost that holds it on its thread. Of one on the device, the
+  // call or launch that it is the work of.
   std::vector<uint32_t> parents;
   Intervals recorded;  // When the host's spans were.
   std::vector<uint64_t> step_kernels;

@@ -400,7 +400,9 @@ class Tracer {
 
 }  // namespace
 
-std::vector<Event> trace(const Kernel& kernel, Graph& graph) { return Tracer(kernel, graph, false).run(); }
+std::vector<Event> trace(const Kernel& kernel, Graph& graph) {
+  return Tracer(kernel, graph, false).run();
+}
 
 std::vector<Event> trace_operations(const Kernel& kernel, Graph& graph) {
   return Tracer(kernel, graph, true).run();

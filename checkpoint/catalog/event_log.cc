@@ -85,7 +85,8 @@ struct FieldReader {
     if (json.contains(key)) plain(key, value.emplace());
   }
   void phases(const char* key, std::vector<PhaseStart>& starts) {
-    for (const Json& pair : json.value(key, Json::array())) starts.push_back({pair.at(0), pair.at(1)});
+    for (const Json& pair : json.value(key, Json::array()))
+      starts.push_back({pair.at(0), pair.at(1)});
   }
   template <typename Enum>
   void named(const char* key, Enum& value, const auto& names) {

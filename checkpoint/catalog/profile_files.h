@@ -26,7 +26,8 @@ class TraceWriter {
   Fd file_;
 };
 
-// Gives the blocks from the oldest on, and returns how many bytes were damaged or of another format.
+// Gives the blocks from the oldest on, and returns how many bytes were damaged or of another
+// format.
 Result<uint64_t> read_trace(const JobPaths& paths, uint32_t rank,
                             FunctionRef<void(msg::TraceBlock&)> visit);
 

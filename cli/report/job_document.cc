@@ -79,7 +79,9 @@ Document recoveries_of(const JobProfile& job) {
 }
 
 double error_of(double predicted, double measured) {
-  return predicted == measured ? 0 : std::abs(predicted - measured) / (measured > 0 ? measured : predicted);
+  return predicted == measured
+             ? 0
+             : std::abs(predicted - measured) / (measured > 0 ? measured : predicted);
 }
 
 Document model_of(const JobProfile& job) {
@@ -87,19 +89,22 @@ Document model_of(const JobProfile& job) {
   std::vector<double> stalls;
   for (const JobEvent& event : job.events) {
     const CheckpointCosts& costs = event.costs;
-    if (costs.predicted_bytes) bytes.push_back(error_of(*costs.predicted_bytes, event.saved.device_stored));
-    if (costs.predicted_stall_seconds) stalls.push_back(error_of(*costs.predicted_stall_seconds, stall_of(event)));
+    if (costs.predicted_bytes)
+      bytes.push_back(error_of(*costs.predicted_bytes, event.saved.device_stored));
+    if (costs.predicted_stall_seconds)
+      stalls.push_back(error_of(*costs.predicted_stall_seconds, stall_of(event)));
   }
   Document positions = Document::array();
   for (const profile::Cost& cost : job.model.along_step()) {
-    positions.push_back({{"position", cost.position},
-                         {"kernel", job.name(job.model.leading().positions[cost.position].kernel)},
-                         {"allocated_bytes", cost.allocated_bytes},
-                         {"device_bytes", cost.device_bytes},
-                         {"host_bytes", cost.stall_seconds ? Document(cost.host_bytes) : Document()},
-                         {"stall_seconds", or_null(cost.stall_seconds)},
-                         {"save_seconds", or_null(cost.save_seconds)},
-                         {"restore_seconds", or_null(cost.restore_seconds)}});
+    positions.push_back(
+        {{"position", cost.position},
+         {"kernel", job.name(job.model.leading().positions[cost.position].kernel)},
+         {"allocated_bytes", cost.allocated_bytes},
+         {"device_bytes", cost.device_bytes},
+         {"host_bytes", cost.stall_seconds ? Document(cost.host_bytes) : Document()},
+         {"stall_seconds", or_null(cost.stall_seconds)},
+         {"save_seconds", or_null(cost.save_seconds)},
+         {"restore_seconds", or_null(cost.restore_seconds)}});
   }
   return {{"median_bytes_error", or_null(profile::median(bytes))},
           {"median_stall_error", or_null(profile::median(stalls))},

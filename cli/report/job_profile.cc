@@ -32,10 +32,11 @@ Result<JobProfile> JobProfile::load(const std::string& directory) {
   const bool running = job_is_running(directory);
   std::vector<JobEvent> events = REPRISE_TRY(read_events(directory));
   const msg::StepShapes shapes = read_step_shapes(paths);
-  JobProfile loaded{.job = job,
-                    .state = state_of(events, running),
-                    .model = profile::CostModel(job.ranks, job.origin.memory == "driver", shapes, events),
-                    .ceilings = ceilings_in(read_ceilings(paths))};
+  JobProfile loaded{
+      .job = job,
+      .state = state_of(events, running),
+      .model = profile::CostModel(job.ranks, job.origin.memory == "driver", shapes, events),
+      .ceilings = ceilings_in(read_ceilings(paths))};
 
   profile::TraceBuilder builder(job.ranks);
   for (uint32_t rank = 0; rank < job.ranks; ++rank) {

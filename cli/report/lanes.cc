@@ -60,7 +60,8 @@ class Layout {
 
   void add_job() {
     Group phases;
-    for (const auto& [name, time] : job_.goodput.phases) place(phases, {time, index_of(name)}, false);
+    for (const auto& [name, time] : job_.goodput.phases)
+      place(phases, {time, index_of(name)}, false);
     keep(std::nullopt, "phases", phases);
     const profile::Goodput& goodput = job_.goodput;
     std::vector<Bar> bars;
@@ -88,13 +89,16 @@ class Layout {
       // A stream runs one thing at a time, so a slight overlap is the error of its clock.
       if (on_device) {
         int64_t& end = stream_ends[span.track];
-        if (end < bar.time.end) bar.time.begin = std::max(bar.time.begin, std::exchange(end, bar.time.end));
+        if (end < bar.time.end)
+          bar.time.begin = std::max(bar.time.begin, std::exchange(end, bar.time.end));
       }
       place(groups[{on_device, span.track}], bar, !on_device);
     }
     for (auto& [key, group] : groups) {
       const auto [on_device, track] = key;
-      keep(rank, track == 0 ? "phases" : fmt::format("{} {}", on_device ? "stream" : "thread", track), group);
+      keep(rank,
+           track == 0 ? "phases" : fmt::format("{} {}", on_device ? "stream" : "thread", track),
+           group);
     }
   }
 

@@ -52,8 +52,9 @@ void take_host_times(Document& rows, const Document& lighter) {
       if (row.contains(key)) row[key] = row[key].get<double>() * scale;
     }
   }
-  std::stable_sort(rows.begin(), rows.end(),
-                   [](const Document& a, const Document& b) { return a["seconds"] > b["seconds"]; });
+  std::stable_sort(rows.begin(), rows.end(), [](const Document& a, const Document& b) {
+    return a["seconds"] > b["seconds"];
+  });
 }
 
 }  // namespace

@@ -15,11 +15,12 @@ struct LevelledRun {
 };
 
 // Each records one level more than the one before. None takes a checkpoint.
-inline constexpr std::array<LevelledRun, 5> kLevelledRuns{{{"off", msg::ProfileMode::kOff},
-                                                           {"job", msg::ProfileMode::kJob},
-                                                           {"ranges", msg::ProfileMode::kRanges},
-                                                           {"calls", msg::ProfileMode::kCalls},
-                                                           {"kernels", msg::ProfileMode::kKernels}}};
+inline constexpr std::array<LevelledRun, 5> kLevelledRuns{
+    {{"off", msg::ProfileMode::kOff},
+     {"job", msg::ProfileMode::kJob},
+     {"ranges", msg::ProfileMode::kRanges},
+     {"calls", msg::ProfileMode::kCalls},
+     {"kernels", msg::ProfileMode::kKernels}}};
 inline constexpr LevelledRun kCheckpointRun{"checkpoints", msg::ProfileMode::kSampled};
 
 [[nodiscard]] std::string run_directory(const std::string& directory, const LevelledRun& run);

@@ -38,14 +38,16 @@ std::string timeline_of(const JobProfile& job) {
       if (lane.rank && bar.time.end < from) continue;
       names[bar.name] = all.names[bar.name];
       bars.push_back(fmt::format(R"([{:.1f},{:.1f},{},{},"{}"])", (bar.time.begin - origin) / 1e3,
-                                 (bar.time.end - bar.time.begin) / 1e3, bar.name, bar.depth, category_of(bar)));
+                                 (bar.time.end - bar.time.begin) / 1e3, bar.name, bar.depth,
+                                 category_of(bar)));
     }
     if (bars.empty()) continue;
     lanes.push_back(fmt::format(R"({{"rank":{},"name":"{}","bars":[{}]}})",
-                                lane.rank ? std::to_string(*lane.rank) : "null", lane.name, fmt::join(bars, ",")));
+                                lane.rank ? std::to_string(*lane.rank) : "null", lane.name,
+                                fmt::join(bars, ",")));
   }
-  return fmt::format(R"({{"whole":{},"names":[{}],"lanes":[{}]}})", from == 0, fmt::join(names, ","),
-                     fmt::join(lanes, ","));
+  return fmt::format(R"({{"whole":{},"names":[{}],"lanes":[{}]}})", from == 0,
+                     fmt::join(names, ","), fmt::join(lanes, ","));
 }
 
 // In JSON a "<" can only be inside a string, where it could end the script that holds it.

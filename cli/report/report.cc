@@ -20,7 +20,8 @@ Status check_file(const std::string& directory, const std::string& path) {
   std::error_code error;
   if (fs::is_directory(path, error)) return Error{path + " is a directory", kOtherFile};
   if (belongs_to_job(path, directory)) return Error{path + " belongs to the job", kOtherFile};
-  const std::string checked = fs::exists(path, error) ? fs::path(path) : fs::absolute(path, error).parent_path();
+  const std::string checked =
+      fs::exists(path, error) ? fs::path(path) : fs::absolute(path, error).parent_path();
   if (access(checked.c_str(), W_OK) != 0) return errno_error("cannot write " + path, kOtherFile);
   return {};
 }
@@ -51,7 +52,8 @@ Result<JobProfile> describe(const std::string& directory, Document& document) {
 
 Status check_report_flags(const std::string& directory, const ReportFlags& flags) {
   if (flags.json + (flags.page == "") + (flags.trace == "") > 1)
-    return Error{"only one of --json, --html and --trace can go to stdout", "give the others a file"};
+    return Error{"only one of --json, --html and --trace can go to stdout",
+                 "give the others a file"};
   if (flags.page && flags.page == flags.trace)
     return Error{"--html and --trace name the same file", kOtherFile};
   for (const std::string& path : {flags.page.value_or(""), flags.trace.value_or("")}) {
@@ -65,7 +67,8 @@ Result<int> report(const std::string& directory, const ReportFlags& flags) {
   Document document;
   const JobProfile job = REPRISE_TRY(describe(directory, document));
   if (flags.page)
-    REPRISE_TRY(write_to(*flags.page, [&](std::FILE* out) { write_page(job, json_text(document), out); }));
+    REPRISE_TRY(
+        write_to(*flags.page, [&](std::FILE* out) { write_page(job, json_text(document), out); }));
   if (flags.trace)
     REPRISE_TRY(write_to(*flags.trace, [&](std::FILE* out) { write_perfetto_trace(job, out); }));
   if (flags.page == "" || flags.trace == "") return 0;

@@ -51,9 +51,12 @@ class Writer {
     checkpoints();
     runs();
     kernels();
-    table("ranges", "RANGE", "ON DEVICE", [](const Document& row) { return duration(row["device_seconds"]); });
-    table("collectives", "COLLECTIVE", "WAITING", [](const Document& row) { return duration(row["wait_seconds"]); });
-    for (const Document& warning : report_["warnings"]) text_ += "\nwarning: " + shown(warning, 200) + "\n";
+    table("ranges", "RANGE", "ON DEVICE",
+          [](const Document& row) { return duration(row["device_seconds"]); });
+    table("collectives", "COLLECTIVE", "WAITING",
+          [](const Document& row) { return duration(row["wait_seconds"]); });
+    for (const Document& warning : report_["warnings"])
+      text_ += "\nwarning: " + shown(warning, 200) + "\n";
     return text_;
   }
 
@@ -65,7 +68,8 @@ class Writer {
 
   void row(const std::string& name, const std::string& count, const std::string& time,
            const std::string& mean, const std::string& rest) {
-    text_ += fmt::format("{:<{}} {:>8} {:>9} {:>9}  {}\n", name, kNameWidth + 1, count, time, mean, rest);
+    text_ += fmt::format("{:<{}} {:>8} {:>9} {:>9}  {}\n", name, kNameWidth + 1, count, time, mean,
+                         rest);
   }
 
   void job() {
@@ -73,18 +77,20 @@ class Writer {
     const Document& goodput = report_["goodput"];
     const auto command = job["command"].get<std::vector<std::string>>();
     line("job", "{}", shown(fmt::format("{}", fmt::join(command, " ")), 200));
-    line("", "{} rank(s) on the {} device, {}", job["ranks"].get<int>(), shown(job["device"]), shown(job["state"]));
-    line("goodput", "{} of {}: {} useful, {} stalled, {} lost, {} recovering", percent(goodput["share"]),
-         duration(goodput["wall_seconds"]), duration(goodput["useful_seconds"]),
-         duration(goodput["stalled_seconds"]), duration(goodput["lost_seconds"]),
-         duration(goodput["recovering_seconds"]));
+    line("", "{} rank(s) on the {} device, {}", job["ranks"].get<int>(), shown(job["device"]),
+         shown(job["state"]));
+    line("goodput", "{} of {}: {} useful, {} stalled, {} lost, {} recovering",
+         percent(goodput["share"]), duration(goodput["wall_seconds"]),
+         duration(goodput["useful_seconds"]), duration(goodput["stalled_seconds"]),
+         duration(goodput["lost_seconds"]), duration(goodput["recovering_seconds"]));
   }
 
   void trace() {
     const Document& trace = report_["trace"];
     if (trace["spans"] == 0) return;
-    line("trace", "{} spans{}, over {} of the ranks' time; kernels timed by {}", trace["spans"].get<uint64_t>(),
-         trace["sampled"] ? " sampled" : "", duration(trace["recorded_seconds"]), shown(trace["kernel_times"]));
+    line("trace", "{} spans{}, over {} of the ranks' time; kernels timed by {}",
+         trace["spans"].get<uint64_t>(), trace["sampled"] ? " sampled" : "",
+         duration(trace["recorded_seconds"]), shown(trace["kernel_times"]));
     if (const Document& steps = report_["steps"]; !steps.is_null()) {
       line("step", "{} launches in {}, at the median of {}", steps["launches"].get<int>(),
            duration(steps["median_seconds"]), steps["count"].get<int>());
@@ -94,7 +100,8 @@ class Writer {
          percent(report_["overlap"]["share"]));
     if (const Document& gaps = report_["idle"]["gaps"]; !gaps.empty()) {
       line("worst gap", "{} times {}, between {} and {}", gaps[0]["count"].get<int>(),
-           duration(gaps[0]["mean_seconds"]), shown(gaps[0]["after"], 28), shown(gaps[0]["before"], 28));
+           duration(gaps[0]["mean_seconds"]), shown(gaps[0]["after"], 28),
+           shown(gaps[0]["before"], 28));
     }
     if (const Document& rank = report_["straggler"]; !rank.is_null()) {
       line("straggler", "rank {}: the others waited {} for it alone", rank.get<int>(),
@@ -106,8 +113,8 @@ class Writer {
     const Document& model = report_["cost_model"];
     if (const Document& taken = report_["checkpoints"]; !taken.empty()) {
       const Document& last = taken.back();
-      line("checkpoints", "{}; the last stalled {} (predicted {}) and stored {} (predicted {})", taken.size(),
-           duration(last["stall_seconds"]), duration(last["predicted_stall_seconds"]),
+      line("checkpoints", "{}; the last stalled {} (predicted {}) and stored {} (predicted {})",
+           taken.size(), duration(last["stall_seconds"]), duration(last["predicted_stall_seconds"]),
            size(last["device_bytes"]), size(last["predicted_device_bytes"]));
       line("", "predictions are off by {} in stall and {} in bytes, at the median",
            percent(model["median_stall_error"]), percent(model["median_bytes_error"]));
@@ -118,8 +125,8 @@ class Writer {
         positions.begin(), positions.end(),
         [](const Document& a, const Document& b) { return a["device_bytes"] < b["device_bytes"]; });
     line("next cut", "{} to {} of device memory; least before launch {} of the step, {}",
-         size((*least)["device_bytes"]), size((*most)["device_bytes"]), (*least)["position"].get<int>(),
-         shown((*least)["kernel"], 28));
+         size((*least)["device_bytes"]), size((*most)["device_bytes"]),
+         (*least)["position"].get<int>(), shown((*least)["kernel"], 28));
   }
 
   void runs() {
@@ -128,29 +135,32 @@ class Writer {
     row("RUN, BY ITS DEEPEST LEVEL", "LAUNCHES", "TIME", "STEP", "OVERHEAD");
     for (const Document& run : report_["runs"]) {
       const Document& overhead = run["overhead"];
-      row(run["level"], run["launches"].dump(), duration(run["seconds"]), duration(run["step_seconds"]),
+      row(run["level"], run["launches"].dump(), duration(run["seconds"]),
+          duration(run["step_seconds"]),
           overhead.is_null() ? "-" : fmt::format("{:+.1f}%", 100 * overhead.get<double>()));
     }
   }
 
   void kernels() {
     table("kernels", "KERNEL", "IDEMPOTENT  BOUND BY (ESTIMATE)", [](const Document& kernel) {
-      return fmt::format("{:>10}  {}", percent(ratio(kernel["verdicts"]["idempotent"], kernel["launches"])),
-                         kernel["bound"].is_null()
-                             ? "unknown"
-                             : fmt::format("{}, at {}", shown(kernel["bound"]), percent(kernel["share_of_ceiling"])));
+      return fmt::format(
+          "{:>10}  {}", percent(ratio(kernel["verdicts"]["idempotent"], kernel["launches"])),
+          kernel["bound"].is_null() ? "unknown"
+                                    : fmt::format("{}, at {}", shown(kernel["bound"]),
+                                                  percent(kernel["share_of_ceiling"])));
     });
   }
 
-  void table(const char* key, const char* title, const char* last_title, std::string (*last)(const Document&)) {
+  void table(const char* key, const char* title, const char* last_title,
+             std::string (*last)(const Document&)) {
     const Document& rows = report_[key];
     if (rows.empty()) return;
     text_ += '\n';
     row(title, "COUNT", "TIME", "MEAN", last_title);
     for (size_t index = 0; index < std::min(rows.size(), kMostRows); ++index) {
       const Document& it = rows[index];
-      row(shown(it["name"]), it[it.contains("count") ? "count" : "launches"].dump(), duration(it["seconds"]),
-          duration(it["mean_seconds"]), last(it));
+      row(shown(it["name"]), it[it.contains("count") ? "count" : "launches"].dump(),
+          duration(it["seconds"]), duration(it["mean_seconds"]), last(it));
     }
     if (rows.size() > kMostRows) text_ += fmt::format("and {} more\n", rows.size() - kMostRows);
   }

@@ -34,10 +34,11 @@ template <typename More>
 Document table(const JobProfile& job, const std::map<uint64_t, Total>& totals, More more) {
   std::vector<Document> rows;
   for (const auto& [name, total] : totals) {
-    more(total, rows.emplace_back(Document{{"name", job.name(name, false)},
-                                           {"count", total.count},
-                                           {"seconds", scaled_seconds(total, total.time)},
-                                           {"mean_seconds", ratio(seconds_of(total.time), total.timed)}}));
+    more(total,
+         rows.emplace_back(Document{{"name", job.name(name, false)},
+                                    {"count", total.count},
+                                    {"seconds", scaled_seconds(total, total.time)},
+                                    {"mean_seconds", ratio(seconds_of(total.time), total.timed)}}));
   }
   return by_time(std::move(rows));
 }
@@ -45,22 +46,23 @@ Document table(const JobProfile& job, const std::map<uint64_t, Total>& totals, M
 Document kernel_row(const JobProfile& job, uint64_t name, const profile::KernelTotal& kernel) {
   const auto& [verdicts, runs, bytes, operations] = kernel;
   const auto place = job.ceilings ? place_of(kernel, *job.ceilings) : std::nullopt;
-  return {{"name", job.name(name)},
-          {"mangled", job.name(name, false)},
-          {"launches", std::max(verdicts[0] + verdicts[1] + verdicts[2], runs.count)},
-          {"seconds", scaled_seconds(runs, runs.time)},
-          {"mean_seconds", ratio(seconds_of(runs.time), runs.timed)},
-          {"verdicts",
-           {{"idempotent", verdicts[0]}, {"not_idempotent", verdicts[1]}, {"unknown", verdicts[2]}}},
-          {"bytes", ratio(bytes.amount, bytes.runs)},
-          {"bytes_basis", bytes.runs != 0 ? "footprint" : "unknown"},
-          {"operations", ratio(operations.amount, operations.runs)},
-          {"operations_basis", operations.runs != 0 ? "estimate" : "unknown"},
-          {"bytes_per_second", ratio(bytes.amount, seconds_of(bytes.time))},
-          {"operations_per_second", ratio(operations.amount, seconds_of(operations.time))},
-          {"operations_per_byte", place ? Document(place->operations_per_byte) : Document()},
-          {"bound", place ? Document(place->bound_by_memory ? "memory" : "compute") : Document()},
-          {"share_of_ceiling", place ? Document(place->share) : Document()}};
+  return {
+      {"name", job.name(name)},
+      {"mangled", job.name(name, false)},
+      {"launches", std::max(verdicts[0] + verdicts[1] + verdicts[2], runs.count)},
+      {"seconds", scaled_seconds(runs, runs.time)},
+      {"mean_seconds", ratio(seconds_of(runs.time), runs.timed)},
+      {"verdicts",
+       {{"idempotent", verdicts[0]}, {"not_idempotent", verdicts[1]}, {"unknown", verdicts[2]}}},
+      {"bytes", ratio(bytes.amount, bytes.runs)},
+      {"bytes_basis", bytes.runs != 0 ? "footprint" : "unknown"},
+      {"operations", ratio(operations.amount, operations.runs)},
+      {"operations_basis", operations.runs != 0 ? "estimate" : "unknown"},
+      {"bytes_per_second", ratio(bytes.amount, seconds_of(bytes.time))},
+      {"operations_per_second", ratio(operations.amount, seconds_of(operations.time))},
+      {"operations_per_byte", place ? Document(place->operations_per_byte) : Document()},
+      {"bound", place ? Document(place->bound_by_memory ? "memory" : "compute") : Document()},
+      {"share_of_ceiling", place ? Document(place->share) : Document()}};
 }
 
 void add_tables(const JobProfile& job, Document& document) {
@@ -71,10 +73,11 @@ void add_tables(const JobProfile& job, Document& document) {
   const auto with_bytes = [](const Total& total, Document& row) {
     row["bytes"] = ratio(total.bytes, total.timed);
   };
-  document["collectives"] = table(job, job.totals.collectives, [&](const Total& total, Document& row) {
-    with_bytes(total, row);
-    row["wait_seconds"] = scaled_seconds(total, total.wait_time);
-  });
+  document["collectives"] =
+      table(job, job.totals.collectives, [&](const Total& total, Document& row) {
+        with_bytes(total, row);
+        row["wait_seconds"] = scaled_seconds(total, total.wait_time);
+      });
   document["ranges"] = table(job, job.totals.ranges, [](const Total& total, Document& row) {
     row["own_seconds"] = scaled_seconds(total, total.own_time);
     row["device_seconds"] = scaled_seconds(total, total.device_time);
@@ -135,7 +138,8 @@ Document ranks_of(const JobProfile& job) {
                     {"waited_seconds", seconds_of(total.waited)},
                     {"delayed_others_seconds", seconds_of(total.delayed)},
                     {"clock_offset_seconds", seconds_of(trace.clock_offset)},
-                    {"clock_error_seconds", has_clock ? Document(seconds_of(trace.clock_error)) : Document()}});
+                    {"clock_error_seconds",
+                     has_clock ? Document(seconds_of(trace.clock_error)) : Document()}});
   }
   return rows;
 }
@@ -145,8 +149,9 @@ void add_warnings(const JobProfile& job, uint64_t spans, uint64_t dropped, Docum
   if (dropped != 0)
     warnings.push_back(fmt::format("{} spans were dropped, for want of room", dropped));
   if (job.damaged_bytes != 0) {
-    warnings.push_back(fmt::format("{} bytes of the trace are damaged or of a newer format, and are left out",
-                                   job.damaged_bytes));
+    warnings.push_back(
+        fmt::format("{} bytes of the trace are damaged or of a newer format, and are left out",
+                    job.damaged_bytes));
   }
   if (!job.ceilings && !job.totals.kernels.empty())
     warnings.push_back("the device's ceilings were not measured, so there is no roofline");
@@ -173,7 +178,8 @@ void add_trace(const JobProfile& job, Document& document) {
   document["levels"] = Document::array();
   for (const char* name : {"job", "ranges", "calls", "kernels"}) {
     const size_t level = document["levels"].size();
-    const double seconds = total_seconds(job, [&](const RankTotal& it) { return it.levels[level]; });
+    const double seconds =
+        total_seconds(job, [&](const RankTotal& it) { return it.levels[level]; });
     document["levels"].push_back(
         {{"name", name}, {"seconds", seconds}, {"share", ratio(seconds, recorded)}});
   }

@@ -49,9 +49,9 @@ struct Committed {
 
 }  // namespace input
 
-using Input =
-    std::variant<input::Tick, input::Joined, input::Reported, input::Lost, input::CheckpointWanted,
-                 input::Preempted, input::TimeUp, input::Prepared, input::JournalBegun, input::Committed>;
+using Input = std::variant<input::Tick, input::Joined, input::Reported, input::Lost,
+                           input::CheckpointWanted, input::Preempted, input::TimeUp,
+                           input::Prepared, input::JournalBegun, input::Committed>;
 
 // Effects on the disk must be carried out in the order given.
 namespace effect {

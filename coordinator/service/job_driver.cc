@@ -37,13 +37,14 @@ Result<std::unique_ptr<JobDriver>> JobDriver::open(const msg::Plan& plan) {
   const std::vector<JobEvent> events = REPRISE_TRY(read_events(paths.directory()));
   JobHistory history;
   for (const JobEvent& event : events) history.apply(event);
-  CostKeeper costs({plan.ranks, plan.agents.rank.save == msg::SaveMode::kDriver, read_step_shapes(paths), events},
+  CostKeeper costs({plan.ranks, plan.agents.rank.save == msg::SaveMode::kDriver,
+                    read_step_shapes(paths), events},
                    events.empty() || history.end ? std::nullopt : read_sign_of_life(paths));
   const Inheritance inheritance = REPRISE_TRY(inherit(paths, history));
   EventLog log = REPRISE_TRY(EventLog::open(paths.directory()));
   auto output = REPRISE_TRY(OutputRelay::start(paths, plan.ranks, STDOUT_FILENO, STDERR_FILENO));
-  return std::unique_ptr<JobDriver>(
-      new JobDriver(plan, std::move(log), std::move(history), std::move(costs), std::move(output), inheritance));
+  return std::unique_ptr<JobDriver>(new JobDriver(
+      plan, std::move(log), std::move(history), std::move(costs), std::move(output), inheritance));
 }
 
 JobDriver::JobDriver(const msg::Plan& plan, EventLog log, JobHistory history, CostKeeper costs,
@@ -104,7 +105,8 @@ void JobDriver::keep_profile() {
   if (machine_.phase() >= Phase::kStarting)
     worker_.run([paths] { (void)write_sign_of_life(paths, unix_seconds()); });
   if (std::exchange(shapes_changed_, false))
-    worker_.run([paths, shapes = costs_.model().shapes()] { (void)write_step_shapes(paths, shapes); });
+    worker_.run(
+        [paths, shapes = costs_.model().shapes()] { (void)write_step_shapes(paths, shapes); });
 }
 
 // The interval is time spent running, so a slow checkpoint cannot crowd the job out.
@@ -118,7 +120,8 @@ void JobDriver::schedule() {
   if (plan_.every_nanoseconds == 0) {
     policy::Observations seen{.failures = history_.failures,
                               .run_time = policy::Seconds(history_.run_seconds)};
-    if (const auto stall = costs_.model().usual_stall_seconds()) seen.checkpoint_cost.emplace(*stall);
+    if (const auto stall = costs_.model().usual_stall_seconds())
+      seen.checkpoint_cost.emplace(*stall);
     interval = std::chrono::duration_cast<Clock::duration>(policy::young_daly_interval(seen));
   }
   checkpoint_due_ = Clock::now() + interval;
@@ -155,7 +158,8 @@ void JobDriver::apply(const effect::Record& record) {
   Status logged = append(record.event);
   if (record.event.kind == EventKind::kStarted) {
     if (plan_.limit_nanoseconds != 0)
-      time_up_ = std::min(time_up_, Clock::now() + std::chrono::nanoseconds(plan_.limit_nanoseconds));
+      time_up_ =
+          std::min(time_up_, Clock::now() + std::chrono::nanoseconds(plan_.limit_nanoseconds));
     // Without this event, a later run would take the files that this one changes for the originals.
     if (logged) logged = log_.sync();
     if (!logged) {

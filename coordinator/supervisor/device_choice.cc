@@ -124,7 +124,8 @@ std::vector<std::string> application_environment(const DeviceChoice& device,
     if (device.name == "gpu")
       say("setting {}, so that NCCL can be checkpointed", fmt::join(settings, " "));
     // Another profiler keeps its ranges.
-    if (std::getenv(kNvtxLibrary) == nullptr) settings.push_back(fmt::format("{}={}", kNvtxLibrary, ours.front()));
+    if (std::getenv(kNvtxLibrary) == nullptr)
+      settings.push_back(fmt::format("{}={}", kNvtxLibrary, ours.front()));
   }
   std::vector<std::string> libraries = device.libraries;
   libraries.insert(libraries.begin(), ours.begin(), ours.end());

@@ -69,7 +69,7 @@ Result<std::string> working_criu() {
 }
 
 Result<Protection> choose_protection(Children& children, const ProtectionRequest& request,
- std::optional<Prober>& opened) {
+                                     std::optional<Prober>& opened) {
   const JobIdentity& job = request.job;
   const Result<std::string> criu = working_criu();
   if (!criu && request.has_checkpoints) return cannot_resume(criu.error(), criu.error().remedy);

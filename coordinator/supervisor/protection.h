@@ -31,6 +31,6 @@ Result<std::string> working_criu();
 // Says so if the result is less than was asked for. It means nothing once a stop has been asked
 // for. A prober that it needed is left in `opened`.
 Result<Protection> choose_protection(Children& children, const ProtectionRequest& request,
- std::optional<Prober>& opened);
+                                     std::optional<Prober>& opened);
 
 }  // namespace reprise

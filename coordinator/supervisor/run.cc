@@ -50,7 +50,8 @@ Result<Preflight> check(const RunFlags& flags) {
   }
   checked.device =
       REPRISE_TRY(choose_device(flags.device, installation, checked.program, checked.plan.ranks));
-  checked.plan.agents.rank.cupti = flags.levelled && flags.levelled->cupti && checked.device.may_have_cupti;
+  checked.plan.agents.rank.cupti =
+      flags.levelled && flags.levelled->cupti && checked.device.may_have_cupti;
   if (checked.device.devices < checked.plan.ranks) {
     say("setting {}, so that {} ranks can share {} device(s)", kSharingSettings, checked.plan.ranks,
         checked.device.devices);
@@ -83,7 +84,8 @@ void keep_ceilings(Children& children, const RunFlags& flags, const Preflight& c
     if (!opened) return;
     prober = opened.take();
   }
-  if (const auto ceilings = prober->ceilings(anew)) (void)write_ceilings(JobPaths(job.directory), *ceilings);
+  if (const auto ceilings = prober->ceilings(anew))
+    (void)write_ceilings(JobPaths(job.directory), *ceilings);
 }
 
 Result<Protection> protect(Children& children, const RunFlags& flags, const Preflight& checked,
@@ -93,7 +95,8 @@ Result<Protection> protect(Children& children, const RunFlags& flags, const Pref
       history.committed != 0 || !REPRISE_TRY(Store(JobPaths(job.directory).store()).list()).empty();
   std::optional<Prober> prober;
   Protection protection = REPRISE_TRY(choose_protection(
-      children, {checked.installation, checked.device, job, has_checkpoints, !flags.no_probes}, prober));
+      children, {checked.installation, checked.device, job, has_checkpoints, !flags.no_probes},
+      prober));
   keep_ceilings(children, flags, checked, job, prober);
   if (has_checkpoints) return protection;
   REPRISE_TRY(directory.begin_with(protection.origin));

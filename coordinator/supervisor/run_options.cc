@@ -151,10 +151,11 @@ Result<msg::Plan> plan_from(const RunFlags& flags) {
   if (!undo_bytes) return undo_bytes.error().within("--undo-bytes");
 
   msg::Plan plan{.ranks = static_cast<uint32_t>(ranks)};
-  plan.agents.rank = {.analysis = flags.analysis != "off",
-                      .undo_bytes = *undo_bytes,
-                      .verdicts = !flags.verdicts_file.empty(),
-                      .profile = flags.profile == "off" ? msg::ProfileMode::kOff : msg::ProfileMode::kSampled};
+  plan.agents.rank = {
+      .analysis = flags.analysis != "off",
+      .undo_bytes = *undo_bytes,
+      .verdicts = !flags.verdicts_file.empty(),
+      .profile = flags.profile == "off" ? msg::ProfileMode::kOff : msg::ProfileMode::kSampled};
   if (flags.levelled) {
     plan.agents.rank.profile = flags.levelled->mode;
     plan.agents.rank.awaits_analysis = true;

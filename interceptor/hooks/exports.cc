@@ -124,7 +124,8 @@ Return dispatch(Return (*)(Args...) noexcept, size_t index, bool per_thread, con
 #define REPRISE_WRAPPED(index, symbol, per_thread, hook, Return, parameters, ...)                \
   REPRISE_EXPORT Return wrapped_##symbol parameters noexcept asm(#symbol);                       \
   Return wrapped_##symbol parameters noexcept {                                                  \
-    return dispatch(&wrapped_##symbol, index, per_thread, __builtin_return_address(0), traced(#symbol),          \
+    return dispatch(&wrapped_##symbol, index, per_thread, __builtin_return_address(0),           \
+                    traced(#symbol),                                                             \
                     [](auto... all) { return hooks::hook(all...); } __VA_OPT__(, ) __VA_ARGS__); \
   }
 

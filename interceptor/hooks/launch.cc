@@ -49,7 +49,8 @@ CUresult judge_and_issue(Session& session, const Launch& launch, Issue issue) {
   const std::lock_guard lock(device.turn);
   Kernel& kernel = device.kernels.find(launch.function);
   device.kernels.refresh(kernel, waits_for_analysis(session));
-  std::optional<Profiler::Launch> profiled = device.profiler.begin_launch(kernel.origin.name, launch.shape);
+  std::optional<Profiler::Launch> profiled =
+      device.profiler.begin_launch(kernel.origin.name, launch.shape);
   const ByteView arguments = kernel.pack(launch.parameters, launch.extra, device.argument_scratch);
   device.managed.admit(kernel, arguments);
   CUcontext context = kernel.names_variables
@@ -69,7 +70,8 @@ CUresult judge_and_issue(Session& session, const Launch& launch, Issue issue) {
       }));
   if (profiled) {
     device.profiler.end_launch(
-        *profiled, judgement, [&] { return kernel.operations.count(launch.shape, arguments); }, reach);
+        *profiled, judgement, [&] { return kernel.operations.count(launch.shape, arguments); },
+        reach);
   }
   record(session.attachment, kernel.origin.name, judgement);
   return CUDA_SUCCESS;

@@ -25,12 +25,13 @@ CUresult submit_on(Device& device, CUstream stream, bool per_thread, const Footp
   if (device.captures.takes(stream, per_thread)) return issue();
   const Queue queue = Queue::behind(stream, per_thread);
   // Work in another context joins no region, whose copies lie in the current one.
-  REPRISE_TRY_CUDA(device.work.submit(
-      queue, footprint, queue.context == current_context() ? &replay : nullptr,
-      [&] { return device.profiler.time_copy(queue, {}, issue); }));
+  REPRISE_TRY_CUDA(device.work.submit(queue, footprint,
+                                      queue.context == current_context() ? &replay : nullptr,
+                                      [&] { return device.profiler.time_copy(queue, {}, issue); }));
   const bool fills = std::holds_alternative<FillOperation>(replay.what);
   footprint.for_each_written_hull([&](DeviceRange range) {
-    note_effect(session().attachment, fills ? msg::EffectKind::kFill : msg::EffectKind::kWrite, range);
+    note_effect(session().attachment, fills ? msg::EffectKind::kFill : msg::EffectKind::kWrite,
+                range);
   });
   return after_write(device, queue);
 }
@@ -106,13 +107,15 @@ CUresult exchange(DeviceRange written, CUstream stream, bool per_thread, Issue i
     std::unique_lock lock(device.turn);
     const Queue queue = Queue::behind(stream, per_thread);
     REPRISE_TRY_CUDA(device.work.before_exchange(queue, written));
-    const DeviceTimer::Mark mark = device.profiler.begin_work(queue, {.kind = msg::SpanKind::kCopy});
+    const DeviceTimer::Mark mark =
+        device.profiler.begin_work(queue, {.kind = msg::SpanKind::kCopy});
     lock.unlock();
     const CUresult issued = issue();
     if (mark == 0 && written.size_bytes() == 0) return issued;
     lock.lock();
     device.profiler.end_work(mark, issued == CUDA_SUCCESS);
-    return issued != CUDA_SUCCESS || written.size_bytes() == 0 ? issued : after_write(device, queue);
+    return issued != CUDA_SUCCESS || written.size_bytes() == 0 ? issued
+                                                               : after_write(device, queue);
   });
 }
 

@@ -81,8 +81,8 @@ std::vector<DeviceTimer::Mark> begin_timing(const std::vector<Transfer>& transfe
     auto same = std::ranges::find(timed, queue_of(transfer), &Timed::queue);
     if (same == timed.end()) same = timed.insert(same, {queue_of(transfer), transfer.name});
     if (same->name != transfer.name) same->name = "ncclGroup";
-    same->span.bytes +=
-        static_cast<int64_t>((transfer.output_count + transfer.input_count) * size_of(transfer.type));
+    same->span.bytes += static_cast<int64_t>((transfer.output_count + transfer.input_count) *
+                                             size_of(transfer.type));
     if (is_collective) same->span.number = CallSpan::collective_number(on.key, on.collectives);
   }
   std::vector<DeviceTimer::Mark> marks;

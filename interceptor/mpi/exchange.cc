@@ -232,7 +232,8 @@ void combine_in_agent(const mpi::Call& call, ByteView in, std::span<std::byte> i
 void run_collective(MpiCommunicator& communicator, const Collective& collective) {
   require(collective.root >= 0 && collective.root < communicator.size(), MPI_ERR_ROOT);
   CallSpan::note_collective(communicator.key, communicator.collectives);
-  for (const Block& block : (collective.receive.blocks.empty() ? collective.send : collective.receive).blocks)
+  for (const Block& block :
+       (collective.receive.blocks.empty() ? collective.send : collective.receive).blocks)
     CallSpan::note_bytes(block.size_bytes());
   const Staged send(collective.send, collective.reduction);
   // Also when it is no input: whatever MPI leaves unwritten must come back as it was.

@@ -21,10 +21,10 @@ constexpr size_t kMostUnjoined = 1 << 16;
 
 void* library = nullptr;
 
-#define REPRISE_CUPTI(name, ...)                                                                 \
-  [&] {                                                                                          \
+#define REPRISE_CUPTI(name, ...)                                                                  \
+  [&] {                                                                                           \
     static const auto function = reinterpret_cast<decltype(&name)>(real_dlsym()(library, #name)); \
-    return function != nullptr && function(__VA_ARGS__) == CUPTI_SUCCESS;                        \
+    return function != nullptr && function(__VA_ARGS__) == CUPTI_SUCCESS;                         \
   }()
 
 // A kernel's record and that of its launch come in either order. Both go by CUPTI's own ids.

@@ -24,7 +24,7 @@ RUNTIME = [
     "libstdc++.so.6",
     "libgcc_s.so.1",
 ]
-NEEDS_A_GPU = {"pytorch", "static_runtime", "cublas"}
+NEEDS_A_GPU = {"pytorch", "static_runtime", "cublas", "profile/cupti"}
 INSIDE = """
 set -e
 mount --rbind "$0" "$0"

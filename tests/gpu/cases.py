@@ -134,6 +134,19 @@ def survives_kill(command: list[str | Path], every: int, trial: Trial, machine: 
         raise Failed("its output is not that of an undisturbed run")
 
 
+def profile(timer: str, trial: Trial, machine: Machine) -> str:
+    command: list[str | Path] = [REPRISE, "profile", "--json", "--device", machine.device]
+    command += ["--no-probes", "--every", "10h", "--kernel-times", timer, "--", FEATURES, "graphs"]
+    report = json.loads(trial.succeed(*command).out)
+    trial.data = {key: report[key] for key in ("trace", "kernels", "ceilings", "runs")}
+    source = report["trace"]["kernel_times"]
+    if timer == "auto" and machine.device == "gpu" and source != "cupti":
+        raise Failed("CUPTI refused to start")
+    if not report["kernels"] or not all(row["seconds"] > 0 for row in report["kernels"][:2]):
+        raise Failed(f"kernels have no times from {source}")
+    return f"kernels were timed by {source}"
+
+
 def benchmark(part: str, trial: Trial, machine: Machine, *options: str) -> str:
     command: list[str | Path] = [
         sys.executable,
@@ -186,6 +199,8 @@ def all_cases() -> list[Case]:
         feature("cublas", "gpu", "cublas"),
         feature("graphs"),
         feature("pools"),
+        Case("profile/events", partial(profile, "events"), ("cudart",)),
+        Case("profile/cupti", partial(profile, "auto"), ("gpu", "cudart", "cupti")),
         *(Case(test, partial(end_to_end, test), ("cudart",)) for test in WITHOUT_NCCL),
         *(Case(test, partial(end_to_end, test), ("cudart", "nccl")) for test in WITH_NCCL),
         Case("benchmarks/launches", partial(benchmark, "launches"), ("cudart",), alone=True),

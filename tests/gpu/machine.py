@@ -9,7 +9,12 @@ from pathlib import Path
 
 from harness import Skipped
 
-LIBRARIES = {"cudart": "libcudart.so.13", "nccl": "libnccl.so.2", "cublas": "libcublas.so.13"}
+LIBRARIES = {
+    "cudart": "libcudart.so.13",
+    "nccl": "libnccl.so.2",
+    "cublas": "libcublas.so.13",
+    "cupti": "libcupti.so.13",
+}
 FIND_TORCH = "import importlib.util as u; print(u.find_spec('torch').origin)"
 
 
@@ -26,7 +31,9 @@ def library_folders(torch: str) -> list[Path]:
     toolkits = [Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))]
     if nvcc := shutil.which("nvcc"):
         toolkits.append(Path(nvcc).resolve().parents[1])
-    folders = [toolkit / name for toolkit in toolkits for name in ("lib64", "lib")]
+    folders = [
+        toolkit / name for toolkit in toolkits for name in ("lib64", "lib", "extras/CUPTI/lib64")
+    ]
     return folders + (sorted(Path(torch).parents[1].glob("nvidia/*/lib")) if torch else [])
 
 

@@ -20,7 +20,8 @@ constexpr int kSteps = 10;
 msg::TraceBlock rank_that_arrives_at(int64_t arrival, int64_t clock_offset = 0) {
   msg::TraceBlock block{.epoch = 1, .window = 1, .clock_offset = clock_offset};
   for (uint64_t step = 0; step < kSteps; ++step) {
-    const auto add = [&](msg::SpanKind kind, Name name, int64_t begin, int64_t end, uint64_t id, uint64_t number) {
+    const auto add = [&](msg::SpanKind kind, Name name, int64_t begin, int64_t end, uint64_t id,
+                         uint64_t number) {
       const auto start = static_cast<int64_t>((step + 100) * kStep) - clock_offset;
       block.spans.push_back({start + begin, start + end, name, id == 0 ? 0 : 10 * step + id, number,
                              1200, 600, 0, 1, kind, name == kSecond});
@@ -73,12 +74,16 @@ TEST(Analyses, WhatACheckpointDisturbedIsCountedAndNotTimed) {
 }
 
 TEST(Analyses, TheStragglerIsFoundOnTheCommonClock) {
-  const Profile profile = analyse(
-      trace_of({rank_that_arrives_at(600, -5000), rank_that_arrives_at(850), rank_that_arrives_at(650, 70)}), {});
+  const Profile profile =
+      analyse(trace_of({rank_that_arrives_at(600, -5000), rank_that_arrives_at(850),
+                        rank_that_arrives_at(650, 70)}),
+              {});
   EXPECT_EQ(profile.straggler, 1);
   EXPECT_EQ(profile.ranks[1].delayed, kSteps * 200);
   EXPECT_EQ(profile.ranks[0].waited, kSteps * 250);
-  EXPECT_EQ(analyse(trace_of({rank_that_arrives_at(600), rank_that_arrives_at(610, 999)}), {}).straggler, std::nullopt);
+  EXPECT_EQ(
+      analyse(trace_of({rank_that_arrives_at(600), rank_that_arrives_at(610, 999)}), {}).straggler,
+      std::nullopt);
 }
 
 TEST(Analyses, TheRooflineSaysWhichCeilingIsNearer) {
@@ -105,7 +110,8 @@ TEST(Intervals, AgreeWithSetsOfPoints) {
   std::mt19937 random(1);
   const auto make = [&] {
     std::vector<Interval> parts(random() % 6);
-    for (Interval& part : parts) part = {static_cast<int64_t>(random() % 40), static_cast<int64_t>(random() % 40)};
+    for (Interval& part : parts)
+      part = {static_cast<int64_t>(random() % 40), static_cast<int64_t>(random() % 40)};
     return Intervals(parts);
   };
   const auto points = [](const Intervals& set) {

@@ -22,7 +22,14 @@ class Browser:
     def __init__(self, folder):
         # It reads commands from descriptor 3, and answers on 4.
         self.process = subprocess.Popen(
-            ["sh", "-c", 'exec chromium "$@" 3<&0 4>&1 </dev/null >&2', "sh", *FLAGS, f"--user-data-dir={folder}"],
+            [
+                "sh",
+                "-c",
+                'exec chromium "$@" 3<&0 4>&1 </dev/null >&2',
+                "sh",
+                *FLAGS,
+                f"--user-data-dir={folder}",
+            ],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,

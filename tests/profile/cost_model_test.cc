@@ -18,7 +18,8 @@ msg::StepShape shape() {
   std::vector<msg::MemoryEffect> effects{
       {0, 1000, 950, kAllocate}, {0, 2000, 300, kAllocate}, {0, 1000, 950, kWrite}};
   for (uint64_t number = 0; number < 30; number += 3) {
-    for (uint64_t index = 0; index < 3; ++index) launches.push_back({.name = index, .number = number + index});
+    for (uint64_t index = 0; index < 3; ++index)
+      launches.push_back({.name = index, .number = number + index});
     effects.insert(effects.end(), {{number + 1, 3000, 400, kAllocate},
                                    {number + 1, 3000, 400, kWrite},
                                    {number + 1, 2000, 250, kFill},
@@ -38,9 +39,14 @@ Bytes along(const CostModel& model, uint64_t Cost::* field) {
 JobEvent checkpoint(uint64_t id, uint64_t stored, double stall_seconds) {
   return {.kind = EventKind::kCommitted,
           .checkpoint = id,
-          .saved = {.device_allocated = 1250, .device_stored = stored, .host_image = 750, .host_stored = 50},
+          .saved = {.device_allocated = 1250,
+                    .device_stored = stored,
+                    .host_image = 750,
+                    .host_stored = 50},
           .stall_seconds = stall_seconds,
-          .costs = {.hash_seconds = 1.25, .wait_seconds = stored * 0.002, .save_seconds = (stored + 50) * 0.01,
+          .costs = {.hash_seconds = 1.25,
+                    .wait_seconds = stored * 0.002,
+                    .save_seconds = (stored + 50) * 0.01,
                     .written_bytes = 450}};
 }
 
@@ -53,7 +59,8 @@ TEST(CostModel, CountsTheChunksThatStepsWrite) {
 }
 
 TEST(CostModel, TakesItsRatesFromCheckpointsButNotFromAnOddOne) {
-  const std::vector events{checkpoint(1, 1250, 30), checkpoint(2, 225, 3.25), checkpoint(3, 225, 99), checkpoint(4, 225, 3.25)};
+  const std::vector events{checkpoint(1, 1250, 30), checkpoint(2, 225, 3.25),
+                           checkpoint(3, 225, 99), checkpoint(4, 225, 3.25)};
   CostModel model(1, false, {{shape()}}, events);
   const Cost cost = model.at(Bytes{3001}).value();
   EXPECT_EQ(cost.position, 1);
@@ -64,12 +71,16 @@ TEST(CostModel, TakesItsRatesFromCheckpointsButNotFromAnOddOne) {
 
   EXPECT_FALSE(model.has_measured_restore());
   model.note({.kind = EventKind::kStarted, .unix_seconds = 10});
-  model.note({.kind = EventKind::kRecovery, .unix_seconds = 14, .checkpoint = 4, .rung = RecoveryRung::kRollback});
+  model.note({.kind = EventKind::kRecovery,
+              .unix_seconds = 14,
+              .checkpoint = 4,
+              .rung = RecoveryRung::kRollback});
   EXPECT_DOUBLE_EQ(*model.at(Bytes{1})->restore_seconds, 4.8);
 }
 
 TEST(CostModel, AddsRanksAtTheirOwnPositions) {
-  EXPECT_EQ(CostModel(2, false, {{shape(), shape()}}).at(Bytes{3, 4})->allocated_bytes, 1250 + 1650);
+  EXPECT_EQ(CostModel(2, false, {{shape(), shape()}}).at(Bytes{3, 4})->allocated_bytes,
+            1250 + 1650);
   EXPECT_EQ(CostModel(1, true, {{shape()}}).at(Bytes{3})->device_bytes, 0);
 }
 

@@ -14,12 +14,15 @@ namespace {
 
 TEST(SpanRing, GivesWholeRecordsInOrderAndRefusesWhenFull) {
   const auto ring = std::make_unique<SpanRing>();
-  const auto text = [](uint64_t number) { return std::string(1 + number % 997, 'a' + number % 26); };
+  const auto text = [](uint64_t number) {
+    return std::string(1 + number % 997, 'a' + number % 26);
+  };
   uint64_t written = 0;
   uint64_t read = 0;
   for (int round = 0; round < 3; ++round) {
     while (ring->write(SpanRing::Record::kName, bytes_of("<"), bytes_of(text(written)))) ++written;
-    ring->read_all([&](SpanRing::Record, ByteView bytes) { ASSERT_EQ(text_of(bytes), "<" + text(read++)); });
+    ring->read_all(
+        [&](SpanRing::Record, ByteView bytes) { ASSERT_EQ(text_of(bytes), "<" + text(read++)); });
     EXPECT_EQ(read, written);
   }
   EXPECT_GT(ring->written_bytes, 2 * SpanRing::kCapacityBytes);
@@ -37,7 +40,8 @@ class TraceFiles : public testing::Test {
 
   std::vector<uint64_t> read() {
     std::vector<uint64_t> epochs;
-    damaged_bytes_ = *read_trace(paths_, 0, [&](const msg::TraceBlock& block) { epochs.push_back(block.epoch); });
+    damaged_bytes_ = *read_trace(
+        paths_, 0, [&](const msg::TraceBlock& block) { epochs.push_back(block.epoch); });
     return epochs;
   }
 

@@ -30,14 +30,18 @@ class Page(Case):
         return self.browser.value(f"document.querySelectorAll('{selector}').length")
 
     def click(self, text):
-        self.browser.value(f"[...document.querySelectorAll('button')].find((it) => it.textContent === '{text}').click()")
+        self.browser.value(
+            f"[...document.querySelectorAll('button')].find((it) => it.textContent === '{text}').click()"
+        )
 
     def test_it_draws_sorts_and_keeps_names_as_text(self):
         options = ("-n", 2, "--every", "41launches", "--verdicts", "verdicts.jsonl")
         report = self.planted("kernels", 100, HOSTILE, options=options)
         self.open()
         self.assertIn(HOSTILE, self.column("ranges", 1))
-        self.assertEqual((self.browser.value("document.title"), self.count("img")), ("Reprise report", 0))
+        self.assertEqual(
+            (self.browser.value("document.title"), self.count("img")), ("Reprise report", 0)
+        )
         self.assertEqual(self.count("#roofline circle"), 2)
         self.assertEqual(self.count("#step-bytes polyline, #step-times polyline"), 5)
         self.assertEqual(len(self.column("checkpoints", 1)), len(report["checkpoints"]))
@@ -52,8 +56,12 @@ class Page(Case):
         self.click("Whole job")
         self.assertNotEqual(self.browser.value(f"{CANVAS}.toDataURL()"), steps)
         box = self.browser.value(f"{CANVAS}.getBoundingClientRect().toJSON()")
-        self.browser.call("Input.dispatchMouseEvent", type="mouseMoved", x=box["x"] + 155, y=box["y"] + 48)
-        self.assertRegex(self.browser.value("document.getElementById('pointed').textContent"), "useful$")
+        self.browser.call(
+            "Input.dispatchMouseEvent", type="mouseMoved", x=box["x"] + 155, y=box["y"] + 48
+        )
+        self.assertRegex(
+            self.browser.value("document.getElementById('pointed').textContent"), "useful$"
+        )
 
     def test_a_profile_of_a_program_without_a_device_has_a_page(self):
         self.reprise("profile", "--", "true")

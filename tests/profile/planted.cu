@@ -47,7 +47,8 @@ int main(int argc, char** argv) {
   for (cudaStream_t& made : streams) CHECK(cudaStreamCreateWithFlags(&made, cudaStreamNonBlocking));
   CHECK(cudaDeviceSynchronize());
   const auto update = [&](const float* from, int step) {
-    stream<<<2 * kFloats / kBlock, kBlock, 0, streams[0]>>>(state, from, frozen + kFloats, step + 2);
+    stream<<<2 * kFloats / kBlock, kBlock, 0, streams[0]>>>(state, from, frozen + kFloats,
+                                                            step + 2);
   };
   const auto reduce = [&](cudaStream_t on) {
     CHECK(ncclAllReduce(small, small, kBlock, ncclFloat, ncclMax, comm, on));

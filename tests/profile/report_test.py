@@ -15,7 +15,10 @@ WAITS = ("--verdicts", "verdicts.jsonl")  # So that no launch comes before its k
 
 class Planted(Case):
     def test_a_slow_rank_is_the_straggler(self):
-        for mode, rank, collective in (("slow_nccl", 2, "ncclAllReduce"), ("slow_mpi", 1, "MPI_Barrier")):
+        for mode, rank, collective in (
+            ("slow_nccl", 2, "ncclAllReduce"),
+            ("slow_mpi", 1, "MPI_Barrier"),
+        ):
             report = self.planted(mode, 10, rank, options=("-n", 3))
             self.assertEqual(report["straggler"], rank)
             row = named(report["collectives"], collective)
@@ -37,7 +40,9 @@ class Planted(Case):
         self.assertEqual(stream["verdicts"], {"idempotent": 8, "not_idempotent": 0, "unknown": 0})
         self.assertEqual(spin["verdicts"]["not_idempotent"], 8)
         self.assertEqual((report["steps"]["count"], report["steps"]["launches"]), (8, 2))
-        self.assertAlmostEqual(named(report["ranges"], "update")["device_seconds"], stream["seconds"])
+        self.assertAlmostEqual(
+            named(report["ranges"], "update")["device_seconds"], stream["seconds"]
+        )
         self.assertEqual(named(report["ranges"], "été €")["count"], 8)
 
     def test_counts_that_are_unknown_say_so(self):
@@ -47,7 +52,9 @@ class Planted(Case):
         self.assertEqual((spin["bytes_basis"], spin["operations_basis"]), ("unknown", "unknown"))
 
     def test_overlap_is_told_from_its_absence(self):
-        self.assertGreater(self.planted("overlap", 4, options=("-n", 2))["overlap"]["overlapped_seconds"], 0)
+        self.assertGreater(
+            self.planted("overlap", 4, options=("-n", 2))["overlap"]["overlapped_seconds"], 0
+        )
         self.assertLess(self.planted("kernels", 4, options=("-n", 2))["overlap"]["share"], 0.02)
 
     def test_bytes_are_predicted_at_each_position(self):
@@ -59,7 +66,9 @@ class Planted(Case):
         for row in taken:
             self.assertIsNotNone(row["predicted_stall_seconds"])
             if row["position"] != 1:  # There the scratch memory holds what it was allocated with.
-                self.assertAlmostEqual(row["predicted_device_bytes"] / row["device_bytes"], 1, delta=0.2)
+                self.assertAlmostEqual(
+                    row["predicted_device_bytes"] / row["device_bytes"], 1, delta=0.2
+                )
         self.assertLess(report["cost_model"]["median_bytes_error"], 0.2)
 
 
@@ -77,16 +86,23 @@ class Jobs(Case):
         self.assertEqual(report["cost_model"]["restore_basis"], "measured")
 
     def test_a_job_is_reported_while_it_runs_and_after_it_crashes(self):
-        with subprocess.Popen([REPRISE, "run", "--", PLANTED, "gap", "5000"], cwd=self.folder) as job:
+        with subprocess.Popen(
+            [REPRISE, "run", "--", PLANTED, "gap", "5000"], cwd=self.folder
+        ) as job:
             try:
                 deadline = time.monotonic() + 120
-                while not (self.folder / "reprise-job/output/profile/steps").exists() or not self.report()["steps"]:
+                while (
+                    not (self.folder / "reprise-job/output/profile/steps").exists()
+                    or not self.report()["steps"]
+                ):
                     self.assertLess(time.monotonic(), deadline)
                     time.sleep(0.1)
                 running = self.report()
             finally:
                 job.kill()
-        self.assertEqual((running["job"]["state"], running["goodput"]["lost_seconds"]), ("running", 0))
+        self.assertEqual(
+            (running["job"]["state"], running["goodput"]["lost_seconds"]), ("running", 0)
+        )
         self.assertEqual(len(running["cost_model"]["positions"]), 2)
         crashed = self.report()
         self.assertEqual(crashed["job"]["state"], "interrupted")
@@ -100,7 +116,9 @@ class Jobs(Case):
 
     def test_a_job_without_a_profile_has_goodput(self):
         report = self.planted("kernels", 3, options=("--profile", "off"))
-        self.assertEqual((report["kernels"], report["warnings"]), ([], ["no spans have been recorded"]))
+        self.assertEqual(
+            (report["kernels"], report["warnings"]), ([], ["no spans have been recorded"])
+        )
         self.assertGreater(report["goodput"]["useful_seconds"], 0)
         for option in ((), ("--html",), ("--trace",)):
             self.assertTrue(self.reprise("report", *option).stdout)
@@ -140,7 +158,9 @@ class Jobs(Case):
         for flow in joined:
             self.assertEqual(flow["launch"]["name"], flow["kernel"]["name"])
             self.assertLessEqual(flow["launch"]["ts"], flow["kernel"]["ts"])
-        self.assertLessEqual({"step", "snapshotting", "dump", "ncclAllReduce"}, {event["name"] for event in events})
+        self.assertLessEqual(
+            {"step", "snapshotting", "dump", "ncclAllReduce"}, {event["name"] for event in events}
+        )
 
     def test_bad_input_is_refused_with_a_remedy(self):
         self.planted("kernels", 1)
@@ -178,16 +198,24 @@ class Levelled(Case):
             self.assertEqual(list(map(bool, found)), [level < depth for level in range(4)])
             if run["level"] == "ranges":
                 self.assertEqual(report["ranges"][0]["name"], "step")
-                self.assertAlmostEqual(report["ranges"][0]["mean_seconds"], own["ranges"][0]["mean_seconds"])
+                self.assertAlmostEqual(
+                    report["ranges"][0]["mean_seconds"], own["ranges"][0]["mean_seconds"]
+                )
 
     def test_a_long_job_is_ended(self):
-        done = self.reprise("profile", "--json", "--for", "2s", "-n", 2, "--", PLANTED, "kernels", 10**9)
+        done = self.reprise(
+            "profile", "--json", "--for", "2s", "-n", 2, "--", PLANTED, "kernels", 10**9
+        )
         self.assertEqual(json.loads(done.stdout)["steps"]["launches"], 2)
 
     def test_every_run_has_the_input_and_a_failure_ends_them(self):
         self.reprise("profile", "--", "grep", "-q", "word", stdin="word\n")
-        self.assertIn("no profile", self.reprise("profile", "--", "sh", "-c", "exit 3", status=3).stderr)
-        self.assertIn("not complete", self.reprise("report", "--dir", "reprise-profile", status=125).stderr)
+        self.assertIn(
+            "no profile", self.reprise("profile", "--", "sh", "-c", "exit 3", status=3).stderr
+        )
+        self.assertIn(
+            "not complete", self.reprise("report", "--dir", "reprise-profile", status=125).stderr
+        )
 
 
 if __name__ == "__main__":

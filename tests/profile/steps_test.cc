@@ -19,7 +19,8 @@ std::string times(int count, const std::string& text) {
 std::vector<LaunchKey> launches_of(const std::string& text) {
   std::vector<LaunchKey> launches;
   for (size_t at = 0; at < text.size(); ++at) {
-    if (text[at] != ' ') launches.push_back({name_id({&text[at], 1}), 0, at == 0 || text[at - 1] != ' '});
+    if (text[at] != ' ')
+      launches.push_back({name_id({&text[at], 1}), 0, at == 0 || text[at - 1] != ' '});
   }
   return launches;
 }
@@ -48,7 +49,8 @@ TEST(Steps, AreNotTheLayersInThem) {
 }
 
 TEST(Steps, AreFoundAroundOtherWork) {
-  EXPECT_EQ(step_in(times(30, "abc") + "vvw" + times(17, "abc") + "w" + times(8, "abc")), Found("abc", 55));
+  EXPECT_EQ(step_in(times(30, "abc") + "vvw" + times(17, "abc") + "w" + times(8, "abc")),
+            Found("abc", 55));
 }
 
 TEST(Steps, KeepTheirFirstLaunchAndSpanNoBreak) {

@@ -56,16 +56,18 @@ Outcome measure_ceilings() {
   REPRISE_CALL(gpu.driver, cuMemAlloc, &to, kMostBufferBytes);
   REPRISE_CALL(gpu.driver, cuMemAlloc, &from, kMostBufferBytes);
   // Beyond the buffer's size it is copied again.
-  const double copied = REPRISE_TRY(best_rate(gpu, kMiB, 64 * kMostBufferBytes, [&](uint64_t bytes) -> Status {
-    const uint64_t each = std::min(bytes, kMostBufferBytes);
-    for (; bytes != 0; bytes -= each)
-      REPRISE_TRY(launch(gpu, kStreamKernel, each / kStreamBytesPerThread, {&to, &from}));
-    return Status();
-  }));
+  const double copied =
+      REPRISE_TRY(best_rate(gpu, kMiB, 64 * kMostBufferBytes, [&](uint64_t bytes) -> Status {
+        const uint64_t each = std::min(bytes, kMostBufferBytes);
+        for (; bytes != 0; bytes -= each)
+          REPRISE_TRY(launch(gpu, kStreamKernel, each / kStreamBytesPerThread, {&to, &from}));
+        return Status();
+      }));
   float factor = 0.5F;
-  const double threads = REPRISE_TRY(best_rate(gpu, kBlockThreads, kMostThreads, [&](uint64_t count) {
-    return launch(gpu, kMultiplyAddKernel, count, {&to, &factor});
-  }));
+  const double threads =
+      REPRISE_TRY(best_rate(gpu, kBlockThreads, kMostThreads, [&](uint64_t count) {
+        return launch(gpu, kMultiplyAddKernel, count, {&to, &factor});
+      }));
   return fmt::format(R"({{"bytes_per_second": {:.4g}, "operations_per_second": {:.4g}}})",
                      2 * copied, threads * 2 * kMultiplyAddsPerThread);
 }
