@@ -21,4 +21,4 @@ add_library(copy_buffers MODULE copy_buffers.cc)
 target_link_libraries(copy_buffers PRIVATE base cuda_headers)
 
 add_executable(repeat_trace repeat_trace.cc)
-target_link_libraries(repeat_trace PRIVATE checkpoint_events checkpoint_profile)
+target_link_libraries(repeat_trace PRIVATE checkpoint_profile)

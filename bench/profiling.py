@@ -81,7 +81,9 @@ def compare_reports(options: argparse.Namespace) -> Comparison:
 
     def measure(spans: int) -> Figures:
         run_anew(options, "--", EXAMPLE, "--steps", "100")
-        subprocess.run([BUILD / "bench/repeat_trace", job, str(spans)], check=True)
+        subprocess.run(
+            [BUILD / "bench/repeat_trace", job, str(options.ranks), str(spans)], check=True
+        )
         return {
             flag: median(seconds(flag, *file) for _ in range(options.rounds))
             for flag, file in formats.items()

@@ -1,20 +1,20 @@
-// repeat_trace DIR SPANS: makes the trace of the job in DIR that long, as if it had run on. Each
-// rank's blocks are repeated at later times, in later epochs.
+// repeat_trace DIR RANKS SPANS: makes the trace of the job in DIR that long, as if it had run on.
+// Each rank's blocks are repeated at later times, in later epochs.
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <cstdlib>
 
-#include "checkpoint/catalog/event_log.h"
 #include "checkpoint/catalog/profile_files.h"
+#include "common/protocol/job_paths.h"
 
 namespace reprise {
 namespace {
 
-Status repeat(const std::string& directory, uint64_t wanted) {
+Status repeat(const std::string& directory, uint64_t rank_count, uint64_t wanted) {
   const JobPaths paths(directory);
-  std::vector<std::vector<msg::TraceBlock>> ranks(REPRISE_TRY(read_job_identity(directory)).ranks);
+  std::vector<std::vector<msg::TraceBlock>> ranks(rank_count);
   uint64_t spans = 0;
   int64_t first = INT64_MAX;
   int64_t last = 0;
@@ -53,9 +53,10 @@ Status repeat(const std::string& directory, uint64_t wanted) {
 }  // namespace reprise
 
 int main(int argc, char** argv) {
-  const reprise::Status done = argc == 3
-                                   ? reprise::repeat(argv[1], std::strtoull(argv[2], nullptr, 10))
-                                   : reprise::Error{"wrong arguments", "give DIR and SPANS"};
+  const auto number = [&](int index) { return std::strtoull(argv[index], nullptr, 10); };
+  const reprise::Status done = argc == 4
+                                   ? reprise::repeat(argv[1], number(2), number(3))
+                                   : reprise::Error{"wrong arguments", "give DIR, RANKS and SPANS"};
   if (!done) fmt::print(stderr, "repeat_trace: {}; {}\n", done.error().cause, done.error().remedy);
   return done ? 0 : 1;
 }
