@@ -26,9 +26,12 @@ class Planted(Case):
             self.assertGreater(row["wait_seconds"], 10 * PAUSE_SECONDS)
 
     def test_a_gap_is_found_with_its_cause(self):
-        gap = self.planted("gap", 10)["idle"]["gaps"][0]
+        gaps = self.planted("gap", 10)["idle"]["gaps"]
+        gap = gaps[0]
         self.assertEqual((gap["after"][:6], gap["before"][:4]), ("stream", "spin"))
-        self.assertEqual((gap["host"], gap["count"]), ("load", 10))
+        self.assertEqual(gap["host"], "load")
+        # One of them may end with a copy aside instead.
+        self.assertEqual(sum(gap["count"] for gap in gaps if gap["host"] == "load"), 10)
         self.assertGreater(gap["mean_seconds"], 0.9 * PAUSE_SECONDS)
 
     def test_kernels_are_placed_on_the_roofline(self):
