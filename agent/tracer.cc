@@ -6,6 +6,7 @@
 #include <set>
 
 #include "analysis/profile/step_shape.h"
+#include "common/base/log.h"
 #include "common/device/kernels.h"
 
 namespace reprise {
@@ -170,7 +171,8 @@ void Tracer::end_window() {
   const uint64_t step = shape_.positions.size();
   const uint64_t enough =
       step == 0 ? kMostLaunches : std::clamp(kStepsInWindow * step, kUsualLaunches, kMostLaunches);
-  if (mode_ == ProfileMode::kSampled && launches_.size() >= window_launches_)
+  if (mode_ == ProfileMode::kSampled &&
+      (launches_.size() >= window_launches_ || ring().spans_left == 0))
     window_launches_ = std::min(2 * window_launches_, enough);
   launches_.clear();
   effects_.clear();
@@ -213,7 +215,10 @@ void Tracer::write_block() {
   block_.clock_offset = offset.nanoseconds;
   block_.clock_error = offset.error_nanoseconds;
   // The job goes on without them, and a later block says how many they were.
-  block_.dropped = writer_.append(block_) ? 0 : block_.dropped + block_.spans.size();
+  const Status written = writer_.append(block_);
+  if (!written && !std::exchange(has_warned_, true))
+    say("the profile will have gaps: {}", written.error().text());
+  block_.dropped = written ? 0 : block_.dropped + block_.spans.size();
   block_.spans.clear();
   block_.cost_nanoseconds = 0;
 }

@@ -56,6 +56,7 @@ class Tracer {
   bool closing_ = false;
   TraceWriter writer_;
   msg::TraceBlock block_;  // Its window is the open one, or 0.
+  bool has_warned_ = false;
   int64_t written_at_ = 0;
   uint64_t spans_kept_ = 0;
   std::unordered_map<uint64_t, Bytes> names_;

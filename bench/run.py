@@ -118,12 +118,12 @@ def compare_training(options: argparse.Namespace) -> Comparison:
         return (arrivals[-1] - arrivals[0]) / (steps - 1) * 1e6
 
     protected: list[str | Path] = ["--no-probes", "--fresh", "--dir", options.dir / "job"]
-    copier = f"LD_PRELOAD={BUILD / 'bench/libcopy_buffers.so'}"
+    copier = f'LD_PRELOAD={BUILD / "bench/libcopy_buffers.so"} exec "$0" "$@"'
     ways: dict[str, list[str | Path]] = {
         "unprotected": ["--unprotected", "--"],
         "step": [*protected, "--"],
         "step, --analysis off": [*protected, "--analysis", "off", "--"],
-        "step, copying every buffer": ["--unprotected", "--", "env", copier],
+        "step, copying every buffer": ["--unprotected", "--", "sh", "-c", copier],
     }
     steps = max(100, int(TRAINING_SECONDS * 1e6 / measure(100, *ways["unprotected"])))
     names = list(ways)

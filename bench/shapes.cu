@@ -8,7 +8,7 @@
 
 #include <string>
 
-#include "tests/end_to_end/programs/ranks.h"
+#include "bench/ranks.h"
 
 constexpr size_t kPageBytes = 4096;
 constexpr int kParts = 8;
@@ -23,40 +23,39 @@ __global__ void touch(char* part, size_t pages, uint64_t salt) {
 }
 
 int main(int argc, char** argv) {
-  CHECK(argc != 4);
+  require(argc == 4, "reading the arguments");
   const std::string shape = argv[1];
   const size_t part_bytes = (std::strtoull(argv[2], nullptr, 10) << 20) / kParts;
   const size_t pages = part_bytes / kPageBytes;
   const int kept = shape == "scratch" ? kParts / 4 : kParts;
   const int changed = shape == "frozen" ? 1 : kept;
-  MPI_Init(&argc, &argv);
-  int ranks = 0;
-  MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-  const int rank = choose_device();
-  ncclComm_t comm = join_all(rank, ranks);
+  const Ranks ranks = join_ranks();
 
-  uint64_t salt = rank;
+  uint64_t salt = ranks.own;
   const auto change = [&](char* part) {
-    touch<<<(pages + kBlock - 1) / kBlock, kBlock>>>(part, pages, salt += ranks);
+    touch<<<(pages + kBlock - 1) / kBlock, kBlock>>>(part, pages, salt += ranks.count);
     usleep(kPauseMicroseconds);
   };
   char* parts[kParts] = {};
   for (int part = 0; part < kept; ++part) {
-    CHECK(cudaMalloc(&parts[part], part_bytes));
+    require(cudaMalloc(&parts[part], part_bytes) == cudaSuccess, "cudaMalloc");
     change(parts[part]);
   }
-  uint32_t* loss = device_words(1, 0);
+  uint32_t* loss = nullptr;
+  require(cudaMalloc(&loss, sizeof *loss) == cudaSuccess, "cudaMalloc");
   for (int step = 0; step < std::atoi(argv[3]); ++step) {
     for (int part = kept; part < kParts; ++part) {
-      CHECK(cudaMallocAsync(&parts[part], part_bytes, nullptr));
+      require(cudaMallocAsync(&parts[part], part_bytes, nullptr) == cudaSuccess, "cudaMallocAsync");
       change(parts[part]);
     }
-    for (int part = kept; part < kParts; ++part) CHECK(cudaFreeAsync(parts[part], nullptr));
+    for (int part = kept; part < kParts; ++part)
+      require(cudaFreeAsync(parts[part], nullptr) == cudaSuccess, "cudaFreeAsync");
     for (int part = 0; part < changed; ++part) change(parts[part]);
-    touch<<<1, 1>>>(parts[0], 1, salt += ranks);  // Marks the step's end by its sizes.
-    CHECK(ncclAllReduce(loss, loss, 1, ncclUint32, ncclMax, comm, nullptr));
-    CHECK(cudaDeviceSynchronize());
+    touch<<<1, 1>>>(parts[0], 1, salt += ranks.count);  // Marks the step's end by its sizes.
+    require(ncclAllReduce(loss, loss, 1, ncclUint32, ncclMax, ranks.comm, nullptr) == ncclSuccess,
+            "ncclAllReduce");
+    require(cudaDeviceSynchronize() == cudaSuccess, "cudaDeviceSynchronize");
   }
-  CHECK(ncclCommDestroy(comm));
+  require(ncclCommDestroy(ranks.comm) == ncclSuccess, "ncclCommDestroy");
   MPI_Finalize();
 }

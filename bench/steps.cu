@@ -2,15 +2,12 @@
 // is the worst case for saving while it runs. Rank 0 prints the time at the end of each step, on
 // CLOCK_MONOTONIC, until STOP_FILE exists.
 
-#include <cuda_runtime.h>
-#include <mpi.h>
-#include <nccl.h>
 #include <unistd.h>
 
 #include <cstdint>
-#include <cstdio>
-#include <cstdlib>
 #include <ctime>
+
+#include "bench/ranks.h"
 
 constexpr size_t kWordsPerPage = 512;
 constexpr int kBlock = 256;
@@ -23,30 +20,11 @@ __global__ void touch(uint64_t* words, size_t pages, uint64_t salt) {
   if (page < pages) words[page * kWordsPerPage] = page * 0x9e3779b97f4a7c15 + salt;
 }
 
-void require(bool holds, const char* what) {
-  if (holds) return;
-  std::fprintf(stderr, "steps: %s failed\n", what);
-  std::exit(1);
-}
-
 int main(int argc, char** argv) {
   require(argc == 3, "reading the arguments");
   const size_t size_bytes = std::strtoull(argv[1], nullptr, 10) << 20;
   const size_t pages = size_bytes / (kWordsPerPage * sizeof(uint64_t));
-  MPI_Init(&argc, &argv);
-  int rank = 0;
-  int ranks = 0;
-  int devices = 0;
-  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-  MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-  require(cudaGetDeviceCount(&devices) == cudaSuccess, "cudaGetDeviceCount");
-  require(cudaSetDevice(rank % devices) == cudaSuccess, "cudaSetDevice");
-
-  ncclUniqueId id{};
-  ncclComm_t comm = nullptr;
-  if (rank == 0) require(ncclGetUniqueId(&id) == ncclSuccess, "ncclGetUniqueId");
-  MPI_Bcast(&id, sizeof id, MPI_BYTE, 0, MPI_COMM_WORLD);
-  require(ncclCommInitRank(&comm, ranks, id, rank) == ncclSuccess, "ncclCommInitRank");
+  const auto [rank, ranks, comm] = join_ranks();
 
   uint64_t* words = nullptr;
   require(cudaMalloc(&words, size_bytes) == cudaSuccess, "cudaMalloc");

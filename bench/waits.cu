@@ -1,13 +1,9 @@
 // Makes all ranks but the first wait for it, in one way after another. The first sleeps meanwhile,
 // and prints a line as each wait begins and ends, so that run.py can read the processes' clocks.
-#include <cuda_runtime.h>
-#include <mpi.h>
-#include <nccl.h>
-
 #include <chrono>
-#include <cstdio>
-#include <cstdlib>
 #include <thread>
+
+#include "bench/ranks.h"
 
 namespace {
 
@@ -35,20 +31,8 @@ void keep_waiting(int rank, const char* name, Call call) {
 
 }  // namespace
 
-int main(int argc, char** argv) {
-  MPI_Init(&argc, &argv);
-  int rank = 0;
-  int ranks = 0;
-  int devices = 0;
-  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-  MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-  check(cudaGetDeviceCount(&devices));
-  check(cudaSetDevice(rank % devices));
-  ncclUniqueId id{};
-  ncclComm_t comm = nullptr;
-  if (rank == 0) check(ncclGetUniqueId(&id));
-  MPI_Bcast(&id, sizeof id, MPI_BYTE, 0, MPI_COMM_WORLD);
-  check(ncclCommInitRank(&comm, ranks, id, rank));
+int main() {
+  const auto [rank, ranks, comm] = join_ranks();
   float* value = nullptr;
   check(cudaMalloc(&value, sizeof *value));
   check(cudaMemset(value, 0, sizeof *value));

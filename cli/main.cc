@@ -62,7 +62,8 @@ CLI::App* add_profile(CLI::App& app, ProfileFlags& flags) {
   CLI::App* verb = app.add_subcommand("profile",
                                       "Run a command six times, and report where time and bytes "
                                       "go: profile [OPTIONS] -- COMMAND...");
-  add_value(*verb, "--dir", flags.run.directory, "DIR", "For the runs; earlier ones are set aside");
+  add_value(*verb, "--dir", flags.run.directory, "DIR",
+            "For the runs, which replace those of an earlier profile");
   add_value(*verb, "--for", flags.limit, "TIME", "End each run after this long");
   add_value(*verb, "--kernel-times", flags.kernel_times, "auto|events",
             "auto takes CUPTI if there is one");

@@ -43,7 +43,12 @@ Result<Fd> claim(const std::string& directory) {
   if (!lock) return Error{lock.error().cause, kOtherDirectory};
   if (flock(lock->get(), LOCK_EX | LOCK_NB) != 0)
     return Error{directory + " is in use", kOtherDirectory};
+  const bool repeats = holds_a_profile(directory);
   REPRISE_TRY(mark_profile(directory, false));
+  for (const LevelledRun& run : kLevelledRuns) {
+    if (repeats) REPRISE_TRY(remove_tree(run_directory(directory, run)));
+  }
+  if (repeats) REPRISE_TRY(remove_tree(run_directory(directory, kCheckpointRun)));
   return lock;
 }
 

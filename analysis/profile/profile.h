@@ -16,10 +16,11 @@ struct Total {
   uint64_t count = 0;
   uint64_t timed = 0;
   int64_t time = 0;
-  int64_t own_time = 0;     // Less that of the spans nested in it.
-  int64_t device_time = 0;  // Of the work that it, or they, issued.
-  int64_t wait_time = 0;    // Of a collective: for its last rank to arrive.
-  double bytes = 0;         // Of those that were timed.
+  int64_t own_time = 0;      // Less that of the spans nested in it.
+  int64_t device_time = 0;   // Of the work that it, or they, issued.
+  int64_t matched_time = 0;  // Of the collectives that more than one rank recorded.
+  int64_t wait_time = 0;     // In those, for the last rank to arrive.
+  double bytes = 0;          // Of those that were timed.
 };
 
 struct KernelTotal {
@@ -88,7 +89,7 @@ struct RooflinePlace {
   double share = 0;  // Of the most that its ceiling allows.
 };
 
-// Empty unless its bytes, operations and time are all known.
+// Empty unless its bytes, operations and time are all known, and credible.
 [[nodiscard]] std::optional<RooflinePlace> place_of(const KernelTotal& kernel,
                                                     const Ceilings& ceilings);
 

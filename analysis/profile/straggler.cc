@@ -47,6 +47,8 @@ void find_straggler(const Trace& trace, const Intervals& disturbed, Profile& pro
                        [&](const Arrival& it) { return it.collective != first->collective; });
     const Arrival& last = end[-1];
     if (end - first < 2 || disturbed.overlaps({first->span->begin, last.span->end})) continue;
+    for (const Arrival& any : std::span(first, end))
+      profile.collectives[any.span->name].matched_time += any.span->end - any.span->begin;
     // A rank may leave some collectives, such as a broadcast, before the last has come.
     int64_t wait = 0;
     for (const Arrival& early : std::span(first, end - 1)) {

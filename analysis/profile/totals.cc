@@ -56,7 +56,7 @@ void add_totals(const RankTrace& rank, const Intervals& disturbed, Profile& prof
     Total* total = total_for(span, profile);
     if (total == nullptr) continue;
     ++total->count;
-    if (disturbed.overlaps(time_of(span))) continue;
+    if (span.clipped || disturbed.overlaps(time_of(span))) continue;
     const int64_t time = span.end - span.begin;
     ++total->timed;
     total->time += time;

@@ -49,7 +49,7 @@ void take_host_times(Document& rows, const Document& lighter) {
     if (mean == means.end() || !(row["mean_seconds"] > 0)) continue;
     const double scale = mean->second / row["mean_seconds"].get<double>();
     for (const char* key : {"seconds", "mean_seconds", "own_seconds", "wait_seconds"}) {
-      if (row.contains(key)) row[key] = row[key].get<double>() * scale;
+      if (row.contains(key) && row[key].is_number()) row[key] = row[key].get<double>() * scale;
     }
   }
   std::stable_sort(rows.begin(), rows.end(), [](const Document& a, const Document& b) {

@@ -16,10 +16,22 @@ namespace fs = std::filesystem;
 
 constexpr const char* kOtherFile = "name another file";
 
+fs::path resolved(const std::string& path) {
+  std::error_code error;
+  return fs::weakly_canonical(fs::absolute(path, error), error);
+}
+
+bool belongs_to_profile(const std::string& path, const std::string& directory) {
+  const fs::path inside = resolved(path).lexically_relative(resolved(directory));
+  return holds_a_profile(directory) && !inside.empty() &&
+         (inside == "profile.json" || *inside.begin() == "runs");
+}
+
 Status check_file(const std::string& directory, const std::string& path) {
   std::error_code error;
   if (fs::is_directory(path, error)) return Error{path + " is a directory", kOtherFile};
-  if (belongs_to_job(path, directory)) return Error{path + " belongs to the job", kOtherFile};
+  if (belongs_to_job(path, directory) || belongs_to_profile(path, directory))
+    return Error{path + " belongs to the job", kOtherFile};
   const std::string checked =
       fs::exists(path, error) ? fs::path(path) : fs::absolute(path, error).parent_path();
   if (access(checked.c_str(), W_OK) != 0) return errno_error("cannot write " + path, kOtherFile);
@@ -54,7 +66,7 @@ Status check_report_flags(const std::string& directory, const ReportFlags& flags
   if (flags.json + (flags.page == "") + (flags.trace == "") > 1)
     return Error{"only one of --json, --html and --trace can go to stdout",
                  "give the others a file"};
-  if (flags.page && flags.page == flags.trace)
+  if (flags.page && flags.trace && resolved(*flags.page) == resolved(*flags.trace))
     return Error{"--html and --trace name the same file", kOtherFile};
   for (const std::string& path : {flags.page.value_or(""), flags.trace.value_or("")}) {
     if (!path.empty()) REPRISE_TRY(check_file(directory, path));

@@ -55,7 +55,7 @@ Document kernel_row(const JobProfile& job, uint64_t name, const profile::KernelT
       {"verdicts",
        {{"idempotent", verdicts[0]}, {"not_idempotent", verdicts[1]}, {"unknown", verdicts[2]}}},
       {"bytes", ratio(bytes.amount, bytes.runs)},
-      {"bytes_basis", bytes.runs != 0 ? "footprint" : "unknown"},
+      {"bytes_basis", bytes.runs != 0 ? "at most" : "unknown"},
       {"operations", ratio(operations.amount, operations.runs)},
       {"operations_basis", operations.runs != 0 ? "estimate" : "unknown"},
       {"bytes_per_second", ratio(bytes.amount, seconds_of(bytes.time))},
@@ -76,7 +76,8 @@ void add_tables(const JobProfile& job, Document& document) {
   document["collectives"] =
       table(job, job.totals.collectives, [&](const Total& total, Document& row) {
         with_bytes(total, row);
-        row["wait_seconds"] = scaled_seconds(total, total.wait_time);
+        row["wait_seconds"] =
+            ratio(scaled_seconds(total, total.time) * total.wait_time, total.matched_time);
       });
   document["ranges"] = table(job, job.totals.ranges, [](const Total& total, Document& row) {
     row["own_seconds"] = scaled_seconds(total, total.own_time);

@@ -30,6 +30,7 @@ struct Span {
   track @8 :UInt16;  # The thread, or the stream. The agent's is 0.
   kind @9 :SpanKind;
   verdict @10 :UInt8;  # Of a launch: 0 idempotent, 1 not, 2 unknown.
+  clipped @11 :Bool;  # It began before its window, and `begin` is the window's.
 }
 
 struct Name {

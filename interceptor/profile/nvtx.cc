@@ -21,6 +21,7 @@ namespace {
 constexpr size_t kMostNameBytes = 256;
 // Bounds what a program costs that never ends its ranges.
 constexpr size_t kMostOpen = 4096;
+constexpr size_t kMostStrings = 16384;
 
 struct Range {
   nvtxDomainHandle_t domain = nullptr;
@@ -142,7 +143,10 @@ void end_in(nvtxDomainHandle_t /*domain*/, nvtxRangeId_t id) noexcept {
 template <typename Text>
 const char* keep(nvtxDomainHandle_t /*domain*/, Text text) noexcept {
   const std::lock_guard lock(shared().mutex);
-  return shared().strings.insert(text_from(text)).first->c_str();
+  std::set<std::string>& strings = shared().strings;
+  if (strings.size() < kMostStrings) return strings.insert(text_from(text)).first->c_str();
+  const auto known = strings.find(text_from(text));
+  return known != strings.end() ? known->c_str() : "(one of too many names)";
 }
 
 // The same function for the default domain.

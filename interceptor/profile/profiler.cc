@@ -29,6 +29,7 @@ int64_t bytes_in(const std::vector<Box>& boxes) {
 
 void start_recording(const Attachment& attachment) {
   const ProfileMode mode = attachment.settings().profile;
+  if (mode == ProfileMode::kOff) return;  // Nobody would empty the ring.
   recorder::attach(attachment.ring(), level_of(mode), mode != ProfileMode::kSampled);
 }
 

@@ -38,7 +38,8 @@ struct State {
   void write(msg::Span span) {
     if (span.kind != msg::SpanKind::kPhase && span.kind < msg::SpanKind::kKernel) {
       if (current_level == Level::kNothing) return;
-      if (span.kind != msg::SpanKind::kLaunch) span.begin = std::max(span.begin, since);
+      span.clipped = span.kind != msg::SpanKind::kLaunch && span.begin < since;
+      if (span.clipped) span.begin = since;
       count_down(ring->spans_left);
     }
     write(SpanRing::Record::kSpan, std::as_bytes(std::span(&span, 1)));

@@ -94,6 +94,18 @@ TEST(Analyses, TheRooflineSaysWhichCeilingIsNearer) {
   EXPECT_DOUBLE_EQ(place.share, 0.5);
   EXPECT_FALSE(place_of(kernel, {240e9, 6e9})->bound_by_memory);
   EXPECT_FALSE(place_of({}, {24e9, 60e9}));
+  EXPECT_FALSE(place_of(kernel, {1e9, 60e9}));
+}
+
+TEST(Analyses, TheStartOfAJobAndSpansThatAWindowClipsAreNotTimed) {
+  msg::TraceBlock block = rank_that_arrives_at(600);
+  block.spans.push_back({.begin = 1, .end = 2, .name = kReduce, .kind = kCopy});
+  block.spans.push_back({.begin = 1, .end = 9, .name = kOuter, .kind = kRange, .clipped = true});
+  const Profile profile = analyse(trace_of({block}), {});
+  EXPECT_LT(profile.ranks[0].recorded, kSteps * kStep);
+  EXPECT_EQ(profile.gaps.size(), 2);
+  EXPECT_EQ(profile.ranges.at(kOuter).count, kSteps + 1);
+  EXPECT_EQ(profile.ranges.at(kOuter).time, kSteps * 500);
 }
 
 TEST(ClockOffset, ComesFromTheQuickestAnswer) {

@@ -7,7 +7,8 @@ from browser import Browser
 from support import HOSTILE, Case
 
 CANVAS = "document.getElementById('timeline')"
-COLOURS = f"new Set(new Uint32Array({CANVAS}.getContext('2d').getImageData(150, 22, 900, 200).data.buffer)).size"
+PIXELS = f"{CANVAS}.getContext('2d').getImageData(150, 22, 900, 200).data.buffer"
+COLOURS = f"new Set(new Uint32Array({PIXELS})).size"
 
 
 class Page(Case):
@@ -30,9 +31,8 @@ class Page(Case):
         return self.browser.value(f"document.querySelectorAll('{selector}').length")
 
     def click(self, text):
-        self.browser.value(
-            f"[...document.querySelectorAll('button')].find((it) => it.textContent === '{text}').click()"
-        )
+        buttons = "[...document.querySelectorAll('button')]"
+        self.browser.value(f"{buttons}.find((it) => it.textContent === '{text}').click()")
 
     def test_it_draws_sorts_and_keeps_names_as_text(self):
         options = ("-n", 2, "--every", "41launches", "--verdicts", "verdicts.jsonl")

@@ -172,6 +172,7 @@ class Jobs(Case):
             (("report", "--html", "no/page.html"), "cannot write"),
             (("report", "--trace", "reprise-job/events.jsonl"), "belongs to the job"),
             (("report", "--json", "--html"), "only one"),
+            (("report", "--html", "x", "--trace", "./x"), "the same file"),
             (("run", "--profile", "all", "--", "true"), "unknown value"),
             (("profile",), "no command"),
             (("profile", "--for", "soon", "--", "true"), "not a time"),
@@ -213,6 +214,14 @@ class Levelled(Case):
 
     def test_every_run_has_the_input_and_a_failure_ends_them(self):
         self.reprise("profile", "--", "grep", "-q", "word", stdin="word\n")
+        self.reprise(
+            "report",
+            "--dir",
+            "reprise-profile",
+            "--html",
+            "reprise-profile/profile.json",
+            status=125,
+        )
         self.assertIn(
             "no profile", self.reprise("profile", "--", "sh", "-c", "exit 3", status=3).stderr
         )
