@@ -97,6 +97,8 @@ def tidy_passes(sources: list[str]) -> bool:
             if stamp.exists():
                 return True
         command: list[str | Path] = ["clang-tidy-19", "-p", BUILD, "--quiet"]
+        # GCC reports ours. Clang would also report one inside libstdc++'s stable_sort.
+        command.append("--extra-arg=-Wno-deprecated-declarations")
         if any(path.name.endswith(".capnp.h") for path in inputs.get(source, ())):
             command.append(f"--extra-arg=--include={ROOT}/tests/kj_for_clang.h")
         passed = passes(command, [name])

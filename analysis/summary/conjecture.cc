@@ -55,6 +55,7 @@ std::set<NodeId> Conjectures::needed_by(std::vector<NodeId> roots) {
 void Conjectures::guess_without_events() {
   Substitution quiet;
   std::vector<NodeId> roots;
+  roots.reserve(values_.size());
   for (const auto& [placeholder, value] : values_) roots.push_back(value->next);
   walk(graph_, first_node_, roots, [&](NodeId id) {
     if (graph_[id].op == Op::kEqual) quiet[id] = Graph::kFalse;
