@@ -169,6 +169,11 @@ void Agent::serve(const msg::ToAgent::Body& body, Fd fd) {
   std::visit(Overloaded{
                  [&](const msg::OpenSlab& request) { open_slab(request); },
                  [&](const msg::FreeSlab& request) { application_.memory().free(request.id); },
+                 [&](const msg::Regenerated& request) { check_regenerated(request); },
+                 [&](const msg::Due& due) {
+                   tracer_.catch_up();  // The coordinator is about to choose a point of the step.
+                   machine_.on_message(due);
+                 },
                  [&](const msg::Summarize& request) { summaries_.request(request, std::move(fd)); },
                  [&](const auto&) {
                    keep_output();  // What it printed before a fault or a refusal comes first.
@@ -208,6 +213,12 @@ void Agent::open_slab(const msg::OpenSlab& request) {
   machine_.on_message(msg::Refused{error.text()});
 }
 
+void Agent::check_regenerated(const msg::Regenerated& request) {
+  const Status restored = application_.finish_restore();
+  if (restored) return tell(msg::Reply{.request = request.request});
+  machine_.on_message(msg::Fault{.kind = msg::FaultKind::kResume, .text = restored.error().text()});
+}
+
 void Agent::send(msg::ToInterceptor::Body body, std::span<const int> fds) {
   // If it has died, the end of the channel tells us.
   if (channel_) (void)channel_->send(encode(msg::ToInterceptor{std::move(body)}), fds);
@@ -219,6 +230,7 @@ void Agent::welcome(msg::Welcome welcome) {
   welcome.ranks = mpi_.ranks();
   welcome.settings = coordinator_.settings().rank;
   welcome.saving = application_.saver() != nullptr;
+  welcome.regenerate = application_.awaits_recipe();
   std::vector<int> fds{ledger_.fd(), mpi_.mailbox_fd(), tracer_.fd()};
   if (welcome.settings.verdicts) fds.push_back(application_.output()->verdict_fd());
   if (welcome.saving) fds.push_back(application_.saver()->board_fd());
@@ -244,7 +256,10 @@ Status Agent::open_listener() {
 // ---- The rest of AgentMachine::Rank
 
 void Agent::report(uint64_t epoch, msg::Report::Body body) {
-  coordinator_.send({epoch, ledger_.progress(), std::move(body)});
+  msg::Progress progress = ledger_.progress();
+  progress.transfer =
+      application_.saver() != nullptr ? application_.saver()->progress() : restored_;
+  coordinator_.send({epoch, progress, std::move(body)});
 }
 
 void Agent::warn(std::string_view text) { say("rank {}: {}", mpi_.rank(), text); }
@@ -254,21 +269,25 @@ Status Agent::start(const msg::Start& start) {
   output_in_doubt_ = false;
   tracer_.begin_epoch(machine_.epoch());
   const int64_t begin = unix_nanoseconds();
-  Status started = application_.start(start);
+  Status started = application_.start(start, [&](msg::Transfer transfer) {
+    restored_ = transfer;
+    machine_.on_quiet_spell();
+  });
+  restored_ = {};
   if (start.checkpoint != 0) tracer_.add_phase("restore", begin);
   return started;
 }
 
-Status Agent::capture(const std::vector<msg::Allocation>& allocations, uint64_t messages) {
+Status Agent::capture(const msg::Quiet& memory, uint64_t messages) {
   const int64_t begin = unix_nanoseconds();
-  Status captured = application_.capture(allocations, messages);
+  Status captured = application_.capture(memory, messages);
   ledger_.add_hashing(tracer_.add_phase("hash", begin));
   return captured;
 }
 
-Status Agent::freeze(uint64_t cut, bool attached) {
+Result<msg::Offer> Agent::freeze(uint64_t cut, bool attached) {
   const int64_t begin = unix_nanoseconds();
-  Status frozen = application_.freeze(cut, attached, ledger_.progress());
+  Result<msg::Offer> frozen = application_.freeze(cut, attached, ledger_.progress());
   ledger_.add_dumping(tracer_.add_phase("dump", begin));
   // CRIU dumps a dead child as readily as a live one.
   if (attached && has_died()) return Error{"the process has died"};

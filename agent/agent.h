@@ -32,6 +32,7 @@ class Agent final : private AgentMachine::Rank {
   void serve(const msg::ToAgent::Body& body, Fd fd);
   void send_summaries();
   void open_slab(const msg::OpenSlab& request);
+  void check_regenerated(const msg::Regenerated& request);
   void accept_interceptor();
   void keep_output();
   [[nodiscard]] bool has_died() const;
@@ -54,8 +55,8 @@ class Agent final : private AgentMachine::Rank {
   std::vector<msg::MessageCount> sent_messages() override { return mpi_.sent(); }
   bool left_mpi_unfinished() override { return mpi_.unfinished(); }
   uint64_t launches() override { return ledger_.progress().launches.total; }
-  Status capture(const std::vector<msg::Allocation>& allocations, uint64_t messages) override;
-  Status freeze(uint64_t cut, bool attached) override;
+  Status capture(const msg::Quiet& memory, uint64_t messages) override;
+  Result<msg::Offer> freeze(uint64_t cut, bool attached) override;
   void thaw() override { application_.tree()->thaw(); }
   Status save(const msg::Save& save) override;
   void accept_death() override;
@@ -77,6 +78,7 @@ class Agent final : private AgentMachine::Rank {
   // That process has died under a parent, whose remarks on it a rollback will undo.
   bool output_in_doubt_ = false;
   bool slabs_opened_ = false;  // Since the last heartbeat, in a job that takes checkpoints.
+  msg::Transfer restored_;     // While a restore is under way.
   uint64_t saving_cut_ = 0;
   int64_t saving_since_ = 0;
   std::optional<Status> outcome_;  // Ends the loop.

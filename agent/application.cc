@@ -4,7 +4,8 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include "agent/memory/restore.h"
+#include <algorithm>
+
 #include "checkpoint/process/file_journal.h"
 #include "common/base/files.h"
 #include "common/protocol/rank_block.h"
@@ -39,11 +40,12 @@ Application::Application(msg::AgentSettings settings, std::vector<std::string> e
   set_variable(environment_, fmt::format("{}={}", kFileJournalVariable, paths_.file_journal()));
 }
 
-Status Application::start(const msg::Start& start) {
+Status Application::start(const msg::Start& start, TransferWatcher watcher) {
+  half_restored_.reset();
   output_ = REPRISE_TRY(Output::open(paths_, mpi_.rank(), settings_.rank.verdicts));
   if (start.checkpoint == 0) return start_anew();
   REPRISE_TRY(remove_tree(image_folder_));
-  Status restored = restore_from(start.checkpoint, start.image);
+  Status restored = restore_from(start.checkpoint, start.image, watcher);
   (void)remove_tree(image_folder_);  // It only takes memory, and the next snapshot tries again.
   REPRISE_TRY(FileJournal(paths_.file_journal()).end_restore(mpi_.rank()));
   return restored;
@@ -62,10 +64,12 @@ Status Application::start_anew() {
   return {};
 }
 
-Status Application::restore_from(uint64_t cut, const msg::RankImage& image) {
+Status Application::restore_from(uint64_t cut, const msg::RankImage& image,
+                                 TransferWatcher watcher) {
   // The driver restores a process only if it is already up. A job without CUDA may have none.
   (void)memory_.start_driver();
-  REPRISE_TRY(restore(paths_.store(), image, memory_, image_folder_));
+  REPRISE_TRY(restore(paths_.store(), image, memory_, image_folder_, watcher));
+  if (image.recipe_operations != 0) half_restored_ = image;
   REPRISE_TRY(FileJournal(paths_.file_journal()).adapt_image(cut, image_folder_));
   const std::string mpi_state = REPRISE_TRY(read_file(image_folder_ + kMpiStateFile));
   REPRISE_TRY(mpi_.restore(bytes_of(mpi_state), mpi_deadline()));
@@ -74,13 +78,26 @@ Status Application::restore_from(uint64_t cut, const msg::RankImage& image) {
   return {};
 }
 
-Status Application::capture(const std::vector<msg::Allocation>& allocations, uint64_t messages) {
+Status Application::finish_restore() {
+  if (!half_restored_) return Error{"the application ran a recipe that it was not asked to"};
+  return restore_after_recipe(paths_.store(), *std::exchange(half_restored_, std::nullopt),
+                              memory_);
+}
+
+Status Application::capture(const msg::Quiet& memory, uint64_t messages) {
   mpi_state_ = REPRISE_TRY(mpi_.drain(messages, mpi_deadline()));
-  table_ = REPRISE_TRY(memory_.hash(allocations));
+  table_ = REPRISE_TRY(memory_.hash(memory.allocations));
+  outlook_ = memory.outlook;
+  for (DeviceChunk& chunk : table_.chunks) {
+    const auto made = std::ranges::lower_bound(outlook_.regenerable, raw(chunk.address), {},
+                                               &msg::Extent::address);
+    chunk.regenerable = made != outlook_.regenerable.end() &&
+                        *made == msg::Extent{raw(chunk.address), chunk.size_bytes};
+  }
   return {};
 }
 
-Status Application::freeze(uint64_t cut, bool attached, const msg::Progress& progress) {
+Result<msg::Offer> Application::freeze(uint64_t cut, bool attached, const msg::Progress& progress) {
   REPRISE_TRY(remove_tree(image_folder_));
   REPRISE_TRY(tree_->dump(Criu::at(settings_.criu), image_folder_, criu_deadline()));
   REPRISE_TRY(tree_->record_open_files(paths_.file_journal(), cut));
@@ -92,16 +109,27 @@ Status Application::freeze(uint64_t cut, bool attached, const msg::Progress& pro
              .attached = attached};
   const Fd file =
       REPRISE_TRY(open_file(image_folder_ + kMpiStateFile, O_WRONLY | O_CREAT | O_EXCL));
-  return write_all(file.get(), std::exchange(mpi_state_, {}));
+  REPRISE_TRY(write_all(file.get(), std::exchange(mpi_state_, {})));
+  msg::Offer offer{.recipe_operations = outlook_.recipe_operations};
+  for (const DeviceChunk& chunk : table_.chunks)
+    offer.chunks.push_back({chunk.hash, chunk.size_bytes, chunk.regenerable});
+  return offer;
 }
 
 Status Application::save(const msg::Save& save) {
-  saver_ = REPRISE_TRY(Saver::start(memory_, {.store = paths_.store(),
-                                              .cut = save.cut,
-                                              .rank = mpi_.rank(),
-                                              .table = std::move(table_),
-                                              .folder = image_folder_,
-                                              .base = save.base}));
+  for (DeviceChunk& chunk : table_.chunks) chunk.regenerable &= save.use_recipe;
+  SaveRequest request{.store = paths_.store(),
+                      .cut = save.cut,
+                      .rank = mpi_.rank(),
+                      .table = std::move(table_),
+                      .folder = image_folder_,
+                      .base = save.base,
+                      .elsewhere = save.elsewhere,
+                      .local = save.local};
+  for (const auto& [address, size_bytes] : outlook_.next_written)
+    request.next_written.push_back({DeviceAddress{address}, DeviceAddress{address + size_bytes}});
+  saver_ = REPRISE_TRY(Saver::start(memory_, std::move(request),
+                                    save.disk_full ? filling_file_system() : real_file_system()));
   return {};
 }
 
@@ -114,6 +142,7 @@ Result<msg::RankImage> Application::finish_save() {
   image.calls = at_cut_.calls;
   image.output = at_cut_.output;
   image.attached = at_cut_.attached;
+  if (image.saved.device_regenerable != 0) image.recipe_operations = outlook_.recipe_operations;
   return image;
 }
 

@@ -5,12 +5,13 @@
 #include <optional>
 
 #include "agent/memory/device_memory.h"
+#include "agent/memory/restore.h"
 #include "agent/memory/saver.h"
 #include "agent/mpi/mpi_keeper.h"
 #include "agent/output.h"
 #include "checkpoint/process/process_tree.h"
-#include "common/protocol/job.h"
 #include "common/protocol/job_paths.h"
+#include "common/protocol/rank.h"
 
 namespace reprise {
 
@@ -27,12 +28,15 @@ class Application {
   [[nodiscard]] const Saver* saver() const { return saver_.get(); }
 
   // From the checkpoint, or from the beginning.
-  Status start(const msg::Start& start);
+  Status start(const msg::Start& start, TransferWatcher watcher);
+  // The restore is not over until the application has run its recipe, and that has been checked.
+  [[nodiscard]] bool awaits_recipe() const { return half_restored_.has_value(); }
+  Status finish_restore();
   void kill() { tree_.reset(); }
 
   // The steps of a checkpoint, in order.
-  Status capture(const std::vector<msg::Allocation>& allocations, uint64_t messages);
-  Status freeze(uint64_t cut, bool attached, const msg::Progress& progress);
+  Status capture(const msg::Quiet& memory, uint64_t messages);
+  Result<msg::Offer> freeze(uint64_t cut, bool attached, const msg::Progress& progress);
   Status save(const msg::Save& save);
   // Once the saver is done.
   Result<msg::RankImage> finish_save();
@@ -40,7 +44,7 @@ class Application {
 
  private:
   Status start_anew();
-  Status restore_from(uint64_t cut, const msg::RankImage& image);
+  Status restore_from(uint64_t cut, const msg::RankImage& image, TransferWatcher watcher);
 
   msg::AgentSettings settings_;
   std::vector<std::string> environment_;
@@ -52,7 +56,9 @@ class Application {
   std::optional<Output> output_;
   std::unique_ptr<ProcessTree> tree_;
 
+  std::optional<msg::RankImage> half_restored_;
   ChunkTable table_;
+  msg::Outlook outlook_;
   Bytes mpi_state_;
   msg::RankImage at_cut_;  // The fields that the saver does not fill.
   std::unique_ptr<Saver> saver_;

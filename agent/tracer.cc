@@ -84,6 +84,13 @@ void Tracer::begin_epoch(uint64_t epoch) {
   changed_.notify_all();
 }
 
+void Tracer::catch_up() {
+  if (mode_ != ProfileMode::kSampled) return;
+  const std::lock_guard lock(mutex_);
+  drain();
+  if (launches_.size() > launches_told_ && shape_.positions.empty()) tell_shape();
+}
+
 uint64_t Tracer::add_phase(std::string_view name, int64_t begin) {
   const int64_t end = std::max(begin, unix_nanoseconds());
   const std::lock_guard lock(phase_mutex_);

@@ -46,4 +46,18 @@ Result<uint64_t> ask_checkpoint(const std::string& job_directory, bool stop) {
   return ask<uint64_t>(job_directory, call);
 }
 
+Result<Collected> ask_collection(const std::string& job_directory, uint64_t keep) {
+  const auto call = [&](CoordinatorClient& client, const std::string& secret) -> Result<Collected> {
+    auto request = client.coordinator.collectRequest();
+    request.setSecret(secret);
+    request.setKeep(keep);
+    const auto answer = client.wait(request.send(), kCheckpointLimit);
+    if (answer.getError().size() != 0) return Error{answer.getError().cStr()};
+    Collected collected{.freed_bytes = answer.getFreedBytes()};
+    for (const uint64_t id : answer.getCheckpoints()) collected.checkpoints.push_back(id);
+    return collected;
+  };
+  return ask<Collected>(job_directory, call);
+}
+
 }  // namespace reprise::cli

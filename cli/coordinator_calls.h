@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string>
 
-#include "common/base/result.h"
+#include "checkpoint/store/store.h"
 
 namespace reprise::cli {
 
@@ -13,5 +13,7 @@ Result<std::string> ask_description(const std::string& job_directory);
 
 // Gives the checkpoint once it is committed.
 Result<uint64_t> ask_checkpoint(const std::string& job_directory, bool stop);
+
+Result<Collected> ask_collection(const std::string& job_directory, uint64_t keep);
 
 }  // namespace reprise::cli

@@ -14,7 +14,7 @@
 
 #include "checkpoint/process/init_process.h"
 #include "checkpoint/process/process_tree.h"
-#include "cli/verbs.h"
+#include "common/base/progress.h"
 #include "common/base/random.h"
 #include "coordinator/supervisor/scratch.h"
 

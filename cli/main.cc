@@ -45,6 +45,11 @@ void add_job_options(CLI::App& verb, RunFlags& flags, const char* every_help) {
   add_value(verb, "--analysis", flags.analysis, "auto|ptx|off", "How kernels are analysed");
   add_value(verb, "--undo-bytes", flags.undo_bytes, "SIZE",
             "The most that a rank copies aside for re-execution");
+  add_value(verb, "--recipes", flags.recipes, "auto|always|never",
+            "Store launches in place of the bytes that they make");
+  add_value(verb, "--share", flags.share, "auto|off", "auto stores once what several ranks hold");
+  add_value(verb, "--cut", flags.cut, "auto|anywhere",
+            "auto moves a cut to the cheapest point of its step");
   verb.add_flag("--no-probes", flags.no_probes, "Trust this machine, whatever its probes say");
 }
 
@@ -80,10 +85,15 @@ CLI::App* add_run(CLI::App& app, RunFlags& flags) {
   add_job_options(*run, flags, "When a checkpoint is due; by default, from its predicted cost");
   add_value(*run, "--profile", flags.profile, "sampled|off",
             "Whether to keep a profile for `report`");
+  add_value(*run, "--keep", flags.keep, "N", "The newest checkpoints to keep");
+  add_value(*run, "--local-dir", flags.local_directory, "DIR",
+            "Fast storage of the node, for most checkpoints");
+  add_value(*run, "--tier", flags.tier, "auto|local|partner|job",
+            "How far those are copied; auto is partner with --local-dir");
   run->add_flag("--unprotected", flags.unprotected,
                 "Same launcher and device, nothing intercepted");
   run->add_option("--inject", flags.injections,
-                  "One fault, once: kernel, sticky, kill or preempt. Repeatable")
+                  "One fault, once: kernel, sticky, kill, preempt or disk-full. Repeatable")
       ->type_name("KIND:rank=R,launch=K|KIND:after=2s")
       ->allow_extra_args(false);
   add_value(*run, "--summary", flags.summary_file, "FILE",
@@ -133,6 +143,8 @@ Result<int> dispatch(std::vector<std::string> words) {
   add_verb("status", "Show where a job stands", status);
   add_verb("ls", "List a job's checkpoints", list);
   add_verb("verify", "Check every byte of a job's checkpoints; exit 1 on damage", verify);
+  add_value(*add_verb("gc", "Free the space that no checkpoint needs", collect), "--keep",
+            flags.keep, "N", "First remove all but the newest N checkpoints");
   ReportFlags report_flags;
   add_report_files(*add_verb("report", "Show where a job's time and bytes went",
                              [&](const VerbFlags& given) {
@@ -169,7 +181,7 @@ Result<int> dispatch(std::vector<std::string> words) {
     if (app.get_subcommands().empty()) {
       return Error{
           error.what(),
-          "the verbs are run, checkpoint, status, ls, verify, report, profile, analyze and "
+          "the verbs are run, checkpoint, status, ls, verify, gc, report, profile, analyze and "
           "doctor; see `reprise --help`"};
     }
     return Error{error.what(),

@@ -10,11 +10,13 @@
 #include <thread>
 
 #include "checkpoint/catalog/catalog.h"
-#include "checkpoint/store/store.h"
+#include "checkpoint/catalog/collect_job.h"
 #include "cli/coordinator_calls.h"
+#include "common/base/progress.h"
 #include "common/protocol/coordinator_address.h"
 #include "common/protocol/job_paths.h"
 #include "coordinator/supervisor/job_directory.h"
+#include "coordinator/supervisor/run_options.h"
 
 namespace reprise::cli {
 namespace {
@@ -105,17 +107,22 @@ void print_status(const Json& json) {
 }
 
 void print_checkpoints(const Json& checkpoints) {
-  constexpr const char* kRow = "{:>10}  {:<19}  {:>10}  {:>10}  {:>10}  {:>10}  {:>8}\n";
-  fmt::print(kRow, "CHECKPOINT", "TIME", "LAUNCHES", "DEVICE", "HOST", "STORED", "STALL");
+  constexpr const char* kRow =
+      "{:>10}  {:<19}  {:>9}  {:>10} = {:>10} + {:>10} + {:>10} + {:>11}  {:>10}  {:>10}  {:>8}  "
+      "{}\n";
+  fmt::print(kRow, "CHECKPOINT", "TIME", "LAUNCHES", "DEVICE", "STORED", "UNCHANGED", "SHARED",
+             "REGENERABLE", "HOST", "WRITTEN", "STALL", "TIER");
   for (const Json& row : checkpoints) {
     if (row.contains("damage")) {
       fmt::print("{:>10}  {}\n", number(row, "checkpoint"), row.value("damage", ""));
       continue;
     }
+    const auto size = [&](const char* key) { return size_text(row.value(key, uint64_t{0})); };
     fmt::print(kRow, number(row, "checkpoint"), time_text(row.at("time")), number(row, "launches"),
-               size_text(row.at("device_allocated")), size_text(row.at("host_image")),
-               size_text(number(row, "device_stored") + number(row, "host_stored")),
-               fmt::format("{:.3f} s", row.value("stall_seconds", 0.0)));
+               size("device_allocated"), size("device_stored"), size("device_unchanged"),
+               size("device_shared"), size("device_regenerable"), size("host_image"),
+               size("packed"), fmt::format("{:.3f} s", row.value("stall_seconds", 0.0)),
+               row.value("tier", "job"));
   }
 }
 
@@ -152,12 +159,6 @@ void verify_surroundings(const JobPaths& paths, Verified& verified) {
 
 }  // namespace
 
-std::string size_text(uint64_t bytes) {
-  if (bytes < kMiB) return fmt::format("{:.1f} KiB", static_cast<double>(bytes) / kKiB);
-  if (bytes < kGiB) return fmt::format("{:.1f} MiB", static_cast<double>(bytes) / kMiB);
-  return fmt::format("{:.1f} GiB", static_cast<double>(bytes) / kGiB);
-}
-
 Result<int> checkpoint(const VerbFlags& flags) {
   const std::string& directory = flags.directory;
   REPRISE_TRY(read_job_identity(directory));
@@ -186,6 +187,32 @@ Result<int> status(const VerbFlags& flags) {
 Result<int> list(const VerbFlags& flags) {
   const Json checkpoints = REPRISE_TRY(describe(flags.directory)).at("checkpoints");
   flags.json ? print_json({{"checkpoints", checkpoints}}) : print_checkpoints(checkpoints);
+  return 0;
+}
+
+Result<int> collect(const VerbFlags& flags) {
+  const std::string& directory = flags.directory;
+  const uint32_t keep = flags.keep.empty() ? UINT32_MAX : REPRISE_TRY(parse_keep(flags.keep));
+  REPRISE_TRY(read_job_identity(directory));
+  REPRISE_TRY(
+      await("start", [&] { return !job_is_running(directory) || has_coordinator(directory); }));
+  Collected collected;
+  if (job_is_running(directory)) {
+    collected = REPRISE_TRY(ask_collection(directory, keep));
+  } else {
+    const Fd lock = REPRISE_TRY(lock_job_directory(directory));
+    collected = REPRISE_TRY(collect_job(JobPaths(directory), keep, Compaction::kAll));
+  }
+  const std::vector<uint64_t> kept = REPRISE_TRY(Store(JobPaths(directory).store()).list());
+  if (flags.json) {
+    print_json({{"removed", collected.checkpoints},
+                {"kept", kept},
+                {"freed_bytes", collected.freed_bytes}});
+  } else {
+    fmt::print("freed {}; removed checkpoints [{}], and kept [{}]\n",
+               size_text(collected.freed_bytes), fmt::join(collected.checkpoints, ", "),
+               fmt::join(kept, ", "));
+  }
   return 0;
 }
 

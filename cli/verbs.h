@@ -12,14 +12,13 @@ struct VerbFlags {
   std::string directory;
   bool json = false;
   bool stop = false;
+  std::string keep;
 };
-
-// "1.5 GiB".
-std::string size_text(uint64_t bytes);
 
 Result<int> checkpoint(const VerbFlags& flags);
 Result<int> status(const VerbFlags& flags);
 Result<int> list(const VerbFlags& flags);
+Result<int> collect(const VerbFlags& flags);
 // 1 if anything is damaged.
 Result<int> verify(const VerbFlags& flags);
 

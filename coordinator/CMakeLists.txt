@@ -1,9 +1,10 @@
-reprise_library(coordinator_policy SOURCES policy/young_daly.cc)
+reprise_library(coordinator_policy SOURCES policy/cut_advice.cc policy/young_daly.cc
+  USES analysis_profile protocol_coordinator)
 
 reprise_library(coordinator_service
   SOURCES service/cost_keeper.cc service/job_disk.cc service/job_driver.cc service/output_relay.cc service/rpc_service.cc
           service/worker.cc
-  USES coordinator_policy protocol_coordinator protocol_rpc checkpoint_catalog checkpoint_process
+  USES coordinator_policy protocol_coordinator protocol_rpc checkpoint_catalog checkpoint_collect
        checkpoint_profile analysis_profile)
 
 add_executable(reprise_coordinator service/main.cc)
@@ -14,7 +15,7 @@ set_target_properties(reprise_coordinator PROPERTIES
 reprise_library(coordinator_supervisor
   SOURCES probes/probe_cache.cc probes/prober.cc probes/prober_jobs.cc probes/trial.cc
           supervisor/protection.cc supervisor/children.cc supervisor/device_choice.cc supervisor/input.cc supervisor/installation.cc
-          supervisor/job_directory.cc supervisor/launcher.cc supervisor/report_files.cc
+          supervisor/job_directory.cc supervisor/launcher.cc supervisor/local_tier.cc supervisor/report_files.cc
           supervisor/run.cc supervisor/run_options.cc supervisor/scratch.cc
   USES protocol_coordinator protocol_rpc checkpoint_events checkpoint_process checkpoint_store
        checkpoint_profile analysis_binary)

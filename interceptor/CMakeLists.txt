@@ -13,7 +13,7 @@ target_sources(reprise_interceptor PRIVATE device_buffers.cc)
 target_sources(reprise_interceptor PRIVATE
   device/graph_memory.cc device/managed_memory.cc hooks/nccl_routes.cc)
 target_sources(reprise_interceptor PRIVATE
-  device/graphs.cc device/lanes.cc device/modules.cc device/operation.cc)
+  device/graphs.cc device/lanes.cc device/modules.cc device/operation.cc device/recipes.cc)
 target_sources(reprise_interceptor PRIVATE
   profile/cupti.cc profile/device_timer.cc profile/nvtx.cc profile/profiler.cc)
 target_link_libraries(reprise_interceptor PRIVATE

@@ -47,15 +47,20 @@ void Gate::admit(bool all) {
     std::ranges::partition(waiters_,
                            [&](Waiter* waiter) { return position_.is_needed(waiter->calls); });
   }
+  const uint64_t launches = attachment_.block().launches();
+  const bool on_the_way = position_.aims() && std::ranges::none_of(waiters_, [&](Waiter* waiter) {
+                            return position_.is_at_aim(launches, waiter->calls.empty());
+                          });
   // Calls are entered here, under the lock, so that no report can miss one that is about to run.
   std::erase_if(waiters_, [&](Waiter* waiter) {
     const bool launch = waiter->calls.empty();
-    const bool free = !launch && !position_.converging();
+    const bool free = on_the_way || (!launch && !position_.converging());
     if (!all && !free && !position_.is_behind(waiter->calls)) return false;
     if (launch) {
-      due_launch_ = UINT64_MAX;
+      due_launch_ = position_.aims() ? position_.next_aim(launches + 1) : UINT64_MAX;
     } else {
       position_.enter(waiter->calls);
+      position_.note_call_after(launches);
       attachment_.block().counted_calls.add(waiter->calls.size());
       inside_.fetch_add(1);
     }
@@ -67,7 +72,12 @@ void Gate::admit(bool all) {
 
 void Gate::converge(const msg::Converge& round) {
   const std::lock_guard lock(mutex_);
+  const bool aimed = position_.aims();
   position_.converge(round);
+  if (position_.aims() && !aimed) {
+    cut_requested_ = has_aimed_ = true;
+    due_launch_ = position_.next_aim(attachment_.block().launches());
+  }
   admit(round.release);
 }
 
@@ -86,9 +96,12 @@ void Gate::open() {
   const uint64_t launches = attachment_.block().launches();
   // A script's next program carries on the count, or short ones would never reach a checkpoint.
   const bool is_new = !std::exchange(has_opened_, true);
-  due_launch_ = every == 0 ? UINT64_MAX
-                : is_new   ? std::max(every, (launches + every - 1) / every * every)
-                           : launches + every;
+  // A cut that was moved does not move the later ones.
+  const bool was_moved = std::exchange(has_aimed_, false) && launches - last_due_launch_ < every;
+  last_due_launch_ = every == 0 ? UINT64_MAX
+                     : is_new   ? std::max(every, (launches + every - 1) / every * every)
+                                : (was_moved ? last_due_launch_ : launches) + every;
+  due_launch_ = last_due_launch_;
   cut_requested_ = false;
   closed_ = false;
   admit(false);

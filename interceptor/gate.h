@@ -81,6 +81,8 @@ class Gate {
   std::vector<Waiter*> waiters_;
   bool cut_requested_ = false;
   bool has_opened_ = false;
+  bool has_aimed_ = false;                 // In this cut.
+  uint64_t last_due_launch_ = UINT64_MAX;  // By `--every`.
 };
 
 }  // namespace reprise::interceptor

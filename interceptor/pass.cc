@@ -26,6 +26,9 @@ Pass::Pass() : saved_errno_(errno) {
 Pass::Pass(std::span<const CountedCall> calls) : saved_errno_(errno) {
   REPRISE_CHECK(depth++ == 0);
   session().gate.enter(calls);
+  if (const Attachment& attachment = session().attachment;
+      !calls.empty() && follows_memory(attachment))
+    recorder::add({attachment.block().launches(), 0, 0, msg::EffectKind::kCall});
 }
 
 Pass::~Pass() {

@@ -97,7 +97,7 @@ void Session::on_message(const msg::ToInterceptor::Body& body) {
                  [&](const msg::Converge& round) { gate.converge(round); },
                  [&](const msg::Park& park) {
                    gate.close();
-                   cut_to_park_ = park.cut;
+                   cut_to_park_ = park;
                  },
                  [&](const msg::Abandon&) {
                    cut_to_park_.reset();
@@ -129,7 +129,7 @@ void Session::attach(const std::string& agent_link) {
   gate.open();
 }
 
-void Session::park(uint64_t cut) {
+void Session::park(const msg::Park& park) {
   // Calls in progress may be waiting for answers, which only this thread reads.
   const auto superseded = [&] { return !gate.closed() || cut_to_park_; };
   while (!superseded() && !gate.empty()) link.pump(1ms);
@@ -137,10 +137,11 @@ void Session::park(uint64_t cut) {
   if (!wait_for_device(superseded)) return;
   const Status drained = device.drain();
   if (superseded()) return;
-  link.send(msg::Quiet{.cut = cut,
+  link.send(msg::Quiet{.cut = park.cut,
                        .error = drained ? "" : drained.error().text(),
                        .counters = gate.counters(),
-                       .allocations = device.allocations.in_slabs()});
+                       .allocations = device.allocations.in_slabs(),
+                       .outlook = device.recipes.prepare(park.step_launches)});
 }
 
 bool Session::wait_for_device(FunctionRef<bool()> superseded) {
@@ -162,6 +163,10 @@ Status Session::release() {
 
 Status Session::reacquire() {
   REPRISE_TRY(device.reacquire());
+  if (attachment.welcome.regenerate) {
+    REPRISE_TRY(driver().check(device.recipes.regenerate(), "the recipe cannot be run"));
+    (void)link.ask(msg::Regenerated{});
+  }
   return communicators.reacquire();
 }
 

@@ -29,14 +29,14 @@ class Session {
   [[noreturn]] void serve(const std::string& agent_link);
   void on_message(const msg::ToInterceptor::Body& body);
   void attach(const std::string& agent_link);
-  void park(uint64_t cut);
+  void park(const msg::Park& park);
   bool wait_for_device(FunctionRef<bool()> superseded);
   // Layers let go in order, and come back in reverse. Each undoes only what it had done.
   Status release();
   Status reacquire();
 
   // Noted by on_message, which may run inside any wait, and carried out by serve.
-  std::optional<uint64_t> cut_to_park_;
+  std::optional<msg::Park> cut_to_park_;
   bool release_wanted_ = false;
   bool analysed_ = false;
 };

@@ -33,6 +33,7 @@ Result<std::unique_ptr<Device>> Device::open(const Driver& driver, int ordinal) 
 
 Device::~Device() {
   if (!context_) return;
+  for (CUstream stream : copy_streams_) enter().cuStreamDestroy(stream);
   driver_.cuCtxSetCurrent(nullptr);
   driver_.cuDevicePrimaryCtxRelease(device_);
 }
@@ -41,6 +42,16 @@ const Driver& Device::enter() const {
   // If this fails, so does the caller's call, and that is the error to report.
   if (driver_.cuCtxSetCurrent(context_) != CUDA_SUCCESS) driver_.cuCtxSetCurrent(nullptr);
   return driver_;
+}
+
+Result<CUstream> Device::copy_stream(size_t index) const {
+  while (copy_streams_.size() <= index) {
+    CUstream stream = nullptr;
+    REPRISE_TRY(
+        check(enter().cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING), "cannot make a stream"));
+    copy_streams_.push_back(stream);
+  }
+  return copy_streams_[index];
 }
 
 Status Device::check(CUresult result, std::string_view what) const {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <vector>
 
 #include "common/base/fd.h"
 #include "common/device/driver.h"
@@ -25,12 +26,15 @@ class Device {
   Status check(CUresult result, std::string_view what) const;
   // Of memory that another process can import.
   [[nodiscard]] const CUmemAllocationProp& shareable() const { return shareable_; }
+  // Made at first use. For one thread at a time.
+  [[nodiscard]] Result<CUstream> copy_stream(size_t index) const;
 
  private:
   const Driver& driver_;
   CUdevice device_;
   CUcontext context_ = nullptr;
   CUmemAllocationProp shareable_{};
+  mutable std::vector<CUstream> copy_streams_;
 };
 
 struct Unpin {

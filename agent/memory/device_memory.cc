@@ -236,11 +236,28 @@ Status DeviceMemory::zero_around(std::span<const uint64_t> slabs,
   return {};
 }
 
-Status DeviceMemory::copy_out(const DeviceChunk& chunk, std::byte* to) const {
-  const auto slab = REPRISE_TRY(slab_holding(chunk.slab, chunk.offset, chunk.size_bytes));
-  const Driver& driver = slab->device().enter();
-  return driver.check(driver.cuMemcpyDtoH(to, slab->address() + chunk.offset, chunk.size_bytes),
-                      "cannot read device memory");
+Status DeviceMemory::copy_out(std::span<const Copy> copies) const {
+  std::vector<std::pair<std::shared_ptr<MappedSlab>, CUstream>> begun;
+  const auto begin = [&](const Copy& copy) -> Status {
+    const DeviceChunk& chunk = *copy.chunk;
+    const auto slab = REPRISE_TRY(slab_holding(chunk.slab, chunk.offset, chunk.size_bytes));
+    CUstream stream = REPRISE_TRY(slab->device().copy_stream(begun.size()));
+    const Driver& driver = begun.emplace_back(slab, stream).first->device().enter();
+    return driver.check(
+        driver.cuMemcpyDtoHAsync(copy.to, slab->address() + chunk.offset, chunk.size_bytes, stream),
+        "cannot read device memory");
+  };
+  Status status;
+  for (const Copy& copy : copies) {
+    if (status) status = begin(copy);
+  }
+  // Even after a failure, since the space is about to be used again.
+  for (const auto& [slab, stream] : begun) {
+    const Driver& driver = slab->device().enter();
+    const CUresult ended = driver.cuStreamSynchronize(stream);
+    if (status) status = driver.check(ended, "cannot read device memory");
+  }
+  return status;
 }
 
 Status DeviceMemory::copy_in(const DeviceChunk& chunk, const std::byte* from) const {

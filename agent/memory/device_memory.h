@@ -30,6 +30,7 @@ struct DeviceChunk {
   uint64_t offset = 0;  // Within the slab.
   uint32_t size_bytes = 0;
   msg::ChunkHash hash;
+  bool regenerable = false;
 };
 
 // Device memory as it was at a cut.
@@ -80,8 +81,13 @@ class DeviceMemory {
   // Zeroes the bytes of these slabs that lie in none of the allocations.
   Status zero_around(std::span<const uint64_t> slabs,
                      std::vector<msg::Allocation> allocations) const;
-  // Whole copies of one chunk. Any thread may call these.
-  Status copy_out(const DeviceChunk& chunk, std::byte* to) const;
+  // Copies them all at once, each on a stream of its own. For one thread at a time.
+  struct Copy {
+    const DeviceChunk* chunk;
+    std::byte* to;
+  };
+  Status copy_out(std::span<const Copy> copies) const;
+  // Any thread may call this.
   Status copy_in(const DeviceChunk& chunk, const std::byte* from) const;
   // Gets staging ready for a save of all the slabs.
   void expect_saves();

@@ -9,10 +9,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <condition_variable>
 #include <deque>
+#include <filesystem>
 #include <thread>
-#include <unordered_set>
 
 #include "agent/memory/staging_arena.h"
 #include "checkpoint/store/pack.h"
@@ -21,8 +22,10 @@
 namespace reprise {
 namespace {
 
-// With nobody waiting, the copier stays just ahead of the disk, and leaves the arena to waiters.
+// Past the chunks that the job is about to write, the copier stays just ahead of the disk, and
+// leaves the arena to waiters.
 constexpr size_t kChunksAhead = 4;
+constexpr size_t kStreams = 4;
 constexpr auto kLongestSleep = std::chrono::seconds(1);
 
 struct Staged {
@@ -37,7 +40,8 @@ class Saver::Work {
   Work(DeviceMemory& memory, SaveRequest request, FileSystem& files)
       : memory_(memory),
         request_(std::move(request)),
-        packs_({files, request_.store}, request_.cut, request_.rank) {}
+        packs_({files, request_.store}, request_.cut, request_.rank, request_.local),
+        elsewhere_(request_.elsewhere.begin(), request_.elsewhere.end()) {}
 
   ~Work() {
     if (!writer_.joinable()) return;
@@ -48,6 +52,7 @@ class Saver::Work {
   Status start();
   [[nodiscard]] int board_fd() const { return board_.fd(); }
   [[nodiscard]] int done_fd() const { return done_.get(); }
+  [[nodiscard]] msg::Transfer progress() const { return {done_bytes_, total_bytes_}; }
   Result<msg::RankImage> result();
 
  private:
@@ -55,7 +60,11 @@ class Saver::Work {
   Status status();
   void run();
 
+  void choose_chunks();
+  void order_chunks();
+
   Status copy_chunks();
+  [[nodiscard]] std::vector<size_t> next_batch(std::optional<size_t> wanted);
   [[nodiscard]] size_t staged_count();
   void set_urgent(bool urgent);
 
@@ -68,7 +77,13 @@ class Saver::Work {
   DeviceMemory& memory_;
   const SaveRequest request_;
   PackWriter packs_;
+  const ChunkHashes elsewhere_;
   std::vector<const DeviceChunk*> to_store_;  // As the board numbers them.
+  std::deque<size_t> soon_written_;           // Of those.
+  size_t first_unsafe_ = 0;
+  std::vector<bool> regenerated_;  // For each chunk of the table.
+  uint64_t total_bytes_ = 0;
+  std::atomic<uint64_t> done_bytes_ = 0;
   StagingArena* arena_ = nullptr;
   SaveBoard board_;
   Fd done_;
@@ -83,15 +98,52 @@ class Saver::Work {
   std::optional<Error> error_;
 };
 
+void Saver::Work::choose_chunks() {
+  msg::SavedBytes& saved = image_.saved;
+  ChunkHashes planned;
+  for (const DeviceChunk& chunk : request_.table.chunks) {
+    const bool held = packs_.find(chunk.hash) != nullptr;
+    regenerated_.push_back(!held && chunk.regenerable);
+    saved.device_allocated += chunk.size_bytes;
+    if (regenerated_.back()) {
+      saved.device_regenerable += chunk.size_bytes;
+    } else if (!held && elsewhere_.contains(chunk.hash)) {
+      saved.device_shared += chunk.size_bytes;
+    } else if (held || !planned.insert(chunk.hash).second) {
+      saved.device_unchanged += chunk.size_bytes;
+    } else {
+      saved.device_stored += chunk.size_bytes;
+      to_store_.push_back(&chunk);
+    }
+  }
+  total_bytes_ = saved.device_stored;
+  std::error_code error;  // The writer meets it again.
+  for (const auto& file : std::filesystem::directory_iterator(request_.folder, error))
+    total_bytes_ += file.is_regular_file(error) ? file.file_size(error) : 0;
+}
+
+void Saver::Work::order_chunks() {
+  std::vector<bool> listed(to_store_.size());
+  for (const DeviceRange& range : request_.next_written) {
+    auto next = std::ranges::partition_point(to_store_, [&](const DeviceChunk* chunk) {
+      return chunk->address + chunk->size_bytes <= range.begin;
+    });
+    for (; next != to_store_.end() && (*next)->address < range.end; ++next) {
+      const size_t index = next - to_store_.begin();
+      if (!listed[index]) soon_written_.push_back(index);
+      listed[index] = true;
+    }
+  }
+}
+
 Status Saver::Work::start() {
   packs_.reuse(request_.base);
-  std::unordered_set<msg::ChunkHash, ChunkHashHasher> planned;
+  choose_chunks();
+  order_chunks();
   std::vector<DeviceRange> ranges;
-  for (const DeviceChunk& chunk : request_.table.chunks) {
-    if (packs_.find(chunk.hash) || !planned.insert(chunk.hash).second) continue;
-    to_store_.push_back(&chunk);
-    ranges.push_back({chunk.address, chunk.address + chunk.size_bytes});
-  }
+  ranges.reserve(to_store_.size());
+  for (const DeviceChunk* chunk : to_store_)
+    ranges.push_back({chunk->address, chunk->address + chunk->size_bytes});
   if (!to_store_.empty()) arena_ = &memory_.staging();
   board_ = REPRISE_TRY(SaveBoard::create(ranges));
   done_.reset(eventfd(0, EFD_CLOEXEC));
@@ -144,29 +196,47 @@ size_t Saver::Work::staged_count() {
   return staged_.size();
 }
 
+std::vector<size_t> Saver::Work::next_batch(std::optional<size_t> wanted) {
+  std::vector<size_t> batch;
+  if (wanted) {
+    // An operation that waits for one chunk mostly waits for the next ones too.
+    for (size_t index = *wanted; index < std::min(*wanted + kStreams, to_store_.size()); ++index) {
+      if (!board_.is_safe(index)) batch.push_back(index);
+    }
+    return batch;
+  }
+  while (!soon_written_.empty() && board_.is_safe(soon_written_.front())) soon_written_.pop_front();
+  for (size_t i = 0; i < std::min(kStreams, soon_written_.size()); ++i) {
+    if (!board_.is_safe(soon_written_[i])) batch.push_back(soon_written_[i]);
+  }
+  if (!batch.empty() || staged_count() >= kChunksAhead) return batch;
+  while (board_.is_safe(first_unsafe_)) ++first_unsafe_;
+  return {first_unsafe_};
+}
+
 Status Saver::Work::copy_chunks() {
-  size_t in_order = 0;
   for (size_t left = to_store_.size(); left > 0;) {
     const uint32_t bell = board_.bell();
     if (board_.finished()) return Error{"the application gave up waiting for the save"};
-    std::optional<size_t> next = board_.next_wanted();
-    const bool wanted = next.has_value();
-    if (!next && staged_count() < kChunksAhead) {
-      while (board_.is_safe(in_order)) ++in_order;
-      next = in_order;
+    const std::optional<size_t> wanted = board_.next_wanted();
+    const std::vector<size_t> batch = next_batch(wanted);
+    std::vector<DeviceMemory::Copy> copies;
+    for (const size_t index : batch) {
+      std::byte* space = REPRISE_TRY(arena_->take(to_store_[index]->size_bytes));
+      if (space == nullptr) break;
+      copies.push_back({to_store_[index], space});
     }
-    std::byte* space = next ? REPRISE_TRY(arena_->take(to_store_[*next]->size_bytes)) : nullptr;
-    set_urgent(wanted && space != nullptr);
-    if (!space) {
+    set_urgent(wanted && !copies.empty());
+    if (copies.empty()) {
       board_.sleep(bell, kLongestSleep);
       continue;
     }
-    const DeviceChunk* chunk = to_store_[*next];
-    REPRISE_TRY(memory_.copy_out(*chunk, space));
-    board_.mark_safe(*next);
-    --left;
+    REPRISE_TRY(memory_.copy_out(copies));
+    for (size_t i = 0; i < copies.size(); ++i) board_.mark_safe(batch[i]);
+    left -= copies.size();
     const std::lock_guard lock(mutex_);
-    staged_.push_back({chunk, {space, chunk->size_bytes}});
+    for (const auto& [chunk, space] : copies)
+      staged_.push_back({chunk, {space, chunk->size_bytes}});
     if (!urgent_) changed_.notify_all();
   }
   board_.finish();
@@ -199,8 +269,8 @@ Status Saver::Work::write_chunks() {
       return Error{fmt::format("device memory at {:#x} changed between the cut and its save",
                                raw(chunk->address))};
     }
-    REPRISE_TRY(packs_.add(chunk->hash, bytes));
-    image_.saved.device_stored += bytes.size();
+    image_.saved.packed += bytes_on_disk(REPRISE_TRY(packs_.add(chunk->hash, bytes)));
+    done_bytes_ += bytes.size();
     arena_->give_back_oldest();
     board_.ring();
   }
@@ -232,7 +302,10 @@ Status Saver::Work::write_file(const std::string& name) {
     const msg::ChunkHash hash = hash_chunk(buffer);
     const msg::ChunkRef* held = packs_.find(hash);
     stored.chunks.push_back(held ? *held : REPRISE_TRY(packs_.add(hash, buffer)));
-    if (!held) image_.saved.host_stored += buffer.size();
+    done_bytes_ += buffer.size();
+    if (held) continue;
+    image_.saved.host_stored += buffer.size();
+    image_.saved.packed += bytes_on_disk(stored.chunks.back());
   }
   image_.saved.host_image += size_bytes;
   image_.files.push_back(std::move(stored));
@@ -247,12 +320,15 @@ void Saver::Work::describe_device_memory() {
     msg::StoredAllocation stored{.allocation = allocation};
     for (uint64_t done = 0; done < allocation.size_bytes; done += chunk++->size_bytes) {
       REPRISE_CHECK(chunk != table.chunks.end());
-      stored.chunks.push_back(*packs_.find(chunk->hash));
+      const bool regenerated = regenerated_[chunk - table.chunks.begin()];
+      const msg::ChunkRef* held = regenerated ? nullptr : packs_.find(chunk->hash);
+      stored.chunks.push_back(held ? *held
+                                   : msg::ChunkRef{.hash = chunk->hash,
+                                                   .size_bytes = chunk->size_bytes,
+                                                   .regenerable = regenerated});
     }
-    image_.saved.device_allocated += allocation.size_bytes;
     image_.allocations.push_back(std::move(stored));
   }
-  image_.saved.device_unchanged = image_.saved.device_allocated - image_.saved.device_stored;
 }
 
 Result<std::unique_ptr<Saver>> Saver::start(DeviceMemory& memory, SaveRequest request,
@@ -267,6 +343,7 @@ Saver::~Saver() = default;
 
 int Saver::board_fd() const { return work_->board_fd(); }
 int Saver::done_fd() const { return work_->done_fd(); }
+msg::Transfer Saver::progress() const { return work_->progress(); }
 Result<msg::RankImage> Saver::result() { return work_->result(); }
 
 }  // namespace reprise

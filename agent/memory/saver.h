@@ -11,7 +11,7 @@
 #include "agent/memory/device_memory.h"
 #include "checkpoint/store/file_system.h"
 #include "common/base/result.h"
-#include "common/protocol/image.h"
+#include "common/protocol/job.h"
 
 namespace reprise {
 
@@ -22,6 +22,9 @@ struct SaveRequest {
   ChunkTable table;
   std::string folder;   // Of regular files only. Each is removed once it is stored.
   msg::RankImage base;  // Of a committed checkpoint, whose chunks are not stored again.
+  std::vector<msg::ChunkHash> elsewhere;  // Left to other ranks.
+  std::vector<DeviceRange> next_written;  // Copied first, in this order, as fast as staging allows.
+  bool local = false;                     // Whether packs go to the node's own tier.
 };
 
 class Saver {
@@ -37,6 +40,7 @@ class Saver {
   [[nodiscard]] int board_fd() const;
   // Becomes readable when the save has ended, and stays so.
   [[nodiscard]] int done_fd() const;
+  [[nodiscard]] msg::Transfer progress() const;
   // Only once done_fd() is readable. The image has `slabs`, `allocations`, `files` and `saved`, and
   // all that it names is synced.
   [[nodiscard]] Result<msg::RankImage> result();

@@ -16,4 +16,16 @@ void RangeSet::insert(DeviceRange range) {
   ranges_.erase(first + 1, last);
 }
 
+void RangeSet::erase(DeviceRange range) {
+  if (range.end <= range.begin || !overlaps(range)) return;
+  const auto first = first_ending_after(range.begin);
+  auto last = first;
+  while (last != ranges_.end() && last->begin < range.end) ++last;
+  const DeviceRange before{first->begin, range.begin};
+  const DeviceRange after{range.end, (last - 1)->end};
+  ranges_.erase(first, last);
+  insert(before);
+  insert(after);
+}
+
 }  // namespace reprise

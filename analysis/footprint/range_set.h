@@ -11,6 +11,12 @@ namespace reprise {
 class RangeSet {
  public:
   void insert(DeviceRange range);
+  void erase(DeviceRange range);
+  [[nodiscard]] const std::vector<DeviceRange>& ranges() const { return ranges_; }
+  [[nodiscard]] bool contains(DeviceRange range) const {
+    const auto next = first_ending_after(range.begin);
+    return next != ranges_.end() && next->begin <= range.begin && range.end <= next->end;
+  }
   void clear() { ranges_.clear(); }
   [[nodiscard]] bool overlaps(DeviceRange range) const {
     const auto next = first_ending_after(range.begin);

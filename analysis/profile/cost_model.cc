@@ -17,9 +17,12 @@ uint64_t position_at(const msg::StepShape& shape, uint64_t launches) {
   return (launches % length + length - shape.first_launch % length) % length;
 }
 
-void add(Cost& cost, const msg::StepPosition& position) {
+void add(Cost& cost, const msg::StepPosition& position, Way way) {
+  const uint64_t regenerable =
+      way.recipes ? std::min(position.regenerable_bytes, position.written_bytes) : 0;
   cost.allocated_bytes += position.allocated_bytes;
-  cost.written_bytes += position.written_bytes;
+  cost.written_bytes += position.written_bytes - regenerable;
+  cost.regenerable_bytes += regenerable;
 }
 
 // Medians, of ratios where there is a denominator.
@@ -46,6 +49,7 @@ struct CostModel::Rates {
   double hash_seconds_per_byte;
   double wait_seconds_per_byte;
   double save_seconds_per_byte;
+  double step_seconds;
 };
 
 CostModel::CostModel(uint32_t ranks, bool driver_saves, msg::StepShapes shapes,
@@ -78,8 +82,10 @@ const msg::StepShape& CostModel::leading() const {
                                    [](const msg::StepShape& it) { return it.positions.size(); });
 }
 
-CostModel::Rates CostModel::rates() const {
+CostModel::Rates CostModel::rates(Way way) const {
   Samples stored;
+  Samples stored_alike;
+  Samples save_alike;
   Samples image;
   Samples host;
   Samples fixed;
@@ -91,18 +97,40 @@ CostModel::Rates CostModel::rates() const {
     if (first && measured_.size() > 1) continue;
     const msg::SavedBytes& saved = event.saved;
     const CheckpointCosts& costs = event.costs;
-    if (!first)
-      stored.add(as_number(saved.device_stored), as_number(costs.written_bytes.value_or(0)));
+    const double written = first ? 0 : as_number(costs.written_bytes.value_or(0));
+    stored.add(as_number(saved.device_stored), written);
+    if (costs.recipes_allowed == way.recipes)
+      stored_alike.add(as_number(saved.device_stored), written);
     image.add(as_number(saved.host_image));
     host.add(as_number(saved.host_stored));
     const double held_for_save = costs.stopped ? costs.save_seconds : 0;
     fixed.add(std::max(0.0, event.stall_seconds - costs.hash_seconds - held_for_save));
     hash.add(costs.hash_seconds, as_number(saved.device_allocated));
     if (!costs.stopped) wait.add(costs.wait_seconds, as_number(saved.device_stored));
-    save.add(costs.save_seconds, as_number(saved.device_stored + saved.host_stored));
+    const double all_stored = as_number(saved.device_stored + saved.host_stored);
+    save.add(costs.save_seconds, all_stored);
+    if (event.tier == way.tier) save_alike.add(costs.save_seconds, all_stored);
   }
-  return {stored.typical(1), image.typical(), host.typical(), fixed.typical(),
-          hash.typical(),    wait.typical(),  save.typical()};
+  // A job's first checkpoint shows what its ranks share.
+  double unshared = 1;
+  if (!measured_.empty() && measured_.back().event.saved.device_shared != 0) {
+    const msg::SavedBytes& saved = measured_.back().event.saved;
+    unshared =
+        as_number(saved.device_stored) / as_number(saved.device_stored + saved.device_shared);
+  }
+  return {stored_alike.typical(stored.typical(unshared)),
+          image.typical(),
+          host.typical(),
+          fixed.typical(),
+          hash.typical(),
+          wait.typical(),
+          save_alike.typical(save.typical()),
+          as_number(leading().nanoseconds) / 1e9};
+}
+
+std::optional<double> CostModel::save_seconds_per_byte(Way way) const {
+  const double seconds = rates(way).save_seconds_per_byte;
+  return seconds > 0 ? std::optional(seconds) : std::nullopt;
 }
 
 Cost CostModel::price(Cost cost, const Rates& rates) const {
@@ -116,14 +144,17 @@ Cost CostModel::price(Cost cost, const Rates& rates) const {
   if (measured_.empty()) return cost;
   const double held = rates.fixed_seconds + hashed * rates.hash_seconds_per_byte;
   const double whole = hashed + rates.host_image_bytes;
+  const double loaded = whole - as_number(cost.regenerable_bytes);
+  const double replay = cost.regenerable_bytes != 0 ? rates.step_seconds : 0;  // At most, mostly.
   cost.stall_seconds = held + stored * rates.wait_seconds_per_byte;
   cost.save_seconds = (stored + rates.host_stored_bytes) * rates.save_seconds_per_byte;
-  cost.restore_seconds = restore_seconds_per_byte_ ? whole * *restore_seconds_per_byte_
-                                                   : held + whole * rates.save_seconds_per_byte;
+  cost.restore_seconds = restore_seconds_per_byte_
+                             ? whole * *restore_seconds_per_byte_
+                             : held + loaded * rates.save_seconds_per_byte + replay;
   return cost;
 }
 
-std::optional<Cost> CostModel::at(std::span<const uint64_t> launches) const {
+std::optional<Cost> CostModel::at(std::span<const uint64_t> launches, Way way) const {
   if (leading().positions.empty() || launches.size() != shapes_.ranks.size()) return std::nullopt;
   Cost cost;
   for (size_t rank = 0; rank < launches.size(); ++rank) {
@@ -133,13 +164,18 @@ std::optional<Cost> CostModel::at(std::span<const uint64_t> launches) const {
     if (shape.positions.empty()) continue;
     const uint64_t position = position_at(shape, launches[rank]);
     if (&shape == &leading()) cost.position = position;
-    add(cost, shape.positions[position]);
+    add(cost, shape.positions[position], way);
   }
-  return price(cost, rates());
+  return price(cost, rates(way));
 }
 
 std::vector<Cost> CostModel::along_step() const {
-  const Rates known = rates();
+  if (measured_.empty()) return along_step({});
+  return along_step({measured_.back().event.costs.recipes_allowed, measured_.back().event.tier});
+}
+
+std::vector<Cost> CostModel::along_step(Way way) const {
+  const Rates known = rates(way);
   const msg::StepShape& leader = leading();
   const size_t length = leader.positions.size();
   std::vector<Cost> costs;
@@ -148,8 +184,10 @@ std::vector<Cost> CostModel::along_step() const {
     for (const msg::StepShape& shape : shapes_.ranks) {
       const size_t own = shape.positions.size();
       if (own == 0) continue;
-      add(cost, shape.positions[own == length ? position_at(shape, leader.first_launch + position)
-                                              : position * own / length]);
+      add(cost,
+          shape.positions[own == length ? position_at(shape, leader.first_launch + position)
+                                        : position * own / length],
+          way);
     }
     costs.push_back(price(cost, known));
   }
@@ -158,14 +196,11 @@ std::vector<Cost> CostModel::along_step() const {
 
 std::optional<double> CostModel::usual_stall_seconds() const {
   if (measured_.empty()) return std::nullopt;
-  std::vector<Cost> costs = along_step();
-  if (costs.empty()) {
-    const JobEvent& last = measured_.back().event;
-    return last.stall_seconds + last.costs.wait_seconds;
-  }
-  double total = 0;
-  for (const Cost& cost : costs) total += *cost.stall_seconds;
-  return total / as_number(costs.size());
+  const std::vector<Cost> costs = along_step();
+  const JobEvent& last = measured_.back().event;
+  if (last.costs.step_position.value_or(costs.size()) < costs.size())
+    return costs[*last.costs.step_position].stall_seconds;
+  return last.stall_seconds + last.costs.wait_seconds;
 }
 
 }  // namespace reprise::profile

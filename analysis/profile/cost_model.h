@@ -1,7 +1,7 @@
 // What a checkpoint would cost at each position of a step. No I/O, and no clock.
 //
 // Footprints give the bytes. The job's latest checkpoints give the rates, and correct the bytes
-// for what footprints cannot see, such as a chunk that is written with the values it had.
+// for what footprints cannot see, such as chunks that ranks share.
 #pragma once
 
 #include <deque>
@@ -12,12 +12,19 @@
 
 namespace reprise::profile {
 
+// How a checkpoint is taken.
+struct Way {
+  bool recipes = false;
+  msg::Tier tier{};
+};
+
 // Bytes are summed over ranks. A time is empty until a checkpoint has been measured.
 struct Cost {
   uint64_t position = 0;  // In the step of leading().
   uint64_t allocated_bytes = 0;
-  uint64_t written_bytes = 0;  // By footprints alone.
-  uint64_t device_bytes = 0;   // To be stored.
+  uint64_t written_bytes = 0;  // By footprints alone, less the next.
+  uint64_t regenerable_bytes = 0;
+  uint64_t device_bytes = 0;  // To be stored.
   uint64_t host_bytes = 0;
   std::optional<double> stall_seconds;  // Held, and then waiting for unsaved chunks.
   std::optional<double> save_seconds;
@@ -37,9 +44,12 @@ class CostModel {
   [[nodiscard]] const msg::StepShape& leading() const;
 
   // Of a cut after this many launches in each rank. Empty while no step is known.
-  [[nodiscard]] std::optional<Cost> at(std::span<const uint64_t> launches) const;
+  [[nodiscard]] std::optional<Cost> at(std::span<const uint64_t> launches, Way way = {}) const;
+  [[nodiscard]] std::vector<Cost> along_step(Way way) const;
+  // In the way of the last checkpoint.
   [[nodiscard]] std::vector<Cost> along_step() const;
-  // Of a cut that falls anywhere in a step.
+  [[nodiscard]] std::optional<double> save_seconds_per_byte(Way way) const;
+  // Of a cut where the last one fell.
   [[nodiscard]] std::optional<double> usual_stall_seconds() const;
   // Otherwise a restore is taken to be a snapshot and a save in reverse.
   [[nodiscard]] bool has_measured_restore() const { return restore_seconds_per_byte_.has_value(); }
@@ -51,7 +61,7 @@ class CostModel {
     bool first;
   };
 
-  [[nodiscard]] Rates rates() const;
+  [[nodiscard]] Rates rates(Way way) const;
   [[nodiscard]] Cost price(Cost cost, const Rates& rates) const;
 
   bool driver_saves_;

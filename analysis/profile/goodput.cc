@@ -66,8 +66,8 @@ class Tally {
       now_ = std::max(now_, time);
       end_phase();
     }
+    if (name == "converging" || (name == "parking" && phase_ == "aiming")) cut_began_ = now_;
     phase_ = name;
-    if (name == "converging") cut_began_ = now_;
     if (name == "snapshotting") snapshot_cut_began_ = cut_began_;
     has_run_ |= name == "running";
   }
@@ -82,7 +82,7 @@ class Tally {
 
   void end_phase() {
     const Interval time{std::exchange(phase_began_, now_), now_};
-    if (!in_run_ || is_one_of(phase_, {"running", "ended"})) return;
+    if (!in_run_ || is_one_of(phase_, {"running", "aiming", "ended"})) return;
     phases_.push_back({phase_, time});
     if (is_one_of(phase_, {"saving", "committing"})) {
       saving_.push_back(time);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "analysis/footprint/history.h"
+#include "analysis/profile/statistics.h"
 #include "analysis/profile/steps.h"
 
 namespace reprise::profile {
@@ -12,6 +14,9 @@ using msg::EffectKind;
 
 // Writes are followed over two steps, or over this many launches: buffers may take turns.
 constexpr size_t kLeastLaunchesFollowed = 256;
+// A recipe takes time in proportion to the step's length, so a long step has one at this many
+// positions, and at as many before counted calls.
+constexpr size_t kMostRecipes = 32;
 // An effect comes from memory that the application could have damaged.
 constexpr uint64_t kMostAllocationBytes = uint64_t{1} << 42;
 
@@ -57,6 +62,20 @@ class Memory {
     written_bytes_ += allocation.written_bytes;
   }
 
+  [[nodiscard]] std::vector<DeviceRange> allocations() const {
+    std::vector<DeviceRange> ranges;
+    ranges.reserve(allocations_.size());
+    for (const auto& [start, allocation] : allocations_)
+      ranges.push_back({DeviceAddress{start}, DeviceAddress{start + allocation.size_bytes}});
+    return ranges;
+  }
+
+  [[nodiscard]] bool is_written(DeviceRange chunk) const {
+    const auto& [start, allocation] = *--allocations_.upper_bound(raw(chunk.begin));
+    const uint64_t index = (raw(chunk.begin) - start) / chunk_bytes_;
+    return index < allocation.written.size() && allocation.written[index];
+  }
+
  private:
   struct Allocation {
     uint64_t size_bytes;
@@ -73,6 +92,71 @@ class Memory {
   uint64_t allocated_bytes_ = 0;
   uint64_t written_bytes_ = 0;
 };
+
+// Follows effects, and says what a cut would cost after them.
+class Follower {
+ public:
+  // Writes count after `written_from` launches, and recipes begin after `remembered_from`.
+  Follower(uint64_t chunk_bytes, uint64_t written_from, uint64_t remembered_from)
+      : memory_(chunk_bytes),
+        chunk_bytes_(chunk_bytes),
+        written_from_(written_from),
+        remembered_from_(remembered_from) {}
+
+  void follow(const msg::MemoryEffect& effect) {
+    if (effect.kind == EffectKind::kAllocate) {
+      memory_.allocate(effect.address, effect.size_bytes);
+    } else if (effect.kind == EffectKind::kFree) {
+      memory_.free(effect.address);
+    } else if (effect.kind == EffectKind::kWrite || effect.kind == EffectKind::kFill) {
+      if (effect.launches > written_from_)
+        memory_.write(effect.address, effect.size_bytes, effect.kind == EffectKind::kFill);
+    } else if (effect.launches > remembered_from_) {
+      remember(effect);
+    }
+  }
+
+  [[nodiscard]] msg::StepPosition position(bool with_recipe) const {
+    msg::StepPosition position{.allocated_bytes = memory_.allocated_bytes(),
+                               .written_bytes = memory_.written_bytes()};
+    if (!with_recipe) return position;
+    const Recipe recipe = history_.recipe(memory_.allocations(), chunk_bytes_);
+    position.recipe_operations = recipe.operations.size();
+    for (const DeviceRange& chunk : recipe.chunks)
+      position.regenerable_bytes += memory_.is_written(chunk) ? chunk.size_bytes() : 0;
+    return position;
+  }
+
+ private:
+  void remember(const msg::MemoryEffect& effect) {
+    const DeviceRange range{DeviceAddress{effect.address},
+                            DeviceAddress{effect.address + effect.size_bytes}};
+    if (effect.kind == EffectKind::kUnboundedOperation) history_.clear();
+    if (effect.kind == EffectKind::kOperation || effect.kind == EffectKind::kRepeatableOperation)
+      history_.begin_operation(effect.kind == EffectKind::kRepeatableOperation);
+    if (history_.size() == 0) return;
+    if (effect.kind == EffectKind::kRead) history_.add({range, History::Use::kRead});
+    if (effect.kind == EffectKind::kMayWrite) history_.add({range, History::Use::kMayWrite});
+    if (effect.kind == EffectKind::kMustWrite) history_.add({range, History::Use::kMustWrite});
+  }
+
+  Memory memory_;
+  History history_;
+  uint64_t chunk_bytes_;
+  uint64_t written_from_;
+  uint64_t remembered_from_;
+};
+
+uint64_t kept_bytes(const msg::StepPosition& position) {
+  return position.written_bytes - std::min(position.written_bytes, position.regenerable_bytes);
+}
+
+uint64_t step_nanoseconds(std::span<const msg::Span> launches, const Steps& steps) {
+  std::vector<double> lengths;
+  for (size_t step = 1; step < steps.starts.size(); ++step)
+    lengths.push_back(launches[steps.starts[step]].begin - launches[steps.starts[step - 1]].begin);
+  return static_cast<uint64_t>(std::clamp(*median(std::move(lengths)), 0.0, 1e15));
+}
 
 Steps steps_in(std::span<const msg::Span> launches, const msg::StepShape& known) {
   std::vector<LaunchKey> keys;
@@ -97,20 +181,27 @@ msg::StepShape shape_of(std::span<const msg::Span> launches,
                                              std::max<size_t>(steps.starts.size() / 2, 2));
   const uint64_t followed_from = launches[*(steps.starts.end() - followed)].number;
 
-  msg::StepShape shape{.first_launch = launches[steps.starts.back()].number};
-  Memory memory(chunk_bytes);
+  msg::StepShape shape{.first_launch = launches[steps.starts.back()].number,
+                       .nanoseconds = step_nanoseconds(launches, steps)};
+  Follower follower(chunk_bytes, followed_from, launches[*(steps.starts.end() - 2)].number);
+  const size_t stride = (steps.length + kMostRecipes - 1) / kMostRecipes;
+  size_t calls_planned = 0;
   auto next = effects.begin();
   for (const msg::Span& launch : launches.subspan(steps.starts.back(), steps.length)) {
+    std::optional<msg::StepPosition> before_call;
     for (; next != effects.end() && next->launches <= launch.number; ++next) {
-      if (next->kind == EffectKind::kAllocate) {
-        memory.allocate(next->address, next->size_bytes);
-      } else if (next->kind == EffectKind::kFree) {
-        memory.free(next->address);
-      } else if (next->launches > followed_from) {
-        memory.write(next->address, next->size_bytes, next->kind == EffectKind::kFill);
-      }
+      if (next->kind == EffectKind::kCall && next->launches == launch.number && !before_call)
+        before_call = follower.position(calls_planned++ < kMostRecipes);
+      follower.follow(*next);
     }
-    shape.positions.push_back({launch.name, memory.allocated_bytes(), memory.written_bytes()});
+    msg::StepPosition position = follower.position(shape.positions.size() % stride == 0);
+    position.kernel = launch.name;
+    if (before_call && kept_bytes(*before_call) < kept_bytes(position)) {
+      position.regenerable_bytes = position.written_bytes - kept_bytes(*before_call);
+      position.recipe_operations = before_call->recipe_operations;
+      position.before_call = true;
+    }
+    shape.positions.push_back(position);
   }
   return shape;
 }

@@ -10,6 +10,7 @@
 
 #include "checkpoint/catalog/event_log.h"
 #include "checkpoint/catalog/forgiving_env.h"
+#include "checkpoint/store/envelope.h"
 #include "checkpoint/store/store.h"
 #include "common/protocol/job_paths.h"
 #include "common/protocol/progress_ledger.h"
@@ -60,6 +61,10 @@ Json row_of(uint64_t id, const Result<msg::Manifest>& manifest) {
           {"device_allocated", saved.device_allocated},
           {"device_stored", saved.device_stored},
           {"device_unchanged", saved.device_unchanged},
+          {"device_shared", saved.device_shared},
+          {"device_regenerable", saved.device_regenerable},
+          {"packed", saved.packed != 0 ? saved.packed : saved.device_stored + saved.host_stored},
+          {"tier", name_of(manifest->tier)},
           {"host_image", saved.host_image},
           {"host_stored", saved.host_stored},
           {"stall_seconds", static_cast<double>(manifest->stall_nanoseconds) / 1e9}};
@@ -69,8 +74,8 @@ Json row_of(uint64_t id, const Result<msg::Manifest>& manifest) {
 std::string version_of(const std::string& path) {
   struct stat info{};
   if (stat(path.c_str(), &info) != 0) return "\n";
-  return fmt::format("{} {} {}.{}\n", info.st_ino, info.st_size, info.st_ctim.tv_sec,
-                     info.st_ctim.tv_nsec);
+  return fmt::format("{} {} {} {}.{}\n", kStoreFormat, info.st_ino, info.st_size,
+                     info.st_ctim.tv_sec, info.st_ctim.tv_nsec);
 }
 
 const char* state_of(const JobHistory& history) {

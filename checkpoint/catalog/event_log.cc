@@ -19,6 +19,7 @@ using Json = nlohmann::ordered_json;
 constexpr std::array kKinds{"started",   "injected", "committed",
                             "abandoned", "recovery", "finished"};
 constexpr std::array kRungs{"reexecute", "rollback", "relaunch"};
+constexpr std::array kTiers{"job", "partner", "local"};
 constexpr std::array kOutcomes{"completed", "failed", "refused", "stopped", "lost"};
 
 // Shows `fields` every field that follows the event's kind, so that one list serves both ways.
@@ -37,6 +38,11 @@ void visit_fields(Event& event, Fields& fields) {
     fields.plain("device_allocated", event.saved.device_allocated);
     fields.plain("device_stored", event.saved.device_stored);
     fields.plain("device_unchanged", event.saved.device_unchanged);
+    fields.plain("device_shared", event.saved.device_shared);
+    fields.plain("device_regenerable", event.saved.device_regenerable);
+    fields.plain("packed", event.saved.packed);
+    if (fields.has("tier")) fields.named("tier", event.tier, kTiers);
+    fields.plain("recipes_allowed", event.costs.recipes_allowed);
     fields.plain("host_image", event.saved.host_image);
     fields.plain("host_stored", event.saved.host_stored);
     fields.plain("hash_seconds", event.costs.hash_seconds);
@@ -66,6 +72,7 @@ void visit_fields(Event& event, Fields& fields) {
 }
 
 struct FieldWriter {
+  static bool has(const char* /*key*/) { return true; }
   void plain(const char* key, const auto& value) { json[key] = value; }
   void optional(const char* key, const auto& value) {
     if (value) json[key] = *value;
@@ -80,6 +87,7 @@ struct FieldWriter {
 };
 
 struct FieldReader {
+  [[nodiscard]] bool has(const char* key) const { return json.contains(key); }
   void plain(const char* key, auto& value) { value = json.value(key, value); }
   void optional(const char* key, auto& value) {
     if (json.contains(key)) plain(key, value.emplace());
@@ -103,6 +111,8 @@ struct FieldReader {
 const char* name_of(Outcome outcome) { return kOutcomes.at(static_cast<size_t>(outcome)); }
 
 const char* name_of(RecoveryRung rung) { return kRungs.at(static_cast<size_t>(rung)); }
+
+const char* name_of(msg::Tier tier) { return kTiers.at(static_cast<size_t>(tier)); }
 
 std::string format_event(const JobEvent& event) {
   FieldWriter writer;
@@ -191,8 +201,8 @@ std::string format_summary(const JobHistory& history) {
   json["device_bytes"] = {{"allocated", history.saved.device_allocated},
                           {"stored", history.saved.device_stored},
                           {"unchanged", history.saved.device_unchanged},
-                          {"shared", 0},
-                          {"regenerable", 0},
+                          {"shared", history.saved.device_shared},
+                          {"regenerable", history.saved.device_regenerable},
                           {"copied_aside", history.effort.copied_aside_bytes},
                           {"copy_skipped", history.effort.copy_skipped_bytes}};
   json["recoveries"] = {{"reexecute", history.reexecutions},

@@ -32,6 +32,7 @@ std::string format_event(const JobEvent& event);
 std::optional<JobEvent> parse_event(std::string_view line);
 const char* name_of(Outcome outcome);
 const char* name_of(RecoveryRung rung);
+const char* name_of(msg::Tier tier);
 
 // The log's whole lines. Empty if there is no log yet.
 Result<std::string> read_event_lines(const std::string& job_directory);

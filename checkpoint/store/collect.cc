@@ -1,7 +1,7 @@
 // Store::collect. Manifests go first, and durably, so that no crash leaves one without its packs.
 
 #include <algorithm>
-#include <set>
+#include <map>
 
 #include "checkpoint/store/envelope.h"
 #include "checkpoint/store/pack.h"
@@ -10,7 +10,7 @@
 namespace reprise {
 namespace {
 
-// The packs that the remaining manifests may name.
+// The chunks that the remaining manifests may name.
 class Needed {
  public:
   void add(uint64_t id, const Result<msg::Manifest>& manifest) {
@@ -19,42 +19,108 @@ class Needed {
       return;
     }
     for (const msg::RankImage& image : manifest->ranks) {
-      for (const msg::ChunkRef& chunk : chunks_of(image)) packs_.insert(chunk.pack);
+      for (const msg::ChunkRef& chunk : chunks_of(image)) packs_[chunk.pack].insert(chunk.hash);
     }
   }
 
-  [[nodiscard]] bool has(uint64_t pack) const {
-    return packs_.contains(pack) || PackId::of(pack).cut <= all_up_to_cut_;
+  [[nodiscard]] bool has_all_of(uint64_t pack) const {
+    return PackId::of(pack).cut <= all_up_to_cut_;
+  }
+  // Null if there are none.
+  [[nodiscard]] const ChunkHashes* in(uint64_t pack) const {
+    const auto found = packs_.find(pack);
+    return found == packs_.end() ? nullptr : &found->second;
   }
 
  private:
-  std::set<uint64_t> packs_;
+  std::map<uint64_t, ChunkHashes> packs_;
   uint64_t all_up_to_cut_ = 0;
 };
 
-bool has_newer_format(const StoreLayout& layout, RecordFile record) {
+// Decides on manifests from the newest to the oldest.
+class Retention {
+ public:
+  explicit Retention(size_t keep) : left_(keep) {}
+
+  bool keeps(Record kind, const Result<msg::Manifest>& manifest) {
+    if (!manifest || kind != Record::kPublished) return left_ > 0;
+    const bool in_job = manifest->tier == msg::Tier::kJob && !std::exchange(has_one_in_job_, true);
+    const bool anchors = is_anchor(*manifest) && !std::exchange(has_anchor_, true);
+    if (left_ == 0) return in_job || anchors;
+    --left_;
+    return true;
+  }
+
+ private:
+  size_t left_;
+  bool has_one_in_job_ = false;
+  bool has_anchor_ = false;
+};
+
+// It may be of a newer format, or the disk's error may pass. It could be the only anchor.
+bool may_be_whole(const StoreLayout& layout, RecordFile record) {
   const Result<Bytes> sealed = layout.read(record);
-  if (!sealed) return false;
-  const Result<Unsealed> unsealed = unseal(*sealed);
-  return unsealed && unsealed->format > kStoreFormat;
+  return !sealed || unseal(*sealed);
 }
 
-Status remove_packs(const StoreLayout& layout, const Needed& needed, Collected& collected) {
-  for (const uint64_t pack : REPRISE_TRY(layout.packs())) {
-    if (needed.has(pack)) continue;
-    const std::string path = layout.pack_path(pack);
-    if (const auto file = layout.files().open(path)) {
-      collected.pack_bytes += REPRISE_TRY((*file)->size_bytes());
+uint64_t size_bytes_of(FileSystem& files, const std::string& path) {
+  const auto file = files.open(path);
+  const Result<uint64_t> size_bytes = file ? (*file)->size_bytes() : file.error();
+  return size_bytes ? *size_bytes : 0;
+}
+
+// Gives the bytes freed. A pack that cannot be read, or for whose copy there is no room, stays.
+uint64_t compact(FileSystem& files, PackReader& reader, const std::string& path,
+                 const ChunkHashes& needed, Compaction compaction) {
+  const Result<PackFile> pack = PackFile::open(files, path);
+  if (!pack || !pack->index()) return 0;
+  std::vector<msg::ChunkRef> live;
+  uint64_t live_bytes = 0;
+  uint64_t dead_bytes = 0;
+  for (const msg::ChunkRef& chunk : pack->index()->chunks) {
+    if (needed.contains(chunk.hash)) live.push_back(chunk);
+    (needed.contains(chunk.hash) ? live_bytes : dead_bytes) += bytes_on_disk(chunk);
+  }
+  if (dead_bytes <= (compaction == Compaction::kAll ? 0 : live_bytes)) return 0;
+  return rewrite_pack(reader, live, files, path) ? dead_bytes : 0;
+}
+
+Status remove_drafts(const StoreLayout& layout) {
+  for (const std::string& folder : layout.pack_folders()) {
+    const auto names = layout.files().list(folder);
+    for (size_t i = 0; names && i < names->size(); ++i) {
+      if ((*names)[i].ends_with(kDraftSuffix))
+        REPRISE_TRY(layout.files().remove(folder + "/" + (*names)[i]));
     }
-    REPRISE_TRY(layout.files().remove(path));
+  }
+  return {};
+}
+
+// Removing comes first, since compacting needs room.
+Status remove_chunks(const StoreLayout& layout, const Needed& needed, Compaction compaction,
+                     Collected& collected) {
+  REPRISE_TRY(remove_drafts(layout));
+  const StoreLayout::Copies packs = REPRISE_TRY(layout.packs());
+  for (const auto& [pack, paths] : packs) {
+    if (needed.has_all_of(pack) || needed.in(pack) != nullptr) continue;
+    for (const std::string& path : paths) {
+      collected.freed_bytes += size_bytes_of(layout.files(), path);
+      REPRISE_TRY(layout.files().remove(path));
+    }
     ++collected.packs;
+  }
+  PackReader reader(layout);
+  for (const auto& [pack, paths] : packs) {
+    if (needed.has_all_of(pack) || needed.in(pack) == nullptr) continue;
+    for (const std::string& path : paths)
+      collected.freed_bytes += compact(layout.files(), reader, path, *needed.in(pack), compaction);
   }
   return {};
 }
 
 }  // namespace
 
-Result<Collected> Store::collect(size_t keep) const {
+Result<Collected> Store::collect(size_t keep, Compaction compaction) const {
   if (keep == 0) return Error{"cannot collect every checkpoint", "keep at least one"};
   const uint64_t highest = REPRISE_TRY(highest_id());
   if (highest == 0) return Collected{};
@@ -62,18 +128,18 @@ Result<Collected> Store::collect(size_t keep) const {
   const std::vector<RecordFile> records = REPRISE_TRY(layout_.records());
   std::vector<RecordFile> unwanted;
   Needed needed;
+  Retention retention(keep);
   uint64_t highest_left = 0;
   for (auto record = records.rbegin(); record != records.rend(); ++record) {
-    if (record->kind == Record::kReserved) {
-      highest_left = std::max(highest_left, record->id);
-    } else if (record->kind != Record::kDraft && (keep > 0 || has_newer_format(layout_, *record))) {
+    bool kept = record->kind == Record::kReserved;
+    if (!kept && record->kind != Record::kDraft) {
       const Result<msg::Manifest> manifest = read(*record);
-      needed.add(record->id, manifest);
-      if (manifest && record->kind == Record::kPublished && keep > 0) --keep;
-      highest_left = std::max(highest_left, record->id);
-    } else {
-      unwanted.push_back(*record);
+      kept =
+          retention.keeps(record->kind, manifest) || (!manifest && may_be_whole(layout_, *record));
+      if (kept) needed.add(record->id, manifest);
     }
+    if (kept) highest_left = std::max(highest_left, record->id);
+    if (!kept) unwanted.push_back(*record);
   }
 
   // An earlier process may have died between a rename and its sync: what is kept must be durable.
@@ -85,7 +151,7 @@ Result<Collected> Store::collect(size_t keep) const {
     if (record->kind != Record::kDraft) collected.checkpoints.push_back(record->id);
   }
   REPRISE_TRY(layout_.files().sync_directory(layout_.manifest_folder()));
-  REPRISE_TRY(remove_packs(layout_, needed, collected));
+  REPRISE_TRY(remove_chunks(layout_, needed, compaction, collected));
   return collected;
 }
 

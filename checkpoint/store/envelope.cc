@@ -41,9 +41,9 @@ Result<Unsealed> unseal(ByteView sealed) {
 }
 
 Result<ByteView> Unsealed::readable() const {
-  if (format == kStoreFormat) return message;
+  if (format <= kStoreFormat) return message;
   return Error{
-      fmt::format("it has format {}, and this Reprise reads format {}", format, kStoreFormat),
+      fmt::format("it has format {}, and this Reprise reads up to format {}", format, kStoreFormat),
       "use the newer Reprise that wrote it"};
 }
 

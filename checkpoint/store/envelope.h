@@ -8,13 +8,15 @@
 
 namespace reprise {
 
-inline constexpr uint64_t kStoreFormat = 1;
+// Format 2 added compressed and regenerable chunks, compacted packs and tiers. It includes
+// format 1.
+inline constexpr uint64_t kStoreFormat = 2;
 
 struct Unsealed {
   uint64_t format = 0;
   ByteView message;
 
-  // The message, unless its format is not ours.
+  // The message, unless its format is newer than ours.
   [[nodiscard]] Result<ByteView> readable() const;
 };
 

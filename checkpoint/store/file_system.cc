@@ -6,7 +6,9 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <cstring>
 #include <filesystem>
+#include <future>
 
 #include "common/base/fd.h"
 #include "common/base/files.h"
@@ -14,12 +16,68 @@
 namespace reprise {
 namespace {
 
+constexpr const char* kDiskRemedy = "check that its disk works and has room";
+
+// Fills one block while the one before is written, so that the disk never waits for us.
+class BlockWriter {
+ public:
+  explicit BlockWriter(int fd) : fd_(fd) {}
+
+  Status append(ByteView bytes) {
+    while (!bytes.empty()) {
+      if (!filling_) filling_ = std::make_unique_for_overwrite<Block>();
+      const size_t size_bytes = std::min(bytes.size(), sizeof(Block) - used_bytes_);
+      std::memcpy(filling_->bytes + used_bytes_, bytes.data(), size_bytes);
+      bytes = bytes.subspan(size_bytes);
+      if ((used_bytes_ += size_bytes) < sizeof(Block)) break;
+      REPRISE_TRY(wait());
+      std::swap(filling_, full_);
+      used_bytes_ = 0;
+      writing_ = std::async(std::launch::async, [this] { return write_directly(full_->bytes); });
+    }
+    return {};
+  }
+
+  Status flush() {
+    REPRISE_TRY(wait());
+    full_.reset();
+    const std::unique_ptr<Block> last = std::move(filling_);
+    return last ? write_all(fd_, {last->bytes, std::exchange(used_bytes_, 0)}) : Status();
+  }
+
+ private:
+  struct alignas(4096) Block {
+    std::byte bytes[4 * kMiB];
+  };
+
+  Status wait() { return writing_.valid() ? writing_.get() : Status(); }
+
+  // Whatever the direct write leaves, for whatever reason, goes the ordinary way.
+  [[nodiscard]] Status write_directly(ByteView bytes) const {
+    if (fcntl(fd_, F_SETFL, O_DIRECT) == 0) {
+      const ssize_t written = write(fd_, bytes.data(), bytes.size());
+      if (written < 0 && errno == EIO) return errno_error("cannot write");
+      bytes = bytes.subspan(std::max<ssize_t>(written, 0));
+      fcntl(fd_, F_SETFL, 0);
+    }
+    return write_all(fd_, bytes);
+  }
+
+  int fd_;
+  std::unique_ptr<Block> filling_;
+  size_t used_bytes_ = 0;
+  std::unique_ptr<Block> full_;
+  std::future<Status> writing_;  // Last, so that it ends first.
+};
+
 class RealFile final : public File {
  public:
   RealFile(Fd fd, std::string path) : fd_(std::move(fd)), path_(std::move(path)) {}
 
-  Status append(ByteView bytes) override { return for_writing(write_all(fd_.get(), bytes)); }
+  Status append(ByteView bytes) override { return for_writing(writer_.append(bytes)); }
+  Status flush() override { return for_writing(writer_.flush()); }
   Status sync() override {
+    REPRISE_TRY(flush());
     if (fsync(fd_.get()) != 0) return for_writing(errno_error("cannot sync"));
     return {};
   }
@@ -36,14 +94,38 @@ class RealFile final : public File {
   }
   Status for_writing(const Status& status) const {
     if (status) return {};
-    return named<void>(Error{status.error().cause, "check that its disk works and has room"});
+    return named<void>(Error{status.error().cause, kDiskRemedy});
   }
 
   Fd fd_;
   std::string path_;
+  BlockWriter writer_{fd_.get()};
 };
 
-class RealFileSystem final : public FileSystem {
+// Leaves a torn file behind, as a full disk does.
+class FillingFile final : public File {
+ public:
+  FillingFile(std::unique_ptr<File> real, std::string path)
+      : real_(std::move(real)), path_(std::move(path)) {}
+
+  Status append(ByteView bytes) override {
+    REPRISE_TRY(real_->append(bytes.first(bytes.size() / 2)));
+    REPRISE_TRY(real_->flush());
+    errno = ENOSPC;
+    return errno_error(path_ + ": cannot write", kDiskRemedy);
+  }
+  Status sync() override { return real_->sync(); }
+  Status read_at(uint64_t offset, std::span<std::byte> bytes) override {
+    return real_->read_at(offset, bytes);
+  }
+  Result<uint64_t> size_bytes() override { return real_->size_bytes(); }
+
+ private:
+  std::unique_ptr<File> real_;
+  std::string path_;
+};
+
+class RealFileSystem : public FileSystem {
  public:
   Result<std::unique_ptr<File>> create(const std::string& path) override {
     return open_with(path, O_WRONLY | O_CREAT | O_EXCL);
@@ -87,7 +169,20 @@ class RealFileSystem final : public FileSystem {
   }
 };
 
+class FillingFileSystem final : public RealFileSystem {
+ public:
+  Result<std::unique_ptr<File>> create(const std::string& path) override {
+    std::unique_ptr<File> real = REPRISE_TRY(RealFileSystem::create(path));
+    return std::unique_ptr<File>(std::make_unique<FillingFile>(std::move(real), path));
+  }
+};
+
 }  // namespace
+
+FileSystem& filling_file_system() {
+  static FillingFileSystem files;
+  return files;
+}
 
 FileSystem& real_file_system() {
   static RealFileSystem files;

@@ -15,6 +15,8 @@ class File {
  public:
   virtual ~File() = default;
   virtual Status append(ByteView bytes) = 0;
+  // Frees what appending holds in memory. A failed append may be reported only by this, or by sync.
+  virtual Status flush() { return {}; }
   // Makes the contents durable, though not the name.
   virtual Status sync() = 0;
   // Fails if the file ends before `bytes` is full.
@@ -40,6 +42,9 @@ class FileSystem {
   virtual Status sync_directory(const std::string& path) = 0;
 };
 
+// Large files are written around the page cache, where the file system allows it.
 FileSystem& real_file_system();
+// The real one, but each file finds the disk full after its first bytes. For `--inject disk-full`.
+FileSystem& filling_file_system();
 
 }  // namespace reprise

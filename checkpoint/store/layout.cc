@@ -50,8 +50,12 @@ std::string StoreLayout::path_of(RecordFile record) const {
   return manifest_folder() + "/" + name_of(record);
 }
 
-std::string StoreLayout::pack_path(uint64_t pack) const {
-  return pack_folder() + "/" + pack_name(pack);
+std::string StoreLayout::node_folder(uint64_t rank) const {
+  return fmt::format("{}/node-{}", local_link(), rank);
+}
+
+std::string StoreLayout::pack_path(uint64_t pack, const std::string& folder) {
+  return folder + "/" + pack_name(pack);
 }
 
 Status StoreLayout::make_folders() const {
@@ -63,6 +67,7 @@ Status StoreLayout::make_folders() const {
 Status StoreLayout::sync(const std::string& folder) const {
   REPRISE_TRY(files_->sync_directory(store_ + "/.."));
   REPRISE_TRY(files_->sync_directory(store_));
+  if (folder.starts_with(local_link())) REPRISE_TRY(files_->sync_directory(local_link()));
   return files_->sync_directory(folder);
 }
 
@@ -88,13 +93,29 @@ Result<std::vector<uint64_t>> StoreLayout::ids(Record kind) const {
   return ids;
 }
 
-Result<std::vector<uint64_t>> StoreLayout::packs() const {
-  std::vector<uint64_t> packs;
-  for (const std::string& name : REPRISE_TRY(files_->list(pack_folder()))) {
-    std::string_view rest = name;
-    const Result<uint64_t> pack =
-        PackId{take_number(rest), take_number(rest), take_number(rest)}.word();
-    if (pack && name == pack_name(*pack)) packs.push_back(*pack);
+std::vector<std::string> StoreLayout::pack_folders() const {
+  std::vector<std::string> folders;
+  if (const auto nodes = files_->list(local_link())) {
+    for (const std::string& name : *nodes) {
+      if (name.starts_with("node-")) folders.push_back(local_link() + "/" + name);
+    }
+  }
+  folders.push_back(pack_folder());
+  return folders;
+}
+
+Result<StoreLayout::Copies> StoreLayout::packs() const {
+  Copies packs;
+  for (const std::string& folder : pack_folders()) {
+    const Result<std::vector<std::string>> names = files_->list(folder);
+    if (!names && folder == pack_folder()) return names.error();
+    if (!names) continue;  // The node is lost.
+    for (const std::string& name : *names) {
+      std::string_view rest = name;
+      const Result<uint64_t> pack =
+          PackId{take_number(rest), take_number(rest), take_number(rest)}.word();
+      if (pack && name == pack_name(*pack)) packs[*pack].push_back(pack_path(*pack, folder));
+    }
   }
   return packs;
 }

@@ -1,6 +1,7 @@
 // The names of the store's files, which docs/job-directory.md lists. Other names are left alone.
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -37,18 +38,29 @@ class StoreLayout {
   [[nodiscard]] FileSystem& files() const { return *files_; }
   [[nodiscard]] std::string manifest_folder() const { return store_ + "/manifests"; }
   [[nodiscard]] std::string pack_folder() const { return store_ + "/packs"; }
+  // A link to the job's folder in node-local storage, if it has ever had any.
+  [[nodiscard]] std::string local_link() const { return store_ + "/local"; }
+  [[nodiscard]] std::string node_folder(uint64_t rank) const;
   [[nodiscard]] std::string path_of(RecordFile record) const;
-  [[nodiscard]] std::string pack_path(uint64_t pack) const;
+  // In the job directory, or in that folder.
+  [[nodiscard]] std::string pack_path(uint64_t pack) const {
+    return pack_path(pack, pack_folder());
+  }
+  [[nodiscard]] static std::string pack_path(uint64_t pack, const std::string& folder);
 
-  // Makes the folders, without waiting for the disk.
+  // Makes the folders in the job directory, without waiting for the disk.
   Status make_folders() const;
-  // Makes the entries of one of the two folders durable, and the way to it.
+  // Makes the entries of one of the folders durable, and the way to it.
   Status sync(const std::string& folder) const;
 
   // In order of id.
   [[nodiscard]] Result<std::vector<RecordFile>> records() const;
   [[nodiscard]] Result<std::vector<uint64_t>> ids(Record kind) const;
-  [[nodiscard]] Result<std::vector<uint64_t>> packs() const;
+  // The nodes' folders that can be reached, and then the job directory's.
+  [[nodiscard]] std::vector<std::string> pack_folders() const;
+  // The paths of each pack, in the order of those folders.
+  using Copies = std::map<uint64_t, std::vector<std::string>>;
+  [[nodiscard]] Result<Copies> packs() const;
   [[nodiscard]] Result<Bytes> read(RecordFile record) const;
 
  private:

@@ -12,6 +12,7 @@ struct Manifest {
   createdUnixNanoseconds @2 :UInt64;
   stallNanoseconds @3 :UInt64;  # How long the job stood still for it.
   ranks @4 :List(Image.RankImage);
+  tier @5 :Image.Tier;
 }
 
 struct PackIndex {

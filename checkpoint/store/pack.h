@@ -1,27 +1,34 @@
-// Packs: files of chunks, written once by one rank's save and never changed.
+// Packs: files of chunks, each first written by one rank's save.
 //
-// A pack is its chunks back to back, a sealed PackIndex, and that index's size in 64 bits. Nothing
-// may name a new chunk before PackWriter::finish has succeeded. Each object is for one thread.
+// A pack is its chunks back to back, a sealed PackIndex, and that index's size in 64 bits. It may
+// be copied to another tier, and replaced by one with fewer chunks, so readers go by its index.
+// Nothing may name a new chunk before PackWriter::finish has succeeded. Each object is for one
+// thread.
 #pragma once
 
-#include <map>
 #include <memory>
 #include <unordered_map>
 #include <vector>
 
-#include "checkpoint/store/layout.h"
-#include "checkpoint/store/manifest.h"
-#include "common/device/hash.h"
+#include "checkpoint/store/pack_reader.h"
 
 namespace reprise {
 
-// The chunks of the image's allocations, then those of its files.
+// A pack is written under its name with this added, unless a save writes it.
+inline constexpr std::string_view kDraftSuffix = ".pack.draft";
+
+// The stored chunks of the image's allocations, then those of its files.
 [[nodiscard]] std::vector<msg::ChunkRef> chunks_of(const msg::RankImage& image);
+
+// Replaces or makes that copy of a pack, atomically, with these chunks. The name is not synced.
+Status rewrite_pack(PackReader& reader, std::span<const msg::ChunkRef> chunks, FileSystem& files,
+                    const std::string& path);
 
 class PackWriter {
  public:
-  PackWriter(StoreLayout layout, uint64_t cut, uint32_t rank)
-      : layout_(std::move(layout)), next_{.cut = cut, .rank = rank} {}
+  // Into the job directory, or the rank's node-local folder.
+  PackWriter(StoreLayout layout, uint64_t cut, uint32_t rank, bool local = false);
+  ~PackWriter();
 
   // Takes the chunks of a committed image as held, but for those whose pack is lost or cut short.
   void reuse(const msg::RankImage& base);
@@ -33,45 +40,17 @@ class PackWriter {
   // Makes all that was added durable.
   Status finish();
 
- private:
-  struct OpenPack {
-    uint64_t id = 0;
-    std::unique_ptr<File> file;
-    uint64_t size_bytes = 0;
-    msg::PackIndex index;
-  };
+  struct OpenPack;
 
+ private:
   Status begin_pack();
 
   StoreLayout layout_;
+  std::string folder_;
   PackId next_;
   std::vector<OpenPack> packs_;
+  Bytes scratch_;
   std::unordered_map<msg::ChunkHash, msg::ChunkRef, ChunkHashHasher> held_;
-};
-
-// Errors name the pack.
-class PackReader {
- public:
-  explicit PackReader(StoreLayout layout) : layout_(std::move(layout)) {}
-
-  // The chunk, checked against its hash. The view lasts until the next call.
-  Result<ByteView> read(const msg::ChunkRef& chunk);
-  // Whether the pack exists and is long enough to hold the chunk.
-  Status check_present(const msg::ChunkRef& chunk);
-  Result<msg::PackIndex> read_index(uint64_t pack);
-
- private:
-  struct OpenPack {
-    std::unique_ptr<File> file;
-    uint64_t size_bytes = 0;
-  };
-
-  Result<const OpenPack*> open(uint64_t pack);
-  [[nodiscard]] Error damaged(uint64_t pack, std::string_view problem) const;
-
-  StoreLayout layout_;
-  std::map<uint64_t, OpenPack> packs_;
-  Bytes buffer_;
 };
 
 }  // namespace reprise

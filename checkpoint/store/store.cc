@@ -18,14 +18,12 @@ Status check_publishable(const StoreLayout& layout, const msg::Manifest& manifes
       return Error{layout.path_of(record) + " exists"};
     }
   }
-  PackReader reader(layout);
   for (const msg::RankImage& image : manifest.ranks) {
     for (const msg::ChunkRef& chunk : chunks_of(image)) {
       // collect relies on this for a manifest that it cannot read.
       if (PackId::of(chunk.pack).cut > manifest.checkpoint) {
         return Error{"it names a pack of a later checkpoint, " + layout.pack_path(chunk.pack)};
       }
-      REPRISE_TRY(reader.check_present(chunk));
     }
   }
   return {};
@@ -40,11 +38,24 @@ Status write_afresh(FileSystem& files, const std::string& path, ByteView bytes) 
 
 }  // namespace
 
+bool is_anchor(const msg::Manifest& manifest) {
+  return manifest.tier == msg::Tier::kJob &&
+         std::ranges::none_of(manifest.ranks, &msg::RankImage::recipe_operations);
+}
+
+Status Store::check_present(const msg::Manifest& manifest) const {
+  PackReader reader(layout_);
+  for (const msg::RankImage& image : manifest.ranks) {
+    for (const msg::ChunkRef& chunk : chunks_of(image)) REPRISE_TRY(reader.check_present(chunk));
+  }
+  return {};
+}
+
 Status Store::publish(const msg::Manifest& manifest) const {
   const uint64_t id = manifest.checkpoint;
-  if (const Status fit = check_publishable(layout_, manifest); !fit) {
-    return fit.error().within(fmt::format("cannot commit checkpoint {}", id));
-  }
+  Status fit = check_publishable(layout_, manifest);
+  if (fit) fit = check_present(manifest);
+  if (!fit) return fit.error().within(fmt::format("cannot commit checkpoint {}", id));
   REPRISE_TRY(layout_.make_folders());
   REPRISE_TRY(write_afresh(layout_.files(), layout_.path_of({id, Record::kDraft}),
                            seal(msg::encode(manifest))));
@@ -70,6 +81,7 @@ Result<msg::Manifest> Store::read(uint64_t id) const { return read({id, Record::
 Result<msg::Manifest> Store::read(RecordFile record) const {
   const Bytes sealed = REPRISE_TRY(layout_.read(record));
   Result<msg::Manifest> manifest = decode_sealed<msg::Manifest>(sealed);
+  if (manifest && manifest->tier > msg::Tier::kLocal) manifest = Error{"damaged: it has no tier"};
   if (manifest && manifest->checkpoint != record.id) {
     manifest = Error{fmt::format("damaged: it describes checkpoint {}", manifest->checkpoint)};
   }
@@ -90,7 +102,7 @@ Result<uint64_t> Store::highest_id() const {
   for (const RecordFile record : REPRISE_TRY(layout_.records())) {
     highest = std::max(highest, record.id);
   }
-  for (const uint64_t pack : REPRISE_TRY(layout_.packs())) {
+  for (const auto& [pack, copies] : REPRISE_TRY(layout_.packs())) {
     highest = std::max(highest, PackId::of(pack).cut);
   }
   return highest;

@@ -19,8 +19,14 @@ namespace reprise {
 struct Collected {
   std::vector<uint64_t> checkpoints;  // Those removed.
   uint64_t packs = 0;
-  uint64_t pack_bytes = 0;
+  uint64_t freed_bytes = 0;  // By removing packs, and by compacting others.
 };
+
+// Which packs are written again without the chunks that nothing needs.
+enum class Compaction { kHalfEmpty, kAll };
+
+// Whether a job could go back to it with nothing but its directory, and without running a kernel.
+[[nodiscard]] bool is_anchor(const msg::Manifest& manifest);
 
 struct Damage {
   std::string file;                   // The path of a manifest or a pack.
@@ -41,6 +47,10 @@ class Store {
   explicit Store(std::string path, FileSystem& files = real_file_system())
       : layout_(files, std::move(path)) {}
 
+  // Durably copies the packs that it names as far as its tier says.
+  Status spread(const msg::Manifest& manifest) const;
+  // Whether some tier holds every stored chunk of it. They are not read.
+  Status check_present(const msg::Manifest& manifest) const;
   // Commits a checkpoint whose packs are synced. Refuses an id that has a manifest already.
   Status publish(const msg::Manifest& manifest) const;
   // Published and not set aside, oldest first. They are not read.
@@ -60,11 +70,12 @@ class Store {
   Status reserve(uint64_t id) const;
 
   // Keeps the newest `keep` (at least 1) readable checkpoints and every manifest newer than the
-  // oldest of those, set aside or unreadable. Removes the other manifests, and then the packs that
-  // no remaining one can name. A manifest of a newer format always stays. No save may be in flight.
-  Result<Collected> collect(size_t keep) const;
+  // oldest of those, set aside or unreadable; the newest of the job's tier, and the newest anchor;
+  // and any of a newer format. Removes the other manifests, and then the chunks that no remaining
+  // one can name. No save may be in flight.
+  Result<Collected> collect(size_t keep, Compaction compaction = Compaction::kHalfEmpty) const;
 
-  // Checks every byte of the listed manifests, and of the packs that they name.
+  // Checks every byte of the listed manifests, and of each copy of the packs that they name.
   [[nodiscard]] Result<Verified> verify() const;
 
  private:

@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "cli/report/document.h"
-#include "cli/verbs.h"
+#include "common/base/progress.h"
 
 namespace reprise::cli {
 namespace {

@@ -85,7 +85,7 @@ void AgentMachine::on(const msg::Snapshot& snapshot) {
     rank_.forget_process();
   }
   // The interceptor lets go of its part meanwhile.
-  note_snapshot(rank_.capture(life_.allocations, snapshot.messages));
+  note_snapshot(rank_.capture(life_.quiet, snapshot.messages));
   if (!life_.attached_at_cut) freeze();
 }
 
@@ -169,7 +169,8 @@ void AgentMachine::on_message(const msg::ToAgent::Body& body) {
                    report(due);
                  },
                  [&](const msg::Position& position) {
-                   if (position.waiting && life_.round) rank_.stall(true);
+                   if (life_.round && (position.waiting || life_.round->aim.period != 0))
+                     rank_.stall(position.waiting);
                    report(position);
                  },
                  [&](const msg::Fault& fault) { on_fault(fault); },
@@ -207,7 +208,7 @@ void AgentMachine::on_ready(const msg::Ready& ready) {
 void AgentMachine::on_quiet(const msg::Quiet& quiet) {
   if (life_.phase != Phase::kParking || quiet.cut != life_.cut) return;
   life_.phase = Phase::kParked;
-  life_.allocations = quiet.allocations;
+  life_.quiet = quiet;
   // A process that is on its way out could be missing from the image that expects it.
   const std::string error = life_.link == Link::kLeaving ? "the process is exiting" : quiet.error;
   report(msg::Parked{quiet.cut, error, quiet.counters, rank_.sent_messages()});
@@ -266,9 +267,11 @@ void AgentMachine::on_saved(uint64_t cut, Result<msg::RankImage> image) {
 // ---- Steps
 
 void AgentMachine::freeze() {
-  if (life_.snapshot_error.empty()) note_snapshot(rank_.freeze(life_.cut, life_.attached_at_cut));
+  Result<msg::Offer> offer = msg::Offer{};
+  if (life_.snapshot_error.empty()) offer = rank_.freeze(life_.cut, life_.attached_at_cut);
+  if (!offer) note_snapshot(offer.error());
   life_.phase = Phase::kFrozen;
-  report(msg::Snapshotted{life_.cut, life_.snapshot_error});
+  report(msg::Snapshotted{life_.cut, life_.snapshot_error, offer ? offer.take() : msg::Offer{}});
 }
 
 void AgentMachine::run_on() {

@@ -38,8 +38,8 @@ class AgentMachine {
     [[nodiscard]] virtual uint64_t launches() = 0;
 
     // The halves of a snapshot: the agent's own state, then the application's processes.
-    virtual Status capture(const std::vector<msg::Allocation>& allocations, uint64_t messages) = 0;
-    virtual Status freeze(uint64_t cut, bool attached) = 0;
+    virtual Status capture(const msg::Quiet& memory, uint64_t messages) = 0;
+    virtual Result<msg::Offer> freeze(uint64_t cut, bool attached) = 0;
     virtual void thaw() = 0;
     virtual Status save(const msg::Save& save) = 0;
 
@@ -96,7 +96,7 @@ class AgentMachine {
     std::optional<msg::Converge> round;
     uint64_t cut = 0;
     uint64_t generation = 0;
-    std::vector<msg::Allocation> allocations;
+    msg::Quiet quiet;
     std::string snapshot_error;
     bool attached_at_cut = false;
     bool awaits_decision = false;  // On a death, which the interceptor cannot wait for itself.

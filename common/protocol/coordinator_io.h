@@ -2,6 +2,7 @@
 #pragma once
 
 #include <limits>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -15,6 +16,26 @@ namespace reprise::coordinator {
 struct StartPoint {
   uint64_t checkpoint = 0;
   std::vector<msg::RankImage> images;  // One for each rank, or none for the beginning.
+  // The newest checkpoint up to this one in the job's tier, and the newest without a recipe too.
+  uint64_t in_job = 0;
+  uint64_t anchor = 0;
+};
+
+struct CutRequest {
+  uint64_t cut = 0;
+  uint64_t in_job = 0;  // As in StartPoint.
+  uint64_t anchor = 0;
+  Clock::duration since_last{};
+};
+
+// How a checkpoint is to be taken. Without advice it is taken anywhere, whole, in the job's tier.
+struct CutAdvice {
+  std::vector<uint64_t> step_launches;  // One for each rank, or none.
+  std::vector<msg::Aim> aims;           // Likewise.
+  Clock::duration patience{};           // With ranks that do not get there.
+  bool aims_in_a_hurry = false;         // Getting there takes less time than it saves.
+  std::optional<double> recipe_bytes_per_operation;
+  msg::Tier tier = msg::Tier::kJob;
 };
 
 namespace input {
@@ -31,7 +52,8 @@ struct Lost {
   std::string what;
 };
 struct CheckpointWanted {
-  bool stop = false;  // If the checkpoint fails, the job runs on.
+  bool stop = false;     // If the checkpoint fails, the job runs on.
+  bool by_user = false;  // It then goes to the job's tier.
 };
 struct Preempted {};  // The job stops, even if its checkpoint fails.
 struct TimeUp {};     // The plan's limit.
@@ -83,6 +105,7 @@ struct Commit {
   uint64_t epoch;
   StartPoint point;
   Clock::duration stall;
+  msg::Tier tier;
 };
 // Answers the requests that this cut serves.
 struct CutEnded {

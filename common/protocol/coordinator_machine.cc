@@ -23,6 +23,7 @@ constexpr std::array<PhaseRule, static_cast<size_t>(Phase::kEnded) + 1> kPhaseRu
     {"putting files back", seconds(1800)},
     {"starting", seconds(1800)},
     {"running", seconds(0)},
+    {"aiming", seconds(0)},
     {"converging", seconds(60)},
     {"parking", seconds(120)},
     {"snapshotting", seconds(900)},
@@ -48,9 +49,10 @@ Deadline deadline_of(Phase phase, Deadline began) {
 
 const char* name_of(Phase phase) { return rule_of(phase).name; }
 
-Machine::Machine(msg::Plan plan, const Inheritance& inheritance, Deadline now)
+Machine::Machine(msg::Plan plan, const Inheritance& inheritance, Deadline now, Adviser adviser)
     : plan_(std::move(plan)),
       inheritance_(inheritance),
+      adviser_(std::move(adviser)),
       now_(now),
       epoch_(inheritance.epoch + 1),
       ledger_(plan_.ranks),
@@ -73,7 +75,8 @@ std::vector<Effect> Machine::step(Input input, Deadline now) {
 
 Deadline Machine::next_tick() const {
   if (phase_ == Phase::kEnded) return Deadline::max();
-  Deadline next = std::min({deadline_of(phase_, phase_began_), echo_deadline_, stop_deadline_});
+  Deadline next =
+      std::min({deadline_of(phase_, phase_began_), echo_deadline_, stop_deadline_, aim_deadline()});
   if (phase_ == Phase::kConverging) next = std::min(next, cut_->agreement.release_time());
   for (uint32_t id = 0; id < triggers_.size(); ++id) next = std::min(next, time_of(id));
   return next;
@@ -90,10 +93,13 @@ void Machine::handle(input::Tick) {
     if (!exited_.empty())
       stop(fmt::format("rank {} has exited, and the others did not finish", *exited_.begin()));
   }
-  if (now_ >= deadline_of(phase_, phase_began_)) {
+  if (now_ >= aim_deadline()) {
+    next_aimed_cut_ = last_cut_ + (uint64_t{1} << std::min<uint64_t>(aims_missed_++, 6));
+    stop_aiming();
+  } else if (now_ >= deadline_of(phase_, phase_began_)) {
     expire();
   } else if (phase_ == Phase::kConverging) {
-    if (auto round = cut_->agreement.tick(now_)) send_all(*round);
+    if (auto round = cut_->agreement.tick(now_)) send_round(*round);
   }
   fire_timed_injections();
 }
@@ -109,6 +115,7 @@ void Machine::handle(const input::Reported& reported) {
   const uint32_t rank = reported.rank;
   const msg::Report& report = reported.report;
   ledger_.note_effort(rank, report.progress.effort);
+  ledger_.note_transfer(rank, report.progress.transfer);
   const bool current = report.epoch == epoch_;
   // Between Halted and Started, an agent still shows the application that it has killed.
   const bool live =
@@ -151,7 +158,7 @@ void Machine::on(uint32_t rank, msg::Exited exited) {
   } else if (exited_.size() == plan_.ranks) {
     end(Outcome::kCompleted, 0);
   }
-  if (phase_ == Phase::kConverging || phase_ == Phase::kParking) {
+  if (phase_ >= Phase::kAiming && phase_ <= Phase::kParking) {
     abandon_cut(fmt::format("rank {} has exited", rank));
   }
 }
@@ -181,6 +188,7 @@ void Machine::advance() {
   }
   if (ending_) return conclude();
   if (halt_wanted_) return halt();
+  if (phase_ == Phase::kAiming && preempted_ && !cut_->advice.aims_in_a_hurry) stop_aiming();
   if (phase_ == Phase::kResuming && resuming_.empty()) enter(Phase::kRunning);
   if (phase_ != Phase::kRunning || !(cut_wanted_ || stop_wanted_ || preempted_)) return;
   if (can_cut()) return begin_cut();
@@ -239,7 +247,8 @@ void Machine::fire_timed_injections() {
   for (uint32_t id = 0; id < triggers_.size() && phase_ != Phase::kEnded; ++id) {
     if (now_ < time_of(id)) continue;
     const msg::PlannedInjection& planned = plan_.injections[id];
-    if (planned.kind == msg::InjectionKind::kPreempt) {
+    if (planned.kind == msg::InjectionKind::kPreempt ||
+        planned.kind == msg::InjectionKind::kDiskFull) {
       fire(id);
     } else {
       triggers_[id] = Trigger::kArmed;
@@ -254,6 +263,7 @@ void Machine::fire(uint32_t injection) {
   tell("injected " + planned.name);
   record({.kind = EventKind::kInjected, .rank = planned.rank, .text = planned.name});
   if (planned.kind == msg::InjectionKind::kPreempt) handle(input::Preempted{});
+  if (planned.kind == msg::InjectionKind::kDiskFull) full_disks_.insert(planned.rank);
 }
 
 void Machine::end(Outcome outcome, int status, std::string text) {

@@ -5,6 +5,7 @@
 // coordinator_machine_recovery.cc those of starting and recovering.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <set>
@@ -33,6 +34,7 @@ enum class Phase {
   kPreparing,
   kStarting,
   kRunning,
+  kAiming,  // The job runs on to the point of its step that the advice names.
   kConverging,
   kParking,
   kSnapshotting,
@@ -47,7 +49,10 @@ const char* name_of(Phase phase);
 
 class Machine {
  public:
-  Machine(msg::Plan plan, const Inheritance& inheritance, Deadline now);
+  // Asked as each cut begins. It too has no I/O.
+  using Adviser = std::function<CutAdvice(const CutRequest&)>;
+
+  Machine(msg::Plan plan, const Inheritance& inheritance, Deadline now, Adviser adviser = {});
 
   [[nodiscard]] std::vector<Effect> step(Input input, Deadline now);
   // When to step with a Tick, if nothing else comes first.
@@ -55,6 +60,8 @@ class Machine {
 
   [[nodiscard]] Phase phase() const { return phase_; }
   [[nodiscard]] const ProgressLedger& progress() const { return ledger_; }
+  // Of the cut that is under way, or null.
+  [[nodiscard]] const CutAdvice* advice() const { return cut_ ? &cut_->advice : nullptr; }
   // The first cut that would serve a CheckpointWanted given now.
   [[nodiscard]] uint64_t serving_cut() const;
 
@@ -64,8 +71,10 @@ class Machine {
     CutAgreement agreement;
     std::vector<std::vector<msg::Counter>> counters;
     std::vector<uint64_t> messages;
+    std::vector<msg::Offer> offers;
     std::vector<msg::RankImage> images;
-    Deadline began;
+    CutAdvice advice;
+    Deadline began;                    // To hold the job.
     std::optional<Deadline> released;  // When the last rank resumed.
     bool frozen = false;
     std::string error;  // The first.
@@ -127,6 +136,10 @@ class Machine {
   void conclude();
 
   void begin_cut();
+  void send_round(msg::Converge round);
+  void stop_aiming();
+  [[nodiscard]] Deadline aim_deadline() const;
+  void begin_saves();
   void abandon_cut(const std::string& why);
   void resume();
   void close_cut();
@@ -154,6 +167,7 @@ class Machine {
 
   const msg::Plan plan_;
   const Inheritance inheritance_;
+  const Adviser adviser_;
   Deadline now_;
   std::vector<Effect> effects_;
 
@@ -171,6 +185,12 @@ class Machine {
   std::set<uint32_t> resuming_;
   bool cut_wanted_ = false;
   bool stop_wanted_ = false;
+  bool job_tier_wanted_ = false;
+  uint64_t next_aimed_cut_ = 0;  // Ranks that missed their aim are spared it for a while.
+  uint64_t aims_missed_ = 0;     // In a row.
+  bool trusts_recipes_ = true;
+  bool trusts_base_ = true;  // That the last checkpoint's packs can be read.
+  std::set<uint32_t> full_disks_;
   bool preempted_ = false;
   Deadline stop_deadline_ = Deadline::max();
   std::set<std::string> reasons_told_;

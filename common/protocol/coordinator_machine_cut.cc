@@ -1,14 +1,16 @@
 // The steps of a checkpoint, from the first round of its cut to its commit.
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "common/protocol/coordinator_machine.h"
+#include "common/protocol/save_division.h"
 
 namespace reprise::coordinator {
 
 uint64_t Machine::serving_cut() const {
-  return phase_ == Phase::kConverging || phase_ == Phase::kParking ? last_cut_ : last_cut_ + 1;
+  return phase_ >= Phase::kAiming && phase_ <= Phase::kParking ? last_cut_ : last_cut_ + 1;
 }
 
 bool Machine::can_cut() const { return !plan_.agents.criu.empty() && exited_.empty(); }
@@ -18,6 +20,7 @@ bool Machine::in_cut(Phase phase, uint64_t cut) const { return phase_ == phase &
 Clock::duration Machine::stall() const { return cut_->released.value_or(now_) - cut_->began; }
 
 void Machine::handle(input::CheckpointWanted wanted) {
+  job_tier_wanted_ |= wanted.by_user;
   if (wanted.stop) {
     stop_wanted_ = true;
   } else if (serving_cut() > last_cut_) {
@@ -38,19 +41,48 @@ void Machine::begin_cut() {
              .agreement = CutAgreement(last_cut_, ranks),
              .counters = std::vector<std::vector<msg::Counter>>(ranks),
              .messages = std::vector<uint64_t>(ranks),
+             .offers = std::vector<msg::Offer>(ranks),
              .images = std::vector<msg::RankImage>(ranks),
              .began = now_};
-  enter(Phase::kConverging);
-  send_all(cut_->agreement.begin());
+  CutAdvice& advice = cut_->advice;
+  if (adviser_) advice = adviser_({last_cut_, safe_->in_job, safe_->anchor, now_ - safe_since_});
+  if (!trusts_recipes_) advice.recipe_bytes_per_operation.reset();
+  const bool aims = !advice.aims.empty() && last_cut_ >= next_aimed_cut_ &&
+                    (!preempted_ || advice.aims_in_a_hurry);
+  enter(aims ? Phase::kAiming : Phase::kConverging);
+  send_round(cut_->agreement.begin(aims));
   effects_.emplace_back(effect::ReserveCut{last_cut_});
 }
 
+void Machine::send_round(msg::Converge round) {
+  for (uint32_t rank = 0; rank < plan_.ranks; ++rank) {
+    if (phase_ == Phase::kAiming) round.aim = cut_->advice.aims[rank];
+    send(rank, round);
+  }
+}
+
+Deadline Machine::aim_deadline() const {
+  return phase_ == Phase::kAiming ? phase_began_ + cut_->advice.patience : Deadline::max();
+}
+
+void Machine::stop_aiming() {
+  cut_->began = now_;
+  enter(Phase::kConverging);
+  send_round(cut_->agreement.begin());
+}
+
 void Machine::on(uint32_t rank, const msg::Position& position) {
-  if (!in_cut(Phase::kConverging, position.cut)) return;
-  if (auto round = cut_->agreement.update(rank, position, now_)) return send_all(*round);
+  if (!in_cut(Phase::kAiming, position.cut) && !in_cut(Phase::kConverging, position.cut)) return;
+  if (auto round = cut_->agreement.update(rank, position, now_)) return send_round(*round);
   if (!cut_->agreement.agreed()) return;
+  if (phase_ == Phase::kAiming) {
+    cut_->began = now_;
+    aims_missed_ = 0;
+  }
   enter(Phase::kParking);
-  send_all(msg::Park{cut_->id});
+  const std::vector<uint64_t>& steps = cut_->advice.step_launches;
+  for (uint32_t to = 0; to < plan_.ranks; ++to)
+    send(to, msg::Park{cut_->id, steps.empty() ? 0 : steps[to]});
 }
 
 void Machine::on(uint32_t rank, const msg::Parked& parked) {
@@ -72,6 +104,7 @@ void Machine::on(uint32_t rank, const msg::Parked& parked) {
 void Machine::on(uint32_t rank, const msg::Snapshotted& snapshotted) {
   if (!in_cut(Phase::kSnapshotting, snapshotted.cut)) return;
   fail_cut(rank, snapshotted.error);
+  cut_->offers[rank] = snapshotted.offer;
   if (!answered(rank)) return;
   if (!cut_->error.empty()) return close_cut();
   enter(Phase::kJournalling);
@@ -84,11 +117,26 @@ void Machine::handle(const input::JournalBegun& begun) {
     cut_->error = begun.status.error().text();
     return close_cut();
   }
-  enter(Phase::kSaving);
-  for (uint32_t rank = 0; rank < plan_.ranks; ++rank) {
-    send(rank, msg::Save{cut_->id, safe_->images.empty() ? msg::RankImage{} : safe_->images[rank]});
-  }
+  begin_saves();
   if (!preempted_ && !stop_wanted_) resume();
+}
+
+void Machine::begin_saves() {
+  enter(Phase::kSaving);
+  if (std::exchange(job_tier_wanted_, false) || preempted_ || stop_wanted_)
+    cut_->advice.tier = msg::Tier::kJob;
+  const bool has_base = std::exchange(trusts_base_, true) && !safe_->images.empty();
+  std::vector<msg::Save> saves;
+  saves.reserve(plan_.ranks);
+  for (uint32_t rank = 0; rank < plan_.ranks; ++rank) {
+    saves.push_back({.cut = cut_->id,
+                     .base = has_base ? safe_->images[rank] : msg::RankImage{},
+                     .local = cut_->advice.tier != msg::Tier::kJob,
+                     .disk_full = full_disks_.erase(rank) != 0});
+  }
+  divide_save(std::exchange(cut_->offers, {}), cut_->advice.recipe_bytes_per_operation,
+              !plan_.ranks_store_all, saves);
+  for (uint32_t rank = 0; rank < plan_.ranks; ++rank) send(rank, std::move(saves[rank]));
 }
 
 void Machine::resume() {
@@ -111,24 +159,33 @@ void Machine::on(uint32_t rank, const msg::Saved& saved) {
   fail_cut(rank, saved.error);
   cut_->images[rank] = saved.image;
   if (!answered(rank)) return;
+  if (const Status joined = join_images(cut_->images); !joined && cut_->error.empty())
+    cut_->error = joined.error().text();
   if (!cut_->error.empty()) return close_cut();
   enter(Phase::kCommitting);
-  effects_.emplace_back(effect::Commit{epoch_, {cut_->id, cut_->images}, stall()});
+  effects_.emplace_back(
+      effect::Commit{epoch_, {cut_->id, cut_->images}, stall(), cut_->advice.tier});
 }
 
 void Machine::handle(const input::Committed& committed) {
   if (!in_cut(Phase::kCommitting, committed.cut)) return;
   if (!committed.status) {
     cut_->error = committed.status.error().text();
+    trusts_base_ = false;
     return close_cut();
   }
   JobEvent event{.kind = EventKind::kCommitted,
                  .checkpoint = cut_->id,
-                 .stall_seconds = std::chrono::duration<double>(stall()).count()};
+                 .stall_seconds = std::chrono::duration<double>(stall()).count(),
+                 .tier = cut_->advice.tier};
   for (const msg::RankImage& image : cut_->images) add(event.saved, image.saved);
   record(std::move(event));
   effects_.emplace_back(effect::CutEnded{cut_->id, {}});
-  safe_ = StartPoint{cut_->id, std::move(cut_->images)};
+  const bool in_job = cut_->advice.tier == msg::Tier::kJob;
+  const bool anchors =
+      in_job && std::ranges::none_of(cut_->images, &msg::RankImage::recipe_operations);
+  safe_ = StartPoint{cut_->id, std::move(cut_->images), in_job ? cut_->id : safe_->in_job,
+                     anchors ? cut_->id : safe_->anchor};
   safe_since_ = cut_->began;
   // A checkpoint from before a failure says nothing of whether the job gets past it.
   if (!halt_wanted_) judge_.note_progress();
@@ -167,7 +224,9 @@ void Machine::report_abandoned(const std::string& why) {
   if (job_goes_on && reasons_told_.insert(why).second) {
     tell(fmt::format("checkpoint {} abandoned: {}", cut_->id, why));
   }
-  record({.kind = EventKind::kAbandoned, .checkpoint = cut_->id, .text = why});
+  // Until then the job had not been held for it.
+  if (phase_ != Phase::kAiming)
+    record({.kind = EventKind::kAbandoned, .checkpoint = cut_->id, .text = why});
   effects_.emplace_back(effect::CutEnded{cut_->id, why});
   cut_.reset();
 }

@@ -138,6 +138,8 @@ void Machine::on(uint32_t rank, const msg::Started& started) {
     if (std::exchange(failed_once_, safe_->checkpoint) == safe_->checkpoint) {
       tell(fmt::format("rank {}: cannot restore {}: {}", rank, start_point_name(), started.error));
       next_prepare_.below = safe_->checkpoint;
+      trusts_recipes_ &= safe_->images[rank].recipe_operations == 0;
+      trusts_base_ = false;
     }
     halt_wanted_ = true;
   }

@@ -26,7 +26,8 @@ std::optional<msg::Converge> CutAgreement::update(uint32_t rank, const msg::Posi
                                                   Deadline now) {
   counters_[rank] = position.counters;
   answers_[rank] = {position.round, position.waiting};
-  if (std::none_of(answers_.begin(), answers_.end(), [](Answer a) { return a.waiting; })) {
+  if (aiming_ ||
+      std::none_of(answers_.begin(), answers_.end(), [](Answer a) { return a.waiting; })) {
     release_time_ = Deadline::max();
   } else if (release_time_ == Deadline::max()) {
     release_time_ = now + patience_;
@@ -53,7 +54,9 @@ std::optional<msg::Converge> CutAgreement::tick(Deadline now) {
 
 bool CutAgreement::agreed() const {
   return std::all_of(answers_.begin(), answers_.end(),
-                     [&](Answer answer) { return answer.round == round_; }) &&
+                     [&](Answer answer) {
+                       return answer.round == round_ && (answer.waiting || !aiming_);
+                     }) &&
          counters_agree(counters_);
 }
 

@@ -20,7 +20,11 @@ class CutAgreement {
   CutAgreement(uint64_t cut, uint32_t ranks) : cut_(cut), counters_(ranks), answers_(ranks) {}
 
   // Each of these gives the round to send to all ranks, if a new one begins.
-  msg::Converge begin() { return next_round(false); }
+  // While ranks are `aiming` at a point of the step, all must wait there, and none is released.
+  msg::Converge begin(bool aiming = false) {
+    aiming_ = aiming;
+    return next_round(false);
+  }
   std::optional<msg::Converge> update(uint32_t rank, const msg::Position& position, Deadline now);
   std::optional<msg::Converge> tick(Deadline now);
 
@@ -39,6 +43,7 @@ class CutAgreement {
 
   uint64_t cut_;
   uint32_t round_ = 0;
+  bool aiming_ = false;
   std::map<uint64_t, msg::Counter> targets_;
   std::vector<std::vector<msg::Counter>> counters_;
   std::vector<Answer> answers_;

@@ -4,6 +4,16 @@
 
 namespace reprise {
 
+bool CutPosition::is_at_aim(uint64_t launches, bool is_launch) const {
+  if (next_aim(launches) != launches) return false;
+  return round_->aim.before_call ? launches_at_call_ != launches : is_launch;
+}
+
+uint64_t CutPosition::next_aim(uint64_t launch) const {
+  const msg::Aim& aim = round_->aim;
+  return launch + (aim.phase + aim.period - launch % aim.period) % aim.period;
+}
+
 bool CutPosition::is_behind(std::span<const CountedCall> next) const {
   if (!round_) return false;
   return std::any_of(round_->targets.begin(), round_->targets.end(), [&](const msg::Counter& goal) {

@@ -11,9 +11,18 @@ struct ChunkHash {
 struct ChunkRef {
   # Where the bytes with this hash are stored.
   hash @0 :ChunkHash;
-  pack @1 :UInt64;
-  offset @2 :UInt64;
+  pack @1 :UInt64;  # 0 in Saved for one that another rank stores.
+  offset @2 :UInt64;  # As first written. The pack's own index comes first.
   sizeBytes @3 :UInt32;
+  packedBytes @4 :UInt32;  # As an LZ4 block. 0 if it is not compressed.
+  regenerable @5 :Bool;  # It is in no pack: the rank's recipe makes it.
+}
+
+enum Tier {
+  # How far a checkpoint's packs have been copied.
+  job @0;
+  partner @1;
+  local @2;
 }
 
 struct Slab {
@@ -63,6 +72,9 @@ struct SavedBytes {
   deviceUnchanged @2 :UInt64;  # Already held, by an earlier checkpoint or earlier in this one.
   hostImage @3 :UInt64;
   hostStored @4 :UInt64;
+  deviceShared @5 :UInt64;  # Stored by another rank.
+  deviceRegenerable @6 :UInt64;
+  packed @7 :UInt64;  # What the stored device and host bytes take on disk.
 }
 
 struct RankImage {
@@ -74,4 +86,5 @@ struct RankImage {
   output @5 :OutputSizes;
   saved @6 :SavedBytes;
   attached @7 :Bool;  # Whether an interceptor waits in the image to be resumed.
+  recipeOperations @8 :UInt64;  # 0 if there is no recipe. It is in that interceptor's memory.
 }

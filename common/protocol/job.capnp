@@ -56,6 +56,7 @@ enum InjectionKind {
   sticky @1;
   kill @2;
   preempt @3;
+  diskFull @4;
 }
 
 struct Injection {
@@ -87,6 +88,13 @@ struct Start {
   injections @2 :List(Injection);  # This rank's, not yet fired.
 }
 
+struct Aim {
+  # A point of a rank's step: before any launch whose number is `phase` modulo `period`.
+  period @0 :UInt64;  # 0: there is none.
+  phase @1 :UInt64;
+  beforeCall @2 :Bool;  # And before the first counted call that precedes that launch.
+}
+
 struct Converge {
   # Begins a cut, or its next round. A rank enters a counted call only while it is behind a target.
   # Answered by Position, and again whenever that changes.
@@ -94,12 +102,14 @@ struct Converge {
   round @1 :UInt32;
   targets @2 :List(Counter);
   release @3 :Bool;  # Lets the calls that wait now go on, in case a rank that is behind needs them.
+  aim @4 :Aim;  # With one, the rank waits only there, and runs on freely until then.
 }
 
 struct Park {
   # Holds every call and drains the device. Sent when all ranks have answered the current round and,
   # for every key, exactly `members` ranks have the same count. Answered by Parked.
   cut @0 :UInt64;
+  stepLaunches @1 :UInt64;  # Of this rank, or 0 if that is not known.
 }
 
 struct Abandon {
@@ -118,6 +128,10 @@ struct Save {
   # application dies meanwhile.
   cut @0 :UInt64;
   base @1 :Image.RankImage;  # Of the last committed checkpoint: its chunks are not stored again.
+  elsewhere @2 :List(Image.ChunkHash);  # Chunks that another rank stores.
+  useRecipe @3 :Bool;
+  local @4 :Bool;  # Write to the node's own tier.
+  diskFull @5 :Bool;  # An injection.
 }
 
 struct Resume {
@@ -202,9 +216,22 @@ struct Parked {
   sent @3 :List(MessageCount);  # MPI messages sent to each rank in this epoch.
 }
 
+struct OfferedChunk {
+  hash @0 :Image.ChunkHash;
+  sizeBytes @1 :UInt32;
+  regenerable @2 :Bool;
+}
+
+struct Offer {
+  # A rank's device memory at the cut.
+  chunks @0 :List(OfferedChunk);
+  recipeOperations @1 :UInt64;
+}
+
 struct Snapshotted {
   cut @0 :UInt64;
   error @1 :Text;
+  offer @2 :Offer;
 }
 
 struct Resumed {
@@ -282,11 +309,18 @@ struct OpenRegion {
   copiedAsideBytes @1 :UInt64;
 }
 
+struct Transfer {
+  # Of the save or the restore that is under way.
+  doneBytes @0 :UInt64;
+  totalBytes @1 :UInt64;
+}
+
 struct Progress {
   launches @0 :Image.LaunchCounts;  # Rolls back with the application.
   calls @1 :UInt64;  # Counted calls entered. Likewise.
   effort @2 :Effort;
   region @3 :OpenRegion;
+  transfer @4 :Transfer;
 }
 
 struct Report {

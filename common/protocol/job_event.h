@@ -41,6 +41,7 @@ struct CheckpointCosts {
   bool stopped = false;     // So the job was held for all of that.
 
   // What the cost model said beforehand, where it could.
+  bool recipes_allowed = false;
   std::optional<uint64_t> step_position;
   std::optional<uint64_t> written_bytes;  // By footprints alone.
   std::optional<uint64_t> predicted_bytes;
@@ -65,6 +66,7 @@ struct JobEvent {
 
   msg::SavedBytes saved;  // kCommitted.
   double stall_seconds = 0;
+  msg::Tier tier{};
   CheckpointCosts costs;
 
   Outcome outcome{};  // kFinished.

@@ -24,6 +24,9 @@ void add(msg::SavedBytes& sum, const msg::SavedBytes& more) {
   sum.device_allocated += more.device_allocated;
   sum.device_stored += more.device_stored;
   sum.device_unchanged += more.device_unchanged;
+  sum.device_shared += more.device_shared;
+  sum.device_regenerable += more.device_regenerable;
+  sum.packed += more.packed;
   sum.host_image += more.host_image;
   sum.host_stored += more.host_stored;
 }

@@ -16,6 +16,7 @@ class ProgressLedger {
   explicit ProgressLedger(uint32_t ranks) : ranks_(ranks) {}
 
   void note_effort(uint32_t rank, const msg::Effort& total);
+  void note_transfer(uint32_t rank, const msg::Transfer& now) { ranks_[rank].transfer = now; }
   void note_position(uint32_t rank, const msg::Progress& progress);
 
   [[nodiscard]] const std::vector<msg::Progress>& ranks() const { return ranks_; }

@@ -6,7 +6,7 @@ $import "/capnp/c++.capnp".namespace("reprise::wire");
 using Image = import "image.capnp";
 using Job = import "job.capnp";
 
-const protocolVersion :UInt32 = 1;
+const protocolVersion :UInt32 = 2;
 
 # ---- Agent to interceptor
 
@@ -22,6 +22,7 @@ struct Welcome {
   generation @5 :UInt64;  # The same on all ranks, and new at each cut of an epoch.
   saving @6 :Bool;
   converge @7 :Job.Converge;  # A cut that is already under way, unless its `cut` is 0.
+  regenerate @8 :Bool;  # Run the recipe, and send Regenerated before Ready.
 }
 
 struct Release {
@@ -75,12 +76,30 @@ struct Summarize {
   ptxTarget @3 :Int32;
 }
 
+struct Regenerated {
+  # The Reply comes once all device memory is as it was at the cut, and otherwise never.
+  request @0 :UInt64;
+}
+
+struct Extent {
+  address @0 :UInt64;
+  sizeBytes @1 :UInt64;
+}
+
+struct Outlook {
+  # What the rank's latest operations say of its device memory.
+  regenerable @0 :List(Extent);  # By address.
+  recipeOperations @1 :UInt64;
+  nextWritten @2 :List(Extent);  # In the order in which they probably will be.
+}
+
 struct Quiet {
   # Answers Park: no call is in progress and the device is idle.
   cut @0 :UInt64;
   error @1 :Text;
   counters @2 :List(Job.Counter);
   allocations @3 :List(Image.Allocation);  # Those in slabs, by address.
+  outlook @4 :Outlook;
 }
 
 struct Released {
@@ -108,5 +127,6 @@ struct ToAgent {
     refused @11 :Job.Refused;
     fired @12 :Job.Fired;
     share @13 :Job.Share;
+    regenerated @14 :Regenerated;
   }
 }

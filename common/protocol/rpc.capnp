@@ -26,4 +26,8 @@ interface Coordinator {
 
   checkpoint @2 (secret :Text, stop :Bool) -> (checkpoint :UInt64, error :Text);
   # Returns when a cut that began no earlier than the call has been committed, or has failed.
+
+  collect @3 (secret :Text, keep :UInt64)
+      -> (checkpoints :List(UInt64), freedBytes :UInt64, error :Text);
+  # Returns once no save is in flight, and the store has been collected.
 }

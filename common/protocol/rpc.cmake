@@ -6,8 +6,10 @@ reprise_library(protocol_link SOURCES coordinator_link.cc USES protocol_rpc)
 
 reprise_library(protocol_coordinator
   SOURCES coordinator_machine.cc coordinator_machine_cut.cc coordinator_machine_recovery.cc
-          cut_agreement.cc progress_ledger.cc recovery_judge.cc
+          cut_agreement.cc progress_ledger.cc recovery_judge.cc save_division.cc
   USES protocol)
 reprise_schema(protocol_coordinator plan.capnp)
 # Nothing here runs once per launch, and messages are slow to optimise.
 target_compile_options(protocol_coordinator PRIVATE -Og)
+# This does run once per chunk, while the job waits.
+set_source_files_properties(save_division.cc PROPERTIES COMPILE_OPTIONS -O2)

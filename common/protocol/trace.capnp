@@ -55,6 +55,14 @@ enum EffectKind {
   fill @1;  # A write of one value.
   allocate @2;
   free @3;
+  call @4;  # A counted call begins. It has no range.
+  # What a recipe is made from: an operation, which has no range, and then its accesses.
+  operation @5;
+  repeatableOperation @6;
+  read @7;
+  mayWrite @8;
+  mustWrite @9;
+  unboundedOperation @10;
 }
 
 struct MemoryEffect {
@@ -70,12 +78,17 @@ struct StepPosition {
   kernel @0 :UInt64;
   allocatedBytes @1 :UInt64;
   writtenBytes @2 :UInt64;  # In chunks that steps write, less those that now hold a fill.
+  # Of the written bytes, what a recipe saves. It is worked out for some positions of a long step.
+  regenerableBytes @3 :UInt64;
+  recipeOperations @4 :UInt64;
+  beforeCall @5 :Bool;  # It saves that much before the counted call that precedes the launch.
 }
 
 struct StepShape {
   firstLaunch @0 :UInt64;  # The number of a launch that began a step.
   positions @1 :List(StepPosition);  # None until a step has been found.
   names @2 :List(Name);
+  nanoseconds @3 :UInt64;  # Of a step.
 }
 
 struct StepShapes {

@@ -18,16 +18,20 @@ void CostKeeper::observe(const Machine& machine, std::span<const Effect> effects
     cut_.resumed |= send != nullptr && std::holds_alternative<msg::Resume>(send->command.body) &&
                     machine.phase() == Phase::kSaving;
   }
-  if (std::exchange(phase_, machine.phase()) == machine.phase()) return;
+  const auto before = std::exchange(phase_, machine.phase());
+  if (before == machine.phase()) return;
   phases_.push_back({name_of(machine.phase()), unix_seconds});
-  if (phase_ == Phase::kConverging) converging_unix_seconds_ = unix_seconds;
+  if (phase_ == Phase::kConverging || before == Phase::kAiming)
+    converging_unix_seconds_ = unix_seconds;
   if (phase_ == Phase::kSaving) cut_.saving_unix_seconds = unix_seconds;
   if (phase_ != Phase::kSnapshotting) return;
   cut_ = {.before = machine.progress().ranks(), .began_unix_seconds = converging_unix_seconds_};
   std::vector<uint64_t> launches;
   launches.reserve(cut_.before.size());
   for (const msg::Progress& rank : cut_.before) launches.push_back(rank.launches.total);
-  cut_.predicted = model_.at(launches);
+  const CutAdvice& advice = *machine.advice();
+  cut_.recipes_allowed = advice.recipe_bytes_per_operation.has_value();
+  cut_.predicted = model_.at(launches, {cut_.recipes_allowed, advice.tier});
 }
 
 CheckpointCosts CostKeeper::costs(const JobEvent& event, const Machine& machine) const {
@@ -43,7 +47,8 @@ CheckpointCosts CostKeeper::costs(const JobEvent& event, const Machine& machine)
                         .dump_seconds = slowest(&msg::Effort::dump_nanoseconds),
                         .wait_seconds = slowest(&msg::Effort::save_wait_nanoseconds),
                         .save_seconds = event.unix_seconds - cut_.saving_unix_seconds,
-                        .stopped = !cut_.resumed};
+                        .stopped = !cut_.resumed,
+                        .recipes_allowed = cut_.recipes_allowed};
   if (cut_.resumed) {
     costs.resume_seconds =
         std::max(0.0, cut_.began_unix_seconds + event.stall_seconds - cut_.saving_unix_seconds);

@@ -25,6 +25,7 @@ class CostKeeper {
     double began_unix_seconds = 0;
     double saving_unix_seconds = 0;
     bool resumed = false;
+    bool recipes_allowed = false;
   };
 
   [[nodiscard]] CheckpointCosts costs(const JobEvent& event, const Machine& machine) const;

@@ -6,7 +6,6 @@
 namespace reprise::coordinator {
 namespace {
 
-constexpr size_t kCheckpointsKept = 2;
 constexpr const char* kRemedy =
     "remove the cause and run the same command again, or add --fresh to start from the beginning";
 
@@ -15,6 +14,8 @@ constexpr const char* kRemedy =
 Result<StartPoint> JobDisk::load(uint64_t checkpoint) const {
   msg::Manifest manifest = REPRISE_TRY(store_.read(checkpoint));
   if (manifest.ranks.size() != facts_.ranks) return Error{"it has another number of ranks"};
+  // Its nodes may have gone.
+  if (manifest.tier != msg::Tier::kJob) REPRISE_TRY(store_.check_present(manifest));
   for (uint32_t rank = 0; rank < facts_.ranks; ++rank) {
     REPRISE_TRY(output_.check(rank, manifest.ranks[rank].output));
   }
@@ -35,9 +36,20 @@ Result<StartPoint> JobDisk::choose(const std::vector<uint64_t>& listed, uint64_t
   return Error{"none of the job's checkpoints can be restored, for the reasons above", kRemedy};
 }
 
+void JobDisk::find_fallbacks(const std::vector<uint64_t>& listed, StartPoint& point) const {
+  for (auto id = listed.rbegin(); id != listed.rend() && point.anchor == 0; ++id) {
+    if (*id > point.checkpoint) continue;
+    const Result<msg::Manifest> manifest = store_.read(*id);
+    if (!manifest || manifest->tier != msg::Tier::kJob) continue;
+    point.in_job = std::max(point.in_job, *id);
+    if (is_anchor(*manifest)) point.anchor = *id;
+  }
+}
+
 Result<StartPoint> JobDisk::prepare(const effect::Prepare& request) {
   const std::vector<uint64_t> listed = REPRISE_TRY(store_.list());
   StartPoint point = REPRISE_TRY(choose(listed, request.below));
+  find_fallbacks(listed, point);
 
   // Once the files go back, newer checkpoints belong to a history that they no longer have.
   for (const uint64_t id : listed) {
@@ -62,20 +74,17 @@ Status JobDisk::begin_journal(uint64_t cut) {
 
 Status JobDisk::commit(const effect::Commit& commit) {
   REPRISE_TRY(output_.sync());
-  REPRISE_TRY(store_.publish(
-      {.checkpoint = commit.point.checkpoint,
-       .epoch = commit.epoch,
-       .created_unix_nanoseconds = static_cast<uint64_t>(unix_nanoseconds()),
-       .stall_nanoseconds = static_cast<uint64_t>(std::chrono::nanoseconds(commit.stall).count()),
-       .ranks = commit.point.images}));
+  const msg::Manifest manifest{
+      .checkpoint = commit.point.checkpoint,
+      .epoch = commit.epoch,
+      .created_unix_nanoseconds = static_cast<uint64_t>(unix_nanoseconds()),
+      .stall_nanoseconds = static_cast<uint64_t>(std::chrono::nanoseconds(commit.stall).count()),
+      .ranks = commit.point.images,
+      .tier = commit.tier};
+  REPRISE_TRY(store_.spread(manifest));
+  REPRISE_TRY(store_.publish(manifest));
   facts_.has_committed = true;
   return {};
-}
-
-Status JobDisk::collect() {
-  REPRISE_TRY(store_.collect(kCheckpointsKept));
-  const std::vector<uint64_t> kept = REPRISE_TRY(store_.list());
-  return kept.empty() ? Status() : journal_.forget_before(kept.front());
 }
 
 }  // namespace reprise::coordinator

@@ -28,11 +28,10 @@ class JobDisk {
   Status begin_journal(uint64_t cut);
   void reserve(uint64_t cut);
   Status commit(const effect::Commit& commit);
-  // No save that can still be committed may be in flight.
-  Status collect();
 
  private:
   Result<StartPoint> choose(const std::vector<uint64_t>& listed, uint64_t below) const;
+  void find_fallbacks(const std::vector<uint64_t>& listed, StartPoint& point) const;
   Result<StartPoint> load(uint64_t checkpoint) const;
 
   Store store_;

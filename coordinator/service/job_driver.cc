@@ -6,7 +6,7 @@
 #include "checkpoint/catalog/profile_files.h"
 #include "common/base/clock.h"
 #include "common/base/log.h"
-#include "coordinator/policy/young_daly.h"
+#include "coordinator/policy/cut_advice.h"
 
 namespace reprise::coordinator {
 namespace {
@@ -53,7 +53,11 @@ JobDriver::JobDriver(const msg::Plan& plan, EventLog log, JobHistory history, Co
       log_(std::move(log)),
       history_(std::move(history)),
       costs_(std::move(costs)),
-      machine_(plan, inheritance, Clock::now()),
+      machine_(plan, inheritance, Clock::now(),
+               [this](const CutRequest& request) {
+                 return policy::advise(request, plan_, costs_.model(),
+                                       policy::mean_time_between_failures(observations()));
+               }),
       profile_due_(Clock::now() + kProfilePeriod),
       output_(std::move(output)),
       disk_(JobPaths(plan.agents.directory), *output_,
@@ -78,6 +82,8 @@ void JobDriver::feed(Input input) {
     if (!ended()) std::visit([this](auto& held) { apply(held); }, effect);
   }
   schedule();
+  collect_as_requested();
+  show_progress();
 }
 
 void JobDriver::tick() {
@@ -109,6 +115,39 @@ void JobDriver::keep_profile() {
         [paths, shapes = costs_.model().shapes()] { (void)write_step_shapes(paths, shapes); });
 }
 
+void JobDriver::show_progress() {
+  const bool saving = machine_.phase() == Phase::kSaving;
+  if (!saving && machine_.phase() != Phase::kStarting) return progress_.reset();
+  if (!progress_) progress_.emplace();
+  msg::Transfer all;
+  for (const msg::Progress& rank : machine_.progress().ranks()) {
+    all.done_bytes += rank.transfer.done_bytes;
+    all.total_bytes += rank.transfer.total_bytes;
+  }
+  progress_->show(saving ? "saving a checkpoint" : "restoring", all.done_bytes, all.total_bytes);
+}
+
+policy::Observations JobDriver::observations() const {
+  return {.failures = history_.failures, .run_time = policy::Seconds(history_.run_seconds)};
+}
+
+void JobDriver::request_collection(size_t keep, CollectAnswer done) {
+  if (ended()) return done(Error{"the job is ending", "try again"});
+  collections_.emplace_back(keep, std::move(done));
+  collect_as_requested();
+}
+
+// A later save begins only behind this in the worker's queue.
+void JobDriver::collect_as_requested() {
+  if (machine_.phase() < Phase::kRunning || machine_.phase() > Phase::kSnapshotting) return;
+  for (auto& [keep, done] : std::exchange(collections_, {})) {
+    worker_.run([this, keep = keep, done = std::move(done)] {
+      worker_.reply([done, collected = collect_job(JobPaths(plan_.agents.directory), keep,
+                                                   Compaction::kAll)] { done(collected); });
+    });
+  }
+}
+
 // The interval is time spent running, so a slow checkpoint cannot crowd the job out.
 void JobDriver::schedule() {
   if (machine_.phase() != Phase::kRunning || plan_.agents.rank.every_launches != 0) {
@@ -118,8 +157,7 @@ void JobDriver::schedule() {
   if (checkpoint_due_ != Deadline::max()) return;
   Clock::duration interval = std::chrono::nanoseconds(plan_.every_nanoseconds);
   if (plan_.every_nanoseconds == 0) {
-    policy::Observations seen{.failures = history_.failures,
-                              .run_time = policy::Seconds(history_.run_seconds)};
+    policy::Observations seen = observations();
     if (const auto stall = costs_.model().usual_stall_seconds())
       seen.checkpoint_cost.emplace(*stall);
     interval = std::chrono::duration_cast<Clock::duration>(policy::young_daly_interval(seen));
@@ -130,7 +168,7 @@ void JobDriver::schedule() {
 void JobDriver::request_checkpoint(bool stop, std::function<void(const effect::CutEnded&)> done) {
   if (ended()) return done({0, "the job has ended"});
   requests_.emplace(machine_.serving_cut(), std::move(done));
-  feed(input::CheckpointWanted{stop});
+  feed(input::CheckpointWanted{stop, true});
 }
 
 void JobDriver::describe(std::function<void(const Result<std::string>&)> done) {
@@ -179,7 +217,9 @@ void JobDriver::apply(const effect::Record& record) {
     warn_once(logged ? log_.sync() : logged);
     // An abandoned save may have filled the disk.
     if (kind != EventKind::kCommitted && kind != EventKind::kAbandoned) return;
-    warn_once(disk_.collect());
+    const auto collected =
+        collect_job(JobPaths(plan_.agents.directory), plan_.keep, Compaction::kHalfEmpty);
+    if (!collected) warn_once(collected.error());
     warn_once(catalog_.refresh());
   });
 }
@@ -218,6 +258,7 @@ void JobDriver::apply(const effect::End& end) {
   end_ = end.event;
   end_->unix_seconds = unix_seconds();
   for (const auto& [cut, done] : std::exchange(requests_, {})) done({0, "the job has ended"});
+  for (const auto& [keep, done] : std::exchange(collections_, {})) request_collection(keep, done);
 }
 
 Status JobDriver::append(JobEvent event) {

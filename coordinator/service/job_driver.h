@@ -8,8 +8,11 @@
 #include <set>
 
 #include "checkpoint/catalog/catalog.h"
+#include "checkpoint/catalog/collect_job.h"
 #include "checkpoint/catalog/event_log.h"
+#include "common/base/progress.h"
 #include "common/protocol/coordinator_machine.h"
+#include "coordinator/policy/young_daly.h"
 #include "coordinator/service/cost_keeper.h"
 #include "coordinator/service/job_disk.h"
 #include "coordinator/service/supervision.h"
@@ -29,6 +32,8 @@ class JobDriver {
   Worker& worker() { return worker_; }
 
   void request_checkpoint(bool stop, std::function<void(const effect::CutEnded&)> done);
+  using CollectAnswer = std::function<void(const Result<Collected>&)>;
+  void request_collection(size_t keep, CollectAnswer done);
   // JSON: the catalog's description under "job", with the "phase" and the "ranks" as they are now.
   void describe(std::function<void(const Result<std::string>&)> done);
 
@@ -52,7 +57,10 @@ class JobDriver {
 
   Status append(JobEvent event);
   void schedule();
+  [[nodiscard]] policy::Observations observations() const;
+  void collect_as_requested();
   void keep_profile();
+  void show_progress();
   // From the worker: for trouble that the job can run on with.
   void warn_once(const Status& status);
 
@@ -67,6 +75,8 @@ class JobDriver {
   Deadline checkpoint_due_ = Deadline::max();
   std::vector<effect::Send> commands_;
   std::multimap<uint64_t, std::function<void(const effect::CutEnded&)>> requests_;  // By cut.
+  std::vector<std::pair<size_t, CollectAnswer>> collections_;
+  std::optional<ProgressLine> progress_;  // Of a save or a restore.
   std::optional<JobEvent> end_;
   std::unique_ptr<OutputRelay> output_;
 

@@ -146,6 +146,19 @@ class CoordinatorServer final : public wire::Coordinator::Server {
     });
   }
 
+  kj::Promise<void> collect(CollectContext context) override {
+    admit(context.getParams().getSecret());
+    auto [promise, done] = promised<Result<Collected>>();
+    agents_.driver().request_collection(context.getParams().getKeep(), std::move(done));
+    return promise.then([context](const Result<Collected>& collected) mutable {
+      auto results = context.getResults();
+      if (!collected) return results.setError(collected.error().text());
+      const std::vector<uint64_t>& ids = collected->checkpoints;
+      results.setCheckpoints(kj::arrayPtr(ids.data(), ids.size()));
+      results.setFreedBytes(collected->freed_bytes);
+    });
+  }
+
  private:
   // Takes the same time wherever the first wrong character is.
   void admit(capnp::Text::Reader offered) const {

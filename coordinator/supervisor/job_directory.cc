@@ -66,20 +66,6 @@ Status write_identity(const JobIdentity& job) {
   return publish_file(identity_file(job.directory), bytes_of(json.dump(2) + "\n"));
 }
 
-Result<Fd> lock(const std::string& directory) {
-  Fd fd = REPRISE_TRY(open_file(directory, O_RDONLY | O_DIRECTORY));
-  // A verb holds the lock for an instant, to see whether the job runs.
-  for (int attempt = 0; flock(fd.get(), LOCK_EX | LOCK_NB) != 0; ++attempt) {
-    if (errno != EWOULDBLOCK) return errno_error("cannot lock " + directory);
-    if (attempt == 10) {
-      return Error{directory + " is in use by a running job",
-                   "wait for it, stop it with `reprise checkpoint --stop`, or use another --dir"};
-    }
-    std::this_thread::sleep_for(std::chrono::milliseconds(20));
-  }
-  return fd;
-}
-
 // All that a job keeps in its directory, with job.json last. Anything else there is the user's.
 std::vector<std::string> own_paths(const std::string& directory) {
   const JobPaths paths(directory);
@@ -207,6 +193,20 @@ Result<JobIdentity> read_job_identity(const std::string& directory) {
   }
 }
 
+Result<Fd> lock_job_directory(const std::string& directory) {
+  Fd fd = REPRISE_TRY(open_file(directory, O_RDONLY | O_DIRECTORY));
+  // A verb holds the lock for an instant, to see whether the job runs.
+  for (int attempt = 0; flock(fd.get(), LOCK_EX | LOCK_NB) != 0; ++attempt) {
+    if (errno != EWOULDBLOCK) return errno_error("cannot lock " + directory);
+    if (attempt == 10) {
+      return Error{directory + " is in use by a running job",
+                   "wait for it, stop it with `reprise checkpoint --stop`, or use another --dir"};
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  }
+  return fd;
+}
+
 bool job_is_running(const std::string& directory) {
   const Result<Fd> fd = open_file(directory, O_RDONLY | O_DIRECTORY);
   return fd && flock(fd->get(), LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
@@ -215,7 +215,7 @@ bool job_is_running(const std::string& directory) {
 Result<JobDirectory> JobDirectory::claim(JobIdentity wanted, bool fresh) {
   wanted.directory = REPRISE_TRY(make_writable_directory(wanted.directory));
   const std::string directory = wanted.directory;
-  Fd held_lock = REPRISE_TRY(lock(directory));
+  Fd held_lock = REPRISE_TRY(lock_job_directory(directory));
 
   if (exists(moving_folder(directory))) {
     REPRISE_TRY(set_aside(directory));

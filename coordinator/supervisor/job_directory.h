@@ -40,6 +40,9 @@ bool belongs_to_job(const std::string& path, const std::string& directory);
 // Whether a run holds the directory now.
 bool job_is_running(const std::string& directory);
 
+// Keeps runs out for as long as the result lives.
+Result<Fd> lock_job_directory(const std::string& directory);
+
 class JobDirectory {
  public:
   // Locks `wanted.directory`, and makes a job there unless it holds this one. With `fresh`, the job

@@ -11,6 +11,7 @@
 #include "coordinator/supervisor/input.h"
 #include "coordinator/supervisor/job_directory.h"
 #include "coordinator/supervisor/launcher.h"
+#include "coordinator/supervisor/local_tier.h"
 #include "coordinator/supervisor/protection.h"
 #include "coordinator/supervisor/report_files.h"
 #include "coordinator/supervisor/scratch.h"
@@ -38,6 +39,7 @@ Result<Preflight> check(const RunFlags& flags) {
   checked.mpirun = REPRISE_TRY(installation.mpirun());
   if (!flags.unprotected) {
     REPRISE_TRY(check_report_files(flags));
+    if (!flags.local_directory.empty()) REPRISE_TRY(check_local_directory(flags.local_directory));
     checked.parts.coordinator =
         REPRISE_TRY(installation.part("libexec/reprise/reprise-coordinator"));
     checked.parts.agent = REPRISE_TRY(installation.part("libexec/reprise/reprise-agent"));
@@ -182,6 +184,7 @@ Result<int> run_protected(Children& children, const RunFlags& flags, const Prefl
                                                            flags.fresh));
   const JobIdentity& job = directory.identity();
   const JobHistory before = REPRISE_TRY(read_history(job.directory));
+  if (!flags.local_directory.empty()) REPRISE_TRY(link_local_tier(job, flags.local_directory));
   explain_start(before, job, here);
   if (before.epoch == 0) REPRISE_TRY(keep_input(JobPaths(job.directory).input()));
   Result<int> status =

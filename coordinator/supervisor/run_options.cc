@@ -56,8 +56,9 @@ Result<msg::InjectionKind> parse_kind(std::string_view name) {
   if (name == "sticky") return msg::InjectionKind::kSticky;
   if (name == "kill") return msg::InjectionKind::kKill;
   if (name == "preempt") return msg::InjectionKind::kPreempt;
+  if (name == "disk-full") return msg::InjectionKind::kDiskFull;
   return Error{fmt::format("this version has no fault of the kind `{}`", name),
-               "use one of kernel, sticky, kill, preempt"};
+               "use one of kernel, sticky, kill, preempt, disk-full"};
 }
 
 Result<msg::PlannedInjection> parse_injection(std::string_view text, uint32_t ranks) {
@@ -109,7 +110,33 @@ Status parse_injections(const RunFlags& flags, msg::Plan& plan) {
   return {};
 }
 
+Status parse_storing(const RunFlags& flags, msg::Plan& plan) {
+  REPRISE_TRY(one_of("--recipes", flags.recipes, {"auto", "always", "never"}));
+  REPRISE_TRY(one_of("--share", flags.share, {"auto", "off"}));
+  REPRISE_TRY(one_of("--cut", flags.cut, {"auto", "anywhere"}));
+  REPRISE_TRY(one_of("--tier", flags.tier, {"auto", "local", "partner", "job"}));
+  plan.keep = REPRISE_TRY(parse_keep(flags.keep));
+  if (flags.recipes != "auto")
+    plan.recipes = flags.recipes == "always" ? msg::RecipeUse::kAlways : msg::RecipeUse::kNever;
+  plan.ranks_store_all = flags.share == "off";
+  plan.cuts_anywhere = flags.cut == "anywhere";
+  if (flags.tier == "job" || (flags.tier == "auto" && flags.local_directory.empty())) return {};
+  if (flags.local_directory.empty())
+    return Error{"--tier " + flags.tier + " needs node-local storage", "name it with --local-dir"};
+  if (flags.tier == "partner" && plan.ranks == 1)
+    return Error{"--tier partner needs a second rank", "use --tier local or --tier job"};
+  plan.local = true;
+  plan.tier = flags.tier == "local" || plan.ranks == 1 ? msg::Tier::kLocal : msg::Tier::kPartner;
+  return {};
+}
+
 }  // namespace
+
+Result<uint32_t> parse_keep(const std::string& value) {
+  const uint64_t keep = parse_count(value).value_or(0);
+  if (keep != 0 && keep <= UINT32_MAX) return static_cast<uint32_t>(keep);
+  return Error{"--keep " + value + ": not a number of checkpoints", "give one of at least 1"};
+}
 
 Status check_device_flag(const std::string& value) {
   return one_of("--device", value, {"auto", "gpu", "cpu"});
@@ -162,6 +189,7 @@ Result<msg::Plan> plan_from(const RunFlags& flags) {
     plan.limit_nanoseconds = flags.levelled->limit.count();
   }
   if (!flags.every.empty()) REPRISE_TRY(parse_every(flags.every, plan));
+  REPRISE_TRY(parse_storing(flags, plan));
   REPRISE_TRY(parse_injections(flags, plan));
   return plan;
 }

@@ -31,6 +31,12 @@ struct RunFlags {
   std::string analysis = "auto";
   std::string undo_bytes = "256MiB";
   std::string profile = "sampled";
+  std::string recipes = "auto";
+  std::string share = "auto";
+  std::string cut = "auto";
+  std::string keep = "2";
+  std::string local_directory;
+  std::string tier = "auto";
   std::string summary_file;
   std::string verdicts_file;
   std::vector<std::string> injections;
@@ -46,6 +52,7 @@ Result<msg::Plan> plan_from(const RunFlags& flags);
 
 Status check_device_flag(const std::string& value);
 Result<std::chrono::nanoseconds> parse_duration(std::string_view text);
+Result<uint32_t> parse_keep(const std::string& value);
 Result<uint64_t> parse_size(std::string_view text);
 
 }  // namespace reprise

@@ -35,7 +35,8 @@ class Device {
         kernels(link, attachment, allocations.map(), captures),
         graphs(kernels),
         profiler(attachment, allocations.map(), captures),
-        work(link, attachment, injector, transfers, captures, virtual_memory, profiler),
+        recipes(attachment, allocations, kernels),
+        work(link, attachment, injector, transfers, captures, virtual_memory, profiler, recipes),
         pools(allocations, work, transfers),
         graph_memory(allocations, pools) {}
 
@@ -51,6 +52,7 @@ class Device {
   ManagedMemory managed;
   VirtualMemory virtual_memory;
   Profiler profiler;
+  Recipes recipes;
   Work work;
   Pools pools;
   GraphMemory graph_memory;

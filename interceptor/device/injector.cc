@@ -107,6 +107,7 @@ bool Injector::take(Kind kind, uint64_t launch) {
 
 CUresult Injector::launch(uint64_t launch, CUstream stream, Reach reach, Issue issue) {
   if (!is_near(launch)) return issue();
+  (void)take(Kind::kDiskFull, launch);  // The coordinator does the rest.
   if (take(Kind::kKill, launch)) kill(getpid(), SIGKILL);
   if (take(Kind::kSticky, launch)) REPRISE_TRY_CUDA(store_wildly(stream));
   // Cutting a launch short waits for the whole device. Where that is unsafe, a later launch is cut.

@@ -67,9 +67,9 @@ CUresult Work::submit(const Queue& queue, const Footprint& footprint, const Oper
   if (plan == nullptr && region_open()) REPRISE_TRY_CUDA(settle());
 
   if (footprint.bounded) {
-    footprint.for_each_written_hull([&](DeviceRange range) { before_overwrite(range); });
+    footprint.for_each_written_hull([&](DeviceRange range) { wait_for_save(range); });
   } else {
-    before_overwrite(kAllMemory);
+    wait_for_save(kAllMemory);
   }
   if (unproven_.empty()) unproven_launches_from_ = attachment_.block().launches();
 
@@ -78,6 +78,7 @@ CUresult Work::submit(const Queue& queue, const Footprint& footprint, const Oper
     if (plan != nullptr && !is_fault(issued)) REPRISE_TRY_CUDA(abandon_plan(queue));
     return issued;
   }
+  recipes_.note(queue.context, footprint, replay);
   if (plan != nullptr) join_region(queue, footprint, *plan, *replay);
   add_once(unproven_, queue);
   ++unproven_operations_;
@@ -161,7 +162,12 @@ CUresult Work::before_exchange(const Queue& queue, DeviceRange written) {
   return CUDA_SUCCESS;
 }
 
-void Work::before_overwrite(DeviceRange range) const {
+void Work::before_overwrite(DeviceRange range) {
+  recipes_.note_write(virtual_memory_.as_saved(range));
+  wait_for_save(range);
+}
+
+void Work::wait_for_save(DeviceRange range) const {
   const std::optional<SaveBoard>& board = attachment_.board;
   if (!board || board->finished()) return;
   range = virtual_memory_.as_saved(range);
@@ -304,6 +310,7 @@ bool Work::recover(CUresult fault, uint64_t settlements_before) {
     report.replayable = std::exchange(replayable, false) && again == CUDA_SUCCESS;
     if (link_.decide(report) == msg::Rung::kHandOver) {
       handed_over_ = sticky;
+      recipes_.forget();
       forget_work();
       break;
     }

@@ -15,6 +15,7 @@
 #include "interceptor/agent_link.h"
 #include "interceptor/device/injector.h"
 #include "interceptor/device/lanes.h"
+#include "interceptor/device/recipes.h"
 #include "interceptor/device/replay_log.h"
 #include "interceptor/device/transfers.h"
 #include "interceptor/device/virtual_memory.h"
@@ -30,14 +31,16 @@ inline constexpr DeviceRange kAllMemory{DeviceAddress{0}, DeviceAddress{UINT64_M
 class Work {
  public:
   Work(AgentLink& link, const Attachment& attachment, Injector& injector, Transfers& transfers,
-       const Captures& captures, const VirtualMemory& virtual_memory, Profiler& profiler)
+       const Captures& captures, const VirtualMemory& virtual_memory, Profiler& profiler,
+       Recipes& recipes)
       : link_(link),
         attachment_(attachment),
         injector_(injector),
         transfers_(transfers),
         captures_(captures),
         virtual_memory_(virtual_memory),
-        profiler_(profiler) {}
+        profiler_(profiler),
+        recipes_(recipes) {}
 
   // Issues an operation that stays on the device. `replay` is null if it cannot be run again.
   CUresult submit(const Queue& queue, const Footprint& footprint, const Operation* replay,
@@ -45,8 +48,8 @@ class Work {
   // Makes way for a transfer, collective or callback, which the caller then issues. No region
   // includes these.
   CUresult before_exchange(const Queue& queue, DeviceRange written);
-  // Waits until a save in progress needs none of these bytes.
-  void before_overwrite(DeviceRange range) const;
+  // These bytes are about to be freed, or written by something other than submit().
+  void before_overwrite(DeviceRange range);
 
   // Waits for the work, and forgets it if it was good. Where Transfers forbids the wait, the work
   // becomes unprotected instead. Either way no region is open afterwards.
@@ -90,6 +93,8 @@ class Work {
   // The operation has been issued, behind its copies.
   void join_region(const Queue& queue, const Footprint& footprint, const Region::Plan& plan,
                    const Operation& replay);
+  // Until a save in progress needs none of these bytes.
+  void wait_for_save(DeviceRange range) const;
   CUresult abandon_plan(const Queue& queue);
   CUresult prove();
   // Waits for every queue, whatever each reports, and gives the first error.
@@ -107,6 +112,7 @@ class Work {
   const Captures& captures_;
   const VirtualMemory& virtual_memory_;
   Profiler& profiler_;
+  Recipes& recipes_;
 
   std::optional<Region> region_;  // Made at first use, when the settings are known.
   Lanes lanes_;

@@ -100,7 +100,8 @@ class MachineTest : public testing::Test {
   }
 
   Deadline now_{};
-  Machine machine_{plan(), {}, now_};
+  CutAdvice advice_;
+  Machine machine_{plan(), {}, now_, [this](const CutRequest&) { return advice_; }};
   uint64_t epoch_ = 0;
   std::vector<Effect> effects_;
 };
@@ -130,6 +131,32 @@ TEST_F(MachineTest, ReleasesAWaitingRankAndThenNamesTheOneThatIsBehind) {
               AllOf(HasSubstr("converging"), testing::EndsWith("for rank 1")));
   EXPECT_EQ(all<msg::Abandon>().size(), kRanks);
   EXPECT_EQ(machine_.phase(), Phase::kRunning);
+}
+
+TEST_F(MachineTest, ParksOnlyWhenEveryRankHasReachedItsAim) {
+  advice_ = {.aims = {{11, 3}, {11, 4}}, .patience = 1s};
+  feed(input::CheckpointWanted{});
+  EXPECT_EQ(all<msg::Converge>().at(1).aim, advice_.aims[1]);
+  from(0, msg::Position{.cut = 1, .round = 1, .waiting = true});
+  from(1, msg::Position{.cut = 1, .round = 1});
+  wait(500ms);
+  EXPECT_EQ(all<msg::Converge>().size(), kRanks);
+  EXPECT_THAT(all<msg::Park>(), IsEmpty());
+  from(1, msg::Position{.cut = 1, .round = 1, .waiting = true});
+  EXPECT_EQ(all<msg::Park>().size(), kRanks);
+}
+
+TEST_F(MachineTest, GivesAnAimUpInTimeOrWhenPreempted) {
+  advice_ = {.aims = {{11, 3}, {11, 3}}, .patience = 1s};
+  feed(input::CheckpointWanted{});
+  wait(1s);
+  EXPECT_EQ(all<msg::Converge>().back().aim.period, 0);
+  commit(reach_saving());
+  from_all(msg::Resumed{1});
+  feed(input::CheckpointWanted{});
+  EXPECT_EQ(machine_.phase(), Phase::kAiming);
+  feed(input::Preempted{});
+  EXPECT_EQ(machine_.phase(), Phase::kConverging);
 }
 
 TEST_F(MachineTest, AbandonsACutWhoseRanksParkedAtDifferentCalls) {

@@ -49,11 +49,11 @@ class AgentMachineTest : public testing::Test, public AgentMachine::Rank {
   std::vector<msg::MessageCount> sent_messages() override { return {}; }
   bool left_mpi_unfinished() override { return unfinished; }
   uint64_t launches() override { return 42; }
-  Status capture(const std::vector<msg::Allocation>&, uint64_t) override { return {}; }
-  Status freeze(uint64_t, bool) override {
+  Status capture(const msg::Quiet&, uint64_t) override { return {}; }
+  Result<msg::Offer> freeze(uint64_t, bool) override {
     EXPECT_FALSE(listening);
     frozen = true;
-    return {};
+    return msg::Offer{};
   }
   void thaw() override { frozen = false; }
   Status save(const msg::Save&) override { return {}; }

@@ -1,5 +1,5 @@
 reprise_test(store_test
-  SOURCES memory_file_system.cc save_board_test.cc store_test.cc
+  SOURCES fuzz_test.cc memory_file_system.cc packs_test.cc save_board_test.cc store_test.cc
   USES checkpoint_store save_board)
 
 reprise_test(device_memory_test

@@ -104,7 +104,7 @@ class DeviceMemoryTest : public testing::Test {
   }
   msg::RankImage save(const msg::RankImage& base = {}) { return must(finish(*start(base))); }
   Status load(const msg::RankImage& image) {
-    return restore("/store", image, memory, folder / "restored", files);
+    return restore("/store", image, memory, folder / "restored", [](msg::Transfer) {}, files);
   }
   // Restores into new slabs, as after a relaunch and a power loss.
   Bytes load_afresh(const msg::RankImage& image) {
@@ -251,7 +251,9 @@ TEST_F(DeviceMemoryTest, OnlyNewContentsAreStored) {
   application.write(2 * kMiB, Bytes(3 * kMiB));
   const Bytes changed = application.read();
   const msg::RankImage second = save(first);
-  EXPECT_TRUE((second.saved == msg::SavedBytes{kSlabBytes, kMiB, kSlabBytes - kMiB}));
+  EXPECT_TRUE(second.saved.device_stored == kMiB &&
+              second.saved.device_unchanged == kSlabBytes - kMiB);
+  EXPECT_LT(second.saved.packed, kMiB / 100);
   EXPECT_TRUE(load_afresh(second) == changed);
 }
 
@@ -265,7 +267,7 @@ TEST_F(DeviceMemoryTest, ARollbackKeepsSlabsAndReadsOnlyWhatChanged) {
     return Status();
   };
   must(load(image));
-  EXPECT_EQ(reads, 2);
+  EXPECT_EQ(reads, 2 + 2);  // And two for the pack's index.
   EXPECT_TRUE(application.read() == at_cut);
   EXPECT_TRUE(memory.slabs() == std::vector{kSlab});
 }
@@ -292,6 +294,35 @@ TEST_F(DeviceMemoryTest, DamageIsNamedAndAnOlderImageStillRestores) {
   EXPECT_TRUE(fails_with(load(newer), "do not cover"));
   must(load(older));
   EXPECT_TRUE(Imported(must(memory.open(kSlab, false))).read() == at_cut);
+}
+
+TEST_F(DeviceMemoryTest, ChunksAreCopiedInTheOrderOfTheNextWrites) {
+  Gate disk(files, "append");
+  SaveRequest request{"/store", 1, 0, must(memory.hash(allocations)), folder / "image"};
+  request.next_written = {range(10 * kMiB, 2 * kMiB), range(3 * kMiB, 7 * kMiB)};
+  const std::unique_ptr<Saver> saver = must(Saver::start(memory, std::move(request), files));
+  const SaveBoard board = must(SaveBoard::attach(saver->board_fd()));
+  for (const Deadline limit = Clock::now() + 60s; !board.is_safe(range(3 * kMiB, 6 * kMiB));)
+    ASSERT_LT(Clock::now(), limit);
+  EXPECT_TRUE(board.is_safe(range(10 * kMiB, 2 * kMiB)));
+  EXPECT_FALSE(board.is_safe(range(0, 1)));
+  disk.open();
+  EXPECT_TRUE(load_afresh(must(finish(*saver))) == at_cut);
+}
+
+TEST_F(DeviceMemoryTest, WhatARecipeSpoilsIsLoadedAgainAndWhatItMakesIsChecked) {
+  SaveRequest request{"/store", 1, 0, must(memory.hash(allocations)), folder / "image"};
+  request.table.chunks[0].regenerable = true;
+  msg::RankImage image = must(finish(*must(Saver::start(memory, std::move(request), files))));
+  image.recipe_operations = 1;
+  EXPECT_EQ(image.saved.device_regenerable, kMiB);
+  application.write(0, Bytes(kSlabBytes));
+  must(load(image));
+  EXPECT_TRUE(fails_with(restore_after_recipe("/store", image, memory, files), "gave other bytes"));
+  application.write(0, Bytes(3 * kMiB));
+  application.write(0, Bytes(at_cut.begin(), at_cut.begin() + kMiB));
+  must(restore_after_recipe("/store", image, memory, files));
+  EXPECT_TRUE(application.read() == at_cut);
 }
 
 TEST_F(DeviceMemoryTest, FilesAreMovedToTheStoreAndComeBack) {

@@ -109,7 +109,8 @@ void MemoryFileSystem::lose_power(Names names) {
     if (keeps_new_name(entry.second.get())) left.insert(entry);
   }
   for (const auto& entry : synced_names_) {
-    if (!keeps_new_name(entry.second.get())) left.insert(entry);
+    // A file that is replaced stays until the new one has its name.
+    if (!keeps_new_name(entry.second.get()) || names_.contains(entry.first)) left.insert(entry);
   }
   names_.clear();
   for (const auto& [path, node] : left) {

@@ -5,90 +5,10 @@
 #include <optional>
 
 #include "checkpoint/store/envelope.h"
-#include "checkpoint/store/pack.h"
-#include "tests/store/memory_file_system.h"
-#include "tests/store/support.h"
+#include "tests/store/stored_job.h"
 
 namespace reprise {
 namespace {
-
-using Ids = std::vector<uint64_t>;
-using Names = MemoryFileSystem::Names;
-
-// A store of checkpoints whose two ranks each have one chunk that never changes, and one that does.
-struct Job {
-  explicit Job(FileSystem& files, const std::string& path = "/store")
-      : layout(files, path), store(path, files) {}
-
-  static std::vector<Bytes> state(uint64_t id, uint32_t rank) {
-    return {random_bytes(rank, 40), random_bytes(100 * id + rank, 24)};
-  }
-
-  Result<msg::Manifest> save(uint64_t id) {
-    msg::Manifest manifest{.checkpoint = id, .epoch = 7, .created_unix_nanoseconds = 9};
-    for (uint32_t rank = 0; rank < 2; ++rank) {
-      PackWriter packs(layout, id, rank);
-      if (!base.ranks.empty()) packs.reuse(base.ranks[rank]);
-      msg::StoredFile file{.name = "state"};
-      for (const Bytes& bytes : state(id, rank)) {
-        const msg::ChunkRef* held = packs.find(hash_chunk(bytes));
-        file.chunks.push_back(held ? *held : REPRISE_TRY(packs.add(hash_chunk(bytes), bytes)));
-      }
-      REPRISE_TRY(packs.finish());
-      manifest.ranks.push_back({.files = {file}});
-    }
-    return manifest;
-  }
-
-  Status commit(uint64_t id) {
-    const msg::Manifest manifest = REPRISE_TRY(save(id));
-    REPRISE_TRY(store.publish(manifest));
-    base = manifest;
-    return {};
-  }
-
-  [[nodiscard]] Status load(uint64_t id) const {
-    const msg::Manifest manifest = REPRISE_TRY(store.read(id));
-    PackReader packs(layout);
-    for (uint32_t rank = 0; rank < 2; ++rank) {
-      std::vector<Bytes> loaded;
-      for (const msg::ChunkRef& chunk : chunks_of(manifest.ranks.at(rank))) {
-        const ByteView bytes = REPRISE_TRY(packs.read(chunk));
-        loaded.emplace_back(bytes.begin(), bytes.end());
-      }
-      EXPECT_TRUE(loaded == state(id, rank)) << "checkpoint " << id << " is silently wrong";
-    }
-    return {};
-  }
-
-  [[nodiscard]] Ids cuts_of_packs() const {
-    Ids cuts;
-    for (const uint64_t pack : must(layout.packs())) cuts.push_back(PackId::of(pack).cut);
-    cuts.erase(std::unique(cuts.begin(), cuts.end()), cuts.end());
-    return cuts;
-  }
-
-  StoreLayout layout;
-  Store store;
-  msg::Manifest base;
-};
-
-class StoreTest : public testing::Test {
- protected:
-  void commit_up_to(uint64_t last) {
-    for (uint64_t id = 1; id <= last; ++id) must(job.commit(id));
-  }
-  std::string manifest_path(uint64_t id) const {
-    return job.layout.path_of({id, Record::kPublished});
-  }
-  std::string pack_path(uint64_t cut) const {
-    return job.layout.pack_path(must(PackId{cut}.word()));
-  }
-
-  MemoryFileSystem files;
-  Job job{files};
-  const Store& store = job.store;
-};
 
 TEST(RealStore, KeepsWhatWasPublishedAndLeavesOtherFilesAlone) {
   const TemporaryFolder folder;
@@ -106,13 +26,17 @@ TEST(RealStore, KeepsWhatWasPublishedAndLeavesOtherFilesAlone) {
   for (const std::string& path : strangers) EXPECT_EQ(must(read_file(path)), "mine");
 }
 
-// Makes three checkpoints, and returns the last one that was committed before anything failed.
+// Makes checkpoints in every tier, and returns the last one that was committed before anything
+// failed.
+constexpr std::array kTiers{msg::Tier::kJob, msg::Tier::kLocal, msg::Tier::kPartner,
+                            msg::Tier::kJob};
+
 uint64_t run_until_failure(Job& job) {
-  for (uint64_t id = 1; id <= 3; ++id) {
-    if (!job.commit(id)) return id - 1;
-    if (!job.store.collect(1)) return id;
+  for (uint64_t id = 1; id <= kTiers.size(); ++id) {
+    if (!job.commit(id, kTiers[id - 1])) return id - 1;
+    if (!job.store.collect(1, Compaction::kAll)) return id;
   }
-  return 3;
+  return kTiers.size();
 }
 
 void expect_usable(Job& job, uint64_t committed) {
@@ -133,6 +57,7 @@ void fail_at_every_call(int failures, std::optional<Names> power_loss) {
     SCOPED_TRACE(first);
     MemoryFileSystem files;
     Job job(files);
+    job.add_local_tier();
     int calls = 0;
     files.before = [&](std::string_view) -> Status {
       const int since = calls++ - first;
@@ -144,7 +69,7 @@ void fail_at_every_call(int failures, std::optional<Names> power_loss) {
     if (power_loss) files.lose_power(*power_loss);
     expect_usable(job, committed);
     if (calls > first) continue;
-    EXPECT_EQ(committed, 3);  // Nothing failed: every call has had its turn.
+    EXPECT_EQ(committed, kTiers.size());  // Nothing failed: every call has had its turn.
     return;
   }
 }

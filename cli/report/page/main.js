@@ -90,5 +90,6 @@ tableSection("Recoveries", "", "recoveries", report.recoveries, [
   ["Launches lost", "lost_launches", count]]);
 tableSection("Positions of the step", "", "positions", model.positions, [
   ["Position", "position", count], ["Next kernel", "kernel", text], ["Allocated", "allocated_bytes", size],
+  ["Regenerable", "regenerable_bytes", size],
   ["To store", "device_bytes", size], ["Stall", "stall_seconds", time], ["Save", "save_seconds", time],
   ["Restore", "restore_seconds", time]]);

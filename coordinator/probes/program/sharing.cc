@@ -89,8 +89,9 @@ Outcome share(Application application, uint32_t steps) {
   std::string seen = REPRISE_TRY(serve(REPRISE_TRY(Channel::accept(listener.get())), memory));
   waitpid(child, nullptr, 0);
   std::vector<uint32_t> words(kWords);
-  const Status read = memory.copy_out({.slab = kSlabId, .size_bytes = kWordsBytes},
-                                      reinterpret_cast<std::byte*>(words.data()));
+  const DeviceChunk chunk{.slab = kSlabId, .size_bytes = kWordsBytes};
+  const DeviceMemory::Copy copy{&chunk, reinterpret_cast<std::byte*>(words.data())};
+  const Status read = memory.copy_out({&copy, 1});
   if (!read) return read.error().within("the agent");
   if (words != words_after(steps))
     return Error{"the agent does not see what the application wrote"};

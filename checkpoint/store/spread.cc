@@ -1,0 +1,52 @@
+// Store::spread. A pack is copied with all its chunks, since other checkpoints may name the rest.
+
+#include <algorithm>
+#include <set>
+
+#include "checkpoint/store/pack.h"
+#include "checkpoint/store/store.h"
+
+namespace reprise {
+namespace {
+
+// Where the pack needs one more copy. Empty if it needs none.
+std::string folder_for(const StoreLayout& layout, const msg::Manifest& manifest, uint64_t pack,
+                       const std::vector<std::string>& copies) {
+  const auto is_in = [&](const std::string& folder) {
+    return std::ranges::find(copies, StoreLayout::pack_path(pack, folder)) != copies.end();
+  };
+  if (is_in(layout.pack_folder())) return {};
+  if (manifest.tier == msg::Tier::kJob || manifest.ranks.size() < 2) return layout.pack_folder();
+  const uint64_t rank = PackId::of(pack).rank;
+  for (const uint64_t node : {(rank + 1) % manifest.ranks.size(), rank}) {
+    if (!is_in(layout.node_folder(node))) return layout.node_folder(node);
+  }
+  return {};
+}
+
+}  // namespace
+
+Status Store::spread(const msg::Manifest& manifest) const {
+  if (manifest.tier == msg::Tier::kLocal || layout_.pack_folders().size() == 1) return {};
+  std::set<uint64_t> packs;
+  for (const msg::RankImage& image : manifest.ranks) {
+    for (const msg::ChunkRef& chunk : chunks_of(image)) packs.insert(chunk.pack);
+  }
+  StoreLayout::Copies copies = REPRISE_TRY(layout_.packs());
+  PackReader reader(layout_);
+  // Also those in which an earlier process may have died between a rename and its sync.
+  std::set<std::string> folders;
+  for (const uint64_t pack : packs) {
+    for (const std::string& path : copies[pack]) folders.insert(path.substr(0, path.rfind('/')));
+    const std::string folder = folder_for(layout_, manifest, pack, copies[pack]);
+    if (folder.empty()) continue;
+    if (folders.insert(folder).second) REPRISE_TRY(layout_.files().make_directory(folder));
+    const msg::PackIndex index = REPRISE_TRY(reader.read_index(pack));
+    REPRISE_TRY(
+        rewrite_pack(reader, index.chunks, layout_.files(), StoreLayout::pack_path(pack, folder)));
+  }
+  for (const std::string& folder : folders) REPRISE_TRY(layout_.sync(folder));
+  return {};
+}
+
+}  // namespace reprise

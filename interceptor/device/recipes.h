@@ -1,0 +1,60 @@
+// Remembers the latest operations on the device. At a cut it makes a recipe of them, which goes
+// into the snapshot with the rest of this process, and is run when that is restored. Under the
+// turn.
+#pragma once
+
+#include "analysis/footprint/history.h"
+#include "interceptor/device/allocations.h"
+#include "interceptor/device/kernels.h"
+#include "interceptor/device/operation.h"
+
+namespace reprise::interceptor {
+
+class Recipes {
+ public:
+  Recipes(const Attachment& attachment, const Allocations& allocations, const Kernels& kernels)
+      : attachment_(attachment), allocations_(allocations), kernels_(kernels) {}
+
+  // It has been issued. `replay` is null if it cannot be run again.
+  void note(CUcontext context, const Footprint& footprint, const Operation* replay);
+  // Of any other write to device memory, or of its end.
+  void note_write(DeviceRange range);
+  // Memory may hold anything.
+  void forget();
+
+  // With the device idle. `step_launches` is 0 if it is not known.
+  [[nodiscard]] msg::Outlook prepare(uint64_t step_launches);
+  // Runs the recipe that was prepared last, and waits for it.
+  [[nodiscard]] CUresult regenerate() const;
+
+ private:
+  struct Entry {
+    decltype(Operation::what) what;
+    CUcontext context;
+    uint64_t launches;  // Made before it.
+    size_t arguments_offset;
+  };
+  struct Step {
+    decltype(Operation::what) what;
+    CUcontext context;
+    Bytes arguments;
+  };
+
+  // False if nothing is remembered.
+  bool make_room();
+  void forget_oldest(size_t count);
+  void tell_profile(bool repeatable, bool is_launch) const;
+  [[nodiscard]] std::vector<msg::Extent> next_written(uint64_t step_launches) const;
+
+  const Attachment& attachment_;
+  const Allocations& allocations_;
+  const Kernels& kernels_;
+  uint64_t kernels_generation_ = 0;
+  size_t least_operations_ = 512;  // Remembered, and at most twice that.
+  History history_;
+  std::vector<Entry> entries_;  // One for each of its operations.
+  Bytes arguments_;
+  std::vector<Step> recipe_;
+};
+
+}  // namespace reprise::interceptor
