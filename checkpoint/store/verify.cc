@@ -110,6 +110,10 @@ Result<Verified> Store::verify() const {
         const auto [wanted, is_new] = pack.chunks.try_emplace(chunk.hash, chunk);
         wanted->second.checkpoints.insert(id);
         if (is_new) total_bytes += chunk.size_bytes;
+        if (wanted->second.chunk.size_bytes != chunk.size_bytes) {
+          verified.damage.push_back(
+              {layout_.path_of({id, Record::kPublished}), "it gives a chunk another size", {id}});
+        }
       }
     }
   }

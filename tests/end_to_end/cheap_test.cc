@@ -29,7 +29,7 @@ class Cheap : public JobTest {
   void expect_right(const std::string& out, int ranks, const Words& command) {
     std::filesystem::remove(path("job.verdicts"));
     expect_undisturbed(out, ranks, command);
-    expect_never_from_the_beginning();
+    for (const json& recovery : events("recovery")) EXPECT_GT(recovery.at("checkpoint"), 0);
   }
   void expect_recovers(int ranks, const Words& options, const Words& command) {
     const Outcome outcome = run(ranks, with(options), command);
@@ -61,7 +61,7 @@ TEST_F(Cheap, EachSavingCanBeSwitchedOff) {
       2, {"--every", "44launches", "--recipes", "never", "--share", "off", "--cut", "anywhere"},
       trainer(14));
   EXPECT_EQ(count("/device_bytes/shared") + count("/device_bytes/regenerable"), 0);
-  EXPECT_THAT(committed("step_position"), testing::Each(committed("step_position").at(0)));
+  EXPECT_THAT(read("job/events.jsonl"), Not(HasSubstr("aiming")));
 }
 
 TEST_F(Cheap, ACutAtAnyLaunchIsRestoredAndThoseInsideARegionAreSkipped) {

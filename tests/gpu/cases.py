@@ -34,6 +34,7 @@ WITH_NCCL = [
     ),
     "Faults.AreSurvivedWhenTheDriverSavesDeviceMemory",
     "Regions.EveryLaunchOfAStepCanBeRunAgain",
+    "Cheap.AJobStoresOneReplicasStateAndComesBackFromIt",
     "Programs.ALaunchBehindAReceiveIsNotWaitedFor",
     "ProgramsCuda.SplitAndNonBlockingCommunicatorsAreRestored",
 ]

@@ -67,7 +67,7 @@ TEST(CostModel, TakesItsRatesFromCheckpointsButNotFromAnOddOne) {
   EXPECT_EQ(cost.device_bytes, 325);
   EXPECT_DOUBLE_EQ(*cost.stall_seconds, 2 + 1.65 + 0.65);
   EXPECT_DOUBLE_EQ(*cost.save_seconds, 3.75);
-  EXPECT_DOUBLE_EQ(*model.usual_stall_seconds(), (3.7 + 4.3 + 3.7) / 3);
+  EXPECT_DOUBLE_EQ(*model.usual_stall_seconds(), 3.7);
 
   EXPECT_FALSE(model.has_measured_restore());
   model.note({.kind = EventKind::kStarted, .unix_seconds = 10});
@@ -76,6 +76,20 @@ TEST(CostModel, TakesItsRatesFromCheckpointsButNotFromAnOddOne) {
               .checkpoint = 4,
               .rung = RecoveryRung::kRollback});
   EXPECT_DOUBLE_EQ(*model.at(Bytes{1})->restore_seconds, 4.8);
+}
+
+TEST(CostModel, KeepsRatesApartForRecipesAndTiers) {
+  msg::StepShape with_recipe = shape();
+  with_recipe.positions[0].regenerable_bytes = 350;
+  JobEvent cheap = checkpoint(3, 25, 3);
+  cheap.tier = msg::Tier::kLocal;
+  cheap.costs = {.save_seconds = 0.075, .recipes_allowed = true, .written_bytes = 100};
+  const CostModel model(1, false, {{with_recipe}}, std::vector{checkpoint(1, 1250, 3), checkpoint(2, 225, 3), cheap});
+  const Cost whole = model.at(Bytes{0}).value();
+  const Cost local = model.at(Bytes{0}, {true, msg::Tier::kLocal}).value();
+  EXPECT_EQ(std::pair(whole.device_bytes, local.device_bytes), std::pair(225UL, 25UL));
+  EXPECT_DOUBLE_EQ(*whole.save_seconds, 2.75);
+  EXPECT_DOUBLE_EQ(*local.save_seconds, 0.075);
 }
 
 TEST(CostModel, AddsRanksAtTheirOwnPositions) {
