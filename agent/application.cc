@@ -32,7 +32,8 @@ Application::Application(msg::AgentSettings settings, std::vector<std::string> e
       environment_(std::move(environment)),
       mpi_(mpi),
       paths_(settings_.directory),
-      image_folder_(fmt::format("{}/image-{}", settings_.scratch, mpi.rank())) {
+      image_folder_(fmt::format("{}/image-{}", settings_.scratch, mpi.rank())),
+      memory_(settings_.staging_bytes != 0 ? settings_.staging_bytes : default_staging_bytes()) {
   for (const std::string& assignment : settings_.environment)
     set_variable(environment_, assignment);
   set_variable(environment_,

@@ -5,13 +5,28 @@
 #include <mpi.h>
 #include <nccl.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
+#include <random>
+#include <vector>
 
 inline void require(bool holds, const char* what) {
   if (holds) return;
   std::fprintf(stderr, "%s failed\n", what);
   std::exit(1);
+}
+
+// With bytes that do not compress, as weights do not. They repeat after a mebibyte.
+inline void fill_with_noise(void* device, size_t size_bytes) {
+  std::vector<uint64_t> noise(1 << 17);
+  std::ranges::generate(noise, std::mt19937_64());
+  for (size_t done = 0; done < size_bytes; done += 1 << 20) {
+    require(cudaMemcpy(static_cast<char*>(device) + done, noise.data(),
+                       std::min<size_t>(1 << 20, size_bytes - done),
+                       cudaMemcpyHostToDevice) == cudaSuccess,
+            "cudaMemcpy");
+  }
 }
 
 struct Ranks {

@@ -10,15 +10,14 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from itertools import pairwise
 from pathlib import Path
-from statistics import mean, median
+from statistics import median
 
+from checkpoints import compare_checkpoints, compare_savings, compare_scaling, compare_throughput
 from kernels import time_kernels
 from measuring import (
     BUILD,
     EXAMPLE,
-    PATIENCE_SECONDS,
     REPRISE,
     Comparison,
     Figures,
@@ -27,7 +26,6 @@ from measuring import (
 )
 from profiling import compare_predictions, compare_reports, compare_sampling
 
-CALM_SECONDS = 1.5
 TRAINING_SECONDS = 2
 
 
@@ -144,71 +142,6 @@ def compare_kernels(options: argparse.Namespace) -> Comparison:
     return compare(*time_kernels(reprise, BUILD / "bench/kernels", options.rounds))
 
 
-def step_ends(log: Path) -> list[float]:
-    return [float(line) for line in log.read_text().split("\n")[:-1]]
-
-
-def lost_in(ends: list[float], start: float, end: float, step_seconds: float) -> float:
-    """The time of the steps that end between two moments, beyond what undisturbed steps take."""
-    return sum(b - a - step_seconds for a, b in pairwise(ends) if start < b <= end)
-
-
-def checkpoint_repeatedly(
-    run: subprocess.Popen[bytes], job: Path, log: Path, rounds: int
-) -> Figures:
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while len(step_ends(log)) < 50:
-        if run.poll() is not None or time.monotonic() > deadline:
-            sys.exit("the job did not get going")
-        time.sleep(0.1)
-    calm = median(b - a for a, b in pairwise(step_ends(log)))
-    saves, lost = [], []
-    for _ in range(rounds):
-        start = time.monotonic()
-        reprise("checkpoint", "--dir", job)
-        saves.append(time.monotonic() - start)
-        time.sleep(CALM_SECONDS)
-        lost.append(lost_in(step_ends(log), start, time.monotonic(), calm))
-    return {"lost": mean(lost), "save": mean(saves)}
-
-
-def time_checkpoints(options: argparse.Namespace, save: str) -> Figures:
-    with tempfile.TemporaryDirectory(dir=options.dir) as folder:
-        job, log, stop, summary = (Path(folder) / name for name in ("job", "log", "stop", "json"))
-        command: list[str | Path] = ["run", "-n", str(options.ranks), "--device", options.device]
-        # Without probes, since a fallback would compare the baseline with itself.
-        command += [
-            "--dir",
-            job,
-            "--save",
-            save,
-            "--no-probes",
-            "--every",
-            "10h",
-            "--summary",
-            summary,
-        ]
-        command += ["--", BUILD / "bench/steps", str(options.mebibytes), stop]
-        with log.open("w") as output, subprocess.Popen([REPRISE, *command], stdout=output) as run:
-            try:
-                figures = checkpoint_repeatedly(run, job, log, options.rounds)
-            finally:
-                run.kill()
-        stop.touch()
-        reprise(*command)
-        lines = (job / "events.jsonl").read_text().splitlines()
-        times = {event["event"]: event["time"] for event in map(json.loads, lines)}
-        checkpoints = json.loads(summary.read_text())["checkpoints"]
-    stall = checkpoints["stall_seconds"] / options.ranks / checkpoints["committed"]
-    return {"stall": stall, **figures, "restore": times["recovery"] - times["started"]}
-
-
-def compare_checkpoints(options: argparse.Namespace) -> Comparison:
-    ours = time_checkpoints(options, "auto")
-    print(f"--save auto: {ours}", file=sys.stderr)  # In case the slower half is cut off.
-    return compare(time_checkpoints(options, "driver"), ours)
-
-
 PARTS = {
     "launches": (
         compare_launches,
@@ -245,6 +178,19 @@ PARTS = {
         "Seconds per checkpoint (goal: half the stall)",
         "--save driver",
         "--save auto",
+    ),
+    "savings": (
+        compare_savings,
+        "Per checkpoint in the steady state",
+        "--save driver",
+        "--save auto",
+    ),
+    "throughput": (compare_throughput, "MiB per second (goal: 80%)", "direct I/O", "Reprise"),
+    "scaling": (
+        compare_scaling,
+        "Seconds (goal: at most ten times; staging stays flat)",
+        "a tenth",
+        "all",
     ),
     "sampling": (
         compare_sampling,
@@ -284,6 +230,9 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--dir", type=Path, default=BUILD, help="on the disk that is to be used")
     parser.add_argument("--example", default="", help="options for the example, as one word")
+    parser.add_argument(
+        "--job", default="", help="for savings: `-n N --every E -- COMMAND`, as one word"
+    )
     parser.add_argument("--json", action="store_true")
     parser.add_argument("--only", choices=PARTS)
     options = parser.parse_args()

@@ -39,6 +39,7 @@ int main(int argc, char** argv) {
   char* parts[kParts] = {};
   for (int part = 0; part < kept; ++part) {
     require(cudaMalloc(&parts[part], part_bytes) == cudaSuccess, "cudaMalloc");
+    fill_with_noise(parts[part], part_bytes);
     change(parts[part]);
   }
   uint32_t* loss = nullptr;

@@ -28,7 +28,7 @@ int main(int argc, char** argv) {
 
   uint64_t* words = nullptr;
   require(cudaMalloc(&words, size_bytes) == cudaSuccess, "cudaMalloc");
-  require(cudaMemset(words, 0x5a, size_bytes) == cudaSuccess, "cudaMemset");
+  fill_with_noise(words, size_bytes);
   for (int step = 0, stop = 0; !stop; ++step) {
     touch<<<(pages + kBlock - 1) / kBlock, kBlock>>>(words, pages, uint64_t(step) * ranks + rank);
     require(ncclAllReduce(words, words, 1, ncclUint64, ncclSum, comm, nullptr) == ncclSuccess,

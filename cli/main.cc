@@ -50,6 +50,8 @@ void add_job_options(CLI::App& verb, RunFlags& flags, const char* every_help) {
   add_value(verb, "--share", flags.share, "auto|off", "auto stores once what several ranks hold");
   add_value(verb, "--cut", flags.cut, "auto|anywhere",
             "auto moves a cut to the cheapest point of its step");
+  add_value(verb, "--staging-bytes", flags.staging_bytes, "SIZE",
+            "The most host memory that a rank pins for saves");
   verb.add_flag("--no-probes", flags.no_probes, "Trust this machine, whatever its probes say");
 }
 

@@ -47,6 +47,7 @@ struct AgentSettings {
   # interceptor.
   criu @5 :Text;  # Empty where the machine denies snapshots: there are then no namespaces.
   rank @6 :RankSettings;
+  stagingBytes @7 :UInt64;  # The most host memory that an agent pins for saves. 0: its own choice.
 }
 
 # ---- Shared parts

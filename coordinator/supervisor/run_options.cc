@@ -118,6 +118,11 @@ Status parse_storing(const RunFlags& flags, msg::Plan& plan) {
   plan.keep = REPRISE_TRY(parse_keep(flags.keep));
   if (flags.recipes != "auto")
     plan.recipes = flags.recipes == "always" ? msg::RecipeUse::kAlways : msg::RecipeUse::kNever;
+  if (flags.staging_bytes != "auto") {
+    const Result<uint64_t> staging_bytes = parse_size(flags.staging_bytes);
+    if (!staging_bytes) return staging_bytes.error().within("--staging-bytes");
+    plan.agents.staging_bytes = std::max<uint64_t>(*staging_bytes, 1);
+  }
   plan.ranks_store_all = flags.share == "off";
   plan.cuts_anywhere = flags.cut == "anywhere";
   if (flags.tier == "job" || (flags.tier == "auto" && flags.local_directory.empty())) return {};

@@ -37,6 +37,7 @@ struct RunFlags {
   std::string keep = "2";
   std::string local_directory;
   std::string tier = "auto";
+  std::string staging_bytes = "auto";
   std::string summary_file;
   std::string verdicts_file;
   std::vector<std::string> injections;

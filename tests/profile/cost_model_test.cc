@@ -84,7 +84,8 @@ TEST(CostModel, KeepsRatesApartForRecipesAndTiers) {
   JobEvent cheap = checkpoint(3, 25, 3);
   cheap.tier = msg::Tier::kLocal;
   cheap.costs = {.save_seconds = 0.075, .recipes_allowed = true, .written_bytes = 100};
-  const CostModel model(1, false, {{with_recipe}}, std::vector{checkpoint(1, 1250, 3), checkpoint(2, 225, 3), cheap});
+  const CostModel model(1, false, {{with_recipe}},
+                        std::vector{checkpoint(1, 1250, 3), checkpoint(2, 225, 3), cheap});
   const Cost whole = model.at(Bytes{0}).value();
   const Cost local = model.at(Bytes{0}, {true, msg::Tier::kLocal}).value();
   EXPECT_EQ(std::pair(whole.device_bytes, local.device_bytes), std::pair(225UL, 25UL));
