@@ -145,8 +145,11 @@ Result<int> dispatch(std::vector<std::string> words) {
   add_verb("status", "Show where a job stands", status);
   add_verb("ls", "List a job's checkpoints", list);
   add_verb("verify", "Check every byte of a job's checkpoints; exit 1 on damage", verify);
-  add_value(*add_verb("gc", "Free the space that no checkpoint needs", collect), "--keep",
-            flags.keep, "N", "First remove all but the newest N checkpoints");
+  add_verb("gc", "Free the space that no checkpoint needs", collect)
+      ->add_option_function<std::string>(
+          "--keep", [&](const std::string& value) { flags.keep = value; },
+          "First remove all but the newest N checkpoints")
+      ->type_name("N");
   ReportFlags report_flags;
   add_report_files(*add_verb("report", "Show where a job's time and bytes went",
                              [&](const VerbFlags& given) {

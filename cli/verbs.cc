@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <filesystem>
 #include <functional>
 #include <nlohmann/json.hpp>
 #include <thread>
@@ -157,6 +158,26 @@ void verify_surroundings(const JobPaths& paths, Verified& verified) {
   }
 }
 
+Status check_collectable(const std::string& directory, bool removes_checkpoints) {
+  const JobIdentity job = REPRISE_TRY(read_job_identity(directory));
+  const Store store(JobPaths(directory).store());
+  const StoreLayout layout(real_file_system(), JobPaths(directory).store());
+  std::error_code error;
+  if (layout.pack_folders().size() > 1 &&
+      !std::filesystem::equivalent(directory, job.directory, error)) {
+    return Error{fmt::format("{} came from {}, whose node-local checkpoints it would remove",
+                             directory, job.directory),
+                 "remove the link " + layout.local_link() + " first"};
+  }
+  if (!removes_checkpoints) return {};
+  for (const Damage& damage : REPRISE_TRY(verify_settled(store)).damage) {
+    if (damage.checkpoints.empty()) continue;
+    return Error{damage.problem,
+                 "an older checkpoint may be the only good one, so leave --keep out"};
+  }
+  return {};
+}
+
 }  // namespace
 
 Result<int> checkpoint(const VerbFlags& flags) {
@@ -192,8 +213,8 @@ Result<int> list(const VerbFlags& flags) {
 
 Result<int> collect(const VerbFlags& flags) {
   const std::string& directory = flags.directory;
-  const uint32_t keep = flags.keep.empty() ? UINT32_MAX : REPRISE_TRY(parse_keep(flags.keep));
-  REPRISE_TRY(read_job_identity(directory));
+  const uint32_t keep = flags.keep ? REPRISE_TRY(parse_keep(*flags.keep)) : UINT32_MAX;
+  REPRISE_TRY(check_collectable(directory, flags.keep.has_value()));
   REPRISE_TRY(
       await("start", [&] { return !job_is_running(directory) || has_coordinator(directory); }));
   Collected collected;
@@ -232,7 +253,9 @@ Result<int> verify(const VerbFlags& flags) {
     damage.push_back(
         {{"file", found.file}, {"problem", found.problem}, {"checkpoints", found.checkpoints}});
     if (flags.json) continue;
-    fmt::print("damaged: {}: {}; checkpoints that need it: [{}]\n", found.file, found.problem,
+    const bool names_file = found.problem.find(found.file) != std::string::npos;
+    fmt::print("{}{}; checkpoints that need it: [{}]\n",
+               names_file ? "" : found.file + ": damaged: ", found.problem,
                fmt::join(found.checkpoints, ", "));
   }
   if (flags.json) {

@@ -2,6 +2,7 @@
 // status.
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "common/base/result.h"
@@ -12,7 +13,7 @@ struct VerbFlags {
   std::string directory;
   bool json = false;
   bool stop = false;
-  std::string keep;
+  std::optional<std::string> keep;
 };
 
 Result<int> checkpoint(const VerbFlags& flags);

@@ -27,8 +27,17 @@ void Gate::hold_launch() {
   std::unique_lock lock(mutex_);
   // A closed gate is a cut that serves this launch, and the caller will wait for it at the gate.
   if (closed_ || !is_due(attachment_.block().launches())) return;
+  if (position_.aims() && waiters_.empty() && !position_.is_at_aim(true)) {
+    due_launch_ = attachment_.block().launches() + 1;
+    return;
+  }
   if (!std::exchange(cut_requested_, true)) link_.send(msg::Due{});
   wait_for_admission(lock, {});
+}
+
+void Gate::note_aimed_launch(std::string_view kernel) {
+  const std::lock_guard lock(mutex_);
+  if (position_.aims()) position_.note_launch(name_id(kernel.substr(0, SpanRing::kMostNameBytes)));
 }
 
 void Gate::wait_for_admission(std::unique_lock<std::mutex>& lock,
@@ -49,7 +58,7 @@ void Gate::admit(bool all) {
   }
   const uint64_t launches = attachment_.block().launches();
   const bool on_the_way = position_.aims() && std::ranges::none_of(waiters_, [&](Waiter* waiter) {
-                            return position_.is_at_aim(launches, waiter->calls.empty());
+                            return position_.is_at_aim(waiter->calls.empty());
                           });
   // Calls are entered here, under the lock, so that no report can miss one that is about to run.
   std::erase_if(waiters_, [&](Waiter* waiter) {
@@ -57,10 +66,9 @@ void Gate::admit(bool all) {
     const bool free = on_the_way || (!launch && !position_.converging());
     if (!all && !free && !position_.is_behind(waiter->calls)) return false;
     if (launch) {
-      due_launch_ = position_.aims() ? position_.next_aim(launches + 1) : UINT64_MAX;
+      due_launch_ = position_.aims() ? launches + 1 : UINT64_MAX;
     } else {
       position_.enter(waiter->calls);
-      position_.note_call_after(launches);
       attachment_.block().counted_calls.add(waiter->calls.size());
       inside_.fetch_add(1);
     }
@@ -74,9 +82,10 @@ void Gate::converge(const msg::Converge& round) {
   const std::lock_guard lock(mutex_);
   const bool aimed = position_.aims();
   position_.converge(round);
-  if (position_.aims() && !aimed) {
+  aims_ = position_.aims();
+  if (aims_ && !aimed) {
     cut_requested_ = has_aimed_ = true;
-    due_launch_ = position_.next_aim(attachment_.block().launches());
+    due_launch_ = 0;
   }
   admit(round.release);
 }
@@ -103,6 +112,7 @@ void Gate::open() {
                                 : (was_moved ? last_due_launch_ : launches) + every;
   due_launch_ = last_due_launch_;
   cut_requested_ = false;
+  aims_ = position_.aims();
   closed_ = false;
   admit(false);
 }

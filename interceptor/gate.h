@@ -45,6 +45,9 @@ class Gate {
   void expect_cut();
   // From outside the gate. Asks for a cut, and returns when that ends or needs this rank to move.
   void hold_launch();
+  void note_launch(std::string_view kernel) {
+    if (aims_.load(std::memory_order_relaxed)) note_aimed_launch(kernel);
+  }
 
   // ---- For the service thread
 
@@ -64,6 +67,7 @@ class Gate {
   };
 
   void enter_when_open();
+  void note_aimed_launch(std::string_view kernel);
   void wait_for_admission(std::unique_lock<std::mutex>& lock, std::span<const CountedCall> calls);
   // Admits the waiters that may go on, or all of them, and tells the coordinator where we are.
   void admit(bool all);
@@ -73,6 +77,7 @@ class Gate {
   std::atomic<uint32_t> inside_ = 0;
   std::atomic<uint32_t> pins_ = 0;
   std::atomic<bool> closed_ = true;
+  std::atomic<bool> aims_ = false;
   std::atomic<uint64_t> due_launch_ = UINT64_MAX;
 
   std::mutex mutex_;  // Guards what follows, and changes to closed_ and due_launch_.

@@ -21,7 +21,8 @@ void add(Cost& cost, const msg::StepPosition& position, Way way) {
   const uint64_t regenerable =
       way.recipes ? std::min(position.regenerable_bytes, position.written_bytes) : 0;
   cost.allocated_bytes += position.allocated_bytes;
-  cost.written_bytes += position.written_bytes - regenerable;
+  cost.written_bytes +=
+      (way.stores_all ? position.allocated_bytes : position.written_bytes) - regenerable;
   cost.regenerable_bytes += regenerable;
 }
 

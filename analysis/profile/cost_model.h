@@ -16,6 +16,7 @@ namespace reprise::profile {
 struct Way {
   bool recipes = false;
   msg::Tier tier{};
+  bool stores_all = false;
 };
 
 // Bytes are summed over ranks. A time is empty until a checkpoint has been measured.

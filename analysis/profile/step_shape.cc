@@ -93,6 +93,10 @@ class Memory {
   uint64_t written_bytes_ = 0;
 };
 
+DeviceRange range_of(const msg::MemoryEffect& effect) {
+  return {DeviceAddress{effect.address}, DeviceAddress{effect.address + effect.size_bytes}};
+}
+
 // Follows effects, and says what a cut would cost after them.
 class Follower {
  public:
@@ -106,8 +110,10 @@ class Follower {
   void follow(const msg::MemoryEffect& effect) {
     if (effect.kind == EffectKind::kAllocate) {
       memory_.allocate(effect.address, effect.size_bytes);
+      freed_.erase(range_of(effect));
     } else if (effect.kind == EffectKind::kFree) {
       memory_.free(effect.address);
+      freed_.insert(range_of(effect));
     } else if (effect.kind == EffectKind::kWrite || effect.kind == EffectKind::kFill) {
       if (effect.launches > written_from_)
         memory_.write(effect.address, effect.size_bytes, effect.kind == EffectKind::kFill);
@@ -120,7 +126,11 @@ class Follower {
     msg::StepPosition position{.allocated_bytes = memory_.allocated_bytes(),
                                .written_bytes = memory_.written_bytes()};
     if (!with_recipe) return position;
-    const Recipe recipe = history_.recipe(memory_.allocations(), chunk_bytes_);
+    // A pool keeps a freed block as it is, but not through a cut.
+    History history = history_;
+    history.begin_operation(false);
+    for (const DeviceRange& range : freed_.ranges()) history.add({range, History::Use::kMayWrite});
+    const Recipe recipe = history.recipe(memory_.allocations(), chunk_bytes_);
     position.recipe_operations = recipe.operations.size();
     for (const DeviceRange& chunk : recipe.chunks)
       position.regenerable_bytes += memory_.is_written(chunk) ? chunk.size_bytes() : 0;
@@ -129,8 +139,7 @@ class Follower {
 
  private:
   void remember(const msg::MemoryEffect& effect) {
-    const DeviceRange range{DeviceAddress{effect.address},
-                            DeviceAddress{effect.address + effect.size_bytes}};
+    const DeviceRange range = range_of(effect);
     if (effect.kind == EffectKind::kUnboundedOperation) history_.clear();
     if (effect.kind == EffectKind::kOperation || effect.kind == EffectKind::kRepeatableOperation)
       history_.begin_operation(effect.kind == EffectKind::kRepeatableOperation);
@@ -142,6 +151,7 @@ class Follower {
 
   Memory memory_;
   History history_;
+  RangeSet freed_;
   uint64_t chunk_bytes_;
   uint64_t written_from_;
   uint64_t remembered_from_;

@@ -40,18 +40,23 @@ class Needed {
 // Decides on manifests from the newest to the oldest.
 class Retention {
  public:
-  explicit Retention(size_t keep) : left_(keep) {}
+  Retention(const Store& store, size_t keep) : store_(store), left_(keep) {}
 
   bool keeps(Record kind, const Result<msg::Manifest>& manifest) {
     if (!manifest || kind != Record::kPublished) return left_ > 0;
-    const bool in_job = manifest->tier == msg::Tier::kJob && !std::exchange(has_one_in_job_, true);
-    const bool anchors = is_anchor(*manifest) && !std::exchange(has_anchor_, true);
-    if (left_ == 0) return in_job || anchors;
-    --left_;
+    const bool in_job = manifest->tier == msg::Tier::kJob;
+    if (left_ == 0 && (!in_job || has_one_in_job_) && (!is_anchor(*manifest) || has_anchor_))
+      return false;
+    // One that has lost a pack stays, and takes no other's place.
+    if (!store_.check_present(*manifest)) return true;
+    has_one_in_job_ |= in_job;
+    has_anchor_ |= is_anchor(*manifest);
+    left_ -= left_ != 0;
     return true;
   }
 
  private:
+  const Store& store_;
   size_t left_;
   bool has_one_in_job_ = false;
   bool has_anchor_ = false;
@@ -128,7 +133,7 @@ Result<Collected> Store::collect(size_t keep, Compaction compaction) const {
   const std::vector<RecordFile> records = REPRISE_TRY(layout_.records());
   std::vector<RecordFile> unwanted;
   Needed needed;
-  Retention retention(keep);
+  Retention retention(*this, keep);
   uint64_t highest_left = 0;
   for (auto record = records.rbegin(); record != records.rend(); ++record) {
     bool kept = record->kind == Record::kReserved;

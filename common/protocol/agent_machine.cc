@@ -169,7 +169,7 @@ void AgentMachine::on_message(const msg::ToAgent::Body& body) {
                    report(due);
                  },
                  [&](const msg::Position& position) {
-                   if (life_.round && (position.waiting || life_.round->aim.period != 0))
+                   if (life_.round && (position.waiting || !life_.round->aim.after.empty()))
                      rank_.stall(position.waiting);
                    report(position);
                  },

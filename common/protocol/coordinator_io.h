@@ -33,9 +33,11 @@ struct CutAdvice {
   std::vector<uint64_t> step_launches;  // One for each rank, or none.
   std::vector<msg::Aim> aims;           // Likewise.
   Clock::duration patience{};           // With ranks that do not get there.
+  Clock::duration longest_wait{};       // Of one that has, which may be what holds the others up.
   bool aims_in_a_hurry = false;         // Getting there takes less time than it saves.
   std::optional<double> recipe_bytes_per_operation;
   msg::Tier tier = msg::Tier::kJob;
+  bool stores_all = false;  // Even chunks that are unchanged.
 };
 
 namespace input {

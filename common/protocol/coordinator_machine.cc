@@ -94,7 +94,7 @@ void Machine::handle(input::Tick) {
       stop(fmt::format("rank {} has exited, and the others did not finish", *exited_.begin()));
   }
   if (now_ >= aim_deadline()) {
-    next_aimed_cut_ = last_cut_ + (uint64_t{1} << std::min<uint64_t>(aims_missed_++, 6));
+    next_aimed_cut_ = last_cut_ + (uint64_t{1} << 2 * std::min<uint64_t>(aims_missed_++, 5));
     stop_aiming();
   } else if (now_ >= deadline_of(phase_, phase_began_)) {
     expire();

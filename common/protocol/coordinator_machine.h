@@ -62,6 +62,8 @@ class Machine {
   [[nodiscard]] const ProgressLedger& progress() const { return ledger_; }
   // Of the cut that is under way, or null.
   [[nodiscard]] const CutAdvice* advice() const { return cut_ ? &cut_->advice : nullptr; }
+  // How long that has held the job.
+  [[nodiscard]] Clock::duration stall() const;
   // The first cut that would serve a CheckpointWanted given now.
   [[nodiscard]] uint64_t serving_cut() const;
 
@@ -147,7 +149,6 @@ class Machine {
   void report_abandoned(const std::string& why);
   [[nodiscard]] bool in_cut(Phase phase, uint64_t cut) const;
   [[nodiscard]] bool can_cut() const;
-  [[nodiscard]] Clock::duration stall() const;
 
   void decide(const Failure& failure);
   void roll_back(std::optional<uint32_t> rank, std::string cause);
@@ -188,6 +189,7 @@ class Machine {
   bool job_tier_wanted_ = false;
   uint64_t next_aimed_cut_ = 0;  // Ranks that missed their aim are spared it for a while.
   uint64_t aims_missed_ = 0;     // In a row.
+  uint64_t next_local_cut_ = 0;
   bool trusts_recipes_ = true;
   bool trusts_base_ = true;  // That the last checkpoint's packs can be read.
   std::set<uint32_t> full_disks_;

@@ -9,6 +9,9 @@
 
 namespace reprise::coordinator {
 
+// After a save there has failed.
+constexpr uint64_t kCutsWithoutLocalTier = 20;
+
 uint64_t Machine::serving_cut() const {
   return phase_ >= Phase::kAiming && phase_ <= Phase::kParking ? last_cut_ : last_cut_ + 1;
 }
@@ -46,6 +49,7 @@ void Machine::begin_cut() {
              .began = now_};
   CutAdvice& advice = cut_->advice;
   if (adviser_) advice = adviser_({last_cut_, safe_->in_job, safe_->anchor, now_ - safe_since_});
+  if (last_cut_ < next_local_cut_) advice.tier = msg::Tier::kJob;
   if (!trusts_recipes_) advice.recipe_bytes_per_operation.reset();
   const bool aims = !advice.aims.empty() && last_cut_ >= next_aimed_cut_ &&
                     (!preempted_ || advice.aims_in_a_hurry);
@@ -62,11 +66,14 @@ void Machine::send_round(msg::Converge round) {
 }
 
 Deadline Machine::aim_deadline() const {
-  return phase_ == Phase::kAiming ? phase_began_ + cut_->advice.patience : Deadline::max();
+  if (phase_ != Phase::kAiming) return Deadline::max();
+  const Deadline last = phase_began_ + cut_->advice.patience;
+  return std::min(last,
+                  std::min(last, cut_->agreement.waiting_since()) + cut_->advice.longest_wait);
 }
 
 void Machine::stop_aiming() {
-  cut_->began = now_;
+  cut_->began = std::min(now_, cut_->agreement.waiting_since());
   enter(Phase::kConverging);
   send_round(cut_->agreement.begin());
 }
@@ -125,7 +132,8 @@ void Machine::begin_saves() {
   enter(Phase::kSaving);
   if (std::exchange(job_tier_wanted_, false) || preempted_ || stop_wanted_)
     cut_->advice.tier = msg::Tier::kJob;
-  const bool has_base = std::exchange(trusts_base_, true) && !safe_->images.empty();
+  const bool has_base =
+      std::exchange(trusts_base_, true) && !cut_->advice.stores_all && !safe_->images.empty();
   std::vector<msg::Save> saves;
   saves.reserve(plan_.ranks);
   for (uint32_t rank = 0; rank < plan_.ranks; ++rank) {
@@ -198,7 +206,11 @@ void Machine::fail_cut(uint32_t rank, const std::string& error) {
 
 // Ends a cut that has reached Snapshot.
 void Machine::close_cut() {
-  const std::string error = cut_->error;
+  std::string error = cut_->error;
+  if (!error.empty() && phase_ >= Phase::kSaving && cut_->advice.tier != msg::Tier::kJob) {
+    next_local_cut_ = cut_->id + kCutsWithoutLocalTier;
+    error += "; the next ones go to the job directory, so check that of --local-dir";
+  }
   if (cut_->frozen) {
     // A rank that exits spoils the snapshot, and the job may be about to finish.
     if (error.empty() ? preempted_ || stop_wanted_ : preempted_ && exited_.empty()) stop(error);

@@ -26,8 +26,9 @@ std::optional<msg::Converge> CutAgreement::update(uint32_t rank, const msg::Posi
                                                   Deadline now) {
   counters_[rank] = position.counters;
   answers_[rank] = {position.round, position.waiting};
-  if (aiming_ ||
-      std::none_of(answers_.begin(), answers_.end(), [](Answer a) { return a.waiting; })) {
+  const bool any_waits = std::ranges::any_of(answers_, &Answer::waiting);
+  waiting_since_ = any_waits ? std::min(waiting_since_, now) : Deadline::max();
+  if (aiming_ || !any_waits) {
     release_time_ = Deadline::max();
   } else if (release_time_ == Deadline::max()) {
     release_time_ = now + patience_;

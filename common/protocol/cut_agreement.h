@@ -30,6 +30,8 @@ class CutAgreement {
 
   [[nodiscard]] bool agreed() const;
   [[nodiscard]] Deadline release_time() const { return release_time_; }
+  // Since when some rank has been waiting, or max() if none is.
+  [[nodiscard]] Deadline waiting_since() const { return waiting_since_; }
   // The ranks that the others are waiting for.
   [[nodiscard]] std::vector<uint32_t> laggards() const;
 
@@ -48,6 +50,7 @@ class CutAgreement {
   std::vector<std::vector<msg::Counter>> counters_;
   std::vector<Answer> answers_;
   Clock::duration patience_ = std::chrono::milliseconds(20);
+  Deadline waiting_since_ = Deadline::max();
   Deadline release_time_ = Deadline::max();
 };
 

@@ -4,14 +4,20 @@
 
 namespace reprise {
 
-bool CutPosition::is_at_aim(uint64_t launches, bool is_launch) const {
-  if (next_aim(launches) != launches) return false;
-  return round_->aim.before_call ? launches_at_call_ != launches : is_launch;
+void CutPosition::end_cut() {
+  round_.reset();
+  launched_ = {};
 }
 
-uint64_t CutPosition::next_aim(uint64_t launch) const {
-  const msg::Aim& aim = round_->aim;
-  return launch + (aim.phase + aim.period - launch % aim.period) % aim.period;
+void CutPosition::note_launch(uint64_t kernel) {
+  launched_.push_back(kernel);
+  has_called_ = false;
+}
+
+bool CutPosition::is_at_aim(bool is_launch) const {
+  const auto& [after, before_call] = round_->aim;
+  return (before_call ? !has_called_ : is_launch) && launched_.size() >= after.size() &&
+         std::equal(after.rbegin(), after.rend(), launched_.rbegin());
 }
 
 bool CutPosition::is_behind(std::span<const CountedCall> next) const {
@@ -44,6 +50,7 @@ bool CutPosition::is_needed(std::span<const CountedCall> next) const {
 }
 
 void CutPosition::enter(std::span<const CountedCall> calls) {
+  has_called_ = true;
   for (const CountedCall& call : calls) {
     msg::Counter& counter = counters_[{call.key, call.member}];
     counter = {.key = call.key, .count = counter.count + 1, .members = call.members};

@@ -18,16 +18,15 @@ namespace reprise {
 class CutPosition {
  public:
   void converge(const msg::Converge& round) { round_ = round; }
-  void end_cut() { round_.reset(); }
+  void end_cut();
   [[nodiscard]] bool converging() const { return round_.has_value(); }
 
   // While the coordinator aims at a point of the step, a rank waits only there.
-  [[nodiscard]] bool aims() const { return round_ && round_->aim.period != 0; }
-  // Whether a rank that has made these launches is there, before the next one or before a call.
-  [[nodiscard]] bool is_at_aim(uint64_t launches, bool is_launch) const;
-  // The first launch from this one on before which it could be.
-  [[nodiscard]] uint64_t next_aim(uint64_t launch) const;
-  void note_call_after(uint64_t launches) { launches_at_call_ = launches; }
+  [[nodiscard]] bool aims() const { return round_ && !round_->aim.after.empty(); }
+  // Only while it aims.
+  void note_launch(uint64_t kernel);
+  // Whether this rank is there, before its next launch or before a call.
+  [[nodiscard]] bool is_at_aim(bool is_launch) const;
 
   // Whether the cut needs this rank to go on, with `next` as the calls it would enter.
   [[nodiscard]] bool is_behind(std::span<const CountedCall> next) const;
@@ -42,7 +41,8 @@ class CutPosition {
  private:
   std::map<std::pair<uint64_t, uint32_t>, msg::Counter> counters_;  // By key and member.
   std::optional<msg::Converge> round_;
-  std::optional<uint64_t> launches_at_call_;
+  std::vector<uint64_t> launched_;  // Since it began to aim.
+  bool has_called_ = false;         // Since the last of those.
 };
 
 }  // namespace reprise

@@ -90,10 +90,9 @@ struct Start {
 }
 
 struct Aim {
-  # A point of a rank's step: before any launch whose number is `phase` modulo `period`.
-  period @0 :UInt64;  # 0: there is none.
-  phase @1 :UInt64;
-  beforeCall @2 :Bool;  # And before the first counted call that precedes that launch.
+  # A point of a rank's step: before the launch that follows those of these kernels.
+  after @0 :List(UInt64);  # The ids of their names. None if there is no such point.
+  beforeCall @1 :Bool;  # And before the first counted call that precedes that launch.
 }
 
 struct Converge {

@@ -1,6 +1,7 @@
 #include "coordinator/policy/cut_advice.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace reprise::policy {
 namespace {
@@ -12,9 +13,12 @@ using coordinator::CutRequest;
 // A cut is moved if that can save this much of its bytes.
 constexpr double kLeastSaving = 0.1;
 constexpr auto kLongestStep = 10min;
-// A rank may have just passed its point, and then has to wait a step for another that has not.
+// A rank may have just passed its point, and then another may be a step ahead.
 constexpr int kStepsOfPatience = 3;
 constexpr auto kSlack = 1s;
+// One that is there waits for the others a step and a half, and this.
+constexpr auto kWaitSlack = 250ms;
+constexpr size_t kMostKernelsNamed = 4096;
 // Until the job has shown its own.
 constexpr double kUsualSaveSecondsPerByte = 2e-9;
 constexpr double kUsualOperationSeconds = 1e-3;
@@ -37,9 +41,26 @@ bool has_time_to_aim(const msg::Plan& plan, const msg::StepShape& step) {
          (plan.every_nanoseconds == 0 || step.nanoseconds <= plan.every_nanoseconds);
 }
 
-void aim(const CutRequest& request, const msg::Plan& plan, const msg::StepShapes& shapes,
-         double seconds_per_byte, CutAdvice& advice) {
-  const bool stores_all = request.in_job == 0 || plan.agents.rank.save == msg::SaveMode::kDriver;
+// The fewest that tell the position from the others. Counting launches would not do, since a
+// program makes an extra one now and then.
+std::vector<uint64_t> kernels_before(std::span<const msg::StepPosition> step, size_t position) {
+  std::vector<size_t> alike(step.size());
+  std::iota(alike.begin(), alike.end(), 0);
+  std::vector<uint64_t> kernels;
+  do {
+    const size_t back = step.size() - 1 - kernels.size();
+    kernels.push_back(step[(position + back) % step.size()].kernel);
+    std::erase_if(alike, [&](size_t other) {
+      return step[(other + back) % step.size()].kernel != kernels.back();
+    });
+  } while (alike.size() > 1 && kernels.size() < std::min(step.size(), kMostKernelsNamed));
+  std::ranges::reverse(kernels);
+  return kernels;
+}
+
+void aim(const msg::Plan& plan, const msg::StepShapes& shapes, double seconds_per_byte,
+         CutAdvice& advice) {
+  const bool stores_all = advice.stores_all || plan.agents.rank.save == msg::SaveMode::kDriver;
   const std::optional<double> per_operation = advice.recipe_bytes_per_operation;
   const auto saving = [&](const msg::StepPosition& at) -> uint64_t {
     const bool pays =
@@ -58,8 +79,7 @@ void aim(const CutRequest& request, const msg::Plan& plan, const msg::StepShapes
     const auto cheapest = std::ranges::min_element(shape.positions, {}, [&](const auto& at) {
       return std::pair(bytes(at), at.recipe_operations);
     });
-    const uint64_t period = shape.positions.size();
-    aims.push_back({period, (shape.first_launch + (cheapest - shape.positions.begin())) % period,
+    aims.push_back({kernels_before(shape.positions, cheapest - shape.positions.begin()),
                     cheapest->before_call && saving(*cheapest) != 0});
     least += bytes(*cheapest);
     most += bytes(std::ranges::max(shape.positions, {}, bytes));
@@ -68,6 +88,7 @@ void aim(const CutRequest& request, const msg::Plan& plan, const msg::StepShapes
   if (least >= (1 - kLeastSaving) * most) return;
   advice.aims = std::move(aims);
   advice.patience = kStepsOfPatience * step + kSlack;
+  advice.longest_wait = 3 * step / 2 + kWaitSlack;
   advice.aims_in_a_hurry = Seconds((most - least) * seconds_per_byte) > advice.patience;
 }
 
@@ -78,7 +99,9 @@ CutAdvice advise(const CutRequest& request, const msg::Plan& plan, const profile
   CutAdvice advice;
   for (const msg::StepShape& shape : model.shapes().ranks)
     advice.step_launches.push_back(shape.positions.size());
-  const bool anchors = request.anchor == 0 || request.cut - request.anchor >= kCutsPerAnchor;
+  advice.stores_all = request.in_job == 0 || request.cut % kCutsPerAnchor == 0;
+  const bool anchors =
+      advice.stores_all || request.anchor == 0 || request.cut - request.anchor > kCutsPerAnchor;
   if (plan.local && !anchors && request.cut - request.in_job < kCutsPerJobTier)
     advice.tier = plan.tier;
   const double seconds_per_byte =
@@ -89,7 +112,7 @@ CutAdvice advise(const CutRequest& request, const msg::Plan& plan, const profile
             ? 0
             : break_even_bytes(request, model.leading(), seconds_per_byte, between_failures);
   }
-  if (!plan.cuts_anywhere) aim(request, plan, model.shapes(), seconds_per_byte, advice);
+  if (!plan.cuts_anywhere) aim(plan, model.shapes(), seconds_per_byte, advice);
   return advice;
 }
 

@@ -9,7 +9,8 @@
 
 namespace reprise::policy {
 
-// At least every so many checkpoints, one is in the job directory; and one has no recipe too.
+// At least every so many checkpoints, one is in the job directory; and one also has no recipe and
+// stores every chunk anew, in case the disk has spoiled one that never changes.
 inline constexpr uint64_t kCutsPerJobTier = 10;
 inline constexpr uint64_t kCutsPerAnchor = 100;
 

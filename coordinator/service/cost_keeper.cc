@@ -18,20 +18,19 @@ void CostKeeper::observe(const Machine& machine, std::span<const Effect> effects
     cut_.resumed |= send != nullptr && std::holds_alternative<msg::Resume>(send->command.body) &&
                     machine.phase() == Phase::kSaving;
   }
-  const auto before = std::exchange(phase_, machine.phase());
-  if (before == machine.phase()) return;
+  if (std::exchange(phase_, machine.phase()) == machine.phase()) return;
   phases_.push_back({name_of(machine.phase()), unix_seconds});
-  if (phase_ == Phase::kConverging || before == Phase::kAiming)
-    converging_unix_seconds_ = unix_seconds;
   if (phase_ == Phase::kSaving) cut_.saving_unix_seconds = unix_seconds;
   if (phase_ != Phase::kSnapshotting) return;
-  cut_ = {.before = machine.progress().ranks(), .began_unix_seconds = converging_unix_seconds_};
+  cut_ = {
+      .before = machine.progress().ranks(),
+      .began_unix_seconds = unix_seconds - std::chrono::duration<double>(machine.stall()).count()};
   std::vector<uint64_t> launches;
   launches.reserve(cut_.before.size());
   for (const msg::Progress& rank : cut_.before) launches.push_back(rank.launches.total);
   const CutAdvice& advice = *machine.advice();
   cut_.recipes_allowed = advice.recipe_bytes_per_operation.has_value();
-  cut_.predicted = model_.at(launches, {cut_.recipes_allowed, advice.tier});
+  cut_.predicted = model_.at(launches, {cut_.recipes_allowed, advice.tier, advice.stores_all});
 }
 
 CheckpointCosts CostKeeper::costs(const JobEvent& event, const Machine& machine) const {

@@ -33,7 +33,6 @@ class CostKeeper {
   profile::CostModel model_;
   std::optional<Phase> phase_;
   std::vector<PhaseStart> phases_;
-  double converging_unix_seconds_ = 0;
   Cut cut_;  // The latest to reach its snapshot.
 };
 

@@ -31,15 +31,17 @@ void Recipes::forget_oldest(size_t count) {
   for (Entry& entry : entries_) entry.arguments_offset -= bytes;
 }
 
-void Recipes::forget() {
+void Recipes::forget(bool at_launch) {
   if (entries_.empty()) return;
   forget_oldest(entries_.size());
   if (follows_memory(attachment_))
-    recorder::add({attachment_.block().launches() + 1, 0, 0, EffectKind::kUnboundedOperation});
+    recorder::add(
+        {attachment_.block().launches() + at_launch, 0, 0, EffectKind::kUnboundedOperation});
 }
 
 void Recipes::note(CUcontext context, const Footprint& footprint, const Operation* replay) {
-  if (!footprint.bounded) return forget();
+  const bool is_launch = replay == nullptr || replay->is_launch();
+  if (!footprint.bounded) return forget(is_launch);
   if (!make_room()) return;
   // An instance of a graph can be changed before the cut.
   const bool repeatable = replay != nullptr && footprint.deterministic && context != nullptr &&
@@ -50,8 +52,7 @@ void Recipes::note(CUcontext context, const Footprint& footprint, const Operatio
     entries_.back().what = replay->what;
     arguments_.insert(arguments_.end(), replay->arguments.begin(), replay->arguments.end());
   }
-  if (follows_memory(attachment_))
-    tell_profile(repeatable, replay == nullptr || replay->is_launch());
+  if (follows_memory(attachment_)) tell_profile(repeatable, is_launch);
 }
 
 void Recipes::note_write(DeviceRange range) {

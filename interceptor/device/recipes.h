@@ -20,7 +20,7 @@ class Recipes {
   // Of any other write to device memory, or of its end.
   void note_write(DeviceRange range);
   // Memory may hold anything.
-  void forget();
+  void forget(bool at_launch = false);
 
   // With the device idle. `step_launches` is 0 if it is not known.
   [[nodiscard]] msg::Outlook prepare(uint64_t step_launches);

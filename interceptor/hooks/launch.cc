@@ -18,7 +18,9 @@ std::string json_string(std::string_view text) {
   return quoted + '"';
 }
 
-void record(const Attachment& attachment, std::string_view name, const Judgement& judgement) {
+void record(Session& session, std::string_view name, const Judgement& judgement) {
+  const Attachment& attachment = session.attachment;
+  session.gate.note_launch(name);
   RankBlock& block = attachment.block();
   if (attachment.verdicts) {
     const std::string line = fmt::format(
@@ -73,7 +75,7 @@ CUresult judge_and_issue(Session& session, const Launch& launch, Issue issue) {
         *profiled, judgement, [&] { return kernel.operations.count(launch.shape, arguments); },
         reach);
   }
-  record(session.attachment, kernel.origin.name, judgement);
+  record(session, kernel.origin.name, judgement);
   return CUDA_SUCCESS;
 }
 
@@ -98,7 +100,7 @@ CUresult issue_graph(Session& session, CUgraphExec instance, const Queue& queue,
                                   [&] { return device.profiler.time(profiled, queue, issue); });
   }));
   if (profiled) device.profiler.end_launch(*profiled, judgement, [] { return -1.0; }, reach);
-  record(session.attachment, kGraphName, judgement);
+  record(session, kGraphName, judgement);
   return CUDA_SUCCESS;
 }
 

@@ -18,16 +18,16 @@ class Advice : public testing::Test {
   msg::Plan plan_{.ranks = 1};
   const msg::StepShape step_{
       .first_launch = 100,
-      .positions = {{0, 9000, 8000}, {0, 9000, 6000}, {0, 9000, 8000, 7000, 7, true}},
+      .positions = {{7, 9000, 8000}, {7, 9000, 6000}, {5, 9000, 8000, 7000, 7, true}},
       .nanoseconds = 3'000'000};
 };
 
 TEST_F(Advice, NamesTheCheapestPointWithOrWithoutARecipe) {
-  EXPECT_EQ(advice({2, 1, 1, 1s}).aims, (std::vector<msg::Aim>{{3, 0, true}}));
+  EXPECT_EQ(advice({2, 1, 1, 1s}).aims, (std::vector<msg::Aim>{{{7, 7}, true}}));
   // A checkpoint that stands for hours is likely to be restored, and the recipe then to be run.
-  EXPECT_EQ(advice({2, 1, 1, 3h}).aims, (std::vector<msg::Aim>{{3, 2, false}}));
+  EXPECT_EQ(advice({2, 1, 1, 3h}).aims, (std::vector<msg::Aim>{{{5, 7}, false}}));
   plan_.recipes = msg::RecipeUse::kAlways;
-  EXPECT_EQ(advice({2, 1, 1, 3h}).aims, (std::vector<msg::Aim>{{3, 0, true}}));
+  EXPECT_EQ(advice({2, 1, 1, 3h}).aims, (std::vector<msg::Aim>{{{7, 7}, true}}));
   plan_.agents.rank.every_launches = 2;
   EXPECT_TRUE(advice({2, 1, 1}).aims.empty());
 }
@@ -41,7 +41,8 @@ TEST_F(Advice, RenewsTheCheckpointsThatOthersFallBackTo) {
   EXPECT_EQ(way({1, 0, 0}), std::pair(msg::Tier::kJob, false));
   EXPECT_EQ(way({10, 1, 1}), std::pair(msg::Tier::kPartner, true));
   EXPECT_EQ(way({11, 1, 1}), std::pair(msg::Tier::kJob, true));
-  EXPECT_EQ(way({101, 95, 1}), std::pair(msg::Tier::kJob, false));
+  EXPECT_TRUE(advice({200, 199, 199}).stores_all);
+  EXPECT_EQ(way({100, 95, 1}), std::pair(msg::Tier::kJob, false));
 }
 
 TEST(Division, SpreadsWhatRanksShareAndLeavesOutWhatOneRegenerates) {

@@ -134,7 +134,7 @@ TEST_F(MachineTest, ReleasesAWaitingRankAndThenNamesTheOneThatIsBehind) {
 }
 
 TEST_F(MachineTest, ParksOnlyWhenEveryRankHasReachedItsAim) {
-  advice_ = {.aims = {{11, 3}, {11, 4}}, .patience = 1s};
+  advice_ = {.aims = {{{3}}, {{4}}}, .patience = 1s, .longest_wait = 1s};
   feed(input::CheckpointWanted{});
   EXPECT_EQ(all<msg::Converge>().at(1).aim, advice_.aims[1]);
   from(0, msg::Position{.cut = 1, .round = 1, .waiting = true});
@@ -147,16 +147,30 @@ TEST_F(MachineTest, ParksOnlyWhenEveryRankHasReachedItsAim) {
 }
 
 TEST_F(MachineTest, GivesAnAimUpInTimeOrWhenPreempted) {
-  advice_ = {.aims = {{11, 3}, {11, 3}}, .patience = 1s};
+  advice_ = {.aims = {{{3}}, {{3}}}, .patience = 9s, .longest_wait = 1s};
   feed(input::CheckpointWanted{});
+  wait(2s);
+  from(0, msg::Position{.cut = 1, .round = 1, .waiting = true});
   wait(1s);
-  EXPECT_EQ(all<msg::Converge>().back().aim.period, 0);
+  EXPECT_THAT(all<msg::Converge>().back().aim.after, IsEmpty());
   commit(reach_saving());
+  EXPECT_EQ(all<effect::Commit>().at(0).stall, 1s);
   from_all(msg::Resumed{1});
   feed(input::CheckpointWanted{});
   EXPECT_EQ(machine_.phase(), Phase::kAiming);
   feed(input::Preempted{});
   EXPECT_EQ(machine_.phase(), Phase::kConverging);
+}
+
+TEST_F(MachineTest, TurnsToTheJobDirectoryWhenALocalSaveFails) {
+  advice_.tier = msg::Tier::kPartner;
+  for (const bool local : {true, false}) {
+    feed(input::CheckpointWanted{});
+    const uint64_t cut = reach_saving();
+    EXPECT_EQ(all<msg::Save>().back().local, local);
+    from_all(msg::Saved{cut, "no room"});
+    from_all(msg::Resumed{cut});
+  }
 }
 
 TEST_F(MachineTest, AbandonsACutWhoseRanksParkedAtDifferentCalls) {

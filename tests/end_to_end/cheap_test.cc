@@ -127,6 +127,12 @@ TEST_F(Cheap, ALostNodeLeavesItsPartnersCopyAndThenTheJobDirectory) {
   ASSERT_THAT(run(2, options, command), ExitedWith(0));
   EXPECT_EQ(events("recovery").back().at("checkpoint"), 1);
   expect_undisturbed(kept_output(), 2, command);
+
+  // A copy's link leads to the same nodes.
+  using enum std::filesystem::copy_options;
+  std::filesystem::copy(path("job"), path("copy"), recursive | copy_symlinks);
+  job_directory_ = "copy";
+  EXPECT_THAT(verb("gc").err, HasSubstr("remove the link"));
 }
 
 TEST_F(Cheap, GcRemovesOnlyWhatItIsToldTo) {

@@ -61,7 +61,9 @@ class Planted(Case):
         self.assertLess(self.planted("kernels", 4, options=("-n", 2))["overlap"]["share"], 0.02)
 
     def test_bytes_are_predicted_at_each_position(self):
-        report = self.planted("scratch", 150, options=("--every", "64launches", *WAITS))
+        report = self.planted(
+            "scratch", 150, options=("--every", "64launches", "--cut", "anywhere", *WAITS)
+        )
         positions = report["cost_model"]["positions"]
         self.assertEqual([row["allocated_bytes"] // MIB for row in positions], [8, 12, 12])
         taken = report["checkpoints"][1:]

@@ -18,6 +18,19 @@ TEST(CutPosition, MovesOnlyUntilItReachesTheTargets) {
   EXPECT_EQ(position.report(true), (msg::Position{7, 1, {{1, 2, 4}}, true}));
 }
 
+TEST(CutPosition, FindsItsAimByTheKernelsBeforeIt) {
+  CutPosition position;
+  position.converge({.cut = 1, .aim = {{5, 6}, true}});
+  for (const uint64_t kernel : {6, 5, 9, 6, 5}) {
+    position.note_launch(kernel);
+    EXPECT_FALSE(position.is_at_aim(false));
+  }
+  position.note_launch(6);
+  EXPECT_TRUE(position.is_at_aim(false));
+  position.enter(kWorld);
+  EXPECT_FALSE(position.is_at_aim(true));
+}
+
 TEST(CutPosition, PassesOneTargetToReachAnother) {
   CutPosition position;
   position.enter(kWorld);

@@ -118,6 +118,12 @@ TEST_F(Packs, OneInTheJobDirectoryAndOneWithoutARecipeAreAlwaysKept) {
   must(job.load(2));
 }
 
+TEST_F(Packs, ACheckpointThatHasLostOneTakesNoOthersPlace) {
+  commit_up_to(3);
+  files.contents(pack_path(3)).resize(5);
+  EXPECT_EQ(must(store.collect(1)).checkpoints, Ids{1});
+}
+
 TEST_F(Packs, TheFirstFormatIsStillRead) {
   commit_up_to(1);
   files.contents(manifest_path(1)) = seal(msg::encode(job.base), 1);
