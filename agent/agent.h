@@ -45,6 +45,7 @@ class Agent final : private AgentMachine::Rank {
   void welcome(msg::Welcome welcome) override;
   void listen(bool on) override;
   void stall(bool on) override { ledger_.stall(on); }
+  void forget_stall() override { ledger_.forget_stall(); }
   Status start(const msg::Start& start) override;
   bool blames_surroundings(const Error& error) override {
     return error.remedy == kChangedFileRemedy || error.remedy == kClockRemedy ||

@@ -88,7 +88,7 @@ void Tracer::catch_up() {
   if (mode_ != ProfileMode::kSampled) return;
   const std::lock_guard lock(mutex_);
   drain();
-  if (launches_.size() > launches_told_ && shape_.positions.empty()) tell_shape();
+  if (launches_.size() > launches_told_ + shape_.positions.size()) tell_shape();
 }
 
 uint64_t Tracer::add_phase(std::string_view name, int64_t begin) {

@@ -26,7 +26,7 @@ class Tracer {
   [[nodiscard]] int fd() const { return fd_.get(); }
   // While no application exists. The next one's spans belong to this epoch.
   void begin_epoch(uint64_t epoch);
-  // Tells the coordinator now of the step, if it has not been told and the open window shows one.
+  // Tells the coordinator now what the open window shows of the step.
   void catch_up();
   // Records a part of a checkpoint or a recovery that ends now, and gives its length.
   uint64_t add_phase(std::string_view name, int64_t begin);

@@ -29,7 +29,7 @@ CALM_SECONDS = 1.5
 SECONDS_BETWEEN_FAILURES = 3 * 3600
 MIB = 2**20
 # Its activations are 16 times its weights.
-WIDE_EXAMPLE = f"-n 4 --every 22launches -- {shlex.quote(str(EXAMPLE))} --steps 13 --inputs 16 --hidden 16384 --batch 256"
+WIDE_EXAMPLE = f"-n 4 --every 23launches -- {shlex.quote(str(EXAMPLE))} --steps 13 --inputs 16 --hidden 16384 --batch 256"
 WAYS = {
     "all on": [],
     "--share off": ["--share", "off"],

@@ -216,7 +216,7 @@ PARTS = {
 def print_table(title: str, baseline: str, ours: str, rows: Comparison) -> None:
     print(f"{title}\n{'':36}{baseline:>14}{ours:>14}{'added':>10}{'ratio':>8}")
     for name, row in rows.items():
-        digits = 0 if row["baseline"] >= 100 else 2
+        digits = 0 if min(row["baseline"], row["ours"]) >= 100 else 2
         values = f"{row['baseline']:14.{digits}f}{row['ours']:14.{digits}f}"
         print(f"{name:36}{values}{row['ours'] - row['baseline']:10.{digits}f}{row['ratio']:8.3f}")
     print()

@@ -79,8 +79,17 @@ class Loader {
   }
 
  private:
+  // Whether other ranks are likely to be loading the same chunks.
+  [[nodiscard]] bool is_shared() const {
+    const auto rank_of = [&](const DeviceChunk& it) {
+      return PackId::of(sources_.at(it.address).pack).rank;
+    };
+    return std::ranges::any_of(
+        chunks_, [&](const DeviceChunk& it) { return rank_of(it) != rank_of(chunks_.front()); });
+  }
+
   Status load(std::byte* space) {
-    PackReader packs(layout_);
+    PackReader packs(layout_, !is_shared());
     for (size_t first = 0; (first = next_.fetch_add(kRunChunks)) < chunks_.size();) {
       for (size_t i = first; i < std::min(first + kRunChunks, chunks_.size()); ++i) {
         Status status = packs.read(sources_.at(chunks_[i].address), space);

@@ -66,9 +66,8 @@ class Tally {
       now_ = std::max(now_, time);
       end_phase();
     }
-    if (name == "converging" || (name == "parking" && phase_ == "aiming")) cut_began_ = now_;
     phase_ = name;
-    if (name == "snapshotting") snapshot_cut_began_ = cut_began_;
+    if (name == "snapshotting") snapshot_began_ = now_;
     has_run_ |= name == "running";
   }
 
@@ -82,9 +81,11 @@ class Tally {
 
   void end_phase() {
     const Interval time{std::exchange(phase_began_, now_), now_};
+    if (phase_ == "aiming") converging_ = 0;
     if (!in_run_ || is_one_of(phase_, {"running", "aiming", "ended"})) return;
     phases_.push_back({phase_, time});
-    if (is_one_of(phase_, {"saving", "committing"})) {
+    if (phase_ == "converging") converging_ = time.end - time.begin;
+    if (is_one_of(phase_, {"parking", "saving", "committing"})) {
       saving_.push_back(time);
     } else if (is_one_of(phase_, {kJoiningPhase, "halting", "putting files back", "starting"})) {
       if (has_run_) recovering_.push_back(time);
@@ -107,8 +108,9 @@ class Tally {
   }
 
   void commit(const JobEvent& event) {
-    const int64_t held = time_of(event.stall_seconds);
-    const int64_t began = std::exchange(snapshot_cut_began_, std::nullopt).value_or(now_ - held);
+    // Converging has been counted as a phase.
+    const int64_t held = time_of(event.stall_seconds) - std::exchange(converging_, 0);
+    const int64_t began = std::exchange(snapshot_began_, std::nullopt).value_or(now_ - held);
     stalled_.push_back({began, began + held + time_of(event.costs.wait_seconds)});
     safe_since_ = cuts_[event.checkpoint] = began;
   }
@@ -122,8 +124,8 @@ class Tally {
   int64_t run_began_ = 0;
   std::string phase_;
   int64_t phase_began_ = 0;
-  int64_t cut_began_ = 0;
-  std::optional<int64_t> snapshot_cut_began_;
+  int64_t converging_ = 0;  // How long the last cut took to.
+  std::optional<int64_t> snapshot_began_;
   int64_t safe_since_ = 0;
   int64_t replayed_at_ = 0;
   std::map<uint64_t, int64_t> cuts_;  // When each checkpoint's was made.

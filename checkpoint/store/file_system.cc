@@ -9,6 +9,7 @@
 #include <cstring>
 #include <filesystem>
 #include <future>
+#include <utility>
 
 #include "common/base/fd.h"
 #include "common/base/files.h"
@@ -17,6 +18,25 @@ namespace reprise {
 namespace {
 
 constexpr const char* kDiskRemedy = "check that its disk works and has room";
+
+constexpr size_t kPageBytes = 4096;
+
+// Reads the whole pages around those bytes.
+bool try_read_directly(int fd, uint64_t offset, std::span<std::byte> bytes) {
+  struct alignas(kPageBytes) Pages {
+    std::byte bytes[kMiB + 2 * kPageBytes];
+  };
+  if (bytes.size() < kMiB / 4 || bytes.size() > kMiB || fcntl(fd, F_SETFL, O_DIRECT) != 0)
+    return false;
+  static thread_local const auto pages = std::make_unique_for_overwrite<Pages>();
+  const size_t before = offset % kPageBytes;
+  const ssize_t read =
+      pread(fd, pages->bytes, round_up(before + bytes.size(), kPageBytes), offset - before);
+  fcntl(fd, F_SETFL, 0);
+  if (std::cmp_less(read, before + bytes.size())) return false;
+  std::memcpy(bytes.data(), pages->bytes + before, bytes.size());
+  return true;
+}
 
 // Fills one block while the one before is written, so that the disk never waits for us.
 class BlockWriter {
@@ -46,7 +66,7 @@ class BlockWriter {
   }
 
  private:
-  struct alignas(4096) Block {
+  struct alignas(kPageBytes) Block {
     std::byte bytes[4 * kMiB];
   };
 
@@ -82,8 +102,10 @@ class RealFile final : public File {
     return {};
   }
   Status read_at(uint64_t offset, std::span<std::byte> bytes) override {
+    if (direct_ && try_read_directly(fd_.get(), offset, bytes)) return {};
     return named(read_exactly_at(fd_.get(), bytes, offset));
   }
+  void read_directly() override { direct_ = true; }
   Result<uint64_t> size_bytes() override { return named(size_of(fd_.get())); }
 
  private:
@@ -99,6 +121,7 @@ class RealFile final : public File {
 
   Fd fd_;
   std::string path_;
+  bool direct_ = false;
   BlockWriter writer_{fd_.get()};
 };
 

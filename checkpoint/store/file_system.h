@@ -21,6 +21,8 @@ class File {
   virtual Status sync() = 0;
   // Fails if the file ends before `bytes` is full.
   virtual Status read_at(uint64_t offset, std::span<std::byte> bytes) = 0;
+  // From now on large reads go around the page cache, where the file system allows it.
+  virtual void read_directly() {}
   virtual Result<uint64_t> size_bytes() = 0;
 };
 

@@ -74,6 +74,7 @@ Status PackReader::try_copies(uint64_t pack, Use use) {
     if (!open_.contains(path)) {
       if (open_.size() == kMostOpenPacks) open_.clear();
       open_.emplace(path, REPRISE_TRY(PackFile::open(layout_.files(), path)));
+      if (direct_) open_.at(path).read_directly();
     }
     return use(open_.at(path));
   };

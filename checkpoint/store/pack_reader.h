@@ -27,6 +27,7 @@ class PackFile {
 
   [[nodiscard]] uint64_t size_bytes() const { return size_bytes_; }
   [[nodiscard]] const Result<msg::PackIndex>& index() const { return index_; }
+  void read_directly() const { file_->read_directly(); }
   // Whether the index is whole, and lists it.
   Status check_present(const msg::ChunkRef& chunk) const;
   // Fills the first size_bytes of `to`, which has room for any chunk. Without an index it tries the
@@ -47,7 +48,9 @@ class PackFile {
 // Takes each chunk from the nearest tier in which it is whole.
 class PackReader {
  public:
-  explicit PackReader(StoreLayout layout) : layout_(std::move(layout)) {}
+  // The page cache only costs a `direct` one time: nobody else is about to read the same.
+  explicit PackReader(StoreLayout layout, bool direct = false)
+      : layout_(std::move(layout)), direct_(direct) {}
 
   // The view lasts until the next call.
   Result<ByteView> read(const msg::ChunkRef& chunk);
@@ -62,6 +65,7 @@ class PackReader {
   Status try_copies(uint64_t pack, Use use);
 
   StoreLayout layout_;
+  bool direct_;
   std::optional<StoreLayout::Copies> copies_;
   std::map<std::string, PackFile> open_;
   Bytes buffer_;

@@ -56,8 +56,10 @@ void AgentMachine::on(const msg::Park& park) {
   if (life_.phase != Phase::kRunning) return;
   life_.phase = Phase::kParking;
   life_.cut = park.cut;
+  // The device still has work: up to the aim, which every rank has reached, and then until Quiet.
+  if (life_.round && !life_.round->aim.after.empty()) rank_.forget_stall();
   life_.round.reset();
-  rank_.stall(true);
+  rank_.stall(false);
   rank_.listen(false);
   if (life_.link == Link::kNone) return on_quiet({.cut = park.cut});
   if (life_.link == Link::kLeaving) return;  // Its disconnection answers.
@@ -209,6 +211,7 @@ void AgentMachine::on_quiet(const msg::Quiet& quiet) {
   if (life_.phase != Phase::kParking || quiet.cut != life_.cut) return;
   life_.phase = Phase::kParked;
   life_.quiet = quiet;
+  rank_.stall(true);
   // A process that is on its way out could be missing from the image that expects it.
   const std::string error = life_.link == Link::kLeaving ? "the process is exiting" : quiet.error;
   report(msg::Parked{quiet.cut, error, quiet.counters, rank_.sent_messages()});

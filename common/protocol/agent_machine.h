@@ -26,6 +26,8 @@ class AgentMachine {
     virtual void listen(bool on) = 0;
     // Whether time counts as the job's stall.
     virtual void stall(bool on) = 0;
+    // The time since it was turned on was none after all.
+    virtual void forget_stall() = 0;
 
     virtual Status start(const msg::Start& start) = 0;
     // Whether that failed for a reason that lies outside the checkpoint.

@@ -101,6 +101,7 @@ void Machine::on(uint32_t rank, const msg::Parked& parked) {
   }
   if (!answered(rank)) return;
   if (!counters_agree(cut_->counters)) return abandon_cut("the ranks parked at different calls");
+  cut_->began += now_ - phase_began_;  // The devices were finishing the job's own work.
   enter(Phase::kSnapshotting);
   cut_->frozen = true;
   for (uint32_t to = 0; to < plan_.ranks; ++to) {

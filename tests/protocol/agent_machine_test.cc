@@ -41,6 +41,7 @@ class AgentMachineTest : public testing::Test, public AgentMachine::Rank {
   void tell(msg::ToInterceptor::Body body) override { told.push_back(std::move(body)); }
   void welcome(msg::Welcome given) override { welcomed = std::move(given); }
   void listen(bool on) override { listening = on; }
+  void forget_stall() override {}
   void stall(bool on) override { stalled = on; }
   Status start(const msg::Start&) override { return {}; }
   bool blames_surroundings(const Error&) override { return false; }

@@ -72,9 +72,11 @@ TEST(RealPacks, AreCompressedOnlyWhereThatPaysAndReadBack) {
     EXPECT_EQ(written.back().first.packed_bytes != 0, sparse);
   }
   must(packs.finish());
-  PackReader reader(layout);
-  for (const auto& [chunk, bytes] : written)
-    EXPECT_TRUE(std::ranges::equal(must(reader.read(chunk)), bytes));
+  for (const bool direct : {false, true}) {
+    PackReader reader(layout, direct);
+    for (const auto& [chunk, bytes] : written)
+      EXPECT_TRUE(std::ranges::equal(must(reader.read(chunk)), bytes));
+  }
 }
 
 TEST_F(Packs, EachTierSurvivesWhatItIsFor) {
