@@ -29,7 +29,7 @@ CALM_SECONDS = 1.5
 SECONDS_BETWEEN_FAILURES = 3 * 3600
 MIB = 2**20
 # Its activations are 16 times its weights.
-WIDE_EXAMPLE = f"-n 4 --every 23launches -- {shlex.quote(str(EXAMPLE))} --steps 13 --inputs 16 --hidden 16384 --batch 256"
+WIDE_EXAMPLE = f"-n 4 --every 23launches -- {shlex.quote(str(EXAMPLE))} --steps 15 --inputs 16 --hidden 16384 --batch 256"
 WAYS = {
     "all on": [],
     "--share off": ["--share", "off"],
@@ -104,14 +104,14 @@ def compare_checkpoints(options: argparse.Namespace) -> Comparison:
 
 
 def steady_costs(options: argparse.Namespace, *way: str) -> Figures:
-    """Means of bytes and medians of times, over all checkpoints but the first."""
+    """Means of bytes and medians of times, over all but two, in which kernels are still being analysed."""
     job = options.dir / "job"
     flags: list[str | Path] = ["--device", options.device, "--no-probes", "--fresh", "--dir", job]
     reprise("run", *flags, *way, *shlex.split(options.job or WIDE_EXAMPLE))
     events = map(json.loads, (job / "events.jsonl").read_text().splitlines())
-    taken = [event for event in events if event["event"] == "committed"][1:]
+    taken = [event for event in events if event["event"] == "committed"][2:]
     if not taken:
-        sys.exit("the job took fewer than two checkpoints; give it a shorter --every")
+        sys.exit("the job took fewer than three checkpoints; give it a shorter --every")
     stall = median(it["stall_seconds"] + it["wait_seconds"] for it in taken)
     # Where saving and kernels share the cores, all of a save may be lost to the job.
     cost = stall + median(it["save_seconds"] for it in taken)

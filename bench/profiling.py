@@ -51,9 +51,11 @@ def compare_sampling(options: argparse.Namespace) -> Comparison:
 def compare_predictions(options: argparse.Namespace) -> Comparison:
     """The ratio is 1 plus the median error, whichever its sign."""
     shapes = BUILD / "bench/shapes"
+    tiers: list[str | Path] = ["--local-dir", options.dir / "nodes"]
     jobs: dict[str, list[str | Path]] = {
         "example": ["2501launches", "--", EXAMPLE, "--steps", "4000"],
         "dense": ["151launches", "--", shapes, "dense", SHAPE_MEBIBYTES, "400"],
+        "dense, tiers": ["151launches", *tiers, "--", shapes, "dense", SHAPE_MEBIBYTES, "400"],
         "frozen": ["151launches", "--", shapes, "frozen", SHAPE_MEBIBYTES, "1200"],
         "scratch": ["151launches", "--", shapes, "scratch", SHAPE_MEBIBYTES, "400"],
     }

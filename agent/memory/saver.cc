@@ -28,6 +28,17 @@ constexpr size_t kChunksAhead = 4;
 constexpr size_t kStreams = 4;
 constexpr auto kLongestSleep = std::chrono::seconds(1);
 
+// A process image gains and loses pages, which would move every later chunk of a fixed size. So a
+// chunk ends before a page that its own first bytes pick out, about one in 128.
+ByteView first_chunk_of(ByteView bytes) {
+  constexpr size_t kPageBytes = 4096;
+  constexpr size_t kLeastBytes = 16 * kPageBytes;
+  for (size_t end = kLeastBytes; end + kPageBytes <= bytes.size(); end += kPageBytes) {
+    if (digest_of(bytes.subspan(end, 128)).low % 128 == 1) return bytes.first(end);
+  }
+  return bytes;
+}
+
 struct Staged {
   const DeviceChunk* chunk;
   ByteView bytes;
@@ -295,17 +306,22 @@ Status Saver::Work::write_file(const std::string& name) {
   const auto size_bytes = static_cast<uint64_t>(info.st_size);
   Bytes buffer;
   msg::StoredFile stored{.name = name};
-  for (uint64_t offset = 0; offset < size_bytes; offset += buffer.size()) {
+  for (uint64_t offset = 0; offset < size_bytes;) {
     REPRISE_TRY(status());
+    const size_t known_bytes = buffer.size();
     buffer.resize(std::min<uint64_t>(kChunkBytes, size_bytes - offset));
-    REPRISE_TRY(file->read_at(offset, buffer));
-    const msg::ChunkHash hash = hash_chunk(buffer);
+    REPRISE_TRY(file->read_at(offset + known_bytes, std::span(buffer).subspan(known_bytes)));
+    const ByteView chunk = first_chunk_of(buffer);
+    const msg::ChunkHash hash = hash_chunk(chunk);
     const msg::ChunkRef* held = packs_.find(hash);
-    stored.chunks.push_back(held ? *held : REPRISE_TRY(packs_.add(hash, buffer)));
-    done_bytes_ += buffer.size();
-    if (held) continue;
-    image_.saved.host_stored += buffer.size();
-    image_.saved.packed += bytes_on_disk(stored.chunks.back());
+    stored.chunks.push_back(held ? *held : REPRISE_TRY(packs_.add(hash, chunk)));
+    if (!held) {
+      image_.saved.host_stored += chunk.size();
+      image_.saved.packed += bytes_on_disk(stored.chunks.back());
+    }
+    offset += chunk.size();
+    done_bytes_ += chunk.size();
+    buffer.erase(buffer.begin(), buffer.begin() + chunk.size());
   }
   image_.saved.host_image += size_bytes;
   image_.files.push_back(std::move(stored));

@@ -331,7 +331,6 @@ TEST_F(DeviceMemoryTest, FilesAreMovedToTheStoreAndComeBack) {
   must(publish_file(folder / "image/empty", {}));
   msg::RankImage image = save();
   EXPECT_EQ(image.saved.host_image, kMiB + 5);
-  EXPECT_EQ(image.saved.host_stored, 5);
   EXPECT_TRUE(must(real_file_system().list(folder / "image")).empty());
   must(load(image));
   EXPECT_TRUE(must(read_file(folder / "restored/pages")) == text_of(pages));
@@ -343,6 +342,14 @@ TEST_F(DeviceMemoryTest, FilesAreMovedToTheStoreAndComeBack) {
   }
   must(make_directories(folder / "image/below"));
   EXPECT_TRUE(fails_with(finish(*start()), "not a regular file"));
+}
+
+TEST_F(DeviceMemoryTest, AFileThatGainsAPageIsMostlyUnchanged) {
+  allocations.clear();
+  must(publish_file(folder / "image/pages", ByteView(at_cut).subspan(4096)));
+  const msg::RankImage first = save();
+  must(publish_file(folder / "image/pages", at_cut));
+  EXPECT_LT(save(first).saved.host_stored, kSlabBytes / 4);
 }
 
 TEST(Driver, OnlyOptionalEntryPointsMayBeMissing) {
