@@ -256,6 +256,8 @@ Status Agent::open_listener() {
 // ---- The rest of AgentMachine::Rank
 
 void Agent::report(uint64_t epoch, msg::Report::Body body) {
+  if (std::holds_alternative<msg::Resumed>(body) && application_.saver() != nullptr)
+    application_.saver()->note_resumed();
   msg::Progress progress = ledger_.progress();
   progress.transfer =
       application_.saver() != nullptr ? application_.saver()->progress() : restored_;

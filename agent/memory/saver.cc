@@ -26,6 +26,7 @@ namespace {
 // leaves the arena to waiters.
 constexpr size_t kChunksAhead = 4;
 constexpr size_t kStreams = 4;
+constexpr auto kLongestResume = std::chrono::seconds(2);
 constexpr auto kLongestSleep = std::chrono::seconds(1);
 
 // A process image gains and loses pages, which would move every later chunk of a fixed size. So a
@@ -64,6 +65,11 @@ class Saver::Work {
   [[nodiscard]] int board_fd() const { return board_.fd(); }
   [[nodiscard]] int done_fd() const { return done_.get(); }
   [[nodiscard]] msg::Transfer progress() const { return {done_bytes_, total_bytes_}; }
+  void note_resumed() {
+    const std::lock_guard lock(mutex_);
+    resuming_ = false;
+    changed_.notify_all();
+  }
   Result<msg::RankImage> result();
 
  private:
@@ -106,6 +112,7 @@ class Saver::Work {
   std::deque<Staged> staged_;
   // The job waits for the copier, which has room. The writer then leaves it the cores and the bus.
   bool urgent_ = false;
+  bool resuming_ = request_.job_resumes;
   std::optional<Error> error_;
 };
 
@@ -289,6 +296,10 @@ Status Saver::Work::write_chunks() {
 }
 
 Status Saver::Work::write_files() {
+  {
+    std::unique_lock lock(mutex_);
+    changed_.wait_for(lock, kLongestResume, [&] { return error_ || !resuming_; });
+  }
   if (access(request_.folder.c_str(), R_OK) != 0)
     return errno_error("cannot read " + request_.folder);
   for (const std::string& name : REPRISE_TRY(real_file_system().list(request_.folder))) {
@@ -359,6 +370,7 @@ Saver::~Saver() = default;
 
 int Saver::board_fd() const { return work_->board_fd(); }
 int Saver::done_fd() const { return work_->done_fd(); }
+void Saver::note_resumed() const { work_->note_resumed(); }
 msg::Transfer Saver::progress() const { return work_->progress(); }
 Result<msg::RankImage> Saver::result() { return work_->result(); }
 

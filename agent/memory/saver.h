@@ -25,6 +25,7 @@ struct SaveRequest {
   std::vector<msg::ChunkHash> elsewhere;  // Left to other ranks.
   std::vector<DeviceRange> next_written;  // Copied first, in this order, as fast as staging allows.
   bool local = false;                     // Whether packs go to the node's own tier.
+  bool job_resumes = false;  // The files then leave it the cores, until note_resumed() or for a while.
 };
 
 class Saver {
@@ -40,6 +41,7 @@ class Saver {
   [[nodiscard]] int board_fd() const;
   // Becomes readable when the save has ended, and stays so.
   [[nodiscard]] int done_fd() const;
+  void note_resumed() const;
   [[nodiscard]] msg::Transfer progress() const;
   // Only once done_fd() is readable. The image has `slabs`, `allocations`, `files` and `saved`, and
   // all that it names is synced.

@@ -132,6 +132,7 @@ struct Save {
   useRecipe @3 :Bool;
   local @4 :Bool;  # Write to the node's own tier.
   diskFull @5 :Bool;  # An injection.
+  resumes @6 :Bool;  # Resume follows at once, so the process image can wait for that.
 }
 
 struct Resume {
