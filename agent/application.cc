@@ -126,7 +126,8 @@ Status Application::save(const msg::Save& save) {
                       .folder = image_folder_,
                       .base = save.base,
                       .elsewhere = save.elsewhere,
-                      .local = save.local, .job_resumes = save.resumes};
+                      .local = save.local,
+                      .job_resumes = save.resumes};
   for (const auto& [address, size_bytes] : outlook_.next_written)
     request.next_written.push_back({DeviceAddress{address}, DeviceAddress{address + size_bytes}});
   saver_ = REPRISE_TRY(Saver::start(memory_, std::move(request),

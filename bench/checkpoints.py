@@ -29,7 +29,8 @@ CALM_SECONDS = 1.5
 SECONDS_BETWEEN_FAILURES = 3 * 3600
 MIB = 2**20
 # Its activations are 16 times its weights.
-WIDE_EXAMPLE = f"-n 4 --every 23launches -- {shlex.quote(str(EXAMPLE))} --steps 15 --inputs 16 --hidden 16384 --batch 256"
+WIDE = "--steps 15 --inputs 16 --hidden 16384 --batch 256"
+WIDE_EXAMPLE = f"-n 4 --every 23launches -- {shlex.quote(str(EXAMPLE))} {WIDE}"
 WAYS = {
     "all on": [],
     "--share off": ["--share", "off"],
@@ -104,7 +105,7 @@ def compare_checkpoints(options: argparse.Namespace) -> Comparison:
 
 
 def steady_costs(options: argparse.Namespace, *way: str) -> Figures:
-    """Means of bytes and medians of times, over all but two, in which kernels are still being analysed."""
+    """Means of bytes and medians of times, once the kernels have been analysed."""
     job = options.dir / "job"
     flags: list[str | Path] = ["--device", options.device, "--no-probes", "--fresh", "--dir", job]
     reprise("run", *flags, *way, *shlex.split(options.job or WIDE_EXAMPLE))

@@ -94,8 +94,10 @@ class Loader {
       for (size_t i = first; i < std::min(first + kRunChunks, chunks_.size()); ++i) {
         Status status = packs.read(sources_.at(chunks_[i].address), space);
         if (status) status = memory_.copy_in(chunks_[i], space);
-        if (!status) next_ = chunks_.size();
-        REPRISE_TRY(status);
+        if (!status) {
+          next_ = chunks_.size();
+          return status;
+        }
         done_bytes_ += chunks_[i].size_bytes;
       }
     }

@@ -25,7 +25,8 @@ struct SaveRequest {
   std::vector<msg::ChunkHash> elsewhere;  // Left to other ranks.
   std::vector<DeviceRange> next_written;  // Copied first, in this order, as fast as staging allows.
   bool local = false;                     // Whether packs go to the node's own tier.
-  bool job_resumes = false;  // The files then leave it the cores, until note_resumed() or for a while.
+  bool job_resumes =
+      false;  // The files then leave it the cores, until note_resumed() or for a while.
 };
 
 class Saver {

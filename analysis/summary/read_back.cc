@@ -181,7 +181,7 @@ class Guess {
     Polynomial rest = Polynomial::roughly(graph_, read_.offset);
     std::map<NodeId, Polynomial> strides;
     const Polynomial written = Polynomial::roughly(graph_, offset_, open);
-    for (auto [known, coefficient] : written.terms()) {
+    for (const auto& [known, coefficient] : written.terms()) {
       Polynomial::Factors factors = known;
       const auto first = std::find_if(factors.begin(), factors.end(), open);
       if (first == factors.end()) {

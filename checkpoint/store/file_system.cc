@@ -49,7 +49,8 @@ class BlockWriter {
       const size_t size_bytes = std::min(bytes.size(), sizeof(Block) - used_bytes_);
       std::memcpy(filling_->bytes + used_bytes_, bytes.data(), size_bytes);
       bytes = bytes.subspan(size_bytes);
-      if ((used_bytes_ += size_bytes) < sizeof(Block)) break;
+      used_bytes_ += size_bytes;
+      if (used_bytes_ < sizeof(Block)) break;
       REPRISE_TRY(wait());
       std::swap(filling_, full_);
       used_bytes_ = 0;

@@ -67,6 +67,7 @@ Document kernel_row(const JobProfile& job, uint64_t name, const profile::KernelT
 
 void add_tables(const JobProfile& job, Document& document) {
   std::vector<Document> kernels;
+  kernels.reserve(job.totals.kernels.size());
   for (const auto& [name, kernel] : job.totals.kernels)
     kernels.push_back(kernel_row(job, name, kernel));
   document["kernels"] = by_time(std::move(kernels));

@@ -142,7 +142,7 @@ void Machine::begin_saves() {
                      .base = has_base ? safe_->images[rank] : msg::RankImage{},
                      .local = cut_->advice.tier != msg::Tier::kJob,
                      .disk_full = full_disks_.erase(rank) != 0,
- .resumes = !preempted_ && !stop_wanted_});
+                     .resumes = !preempted_ && !stop_wanted_});
   }
   divide_save(std::exchange(cut_->offers, {}), cut_->advice.recipe_bytes_per_operation,
               !plan_.ranks_store_all, saves);

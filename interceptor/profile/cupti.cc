@@ -73,18 +73,19 @@ class Joiner {
   std::multimap<uint32_t, Run> unjoined_;
 };
 
+Joiner* joiner = nullptr;  // Never destroyed, since buffers come at exit too.
+
 void give_buffer(uint8_t** buffer, size_t* size_bytes, size_t* most_records) noexcept {
-  *buffer = reinterpret_cast<uint8_t*>(new uint64_t[kBufferWords]);
-  *size_bytes = kBufferWords * sizeof(uint64_t);
+  *buffer = reinterpret_cast<uint8_t*>(new (std::nothrow) uint64_t[kBufferWords]);
+  *size_bytes = *buffer == nullptr ? 0 : kBufferWords * sizeof(uint64_t);
   *most_records = 0;
 }
 
 void take_buffer(CUcontext /*context*/, uint32_t /*stream*/, uint8_t* buffer, size_t /*size_bytes*/,
                  size_t used_bytes) noexcept {
-  static Joiner& joiner = *new Joiner;
   CUpti_Activity* record = nullptr;
   while (REPRISE_CUPTI(cuptiActivityGetNextRecord, buffer, used_bytes, &record)) {
-    joiner.add(*record);
+    joiner->add(*record);
   }
   delete[] reinterpret_cast<uint64_t*>(buffer);
 }
@@ -92,6 +93,7 @@ void take_buffer(CUcontext /*context*/, uint32_t /*stream*/, uint8_t* buffer, si
 }  // namespace
 
 bool start() {
+  joiner = new Joiner;
   library = dlopen("libcupti.so.13", RTLD_LAZY);
   if (library == nullptr) dlerror();  // The application must not see it.
   // It links our ids only to calls that it records.

@@ -6,6 +6,7 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <bit>
 #include <map>
 #include <mutex>
 #include <set>
@@ -65,7 +66,7 @@ std::string text_from(const char* text) {
 std::string text_from(const wchar_t* text) {
   std::string bytes;
   for (; text != nullptr && *text != 0 && bytes.size() < kMostNameBytes; ++text) {
-    const auto code = static_cast<uint32_t>(*text);
+    const auto code = std::bit_cast<uint32_t>(*text);
     int rest = (code > 0x7f) + (code > 0x7ff) + (code > 0xffff);
     bytes += static_cast<char>((rest == 0 ? 0 : 0xff80U >> rest) | code >> 6 * rest);
     while (rest-- > 0) bytes += static_cast<char>(0x80 | (code >> 6 * rest & 0x3f));

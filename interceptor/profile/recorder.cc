@@ -46,7 +46,8 @@ struct State {
   }
 
   void count_down(std::atomic<uint64_t>& left) {
-    if (left != 0 && --left != 0) return;
+    if (left != 0) --left;
+    if (left != 0) return;
     ring->launches_left = 0;
     current_level = Level::kNothing;
   }
