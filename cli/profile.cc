@@ -45,10 +45,10 @@ Result<Fd> claim(const std::string& directory) {
     return Error{directory + " is in use", kOtherDirectory};
   const bool repeats = holds_a_profile(directory);
   REPRISE_TRY(mark_profile(directory, false));
-  for (const LevelledRun& run : kLevelledRuns) {
-    if (repeats) REPRISE_TRY(remove_tree(run_directory(directory, run)));
-  }
-  if (repeats) REPRISE_TRY(remove_tree(run_directory(directory, kCheckpointRun)));
+  if (!repeats) return lock;
+  for (const LevelledRun& run : kLevelledRuns)
+    REPRISE_TRY(remove_tree(run_directory(directory, run)));
+  REPRISE_TRY(remove_tree(run_directory(directory, kCheckpointRun)));
   return lock;
 }
 

@@ -40,6 +40,11 @@ bool has_coordinator(const std::string& directory) {
   return access(coordinator_address_file(directory).c_str(), F_OK) == 0;
 }
 
+// A job that has only just been started cannot be asked anything yet.
+Status await_start(const std::string& directory) {
+  return await("start", [&] { return !job_is_running(directory) || has_coordinator(directory); });
+}
+
 void print_json(const Json& json) {
   fmt::print("{}\n", json.dump(2, ' ', false, Json::error_handler_t::replace));
 }
@@ -183,8 +188,7 @@ Status check_collectable(const std::string& directory, bool removes_checkpoints)
 Result<int> checkpoint(const VerbFlags& flags) {
   const std::string& directory = flags.directory;
   REPRISE_TRY(read_job_identity(directory));
-  REPRISE_TRY(
-      await("start", [&] { return !job_is_running(directory) || has_coordinator(directory); }));
+  REPRISE_TRY(await_start(directory));
   if (!job_is_running(directory)) {
     return Error{"the job in " + directory + " is not running",
                  "`reprise run` resumes it, and `reprise ls` shows its checkpoints"};
@@ -215,8 +219,7 @@ Result<int> collect(const VerbFlags& flags) {
   const std::string& directory = flags.directory;
   const uint32_t keep = flags.keep ? REPRISE_TRY(parse_keep(*flags.keep)) : UINT32_MAX;
   REPRISE_TRY(check_collectable(directory, flags.keep.has_value()));
-  REPRISE_TRY(
-      await("start", [&] { return !job_is_running(directory) || has_coordinator(directory); }));
+  REPRISE_TRY(await_start(directory));
   Collected collected;
   if (job_is_running(directory)) {
     collected = REPRISE_TRY(ask_collection(directory, keep));

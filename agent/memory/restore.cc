@@ -62,10 +62,11 @@ class Loader {
     std::vector<std::byte*> spaces;
     while (spaces.size() < kLoaders && spaces.size() * kRunChunks < chunks_.size())
       spaces.push_back(REPRISE_TRY(memory_.staging().take(kChunkBytes)));
+    const bool shared = is_shared();
     std::vector<std::future<Status>> threads;
     for (std::byte* space : spaces) {
       if (space != nullptr)
-        threads.push_back(std::async(std::launch::async, &Loader::load, this, space));
+        threads.push_back(std::async(std::launch::async, &Loader::load, this, space, shared));
     }
     REPRISE_CHECK(!threads.empty());
     Status status;
@@ -88,8 +89,8 @@ class Loader {
         chunks_, [&](const DeviceChunk& it) { return rank_of(it) != rank_of(chunks_.front()); });
   }
 
-  Status load(std::byte* space) {
-    PackReader packs(layout_, !is_shared());
+  Status load(std::byte* space, bool shared) {
+    PackReader packs(layout_, !shared);
     for (size_t first = 0; (first = next_.fetch_add(kRunChunks)) < chunks_.size();) {
       for (size_t i = first; i < std::min(first + kRunChunks, chunks_.size()); ++i) {
         Status status = packs.read(sources_.at(chunks_[i].address), space);

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "analysis/footprint/launch_evaluator.h"
 #include "cli/report/lanes.h"
 #include "cli/report/timeline.h"
 
@@ -15,7 +16,6 @@ void add_time(fmt::memory_buffer& out, const char* key, int64_t nanoseconds) {
 }
 
 void add_details(fmt::memory_buffer& out, const msg::Span& span, uint32_t rank) {
-  constexpr const char* kVerdicts[] = {"idempotent", "not_idempotent", "unknown"};
   const auto text = fmt::appender(out);
   if (span.correlation != 0) {
     fmt::format_to(text, R"(,"bind_id":"0x{:x}{:03x}","flow_{}":true)",
@@ -24,7 +24,7 @@ void add_details(fmt::memory_buffer& out, const msg::Span& span, uint32_t rank) 
   }
   if (span.kind == msg::SpanKind::kLaunch) {
     fmt::format_to(text, R"(,"args":{{"launch":{},"verdict":"{}"}})", span.number,
-                   kVerdicts[std::min<size_t>(span.verdict, 2)]);
+                   name_of(std::min(static_cast<Verdict>(span.verdict), Verdict::kUnknown)));
   } else if (span.bytes > 0) {
     fmt::format_to(text, R"(,"args":{{"bytes":{}}})", span.bytes);
   }
