@@ -12,6 +12,7 @@ enable_testing()
 foreach(folder IN ITEMS
     common/base common/api common/protocol common/device
     analysis/binary analysis/footprint analysis/summary analysis/explain analysis/profile
+    analysis/failures
     checkpoint/store checkpoint/process checkpoint/catalog
     interceptor agent coordinator cli cpu_device examples tests bench)
   add_subdirectory(${folder})

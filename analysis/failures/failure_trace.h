@@ -26,7 +26,7 @@ struct TraceFlags {
 struct FailureTrace {
   // Since the first of them, ascending. Failures at one instant all stand here.
   std::vector<double> seconds;
-  uint64_t rows = 0;  // That hold an event, be it a failure or not.
+  uint64_t rows = 0;  // That hold an event, be it a failure or not. Of sacct: jobs, not steps.
   // For people: the column, unit and rows that were taken. It names neither separator nor line.
   std::string reading;
 };
