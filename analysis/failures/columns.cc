@@ -52,7 +52,7 @@ Candidate survey(const Table& table, size_t column) {
     const std::string_view cell = table.cell(row, column);
     const CellKind kind = kind_of(cell);
     // "Unknown" and "n/a" stand in for values, and say nothing of their kind.
-    if (kind == CellKind::kEmpty || is_among(cell, "unknown none null n/a na nan -")) continue;
+    if (kind == CellKind::kEmpty || is_placeholder(cell)) continue;
     ++counts[static_cast<size_t>(kind)];
     if (kind == CellKind::kNumber && !unix_unit(parse_number(cell).with_point.value_or(1e9L))) {
       candidate.unix_times = false;
@@ -98,6 +98,25 @@ void narrow(std::vector<Candidate>& candidates, auto preferred) {
   if (std::ranges::any_of(candidates, preferred)) std::erase_if(candidates, std::not_fn(preferred));
 }
 
+// The only column of times may still not say when the failure was.
+Status check_whole_time(const Table& table, const std::vector<Candidate>& all,
+                        const Candidate& only) {
+  const auto has = [&](std::string_view words) {
+    return std::ranges::any_of(all, [&](const Candidate& c) { return c.name.any_of(words); });
+  };
+  if (only.name.all_of("day hour minute second") && has("month")) {
+    return Error{fmt::format("{} holds only a part of the date", table.label(only.column)),
+                 "join the parts in one column"};
+  }
+  if (only.name.any_of("start started submit submitted") && !only.name.any_of(kFailureWords) &&
+      has("job jobid elapsed runtime walltime")) {
+    return Error{
+        fmt::format("{} may say when a job began, not when it failed", table.label(only.column)),
+        "add a column with the end, or take this one with --time-column"};
+  }
+  return {};
+}
+
 Result<size_t> find_column(const Table& table, const std::vector<Candidate>& all) {
   std::vector<Candidate> found = all;
   std::erase_if(found, std::not_fn(is_likely));
@@ -110,7 +129,10 @@ Result<size_t> find_column(const Table& table, const std::vector<Candidate>& all
   narrow(found, [](const Candidate& c) {
     return c.name.any_of(kFailureWords) && !c.name.any_of(kEndWords);
   });
-  if (found.size() == 1) return found[0].column;
+  if (found.size() == 1) {
+    REPRISE_TRY(check_whole_time(table, all, found[0]));
+    return found[0].column;
+  }
   if (found.size() > 1) {
     std::vector<size_t> columns(found.size());
     std::ranges::transform(found, columns.begin(), &Candidate::column);

@@ -44,7 +44,7 @@ bool resembles_value(std::string_view field) {
   if (field.empty()) return false;
   const auto digits = static_cast<size_t>(std::ranges::count_if(field, is_digit));
   return kind_of(field) != CellKind::kText || (is_digit(field[0]) && digits * 2 >= field.size()) ||
-         is_among(field, "unknown none null n/a na nan - ?");
+         is_placeholder(field);
 }
 
 bool names_time(const Record& record) { return std::ranges::any_of(record.fields, speaks_of_time); }
@@ -96,6 +96,8 @@ void find_anchor(std::span<const Record> sample, Layout& layout) {
     if (record.comment || (layout.anchored > 0 && !layout.has_value(record))) continue;
     ++widths[record.fields.size()];
   }
+  // One field does not win a tie: the dialect of a single column is tried anyway.
+  if (widths.size() > 1 && widths.contains(1)) --widths[1];
   layout.width = commonest(widths);
 }
 
@@ -140,7 +142,7 @@ void find_header(std::span<const Record> sample, Layout& layout) {
   }
   for (const Record& record : top) {
     const bool may_be_row =
-        !record.comment && (filled(record) >= std::max<size_t>(layout.width, 2) ||
+        !record.comment && ((record.fields.size() >= layout.width && filled(record) > 1) ||
                             std::ranges::any_of(record.fields, resembles_value));
     if (layout.header ? record.line > layout.header->line : may_be_row) break;
     layout.first_line = record.line + 1;

@@ -8,6 +8,7 @@
 #include "analysis/failures/json_table.h"
 #include "analysis/failures/rows.h"
 #include "analysis/failures/sacct.h"
+#include "analysis/failures/text.h"
 #include "analysis/failures/times.h"
 
 namespace reprise::failures {
@@ -33,6 +34,14 @@ Result<std::string> from_utf16(std::string_view bytes) {
   return text;
 }
 
+// Without the fence of a log that was copied from a ticket or a chat.
+std::string_view unfenced(std::string_view text) {
+  const std::string_view block = trim(text);
+  const size_t first_end = block.find('\n');
+  if (!block.starts_with("```") || !block.ends_with("\n```")) return text;
+  return block.substr(first_end, block.size() - first_end - 3);
+}
+
 Result<Table> table_of(std::string_view contents) {
   std::string converted;
   if (contents.starts_with("\xFF\xFE") || contents.starts_with("\xFE\xFF")) {
@@ -43,6 +52,7 @@ Result<Table> table_of(std::string_view contents) {
     return Error{fmt::format("this is not text: byte {} is zero", zero),
                  "unpack it, or save it as CSV or JSON in UTF-8"};
   }
+  contents = unfenced(contents);
   return looks_like_json(contents) ? table_from_json(contents) : table_from_delimited(contents);
 }
 

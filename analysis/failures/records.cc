@@ -31,6 +31,14 @@ bool is_rule(std::string_view line) {
          (line.find("---") != kNone || line.find("===") != kNone);
 }
 
+bool is_comment(std::string_view line) {
+  if (!line.starts_with('#')) return line.starts_with("//");
+  // A spreadsheet writes #N/A for a value that it lacks, and #### for one that does not fit.
+  const size_t size = std::min(line.find_first_of(",;|\t"), line.size());
+  const bool overflow = size > 3 && size < line.size() && line.find_first_not_of('#') == size;
+  return !overflow && !is_placeholder(line.substr(0, size));
+}
+
 void skip_spaces(std::string_view& text) {
   text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
 }
@@ -74,7 +82,7 @@ Result<bool> RecordReader::next(Record& record) {
     record.text = trim(line);
     record.fields.clear();
     if (record.text.empty() || is_rule(line)) continue;
-    record.comment = record.text.starts_with('#') || record.text.starts_with("//");
+    record.comment = is_comment(record.text);
     if (record.comment) {
       line = record.text.substr(record.text[0] == '#' ? 1 : 2);
       // A quote in a comment must not reach into the lines below.

@@ -25,6 +25,7 @@ constexpr std::string_view kRecoveryWords =
 constexpr std::string_view kDoubtfulWords =
     "start started begin stop stopped cancelled canceled info warning warn debug heartbeat "
     "checkpoint";
+constexpr std::string_view kStartWords = "start started begin";
 constexpr std::string_view kSubjectWords = "node job host server machine instance task run event";
 constexpr std::string_view kStatusNames = "status state result outcome";
 constexpr std::string_view kEventNames = "event type action kind transition phase level severity";
@@ -71,6 +72,7 @@ class Marks {
         return;
       }
     }
+    doubt_other_phases();
     telling_ = judge();
   }
 
@@ -97,6 +99,23 @@ class Marks {
     meanings_.emplace(value, meaning);
     ++counts_[static_cast<size_t>(meaning)];
     if (plain && (meaning == Meaning::kNoFailure || meaning == Meaning::kDoubtful)) plain_ = true;
+    // One half of a pair: the other values may be its other half, in words that are not known here.
+    if (meaning == Meaning::kFailure && plain &&
+        (words.ends_in(kStartWords) || words.all_of("down remove removed"))) {
+      plain_ = true;
+    }
+  }
+
+  // Beside "fault_start", "fault_over" is no failure merely for having that word.
+  void doubt_other_phases() {
+    const auto is_start = [](const auto& entry) {
+      return entry.second == Meaning::kFailure && Words(entry.first).ends_in(kStartWords);
+    };
+    if (std::ranges::none_of(meanings_, is_start)) return;
+    for (auto& entry : meanings_) {
+      if (entry.second != Meaning::kFailure || is_start(entry)) continue;
+      if (!Words(entry.first).ends_in(kFailureWords)) entry.second = Meaning::kDoubtful;
+    }
   }
 
   [[nodiscard]] bool is_flag() const {
@@ -123,7 +142,7 @@ class Marks {
   Words name_;
   std::unordered_map<std::string_view, Meaning> meanings_;
   std::array<size_t, 4> counts_{};
-  bool plain_ = false;  // Some value plainly says that its row need not be a failure.
+  bool plain_ = false;  // Some value plainly says that not every row need be a failure.
   bool telling_ = false;
 };
 

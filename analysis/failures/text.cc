@@ -53,6 +53,11 @@ bool is_among(std::string_view word, std::string_view vocabulary) {
   return false;
 }
 
+bool is_placeholder(std::string_view cell) {
+  return is_among(
+      cell, "unknown none null n/a na nan - ? #n/a #div/0! #value! #ref! #name? #num! #null!");
+}
+
 Words::Words(std::string_view text) {
   char last = ' ';
   const auto spells = [](char c) { return is_letter(c) || !is_ascii(c); };

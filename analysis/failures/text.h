@@ -23,6 +23,9 @@ std::string shown(std::string_view text);
 // A vocabulary is words in lower case with one space between them.
 bool is_among(std::string_view word, std::string_view vocabulary);
 
+// Whether it stands where a value is missing: "Unknown", "n/a", a spreadsheet's "#REF!".
+bool is_placeholder(std::string_view cell);
+
 // The words of a name or value, in lower case: "faultStart_ms" has fault, start and ms.
 class Words {
  public:

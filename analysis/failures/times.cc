@@ -46,6 +46,12 @@ class TimeReader {
   std::string at(size_t row) { return fmt::format("{}: {}", table_.place(row), shown(text(row))); }
 
   Error unreadable(size_t row, std::string_view what) {
+    const std::string cell(text(row));
+    const size_t digits = cell.find_last_of("0123456789") + 1;
+    if (parse_number(cell.substr(0, digits)) && unit_called(trim(cell.substr(digits)))) {
+      return {at(row) + " has a unit after the number",
+              "write the numbers alone, in one unit, and give --time-unit"};
+    }
     return {fmt::format("{} in {} is not {}", at(row), column_.label(table_), what),
             "correct or remove the row, or name another column with --time-column"};
   }
