@@ -1,6 +1,6 @@
 # The front door. CMake is the build; deploy/setup.sh installs what it needs.
 
-.PHONY: build demo test lint bench gpu-test gpu-bundle format configure setup
+.PHONY: build demo test lint bench policy gpu-test gpu-bundle format configure setup
 .NOTPARALLEL:
 
 build: configure
@@ -19,6 +19,11 @@ lint: build
 
 bench: build
 	bench/run.py
+	build/bench/policies
+
+# The policy that is built in. The next build takes it up.
+policy: build
+	build/bin/reprise policy train --seed 1 --rounds 100 --out coordinator/policy/shipped.policy
 
 gpu-test: build
 	python3 -B tests/gpu/run.py --out build/gpu-report

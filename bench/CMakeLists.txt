@@ -22,3 +22,6 @@ target_link_libraries(copy_buffers PRIVATE base cuda_headers)
 
 add_executable(repeat_trace repeat_trace.cc)
 target_link_libraries(repeat_trace PRIVATE checkpoint_profile)
+
+add_executable(policies policies.cc held_out.cc)
+target_link_libraries(policies PRIVATE analysis_failures policy_simulation)

@@ -20,10 +20,10 @@ def compare(baseline: Figures, ours: Figures) -> Comparison:
     }
 
 
-def reprise(*arguments: str | Path) -> str:
+def reprise(*arguments: str | Path, status: int = 0) -> str:
     done = subprocess.run(
         [REPRISE, *arguments], capture_output=True, text=True, timeout=PATIENCE_SECONDS, check=False
     )
-    if done.returncode != 0:
+    if done.returncode != status:
         sys.exit(f"reprise {arguments[0]} ended with {done.returncode}:\n{done.stderr}")
     return done.stdout

@@ -13,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from statistics import median
 
+from agreement import compare_agreement
 from checkpoints import compare_checkpoints, compare_savings, compare_scaling, compare_throughput
 from kernels import time_kernels
 from measuring import (
@@ -148,6 +149,12 @@ PARTS = {
         "Nanoseconds per launch (goal: at most 1000 added)",
         "unprotected",
         "protected",
+    ),
+    "agreement": (
+        compare_agreement,
+        "The example under 40 kills, and the policy simulator (goal: within 10%)",
+        "real",
+        "simulated",
     ),
     "training": (
         compare_training,

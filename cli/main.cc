@@ -4,6 +4,7 @@
 
 #include "cli/analyze.h"
 #include "cli/doctor.h"
+#include "cli/policy/policy.h"
 #include "cli/profile.h"
 #include "cli/verbs.h"
 #include "common/base/log.h"
@@ -24,6 +25,7 @@ constexpr const char* kExamples = R"(Examples:
   reprise report --dir job --html job.html     where its time went, and what checkpoints cost
   reprise profile -n 4 -- ./train              the same in full detail, from short runs
   reprise analyze ./train                      when each of its kernels is idempotent
+  reprise policy eval --trace failures.csv     what each placement policy would waste
 
 Exit status: the job's own; 75 if it was stopped and the same command resumes it;
 125 for Reprise's own failure.)";
@@ -84,14 +86,21 @@ CLI::App* add_run(CLI::App& app, RunFlags& flags) {
   CLI::App* run = app.add_subcommand("run", "Start or resume a job: run [OPTIONS] -- COMMAND...");
   add_value(*run, "--dir", flags.directory, "DIR", "The job's directory");
   run->add_flag("--fresh", flags.fresh, "Set the job in DIR aside, and start anew");
-  add_job_options(*run, flags, "When a checkpoint is due; by default, from its predicted cost");
+  add_job_options(*run, flags, "When a checkpoint is due; by default, the policy decides");
+  add_value(*run, "--policy", flags.policy, "learned|analytic|young-daly|FILE",
+            "Chooses when, where in the step and to which tier; by default, learned");
+  add_value(*run, "--mtbf", flags.mtbf, "TIME",
+            "The time between failures to expect at first; by default, 3h");
+  add_value(*run, "--max-loss", flags.max_loss, "TIME", "The most work that any failure may undo");
+  add_value(*run, "--deadline", flags.deadline, "TIME",
+            "Checkpoint and stop, with status 75, before this long has passed");
   add_value(*run, "--profile", flags.profile, "sampled|off",
             "Whether to keep a profile for `report`");
   add_value(*run, "--keep", flags.keep, "N", "The newest checkpoints to keep");
   add_value(*run, "--local-dir", flags.local_directory, "DIR",
             "Fast storage of the node, for most checkpoints");
   add_value(*run, "--tier", flags.tier, "auto|local|partner|job",
-            "How far those are copied; auto is partner with --local-dir");
+            "How far those are copied; auto leaves it to the policy, or with --every is partner");
   run->add_flag("--unprotected", flags.unprotected,
                 "Same launcher and device, nothing intercepted");
   run->add_option("--inject", flags.injections,
@@ -117,6 +126,44 @@ CLI::App* add_analyze(CLI::App& app, AnalyzeFlags& flags) {
   return verb;
 }
 
+CLI::App* add_train(CLI::App& policy, TrainFlags& flags) {
+  CLI::App* verb = policy.add_subcommand("train", "Learn a policy, in some minutes");
+  add_value(*verb, "--out", flags.file, "FILE", "The policy file to write");
+  verb->add_option("--dir", flags.directories, "Learn from this job's decisions too. Repeatable")
+      ->type_name("DIR");
+  add_value(*verb, "--seed", flags.seed, "N", "The same seed gives the same policy");
+  add_value(*verb, "--rounds", flags.rounds, "N", "Of simulating and fitting; by default, 100");
+  verb->add_flag("--json", flags.json, "Report as JSON");
+  return verb;
+}
+
+CLI::App* add_eval(CLI::App& policy, EvalFlags& flags) {
+  CLI::App* verb = policy.add_subcommand("eval", "Compare the policies on a trace of failures");
+  verb->add_option("--trace", flags.trace, "CSV, TSV, JSON, JSON Lines or the output of sacct")
+      ->type_name("FILE")
+      ->required();
+  add_value(*verb, "--time-column", flags.reading.time_column, "NAME|N", "When each failure came");
+  add_value(*verb, "--time-unit", flags.reading.time_unit, "ns|us|ms|s|min|h|d",
+            "Of times that are numbers");
+  add_value(*verb, "--date-order", flags.reading.date_order, "dmy|mdy", "Of dates like 01/02/2024");
+  verb->add_option("--where", flags.reading.where, "The rows that are failures. Repeatable")
+      ->type_name("COLUMN=VALUE");
+  add_value(*verb, "--dir", flags.directory, "DIR",
+            "Take this job's measured costs, and not the reference job's");
+  add_value(*verb, "--policy", flags.policy, "FILE",
+            "In place of the learned one that is built in");
+  add_value(*verb, "--mtbf", flags.mtbf, "TIME",
+            "The policies' prior; by default, the trace's mean");
+  add_value(*verb, "--restart", flags.restart, "TIME",
+            "From a failure to the restore; by default, as measured, or 120s");
+  add_value(*verb, "--node-loss", flags.node_loss, "SHARE",
+            "Of failures, those that take the node-local tier; by default, 0.2");
+  add_value(*verb, "--seed", flags.seed, "N", "For drawing those");
+  add_value(*verb, "--plot", flags.plot, "FILE", "Write the plot as SVG too");
+  verb->add_flag("--json", flags.json, "Report as JSON");
+  return verb;
+}
+
 Result<int> dispatch(std::vector<std::string> words) {
   CLI::App app("Keeps an unmodified CUDA + NCCL + MPI job alive through faults and preemption.",
                "reprise");
@@ -130,6 +177,12 @@ Result<int> dispatch(std::vector<std::string> words) {
   const CLI::App* profile_verb = add_profile(app, profile_flags);
   AnalyzeFlags analyze_flags;
   const CLI::App* analyze_verb = add_analyze(app, analyze_flags);
+  CLI::App* policy = app.add_subcommand("policy", "Learn and compare placement policies");
+  policy->require_subcommand(1);
+  TrainFlags train_flags;
+  const CLI::App* train = add_train(*policy, train_flags);
+  EvalFlags eval_flags;
+  const CLI::App* eval = add_eval(*policy, eval_flags);
   VerbFlags flags{kDefaultJobDirectory};
   std::vector<std::pair<CLI::App*, Verb>> verbs;
   const auto add_verb = [&](const char* name, const char* help, const Verb& act) {
@@ -186,17 +239,21 @@ Result<int> dispatch(std::vector<std::string> words) {
     if (app.get_subcommands().empty()) {
       return Error{
           error.what(),
-          "the verbs are run, checkpoint, status, ls, verify, gc, report, profile, analyze and "
-          "doctor; see `reprise --help`"};
+          "the verbs are run, checkpoint, status, ls, verify, gc, report, profile, analyze, "
+          "policy and doctor; see `reprise --help`"};
     }
-    return Error{error.what(),
-                 fmt::format("{}see `reprise {} --help`",
-                             is_run && command.empty() ? "the command goes after `--`; " : "",
-                             app.get_subcommands().front()->get_name())};
+    std::string verb = app.get_subcommands().front()->get_name();
+    for (const CLI::App* inner : policy->get_subcommands()) verb += " " + inner->get_name();
+    return Error{
+        error.what(),
+        fmt::format("{}see `reprise {} --help`",
+                    is_run && command.empty() ? "the command goes after `--`; " : "", verb)};
   }
   if (run->parsed()) return run_job(run_flags);
   if (profile_verb->parsed()) return profile_command(profile_flags);
   if (analyze_verb->parsed()) return analyze(analyze_flags);
+  if (train->parsed()) return train_policy(train_flags);
+  if (eval->parsed()) return evaluate_policies(eval_flags);
   for (const auto& [verb, act] : verbs) {
     if (verb->parsed()) return act(flags);
   }

@@ -16,6 +16,7 @@
 #include "common/base/progress.h"
 #include "common/protocol/coordinator_address.h"
 #include "common/protocol/job_paths.h"
+#include "coordinator/service/decision_log.h"
 #include "coordinator/supervisor/job_directory.h"
 #include "coordinator/supervisor/run_options.h"
 
@@ -78,6 +79,7 @@ Result<Json> describe(const std::string& directory) {
     if (running) json["phase"] = has_coordinator(directory) ? "not answering" : "launching";
   }
   if (running) json["state"] = "running";
+  json["last_decision"] = Json::parse(last_decision_json(JobPaths(directory)));
   return json;
 }
 
@@ -103,6 +105,13 @@ void print_status(const Json& json) {
   fmt::print("recoveries   {} re-execute, {} rollback, {} relaunch\n",
              number(recoveries, "reexecute"), number(recoveries, "rollback"),
              number(recoveries, "relaunch"));
+  if (const Json& decision = json.at("last_decision"); !decision.is_null()) {
+    const std::string action = decision.at("action");
+    fmt::print("decision     {}, by {} at {}: {}\n",
+               action == "go_on" ? "go on" : "checkpoint to " + action,
+               decision.value("policy", ""), time_text(decision.at("time")),
+               decision.value("reason", ""));
+  }
   if (!json.contains("progress")) {
     fmt::print("launches     {}\n", number(summary["launches"], "total"));
   }

@@ -1,10 +1,13 @@
-reprise_library(coordinator_policy SOURCES policy/cut_advice.cc policy/young_daly.cc
-  USES analysis_profile protocol_coordinator)
+add_subdirectory(policy)
+
+reprise_library(decision_log SOURCES service/decision_log.cc USES coordinator_policy checkpoint_events)
+target_link_libraries(decision_log PRIVATE nlohmann_json::nlohmann_json)
+target_compile_options(decision_log PRIVATE -O0)
 
 reprise_library(coordinator_service
-  SOURCES service/cost_keeper.cc service/job_disk.cc service/job_driver.cc service/output_relay.cc service/rpc_service.cc
-          service/worker.cc
-  USES coordinator_policy protocol_coordinator protocol_rpc checkpoint_catalog checkpoint_collect
+  SOURCES service/cost_keeper.cc service/job_disk.cc service/job_driver.cc service/output_relay.cc
+          service/placer.cc service/rpc_service.cc service/worker.cc
+  USES decision_log protocol_coordinator protocol_rpc checkpoint_catalog checkpoint_collect
        checkpoint_profile analysis_profile)
 
 add_executable(reprise_coordinator service/main.cc)
@@ -18,7 +21,7 @@ reprise_library(coordinator_supervisor
           supervisor/job_directory.cc supervisor/launcher.cc supervisor/local_tier.cc supervisor/report_files.cc
           supervisor/run.cc supervisor/run_options.cc supervisor/scratch.cc
   USES protocol_coordinator protocol_rpc checkpoint_events checkpoint_process checkpoint_store
-       checkpoint_profile analysis_binary)
+       checkpoint_profile analysis_binary coordinator_policy)
 target_link_libraries(coordinator_supervisor PRIVATE nlohmann_json::nlohmann_json cuda_headers)
 
 add_executable(reprise_probe

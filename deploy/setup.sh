@@ -11,7 +11,7 @@ packages=(
   g++ make cmake ninja-build ccache pkg-config git python3 python3-venv
   libopenmpi-dev openmpi-bin capnproto libcapnp-dev librocksdb-dev libgtest-dev libgmock-dev
   libcli11-dev libfmt-dev libspdlog-dev nlohmann-json3-dev libxxhash-dev libzstd-dev liblz4-dev
-  libelf-dev patchelf clang-tidy-19 clang-format-19 shellcheck chromium fonts-dejavu-core
+  libeigen3-dev libelf-dev patchelf clang-tidy-19 clang-format-19 shellcheck chromium fonts-dejavu-core
 )
 linters=(ruff==0.14.0 mypy==1.18.2)
 # nvcc does not pin the packages it needs, and a newer NVVM writes PTX that its ptxas rejects.

@@ -9,12 +9,17 @@ namespace reprise::profile {
 namespace {
 
 constexpr size_t kMostMeasured = 7;
+// A tier that is seldom used is measured by a few older checkpoints, and in the end forgotten.
+constexpr size_t kLeastOfATier = 3;
+constexpr size_t kMostRemembered = 100;
 
 double as_number(uint64_t bytes) { return static_cast<double>(bytes); }
 
-uint64_t position_at(const msg::StepShape& shape, uint64_t launches) {
-  const uint64_t length = shape.positions.size();
-  return (launches % length + length - shape.first_launch % length) % length;
+uint64_t position_beside(const msg::StepShape& shape, const msg::StepShape& leader,
+                         uint64_t position) {
+  if (shape.positions.size() == leader.positions.size())
+    return CostModel::position_after(shape, leader.first_launch + position);
+  return position * shape.positions.size() / leader.positions.size();
 }
 
 void add(Cost& cost, const msg::StepPosition& position, Way way) {
@@ -47,6 +52,7 @@ struct CostModel::Rates {
   double host_image_bytes;
   double host_stored_bytes;
   double fixed_seconds;
+  double resume_seconds;  // Of those.
   double hash_seconds_per_byte;
   double wait_seconds_per_byte;
   double save_seconds_per_byte;
@@ -64,7 +70,7 @@ void CostModel::note(const JobEvent& event) {
   if (event.kind == EventKind::kStarted) started_unix_seconds_ = event.unix_seconds;
   if (event.kind == EventKind::kCommitted) {
     measured_.push_back({event, measured_.empty()});
-    if (measured_.size() > kMostMeasured) measured_.pop_front();
+    if (measured_.size() > kMostRemembered) measured_.pop_front();
   }
   if (event.kind != EventKind::kRecovery || event.rung == RecoveryRung::kReexecute) return;
   for (const auto& [restored, first] : measured_) {
@@ -83,17 +89,47 @@ const msg::StepShape& CostModel::leading() const {
                                    [](const msg::StepShape& it) { return it.positions.size(); });
 }
 
+uint64_t CostModel::position_after(const msg::StepShape& shape, uint64_t launches) {
+  const uint64_t length = shape.positions.size();
+  return (launches % length + length - shape.first_launch % length) % length;
+}
+
+uint64_t CostModel::position_in(const msg::StepShape& shape, uint64_t leading_position) const {
+  return position_beside(shape, leading(), leading_position % leading().positions.size());
+}
+
+bool CostModel::has_measured(msg::Tier tier) const {
+  return std::ranges::any_of(measured_, [&](const Measured& it) { return it.event.tier == tier; });
+}
+
+void CostModel::add_tier_rates(msg::Tier tier, Rates& rates) const {
+  Samples wait;
+  Samples save;
+  const bool any_tier = !has_measured(tier);
+  size_t taken = 0;
+  for (size_t age = 0; age < measured_.size(); ++age) {
+    const auto& [event, first] = measured_[measured_.size() - 1 - age];
+    if ((first && taken != 0) || (age >= kMostMeasured && taken >= kLeastOfATier)) break;
+    if (event.tier != tier && !any_tier) continue;
+    ++taken;
+    const msg::SavedBytes& saved = event.saved;
+    if (!event.costs.stopped) wait.add(event.costs.wait_seconds, as_number(saved.device_stored));
+    save.add(event.costs.save_seconds, as_number(saved.device_stored + saved.host_stored));
+  }
+  rates.wait_seconds_per_byte = wait.typical();
+  rates.save_seconds_per_byte = save.typical();
+}
+
 CostModel::Rates CostModel::rates(Way way) const {
   Samples stored;
   Samples stored_alike;
-  Samples save_alike;
   Samples image;
   Samples host;
   Samples fixed;
+  Samples resume;
   Samples hash;
-  Samples wait;
-  Samples save;
-  for (const auto& [event, first] : measured_) {
+  for (size_t age = 0; age < std::min(measured_.size(), kMostMeasured); ++age) {
+    const auto& [event, first] = measured_[measured_.size() - 1 - age];
     // The first stores everything, and warms caches. It serves only until there is another.
     if (first && measured_.size() > 1) continue;
     const msg::SavedBytes& saved = event.saved;
@@ -107,10 +143,7 @@ CostModel::Rates CostModel::rates(Way way) const {
     const double held_for_save = costs.stopped ? costs.save_seconds : 0;
     fixed.add(std::max(0.0, event.stall_seconds - costs.hash_seconds - held_for_save));
     hash.add(costs.hash_seconds, as_number(saved.device_allocated));
-    if (!costs.stopped) wait.add(costs.wait_seconds, as_number(saved.device_stored));
-    const double all_stored = as_number(saved.device_stored + saved.host_stored);
-    save.add(costs.save_seconds, all_stored);
-    if (event.tier == way.tier) save_alike.add(costs.save_seconds, all_stored);
+    resume.add(costs.resume_seconds);
   }
   // A job's first checkpoint shows what its ranks share.
   double unshared = 1;
@@ -119,14 +152,15 @@ CostModel::Rates CostModel::rates(Way way) const {
     unshared =
         as_number(saved.device_stored) / as_number(saved.device_stored + saved.device_shared);
   }
-  return {stored_alike.typical(stored.typical(unshared)),
-          image.typical(),
-          host.typical(),
-          fixed.typical(),
-          hash.typical(),
-          wait.typical(),
-          save_alike.typical(save.typical()),
-          as_number(leading().nanoseconds) / 1e9};
+  Rates rates{.stored_per_written = stored_alike.typical(stored.typical(unshared)),
+              .host_image_bytes = image.typical(),
+              .host_stored_bytes = host.typical(),
+              .fixed_seconds = fixed.typical(),
+              .resume_seconds = resume.typical(),
+              .hash_seconds_per_byte = hash.typical(),
+              .step_seconds = as_number(leading().nanoseconds) / 1e9};
+  add_tier_rates(way.tier, rates);
+  return rates;
 }
 
 std::optional<double> CostModel::save_seconds_per_byte(Way way) const {
@@ -147,8 +181,11 @@ Cost CostModel::price(Cost cost, const Rates& rates) const {
   const double whole = hashed + rates.host_image_bytes;
   const double loaded = whole - as_number(cost.regenerable_bytes);
   const double replay = cost.regenerable_bytes != 0 ? rates.step_seconds : 0;  // At most, mostly.
-  cost.stall_seconds = held + stored * rates.wait_seconds_per_byte;
+  cost.wait_seconds = stored * rates.wait_seconds_per_byte;
+  cost.stall_seconds = held + cost.wait_seconds;
   cost.save_seconds = (stored + rates.host_stored_bytes) * rates.save_seconds_per_byte;
+  cost.commit_seconds =
+      std::max(*cost.stall_seconds, held - rates.resume_seconds + *cost.save_seconds);
   cost.restore_seconds = restore_seconds_per_byte_
                              ? whole * *restore_seconds_per_byte_
                              : held + loaded * rates.save_seconds_per_byte + replay;
@@ -163,7 +200,7 @@ std::optional<Cost> CostModel::at(std::span<const uint64_t> launches, Way way) c
     // One that launches has memory too, and has yet to say how much.
     if (shape.positions.empty() && launches[rank] != 0 && measured_.empty()) return std::nullopt;
     if (shape.positions.empty()) continue;
-    const uint64_t position = position_at(shape, launches[rank]);
+    const uint64_t position = position_after(shape, launches[rank]);
     if (&shape == &leading()) cost.position = position;
     add(cost, shape.positions[position], way);
   }
@@ -183,25 +220,24 @@ std::vector<Cost> CostModel::along_step(Way way) const {
   for (size_t position = 0; position < length; ++position) {
     Cost cost{.position = position};
     for (const msg::StepShape& shape : shapes_.ranks) {
-      const size_t own = shape.positions.size();
-      if (own == 0) continue;
-      add(cost,
-          shape.positions[own == length ? position_at(shape, leader.first_launch + position)
-                                        : position * own / length],
-          way);
+      if (!shape.positions.empty())
+        add(cost, shape.positions[position_beside(shape, leader, position)], way);
     }
     costs.push_back(price(cost, known));
   }
   return costs;
 }
 
-std::optional<double> CostModel::usual_stall_seconds() const {
+std::optional<Cost> CostModel::like_last(Way way) const {
   if (measured_.empty()) return std::nullopt;
-  const std::vector<Cost> costs = along_step();
-  const JobEvent& last = measured_.back().event;
-  if (last.costs.step_position.value_or(costs.size()) < costs.size())
-    return costs[*last.costs.step_position].stall_seconds;
-  return last.stall_seconds + last.costs.wait_seconds;
+  const msg::SavedBytes& saved = measured_.back().event.saved;
+  const uint64_t left_out = way.stores_all ? saved.device_unchanged + saved.device_regenerable : 0;
+  Rates known = rates(way);
+  known.stored_per_written = 1;
+  if (way.stores_all) known.host_stored_bytes = known.host_image_bytes;
+  return price(
+      {.allocated_bytes = saved.device_allocated, .written_bytes = saved.device_stored + left_out},
+      known);
 }
 
 }  // namespace reprise::profile

@@ -30,6 +30,8 @@ struct Cost {
   std::optional<double> stall_seconds;  // Held, and then waiting for unsaved chunks.
   std::optional<double> save_seconds;
   std::optional<double> restore_seconds;
+  double wait_seconds = 0;    // Of the stall.
+  double commit_seconds = 0;  // From when the job is first held.
 };
 
 class CostModel {
@@ -43,6 +45,9 @@ class CostModel {
   [[nodiscard]] const msg::StepShapes& shapes() const { return shapes_; }
   // That of the first rank with the longest step.
   [[nodiscard]] const msg::StepShape& leading() const;
+  // Where a rank is after so many launches, and when the leading one is at a position.
+  [[nodiscard]] static uint64_t position_after(const msg::StepShape& shape, uint64_t launches);
+  [[nodiscard]] uint64_t position_in(const msg::StepShape& shape, uint64_t leading_position) const;
 
   // Of a cut after this many launches in each rank. Empty while no step is known.
   [[nodiscard]] std::optional<Cost> at(std::span<const uint64_t> launches, Way way = {}) const;
@@ -50,8 +55,10 @@ class CostModel {
   // In the way of the last checkpoint.
   [[nodiscard]] std::vector<Cost> along_step() const;
   [[nodiscard]] std::optional<double> save_seconds_per_byte(Way way) const;
-  // Of a cut where the last one fell.
-  [[nodiscard]] std::optional<double> usual_stall_seconds() const;
+  // Of a cut with the bytes of the last one, for a job whose step is not known.
+  [[nodiscard]] std::optional<Cost> like_last(Way way) const;
+  // Lately. Otherwise the tier is taken to be as fast as the others.
+  [[nodiscard]] bool has_measured(msg::Tier tier) const;
   // Otherwise a restore is taken to be a snapshot and a save in reverse.
   [[nodiscard]] bool has_measured_restore() const { return restore_seconds_per_byte_.has_value(); }
 
@@ -63,6 +70,7 @@ class CostModel {
   };
 
   [[nodiscard]] Rates rates(Way way) const;
+  void add_tier_rates(msg::Tier tier, Rates& rates) const;
   [[nodiscard]] Cost price(Cost cost, const Rates& rates) const;
 
   bool driver_saves_;

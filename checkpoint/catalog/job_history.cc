@@ -34,12 +34,10 @@ void JobHistory::apply(const JobEvent& event) {
       reexecutions += event.rung == RecoveryRung::kReexecute;
       rollbacks += event.rung == RecoveryRung::kRollback;
       relaunches += event.rung == RecoveryRung::kRelaunch;
-      failures += event.rung == RecoveryRung::kRollback;
       // Replays are counted as effort.
       if (event.rung != RecoveryRung::kReexecute) lost_launches += event.lost_launches;
       break;
     case EventKind::kFinished:
-      failures += event.outcome == Outcome::kLost;
       end = event;
       break;
   }

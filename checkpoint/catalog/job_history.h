@@ -30,7 +30,6 @@ struct JobHistory {
   uint64_t rollbacks = 0;
   uint64_t relaunches = 0;
 
-  uint64_t failures = 0;  // That lost the work since a checkpoint, which a stop does not.
   double run_seconds = 0;
   double last_unix_seconds = 0;
 };

@@ -45,10 +45,13 @@ class Retention {
   bool keeps(Record kind, const Result<msg::Manifest>& manifest) {
     if (!manifest || kind != Record::kPublished) return left_ > 0;
     const bool in_job = manifest->tier == msg::Tier::kJob;
-    if (left_ == 0 && (!in_job || has_one_in_job_) && (!is_anchor(*manifest) || has_anchor_))
+    const bool outlives_a_node = manifest->tier != msg::Tier::kLocal;
+    if (left_ == 0 && (!in_job || has_one_in_job_) && (!outlives_a_node || outlives_a_node_) &&
+        (!is_anchor(*manifest) || has_anchor_))
       return false;
     // One that has lost a pack stays, and takes no other's place.
     if (!store_.check_present(*manifest)) return true;
+    outlives_a_node_ |= outlives_a_node;
     has_one_in_job_ |= in_job;
     has_anchor_ |= is_anchor(*manifest);
     left_ -= left_ != 0;
@@ -58,6 +61,7 @@ class Retention {
  private:
   const Store& store_;
   size_t left_;
+  bool outlives_a_node_ = false;
   bool has_one_in_job_ = false;
   bool has_anchor_ = false;
 };

@@ -70,9 +70,10 @@ class Store {
   Status reserve(uint64_t id) const;
 
   // Keeps the newest `keep` (at least 1) checkpoints that have their packs, and every manifest
-  // newer than the oldest of those, set aside or unreadable; the newest of the job's tier, and the
-  // newest anchor; and any of a newer format. Removes the other manifests, and then the chunks that
-  // no remaining one can name. No save may be in flight.
+  // newer than the oldest of those, set aside or unreadable; the newest that is not only
+  // local, the newest of the job's tier, and the newest anchor; and any of a newer format. Removes
+  // the other manifests, and then the chunks that no remaining one can name. No save may be in
+  // flight.
   Result<Collected> collect(size_t keep, Compaction compaction = Compaction::kHalfEmpty) const;
 
   // Checks every byte of the listed manifests, and of each copy of the packs that they name.

@@ -60,6 +60,7 @@ Document checkpoints_of(const JobProfile& job) {
                     {"shared_bytes", event.saved.device_shared},
                     {"regenerable_bytes", event.saved.device_regenerable},
                     {"tier", name_of(event.tier)},
+                    {"reason", event.text.empty() ? Document() : Document(event.text)},
                     {"host_bytes", event.saved.host_stored},
                     {"stall_seconds", stall_of(event)},
                     {"predicted_stall_seconds", or_null(event.costs.predicted_stall_seconds)},
@@ -127,6 +128,7 @@ void add_job(const JobProfile& job, Document& document) {
   document["phases"] = phases_of(job);
   document["checkpoints"] = checkpoints_of(job);
   document["recoveries"] = recoveries_of(job);
+  document["last_decision"] = Document::parse(job.last_decision);
   document["cost_model"] = model_of(job);
 }
 

@@ -6,6 +6,7 @@
 #include "checkpoint/catalog/event_log.h"
 #include "checkpoint/catalog/profile_files.h"
 #include "common/base/clock.h"
+#include "coordinator/service/decision_log.h"
 
 namespace reprise::cli {
 namespace {
@@ -36,7 +37,8 @@ Result<JobProfile> JobProfile::load(const std::string& directory) {
       .job = job,
       .state = state_of(events, running),
       .model = profile::CostModel(job.ranks, job.origin.memory == "driver", shapes, events),
-      .ceilings = ceilings_in(read_ceilings(paths))};
+      .ceilings = ceilings_in(read_ceilings(paths)),
+      .last_decision = last_decision_json(paths)};
 
   profile::TraceBuilder builder(job.ranks);
   for (uint32_t rank = 0; rank < job.ranks; ++rank) {

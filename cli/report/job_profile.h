@@ -23,6 +23,7 @@ struct JobProfile {
   profile::Trace trace;  // Its kernels' names are mangled.
   profile::Profile totals;
   std::optional<profile::Ceilings> ceilings;
+  std::string last_decision;  // JSON.
   uint64_t damaged_bytes = 0;
   uint64_t cost_nanoseconds = 0;  // Of recording the trace, by the ranks' own account.
 

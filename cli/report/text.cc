@@ -118,6 +118,8 @@ class Writer {
            size(last["device_bytes"]), size(last["predicted_device_bytes"]));
       line("", "predictions are off by {} in stall and {} in bytes, at the median",
            percent(model["median_stall_error"]), percent(model["median_bytes_error"]));
+      if (!last["reason"].is_null())
+        line("placement", "to {}, by {}", shown(last["tier"]), shown(last["reason"], 300));
     }
     const Document& positions = model["positions"];
     if (positions.empty()) return;

@@ -20,17 +20,32 @@ enum RecipeUse {
   never @2;
 }
 
+enum PolicyRule {
+  learned @0;
+  analytic @1;
+  youngDaly @2;
+}
+
+struct Placement {
+  rule @0 :PolicyRule;  # It is asked unless the user has given a period.
+  network @1 :Text;  # A policy file's contents. Empty: the one that is built in.
+  priorNanoseconds @2 :UInt64;  # Between failures. 0: the usual.
+  maxLossNanoseconds @3 :UInt64;  # 0: no bound.
+  deadlineNanoseconds @4 :UInt64;  # On the monotonic clock. 0: none.
+}
+
 struct Plan {
   ranks @0 :UInt32;
   agents @1 :Job.AgentSettings;
-  everyNanoseconds @2 :UInt64;  # 0: by launches if the agents are told so, and else by Young/Daly.
+  everyNanoseconds @2 :UInt64;  # 0: by launches if the agents are told so, and else by the policy.
   injections @3 :List(PlannedInjection);  # Those that have not fired.
   startNanoseconds @4 :UInt64;  # When `reprise run` first launched the job, on the monotonic clock.
   limitNanoseconds @5 :UInt64;  # The job counts as completed once it has run so long. 0: no limit.
   recipes @6 :RecipeUse;
   keep @7 :UInt32;  # Checkpoints.
-  local @8 :Bool;  # Whether there is a node-local tier.
-  tier @9 :Image.Tier;  # Of most checkpoints.
+  anyTier @8 :Bool;  # A policy may also choose those that are nearer than `tier`.
+  tier @9 :Image.Tier;  # Of most checkpoints under a period. A policy chooses it or the job's.
   cutsAnywhere @10 :Bool;  # And not at the cheapest point of a step.
   ranksStoreAll @11 :Bool;  # Even what another rank stores.
+  placement @12 :Placement;
 }

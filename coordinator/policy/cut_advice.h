@@ -5,17 +5,23 @@
 #include "analysis/profile/cost_model.h"
 #include "common/protocol/coordinator_io.h"
 #include "common/protocol/plan.h"
-#include "coordinator/policy/young_daly.h"
+#include "coordinator/policy/job_costs.h"
 
 namespace reprise::policy {
 
-// At least every so many checkpoints, one is in the job directory; and one also has no recipe and
-// stores every chunk anew, in case the disk has spoiled one that never changes.
+// Without a policy to choose, at least every so many checkpoints go to the job directory.
 inline constexpr uint64_t kCutsPerJobTier = 10;
-inline constexpr uint64_t kCutsPerAnchor = 100;
+
+// What a policy has decided for a cut.
+struct Choice {
+  Level level{};
+  bool aims = false;
+  std::optional<uint64_t> position;  // Of the leading rank. Without one, each rank's cheapest.
+};
 
 [[nodiscard]] coordinator::CutAdvice advise(const coordinator::CutRequest& request,
                                             const msg::Plan& plan, const profile::CostModel& model,
-                                            Seconds between_failures);
+                                            double failure_rate,
+                                            const std::optional<Choice>& choice = {});
 
 }  // namespace reprise::policy

@@ -6,7 +6,6 @@
 #include "checkpoint/catalog/profile_files.h"
 #include "common/base/clock.h"
 #include "common/base/log.h"
-#include "coordinator/policy/cut_advice.h"
 
 namespace reprise::coordinator {
 namespace {
@@ -40,31 +39,34 @@ Result<std::unique_ptr<JobDriver>> JobDriver::open(const msg::Plan& plan) {
   CostKeeper costs({plan.ranks, plan.agents.rank.save == msg::SaveMode::kDriver,
                     read_step_shapes(paths), events},
                    events.empty() || history.end ? std::nullopt : read_sign_of_life(paths));
+  Placer placer = REPRISE_TRY(Placer::make(plan, events, Clock::now()));
   const Inheritance inheritance = REPRISE_TRY(inherit(paths, history));
   EventLog log = REPRISE_TRY(EventLog::open(paths.directory()));
   auto output = REPRISE_TRY(OutputRelay::start(paths, plan.ranks, STDOUT_FILENO, STDERR_FILENO));
-  return std::unique_ptr<JobDriver>(new JobDriver(
-      plan, std::move(log), std::move(history), std::move(costs), std::move(output), inheritance));
+  return std::unique_ptr<JobDriver>(new JobDriver(plan, std::move(log), history, std::move(costs),
+                                                  std::move(placer), std::move(output),
+                                                  inheritance));
 }
 
-JobDriver::JobDriver(const msg::Plan& plan, EventLog log, JobHistory history, CostKeeper costs,
-                     std::unique_ptr<OutputRelay> output, const Inheritance& inheritance)
+JobDriver::JobDriver(const msg::Plan& plan, EventLog log, const JobHistory& history,
+                     CostKeeper costs, Placer placer, std::unique_ptr<OutputRelay> output,
+                     const Inheritance& inheritance)
     : plan_(plan),
       log_(std::move(log)),
-      history_(std::move(history)),
       costs_(std::move(costs)),
+      placer_(std::move(placer)),
       machine_(plan, inheritance, Clock::now(),
                [this](const CutRequest& request) {
-                 return policy::advise(request, plan_, costs_.model(),
-                                       policy::mean_time_between_failures(observations()));
+                 return placer_.advise(request, costs_.model(), Clock::now());
                }),
       profile_due_(Clock::now() + kProfilePeriod),
       output_(std::move(output)),
       disk_(JobPaths(plan.agents.directory), *output_,
             {.ranks = plan.ranks,
-             .has_committed = history_.committed != 0,
-             .failed_before = history_.ended_as(Outcome::kFailed)}),
-      catalog_(plan.agents.directory, true) {
+             .has_committed = history.committed != 0,
+             .failed_before = history.ended_as(Outcome::kFailed)}),
+      catalog_(plan.agents.directory, true),
+      decisions_(JobPaths(plan.agents.directory)) {
   costs_.observe(machine_, {}, unix_seconds());
   worker_.run([this] { warn_once(catalog_.refresh()); });
 }
@@ -91,6 +93,12 @@ void JobDriver::tick() {
     checkpoint_due_ = Deadline::max();
     feed(input::CheckpointWanted{});
   }
+  if (Clock::now() >= placer_.stop_time()) {
+    placer_.note_stopping();
+    say("--deadline is near");
+    feed(input::Preempted{});
+  }
+  if (Clock::now() >= placer_.decision_time()) decide();
   if (Clock::now() >= machine_.next_tick()) feed(input::Tick{});
   if (Clock::now() >= time_up_) {
     time_up_ = Deadline::max();
@@ -100,7 +108,8 @@ void JobDriver::tick() {
 }
 
 Deadline JobDriver::next_tick() const {
-  return std::min({checkpoint_due_, machine_.next_tick(), time_up_, profile_due_});
+  return std::min({checkpoint_due_, placer_.decision_time(), placer_.stop_time(),
+                   machine_.next_tick(), time_up_, profile_due_});
 }
 
 // The job runs as well without these files, so a failure to write them is not told.
@@ -127,10 +136,6 @@ void JobDriver::show_progress() {
   progress_->show(saving ? "saving a checkpoint" : "restoring", all.done_bytes, all.total_bytes);
 }
 
-policy::Observations JobDriver::observations() const {
-  return {.failures = history_.failures, .run_time = policy::Seconds(history_.run_seconds)};
-}
-
 void JobDriver::request_collection(size_t keep, CollectAnswer done) {
   if (ended()) return done(Error{"the job is ending", "try again"});
   collections_.emplace_back(keep, std::move(done));
@@ -148,21 +153,24 @@ void JobDriver::collect_as_requested() {
   }
 }
 
-// The interval is time spent running, so a slow checkpoint cannot crowd the job out.
+// The period is time spent running, so a slow checkpoint cannot crowd the job out.
 void JobDriver::schedule() {
-  if (machine_.phase() != Phase::kRunning || plan_.agents.rank.every_launches != 0) {
+  const bool running = machine_.phase() == Phase::kRunning;
+  placer_.schedule(running, costs_.model(), Clock::now());
+  if (!running || plan_.every_nanoseconds == 0) {
     checkpoint_due_ = Deadline::max();
-    return;
+  } else if (checkpoint_due_ == Deadline::max()) {
+    checkpoint_due_ = Clock::now() + std::chrono::nanoseconds(plan_.every_nanoseconds);
   }
-  if (checkpoint_due_ != Deadline::max()) return;
-  Clock::duration interval = std::chrono::nanoseconds(plan_.every_nanoseconds);
-  if (plan_.every_nanoseconds == 0) {
-    policy::Observations seen = observations();
-    if (const auto stall = costs_.model().usual_stall_seconds())
-      seen.checkpoint_cost.emplace(*stall);
-    interval = std::chrono::duration_cast<Clock::duration>(policy::young_daly_interval(seen));
-  }
-  checkpoint_due_ = Clock::now() + interval;
+}
+
+// The job runs as well without the log of decisions, so a failure to write it is not told.
+void JobDriver::decide() {
+  LoggedDecision decided = placer_.decide(costs_.model(), machine_.progress().ranks(),
+                                          machine_.serving_cut(), Clock::now());
+  decided.unix_seconds = unix_seconds();
+  if (decided.decision.action != policy::kGoOn) feed(input::CheckpointWanted{});
+  worker_.run([this, decided] { (void)decisions_.append(decided); });
 }
 
 void JobDriver::request_checkpoint(bool stop, std::function<void(const effect::CutEnded&)> done) {
@@ -264,7 +272,7 @@ void JobDriver::apply(const effect::End& end) {
 Status JobDriver::append(JobEvent event) {
   event.unix_seconds = end_ ? end_->unix_seconds : unix_seconds();
   costs_.complete(event, machine_);
-  history_.apply(event);
+  placer_.complete(event, Clock::now());
   return log_.append(event);
 }
 

@@ -12,9 +12,9 @@
 #include "checkpoint/catalog/event_log.h"
 #include "common/base/progress.h"
 #include "common/protocol/coordinator_machine.h"
-#include "coordinator/policy/young_daly.h"
 #include "coordinator/service/cost_keeper.h"
 #include "coordinator/service/job_disk.h"
+#include "coordinator/service/placer.h"
 #include "coordinator/service/supervision.h"
 #include "coordinator/service/worker.h"
 
@@ -42,8 +42,8 @@ class JobDriver {
   LaunchEnd finish();
 
  private:
-  JobDriver(const msg::Plan& plan, EventLog log, JobHistory history, CostKeeper costs,
-            std::unique_ptr<OutputRelay> output, const Inheritance& inheritance);
+  JobDriver(const msg::Plan& plan, EventLog log, const JobHistory& history, CostKeeper costs,
+            Placer placer, std::unique_ptr<OutputRelay> output, const Inheritance& inheritance);
 
   void apply(effect::Send& send);
   void apply(const effect::Say& said);
@@ -57,7 +57,7 @@ class JobDriver {
 
   Status append(JobEvent event);
   void schedule();
-  [[nodiscard]] policy::Observations observations() const;
+  void decide();
   void collect_as_requested();
   void keep_profile();
   void show_progress();
@@ -66,13 +66,13 @@ class JobDriver {
 
   const msg::Plan plan_;
   EventLog log_;
-  JobHistory history_;
   CostKeeper costs_;
+  Placer placer_;
   Machine machine_;
   bool shapes_changed_ = false;
   Deadline profile_due_;
   Deadline time_up_ = Deadline::max();
-  Deadline checkpoint_due_ = Deadline::max();
+  Deadline checkpoint_due_ = Deadline::max();  // By the user's period.
   std::vector<effect::Send> commands_;
   std::multimap<uint64_t, std::function<void(const effect::CutEnded&)>> requests_;  // By cut.
   std::vector<std::pair<size_t, CollectAnswer>> collections_;
@@ -83,6 +83,7 @@ class JobDriver {
   // Only the worker uses these.
   JobDisk disk_;
   Catalog catalog_;
+  DecisionLog decisions_;
   std::set<std::string> warnings_;
   Worker worker_;
 };

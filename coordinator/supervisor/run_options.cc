@@ -1,12 +1,15 @@
 #include "coordinator/supervisor/run_options.h"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <charconv>
 #include <cmath>
 #include <map>
 #include <optional>
+
+#include "coordinator/policy/policy_file.h"
 
 namespace reprise {
 namespace {
@@ -130,12 +133,51 @@ Status parse_storing(const RunFlags& flags, msg::Plan& plan) {
     return Error{"--tier " + flags.tier + " needs node-local storage", "name it with --local-dir"};
   if (flags.tier == "partner" && plan.ranks == 1)
     return Error{"--tier partner needs a second rank", "use --tier local or --tier job"};
-  plan.local = true;
+  plan.any_tier = flags.tier == "auto";
   plan.tier = flags.tier == "local" || plan.ranks == 1 ? msg::Tier::kLocal : msg::Tier::kPartner;
   return {};
 }
 
+Status parse_policy(const std::string& name, msg::Placement& placement) {
+  if (name.empty() || name == "learned") return {};
+  if (name == "analytic" || name == "young-daly") {
+    placement.rule = name == "analytic" ? msg::PolicyRule::kAnalytic : msg::PolicyRule::kYoungDaly;
+    return {};
+  }
+  if (access(name.c_str(), F_OK) != 0) {
+    return Error{"--policy " + name + ": neither a policy's name nor a file",
+                 "use learned, analytic, young-daly, or a file from `reprise policy train`"};
+  }
+  placement.network = policy::format_policy(REPRISE_TRY(policy::read_policy(name)), name);
+  return {};
+}
+
+Status parse_placement(const RunFlags& flags, msg::Placement& placement) {
+  if (!flags.policy.empty() && !flags.every.empty())
+    return Error{"--every and --policy both say when to checkpoint", "leave one of them out"};
+  REPRISE_TRY(parse_policy(flags.policy, placement));
+  if (!flags.mtbf.empty())
+    placement.prior_nanoseconds = REPRISE_TRY(parse_period("--mtbf", flags.mtbf)).count();
+  if (!flags.max_loss.empty())
+    placement.max_loss_nanoseconds =
+        REPRISE_TRY(parse_period("--max-loss", flags.max_loss)).count();
+  if (!flags.deadline.empty()) {
+    const Deadline deadline =
+        Clock::now() + REPRISE_TRY(parse_period("--deadline", flags.deadline));
+    placement.deadline_nanoseconds = std::chrono::nanoseconds(deadline.time_since_epoch()).count();
+  }
+  return {};
+}
+
 }  // namespace
+
+Result<uint64_t> parse_number(const char* flag, const std::string& text, uint64_t least,
+                              uint64_t most) {
+  const std::optional<uint64_t> value = parse_count(text);
+  if (value && *value >= least && *value <= most) return *value;
+  return Error{fmt::format("{} {}: not a whole number in its range", flag, text),
+               fmt::format("give one from {} to {}", least, most)};
+}
 
 Result<uint32_t> parse_keep(const std::string& value) {
   const uint64_t keep = parse_count(value).value_or(0);
@@ -148,10 +190,20 @@ Status check_device_flag(const std::string& value) {
 }
 
 Result<std::chrono::nanoseconds> parse_duration(std::string_view text) {
-  const auto value = parse_quantity(text, {{"ms", 1e6}, {"s", 1e9}, {"m", 60e9}, {"h", 3600e9}});
+  const auto value =
+      parse_quantity(text, {{"ms", 1e6}, {"s", 1e9}, {"m", 60e9}, {"h", 3600e9}, {"d", 86400e9}});
   if (!value)
     return Error{fmt::format("`{}` is not a time", text), "write it like 500ms, 2s or 5m"};
   return std::chrono::nanoseconds(*value);
+}
+
+Result<std::chrono::nanoseconds> parse_period(const char* flag, const std::string& text) {
+  const Result<std::chrono::nanoseconds> period = parse_duration(text);
+  if (!period) return period.error().within(flag);
+  if (period->count() == 0)
+    return Error{fmt::format("{} {}: not a time above zero", flag, text),
+                 "write it like 30m or 8h"};
+  return period;
 }
 
 Result<uint64_t> parse_size(std::string_view text) {
@@ -194,6 +246,7 @@ Result<msg::Plan> plan_from(const RunFlags& flags) {
     plan.limit_nanoseconds = flags.levelled->limit.count();
   }
   if (!flags.every.empty()) REPRISE_TRY(parse_every(flags.every, plan));
+  REPRISE_TRY(parse_placement(flags, plan.placement));
   REPRISE_TRY(parse_storing(flags, plan));
   REPRISE_TRY(parse_injections(flags, plan));
   return plan;

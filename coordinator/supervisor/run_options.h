@@ -26,6 +26,10 @@ struct RunFlags {
   std::string ranks = "1";
   std::string directory = kDefaultJobDirectory;
   std::string every;
+  std::string policy;
+  std::string mtbf;
+  std::string max_loss;
+  std::string deadline;
   std::string device = "auto";
   std::string save = "auto";
   std::string analysis = "auto";
@@ -53,6 +57,10 @@ Result<msg::Plan> plan_from(const RunFlags& flags);
 
 Status check_device_flag(const std::string& value);
 Result<std::chrono::nanoseconds> parse_duration(std::string_view text);
+// The same, above zero, with errors that name the flag.
+Result<std::chrono::nanoseconds> parse_period(const char* flag, const std::string& text);
+Result<uint64_t> parse_number(const char* flag, const std::string& text, uint64_t least,
+                              uint64_t most);
 Result<uint32_t> parse_keep(const std::string& value);
 Result<uint64_t> parse_size(std::string_view text);
 

@@ -11,8 +11,8 @@ using namespace std::chrono_literals;
 
 class Advice : public testing::Test {
  protected:
-  CutAdvice advice(const CutRequest& request) const {
-    return policy::advise(request, plan_, {1, false, {{step_}}}, policy::Seconds(3h));
+  CutAdvice advice(const CutRequest& request, std::optional<policy::Choice> choice = {}) const {
+    return policy::advise(request, plan_, {1, false, {{step_}}}, 1.0 / (3 * 3600), choice);
   }
 
   msg::Plan plan_{.ranks = 1};
@@ -33,7 +33,6 @@ TEST_F(Advice, NamesTheCheapestPointWithOrWithoutARecipe) {
 }
 
 TEST_F(Advice, RenewsTheCheckpointsThatOthersFallBackTo) {
-  plan_.local = true;
   plan_.tier = msg::Tier::kPartner;
   const auto way = [&](const CutRequest& request) {
     return std::pair(advice(request).tier, advice(request).recipe_bytes_per_operation.has_value());
@@ -43,6 +42,15 @@ TEST_F(Advice, RenewsTheCheckpointsThatOthersFallBackTo) {
   EXPECT_EQ(way({11, 1, 1}), std::pair(msg::Tier::kJob, true));
   EXPECT_TRUE(advice({200, 199, 199}).stores_all);
   EXPECT_EQ(way({100, 95, 1}), std::pair(msg::Tier::kJob, false));
+}
+
+TEST_F(Advice, FollowsAPolicysChoiceButForAnAnchor) {
+  const CutAdvice chosen = advice({30, 1, 1, 3h}, {{policy::kLocal, true, 1}});
+  EXPECT_EQ(chosen.tier, msg::Tier::kLocal);
+  EXPECT_EQ(chosen.aims, (std::vector<msg::Aim>{{{5, 7}, false}}));
+  EXPECT_EQ(advice({30, 1, 1, 1s}, {{policy::kLocal, true, 1}}).aims, chosen.aims);
+  EXPECT_TRUE(advice({30, 1, 1}, {{policy::kJob, false}}).aims.empty());
+  EXPECT_EQ(advice({100, 1, 1}, {{policy::kLocal}}).tier, msg::Tier::kJob);
 }
 
 TEST(Division, SpreadsWhatRanksShareAndLeavesOutWhatOneRegenerates) {

@@ -1,9 +1,6 @@
-// How flags are read, and the interval that is used without --every.
+// How flags are read.
 #include <gtest/gtest.h>
 
-#include <cmath>
-
-#include "coordinator/policy/young_daly.h"
 #include "coordinator/supervisor/run_options.h"
 
 namespace reprise {
@@ -39,16 +36,6 @@ TEST(Options, AnInjectionNeedsExactlyOneMoment) {
                            "kill:launch=1,launch=2", "kill:launch=1,"}) {
     EXPECT_FALSE(plan_from({.injections = {text}, .command = {"true"}})) << text;
   }
-}
-
-TEST(YoungDaly, FollowsTheMeasuredCostAndTheFailuresSeen) {
-  using policy::young_daly_interval;
-  EXPECT_EQ(young_daly_interval({}), policy::kFirstInterval);
-  const double calm = young_daly_interval({.checkpoint_cost = 6s}).count();
-  EXPECT_DOUBLE_EQ(calm, std::sqrt(2 * 6 * 3 * 3600) - 6);
-  EXPECT_GT(young_daly_interval({.checkpoint_cost = 60s}).count(), calm);
-  EXPECT_LT(young_daly_interval({.checkpoint_cost = 6s, .failures = 5, .run_time = 1h}).count(),
-            calm);
 }
 
 }  // namespace

@@ -55,7 +55,7 @@ TEST(CostModel, CountsTheChunksThatStepsWrite) {
   EXPECT_EQ(along(model, &Cost::allocated_bytes), (Bytes{1250, 1650, 1250}));
   EXPECT_EQ(along(model, &Cost::written_bytes), (Bytes{150 + 300, 150 + 100 + 400, 150 + 300}));
   EXPECT_EQ(along(model, &Cost::device_bytes), along(model, &Cost::allocated_bytes));
-  EXPECT_FALSE(model.usual_stall_seconds());
+  EXPECT_FALSE(model.like_last({}));
 }
 
 TEST(CostModel, TakesItsRatesFromCheckpointsButNotFromAnOddOne) {
@@ -67,7 +67,7 @@ TEST(CostModel, TakesItsRatesFromCheckpointsButNotFromAnOddOne) {
   EXPECT_EQ(cost.device_bytes, 325);
   EXPECT_DOUBLE_EQ(*cost.stall_seconds, 2 + 1.65 + 0.65);
   EXPECT_DOUBLE_EQ(*cost.save_seconds, 3.75);
-  EXPECT_DOUBLE_EQ(*model.usual_stall_seconds(), 3.7);
+  EXPECT_DOUBLE_EQ(cost.commit_seconds, 2 + 1.65 + 3.75);
 
   EXPECT_FALSE(model.has_measured_restore());
   model.note({.kind = EventKind::kStarted, .unix_seconds = 10});
@@ -102,7 +102,7 @@ TEST(CostModel, AddsRanksAtTheirOwnPositions) {
 TEST(CostModel, WithoutAStepGoesByTheLastCheckpoint) {
   const CostModel model(1, false, {}, std::vector{checkpoint(1, 500, 4)});
   EXPECT_FALSE(model.at(Bytes{3}));
-  EXPECT_EQ(model.usual_stall_seconds(), 5);
+  EXPECT_EQ(model.like_last({})->stall_seconds, 5);
 }
 
 }  // namespace

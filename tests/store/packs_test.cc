@@ -117,6 +117,10 @@ TEST_F(Packs, OneInTheJobDirectoryAndOneWithoutARecipeAreAlwaysKept) {
   for (const uint64_t id : {5, 6}) must(job.commit(id, kPartner));
   must(store.collect(1));
   EXPECT_EQ(must(store.list()), (Ids{2, 4, 6}));
+  // So is the newest that outlives a node.
+  for (const uint64_t id : {7, 8}) must(job.commit(id, kLocal));
+  must(store.collect(1));
+  EXPECT_EQ(must(store.list()), (Ids{2, 4, 6, 8}));
   must(job.load(2));
 }
 

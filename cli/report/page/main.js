@@ -82,7 +82,8 @@ tableSection("Runs", "The overhead of a level is against the run before.", "runs
 tableSection("Checkpoints", "", "checkpoints", report.checkpoints, [
   ["Checkpoint", "checkpoint", count], ["Position", "position", count], ["Stored from the device", "device_bytes", size],
   ["Predicted", "predicted_device_bytes", size], ["From the host", "host_bytes", size], ["Stall", "stall_seconds", time],
-  ["Predicted", "predicted_stall_seconds", time], ["Save", "save_seconds", time]]);
+  ["Predicted", "predicted_stall_seconds", time], ["Save", "save_seconds", time], ["Tier", "tier", text],
+  ["Reason", "reason", text]]);
 tableSection("Phases of checkpoints and starts", "", "phases", report.phases,
   [["Phase", "name", text], ["Count", "count", count], ["Time", "seconds", time], ["Median", "median_seconds", time]]);
 tableSection("Recoveries", "", "recoveries", report.recoveries, [

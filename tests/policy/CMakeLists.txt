@@ -1,0 +1,3 @@
+reprise_test(policy_test
+  SOURCES course_test.cc decision_test.cc simulator_test.cc training_test.cc
+  USES coordinator_service policy_training)
