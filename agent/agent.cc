@@ -97,6 +97,8 @@ Status Agent::handle_events() {
   }
   const std::vector<msg::Command> commands = REPRISE_TRY(coordinator_.receive());
   for (const msg::Command& command : commands) {
+    if (std::holds_alternative<msg::Abandon>(command.body) && application_.saver() != nullptr)
+      application_.saver()->note_resumed();
     if (!outcome_) machine_.on_command(command);
   }
   return {};

@@ -70,6 +70,8 @@ void Machine::roll_back(std::optional<uint32_t> rank, std::string cause) {
   report_recovery();  // One that the job had not yet come out of.
   recovery_ = {.rung = RecoveryRung::kRollback, .rank = rank, .cause = std::move(cause)};
   halt_wanted_ = true;
+  // A rank cannot resume without its dead peer, and its save would wait for that.
+  if (phase_ == Phase::kSaving && !resuming_.empty()) send_all(msg::Abandon{});
 }
 
 void Machine::halt() {

@@ -114,6 +114,7 @@ struct Park {
 
 struct Abandon {
   # Ends a cut before Snapshot, or declines a Due. The rank runs on. Not answered.
+  # During a save, says that the save need not wait for the rank to resume.
 }
 
 struct Snapshot {

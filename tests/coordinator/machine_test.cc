@@ -216,6 +216,7 @@ TEST_F(MachineTest, LetsASaveCommitBeforeItRollsBack) {
   const uint64_t cut = reach_saving();
   from(1, signalled(SIGKILL, 3));
   EXPECT_THAT(all<msg::Halt>(), IsEmpty());
+  EXPECT_EQ(all<msg::Abandon>().size(), kRanks);
   commit(cut);
   EXPECT_EQ(all<msg::Halt>().size(), kRanks);
 }
