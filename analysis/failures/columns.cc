@@ -24,6 +24,7 @@ constexpr std::string_view kDurationWords =
     "mtbf "
     "between interval interarrival latency limit delta gap to last previous prev run wall cpu wait "
     "lost total spent taken";
+constexpr std::string_view kGapWords = "ttf tbf between interval interarrival delta gap";
 constexpr std::string_view kRepairWords =
     "repair repaired recovery recovered resolved resolution restored fixed cleared closed up";
 constexpr std::string_view kFailureWords = "fail failed failure fault crash crashed down outage";
@@ -192,6 +193,10 @@ Result<TimeColumn> choose_time_column(const Table& table, std::string_view wante
   for (size_t column = 0; column < table.columns(); ++column) all.push_back(survey(table, column));
   const size_t column = REPRISE_TRY(wanted.empty() ? find_column(table, all)
                                                    : table.column_called(wanted, "--time-column"));
+  if (all[column].is_duration() && all[column].name.any_of(kGapWords)) {
+    return Error{table.label(column) + " holds the gaps between failures, and not their times",
+                 "add them up in a column of times, or rename this one if it is that"};
+  }
   // 20240301 looks like a number.
   const bool packed = all[column].kind == CellKind::kNumber && all[column].name.any_of("date");
   if (all[column].kind == CellKind::kDay || (packed && !all[column].unix_times)) {

@@ -201,6 +201,27 @@ std::string remark_on(const Table& table, const Marks& marks, const Rows& failur
                      values_in(table, others, marks.column(), " or "));
 }
 
+// A row may have a time and still be no failure: the sum under a table, or a day that had none.
+Status check_events(const Table& table, const Rows& rows) {
+  for (size_t column = 0; column < table.columns(); ++column) {
+    const Words name(table.names[column]);
+    const bool counts = name.any_of("failures faults crashes preemptions outages count") &&
+                        name.all_of(
+                            "failure failures fault faults crashes preemptions outages "
+                            "count n num number of");
+    if (column != 0 && !counts) continue;
+    for (const size_t row : rows) {
+      const std::string_view cell = table.cell(row, column);
+      if (counts ? cell != "0" : cell.size() > 12 || !Words(cell).all_of("total totals grand sum"))
+        continue;
+      return Error{fmt::format("{} is no failure: {} is {}", table.place(row), table.label(column),
+                               shown(cell)),
+                   "remove such rows, or name the failures with --where COLUMN=VALUE"};
+    }
+  }
+  return {};
+}
+
 }  // namespace
 
 Result<std::vector<Condition>> parse_conditions(const Table& table,
@@ -270,6 +291,7 @@ Result<Selection> select_failures(const Table& table, const TimeColumn& time,
                    "name the failures with --where COLUMN=VALUE"};
     }
   }
+  REPRISE_TRY(check_events(table, selection.failures));
   return selection;
 }
 

@@ -235,9 +235,16 @@ std::optional<Cost> CostModel::like_last(Way way) const {
   Rates known = rates(way);
   known.stored_per_written = 1;
   if (way.stores_all) known.host_stored_bytes = known.host_image_bytes;
-  return price(
-      {.allocated_bytes = saved.device_allocated, .written_bytes = saved.device_stored + left_out},
-      known);
+  uint64_t allocated = 0;
+  for (const msg::StepShape& shape : shapes_.ranks) {
+    if (shape.positions.empty()) continue;
+    allocated +=
+        std::ranges::max(shape.positions, {}, &msg::StepPosition::allocated_bytes).allocated_bytes;
+  }
+  const uint64_t grown = std::max(allocated, saved.device_allocated) - saved.device_allocated;
+  return price({.allocated_bytes = saved.device_allocated + grown,
+                .written_bytes = saved.device_stored + left_out + grown},
+               known);
 }
 
 }  // namespace reprise::profile

@@ -55,7 +55,7 @@ class CostModel {
   // In the way of the last checkpoint.
   [[nodiscard]] std::vector<Cost> along_step() const;
   [[nodiscard]] std::optional<double> save_seconds_per_byte(Way way) const;
-  // Of a cut with the bytes of the last one, for a job whose step is not known.
+  // Of a cut with the bytes of the last one, and any that have been allocated since.
   [[nodiscard]] std::optional<Cost> like_last(Way way) const;
   // Lately. Otherwise the tier is taken to be as fast as the others.
   [[nodiscard]] bool has_measured(msg::Tier tier) const;

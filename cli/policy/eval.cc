@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <charconv>
@@ -10,6 +11,7 @@
 #include "cli/report/output_file.h"
 #include "common/base/clock.h"
 #include "common/base/files.h"
+#include "common/base/log.h"
 #include "common/base/progress.h"
 #include "coordinator/policy/measured_costs.h"
 #include "coordinator/policy/policy_file.h"
@@ -82,8 +84,15 @@ Result<Trial> trial_from(const EvalFlags& flags, std::vector<double> moments) {
     if (!restart) return restart.error().within("--restart");
     job.restart_seconds = Seconds(*restart).count();
   }
+  const double mean_gap = mean_gap_seconds(moments, job.restart_seconds);
+  if (mean_gap == 0) {
+    return Error{
+        fmt::format("{}: its failures span {}, and none leaves the {} that a restart takes",
+                    flags.trace, time_text(moments.back()), time_text(job.restart_seconds)),
+        "check --time-unit, or give --restart"};
+  }
   job.watch = FailureWatch(flags.mtbf.empty()
-                               ? moments.back() / (moments.size() - 1)
+                               ? mean_gap
                                : Seconds(REPRISE_TRY(parse_period("--mtbf", flags.mtbf))).count());
   const double node_share = REPRISE_TRY(parse_share(flags.node_loss));
   const uint64_t seed = REPRISE_TRY(parse_number("--seed", flags.seed, 0, UINT64_MAX));
@@ -138,6 +147,7 @@ Result<int> evaluate_policies(const EvalFlags& flags) {
   const failures::FailureTrace trace = REPRISE_TRY(read_trace(flags));
   std::vector<double> moments = REPRISE_TRY(moments_of(flags, trace.seconds));
   const Trial trial = REPRISE_TRY(trial_from(flags, std::move(moments)));
+  if (isatty(STDERR_FILENO) != 0) say("simulating, which takes some seconds");
   const Evaluation result = evaluate(trial, network);
 
   Document comparison = comparison_of(result);

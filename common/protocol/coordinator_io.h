@@ -57,8 +57,11 @@ struct CheckpointWanted {
   bool stop = false;     // If the checkpoint fails, the job runs on.
   bool by_user = false;  // It then goes to the job's tier.
 };
-struct Preempted {};  // The job stops, even if its checkpoint fails.
-struct TimeUp {};     // The plan's limit.
+// The job stops, even if its checkpoint fails.
+struct Preempted {
+  std::string cause = "preempted";
+};
+struct TimeUp {};  // The plan's limit.
 struct Prepared {
   Result<StartPoint> point;
 };

@@ -138,7 +138,7 @@ void Machine::handle(const input::Lost& lost) {
   if (phase_ != Phase::kCommitting) conclude();
 }
 
-void Machine::handle(input::Preempted) {
+void Machine::handle(const input::Preempted& preempted) {
   if (std::exchange(preempted_, true)) return;
   if (plan_.agents.criu.empty()) {
     return end(Outcome::kStopped, 128 + SIGTERM,
@@ -146,7 +146,7 @@ void Machine::handle(input::Preempted) {
                "job from its beginning");
   }
   if (phase_ == Phase::kJoining) stop_deadline_ = now_ + kJoinGrace;
-  tell("preempted: taking a checkpoint, then stopping");
+  tell(preempted.cause + ": taking a checkpoint, then stopping");
 }
 
 void Machine::on(uint32_t rank, msg::Exited exited) {
@@ -186,6 +186,10 @@ void Machine::advance() {
   if (phase_ == Phase::kEnded || (phase_ >= Phase::kJournalling && phase_ <= Phase::kCommitting)) {
     return;
   }
+  // A job that is being restored has done nothing that its directory does not hold.
+  if (preempted_ && phase_ == Phase::kStarting && !halt_wanted_ && safe_->checkpoint != 0 &&
+      safe_->checkpoint == safe_->in_job)
+    stop({});
   if (ending_) return conclude();
   if (halt_wanted_) return halt();
   if (phase_ == Phase::kAiming && preempted_ && !cut_->advice.aims_in_a_hurry) stop_aiming();

@@ -66,6 +66,8 @@ class Machine {
   [[nodiscard]] Clock::duration stall() const;
   // The first cut that would serve a CheckpointWanted given now.
   [[nodiscard]] uint64_t serving_cut() const;
+  // Whether the next cut goes to the job directory, whatever the advice.
+  [[nodiscard]] bool shuns_local_tier() const { return last_cut_ + 1 < next_local_cut_; }
 
  private:
   struct Cut {
@@ -105,7 +107,7 @@ class Machine {
   void handle(const input::Reported& reported);
   void handle(const input::Lost& lost);
   void handle(input::CheckpointWanted wanted);
-  void handle(input::Preempted);
+  void handle(const input::Preempted& preempted);
   void handle(input::TimeUp) { end(Outcome::kCompleted, 0, "ended at its time limit"); }
   void handle(input::Prepared& prepared);
   void handle(const input::JournalBegun& begun);

@@ -15,10 +15,7 @@ using Seconds = std::chrono::duration<double>;
 
 // A cut is moved if that can save this much of its bytes.
 constexpr double kLeastSaving = 0.1;
-// A rank may have just passed its point, and then another may be a step ahead.
-constexpr int kStepsOfPatience = 3;
-constexpr auto kSlack = 1s;
-// One that is there waits for the others a step and a half, and this.
+// A rank that is there waits for the others a step and a half, and this.
 constexpr auto kWaitSlack = 250ms;
 constexpr size_t kMostKernelsNamed = 4096;
 // Until the job has shown its own.
@@ -90,7 +87,8 @@ void aim(const msg::Plan& plan, const profile::CostModel& model, double seconds_
   }
   if (least >= (1 - kLeastSaving) * most) return;
   advice.aims = std::move(aims);
-  advice.patience = kStepsOfPatience * step + kSlack;
+  advice.patience =
+      std::chrono::round<Clock::duration>(Seconds(aim_patience_seconds(Seconds(step).count())));
   advice.longest_wait = 3 * step / 2 + kWaitSlack;
   advice.aims_in_a_hurry = Seconds((most - least) * seconds_per_byte) > advice.patience;
 }

@@ -26,6 +26,12 @@ inline constexpr std::array kLevelNames{"local", "partner", "job"};
 template <typename T>
 using ByLevel = std::array<T, kLevels.size()>;
 
+// The longest that a cut waits for ranks to reach its position. A rank may have just passed it, and
+// then another may be a step ahead.
+constexpr double aim_patience_seconds(double step_seconds) {
+  return step_seconds == 0 ? 0 : 3 * step_seconds + 1;
+}
+
 struct CutCost {
   double stall_seconds = 0;
   double commit_seconds = 0;  // From the cut, and so at least the stall.

@@ -57,7 +57,7 @@ std::string format_decision(const LoggedDecision& logged) {
             {"cause", kCauseNames.at(static_cast<size_t>(decision.cause))},
             {"reason", reason_for(decision, logged.situation)}};
   if (decision.action != kGoOn) line["checkpoint"] = logged.cut;
-  if (decision.cause != Cause::kFirst) line["situation"] = logged.situation;
+  if (decision.cause != Cause::kMeasure) line["situation"] = logged.situation;
   return line.dump();
 }
 
@@ -72,7 +72,7 @@ std::optional<LoggedDecision> parse_decision(std::string_view line) try {
       fields.at("epoch"),
       fields.value("checkpoint", uint64_t{0}),
       {.action = *action, .rule = static_cast<Rule>(*rule), .cause = static_cast<Cause>(*cause)}};
-  if (logged.decision.cause != Cause::kFirst) fields.at("situation").get_to(logged.situation);
+  if (logged.decision.cause != Cause::kMeasure) fields.at("situation").get_to(logged.situation);
   return logged;
 } catch (const json::exception&) {
   return std::nullopt;

@@ -12,7 +12,7 @@ struct LoggedDecision {
   uint64_t epoch = 0;
   uint64_t cut = 0;  // That it began, if it began one.
   Decision decision;
-  Situation situation;  // Has no costs if the cause is kFirst.
+  Situation situation;  // Has no costs if the cause is kMeasure.
 };
 
 // JSON, on one line.

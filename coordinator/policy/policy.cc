@@ -11,9 +11,8 @@ namespace {
 // A save may take this much longer than was predicted.
 constexpr double kMargin = 1.5;
 constexpr double kStopSeconds = 2;  // For the job's processes to end.
-// Under --max-loss, a cut is moved only if that is a small part of it.
-constexpr double kStepsToAim = 2;
-constexpr double kLeastStepsInMaxLoss = 8;
+// Under --max-loss, a cut is moved only if that can take no more than this share of it.
+constexpr double kMostAimingShare = 0.25;
 // Near the best moment, actions differ by little more than the network errs. Half of its
 // correction keeps most of the gain, and a quarter of the loss.
 constexpr float kTrust = 0.5F;
@@ -56,7 +55,7 @@ Decision by_rule(const Policy& policy, const Situation& now) {
 // that it holds for any failure.
 double latest_cut_seconds(double max_loss_seconds, const JobCosts& choices) {
   return (1 - 2 * kTolerance) * max_loss_seconds - kMargin * choices.anchor().overlap_seconds() -
-         kStepsToAim * choices.step_seconds();
+         aim_patience_seconds(choices.step_seconds());
 }
 
 // Whatever the bound, the job works for as long as it is stalled.
@@ -72,7 +71,7 @@ void bound_loss(double max_loss_seconds, const JobCosts& choices, const Situatio
   const double left = most - now.standing.at_risk_seconds[kJob];
   const bool delays =
       decision.action < kJob && kMargin * now.here.cost[decision.action].overlap_seconds() +
-                                        kStepsToAim * choices.step_seconds() >
+                                        aim_patience_seconds(choices.step_seconds()) >
                                     left;
   if (decision.action != kJob && (left <= kTolerance * most || delays)) {
     decision.action = kJob;
@@ -86,7 +85,8 @@ void bound_loss(double max_loss_seconds, const JobCosts& choices, const Situatio
 JobCosts Policy::choices(const JobCosts& costs) const {
   if (rule == Rule::kYoungDaly || rule == Rule::kFixed)
     return costs.cut_anywhere().in_job_directory();
-  const bool has_time = kLeastStepsInMaxLoss * costs.step_seconds() <= max_loss_seconds;
+  const bool has_time =
+      aim_patience_seconds(costs.step_seconds()) <= kMostAimingShare * max_loss_seconds;
   return has_time ? costs : costs.cut_anywhere();
 }
 
@@ -119,7 +119,7 @@ std::string time_text(double seconds) {
 }
 
 std::string reason_for(const Decision& decision, const Situation& now) {
-  if (decision.cause == Cause::kFirst) return "the first checkpoint shows what one costs";
+  if (decision.cause == Cause::kMeasure) return "an early one shows what a checkpoint costs";
   const auto level =
       decision.action == kGoOn ? Outlook(now).nearest_level() : static_cast<Level>(decision.action);
   const std::string at_risk = time_text(now.standing.at_risk_seconds[level]);

@@ -13,8 +13,8 @@ enum class Rule : uint8_t { kLearned, kAnalytic, kYoungDaly, kFixed };
 inline constexpr std::array kRuleNames{"learned", "analytic", "young-daly", "fixed"};
 
 // What settled a decision.
-enum class Cause : uint8_t { kRule, kUnfamiliar, kMaxLoss, kFirst };
-inline constexpr std::array kCauseNames{"rule", "unfamiliar", "max-loss", "first"};
+enum class Cause : uint8_t { kRule, kUnfamiliar, kMaxLoss, kMeasure };
+inline constexpr std::array kCauseNames{"rule", "unfamiliar", "max-loss", "measure"};
 
 struct Decision {
   size_t action = kGoOn;

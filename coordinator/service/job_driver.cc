@@ -95,8 +95,7 @@ void JobDriver::tick() {
   }
   if (Clock::now() >= placer_.stop_time()) {
     placer_.note_stopping();
-    say("--deadline is near");
-    feed(input::Preempted{});
+    feed(input::Preempted{"--deadline is near"});
   }
   if (Clock::now() >= placer_.decision_time()) decide();
   if (Clock::now() >= machine_.next_tick()) feed(input::Tick{});
@@ -166,10 +165,14 @@ void JobDriver::schedule() {
 
 // The job runs as well without the log of decisions, so a failure to write it is not told.
 void JobDriver::decide() {
-  LoggedDecision decided = placer_.decide(costs_.model(), machine_.progress().ranks(),
-                                          machine_.serving_cut(), Clock::now());
+  LoggedDecision decided =
+      placer_.decide(costs_.model(), machine_.progress().ranks(),
+                     {machine_.serving_cut(), machine_.shuns_local_tier()}, Clock::now());
   decided.unix_seconds = unix_seconds();
-  if (decided.decision.action != policy::kGoOn) feed(input::CheckpointWanted{});
+  if (decided.decision.action != policy::kGoOn) {
+    feed(input::CheckpointWanted{});
+    if (machine_.phase() == Phase::kRunning) return;  // The job can no longer be cut.
+  }
   worker_.run([this, decided] { (void)decisions_.append(decided); });
 }
 

@@ -17,6 +17,8 @@ constexpr double kFirstIntervalSeconds = 30;
 constexpr double kUnmeasuredLeadSeconds = 60;
 // Steps change between checkpoints too, but pricing one takes a while.
 constexpr std::chrono::seconds kCostsLast{10};
+// The pause after a checkpoint that failed doubles so often.
+constexpr uint32_t kMostDoublings = 5;
 constexpr double kLongestWaitSeconds = 1e6;
 
 double seconds_or(uint64_t nanoseconds, double otherwise) {
@@ -82,8 +84,15 @@ void Placer::complete(JobEvent& event, Deadline now) {
   last_event_ = now;
   epoch_ = event.epoch;
   if (event.kind != EventKind::kCommitted && event.kind != EventKind::kStarted) return;
-  if (event.kind == EventKind::kCommitted && chosen_ && chosen_->logged.cut == event.checkpoint)
+  if (event.kind == EventKind::kCommitted) {
+    last_commit_ = now;
+    failed_in_a_row_ = 0;
+  }
+  if (event.kind == EventKind::kCommitted && chosen_ && chosen_->logged.cut == event.checkpoint) {
     event.text = describe(chosen_->logged);
+    if (level_of(event.tier) != chosen_->choice.level)
+      event.text += "; but the job directory was due";
+  }
   chosen_.reset();
   costs_expire_ = now;
 }
@@ -102,12 +111,16 @@ void Placer::refresh_costs(const profile::CostModel& model, Deadline now) {
 }
 
 void Placer::schedule(bool running, const profile::CostModel& model, Deadline now) {
-  const bool decides = policy_.rule != Rule::kFixed || policy_.max_loss_seconds != kNever;
-  if (decides || deadline_ != Deadline::max()) refresh_costs(model, now);
+  const bool decides = policy_.rule != Rule::kFixed || policy_.max_loss_seconds != kNever ||
+                       deadline_ != Deadline::max();
+  if (decides) refresh_costs(model, now);
   if (!running || !decides || plan_.agents.criu.empty()) {
     decision_time_ = Deadline::max();
   } else if (decision_time_ == Deadline::max()) {
-    decision_time_ = now + duration_of(chosen_ ? retry_seconds_ : 0);
+    decision_time_ = now;
+    if (chosen_)
+      decision_time_ +=
+          duration_of(retry_seconds_ * (1U << std::min(failed_in_a_row_++, kMostDoublings)));
     chosen_.reset();
   }
 }
@@ -116,6 +129,17 @@ double Placer::first_interval_seconds() const {
   const double allocation = Seconds(deadline_ - moment_at(plan_.start_nanoseconds)).count();
   return std::min({kFirstIntervalSeconds, 1 / course_.hazard(0).rate / 4,
                    policy_.max_loss_seconds / 2, allocation / 4});
+}
+
+// The last checkpoint before a deadline is timed by the ones before it. A job may have grown since
+// an early one, so it takes another half way.
+double Placer::seconds_until_measuring(const Standing& standing, Deadline now) const {
+  if (!choices_) return first_interval_seconds() - standing.at_risk_seconds[kJob];
+  if (deadline_ == Deadline::max()) return kNever;
+  const Deadline start = moment_at(plan_.start_nanoseconds);
+  const Clock::duration quarter = (deadline_ - start) / 4;
+  if (last_commit_ > start + 3 * quarter / 2 || stop_time() < start + 3 * quarter) return kNever;
+  return Seconds(start + 2 * quarter - now).count();
 }
 
 Standing Placer::standing(const profile::CostModel& model, std::span<const msg::Progress> ranks,
@@ -136,22 +160,25 @@ Standing Placer::standing(const profile::CostModel& model, std::span<const msg::
 }
 
 LoggedDecision Placer::decide(const profile::CostModel& model, std::span<const msg::Progress> ranks,
-                              uint64_t next_cut, Deadline now) {
+                              NextCut next, Deadline now) {
   refresh_costs(model, now);
-  LoggedDecision logged{.epoch = epoch_, .cut = next_cut};
+  LoggedDecision logged{.epoch = epoch_, .cut = next.id};
   Decision& decision = logged.decision;
   Situation& situation = logged.situation;
   situation.standing = standing(model, ranks, now);
+  decision = {kGoOn, kNever, policy_.rule, Cause::kMeasure};
+  retry_seconds_ = first_interval_seconds();
   if (choices_) {
-    situation = situate(*choices_, situation.standing, course_.hazard(elapsed_seconds(now)));
-    decision = policy_.decide(*choices_, situation);
+    const JobCosts choices = next.only_job_tier ? choices_->in_job_directory() : *choices_;
+    situation = situate(choices, situation.standing, course_.hazard(elapsed_seconds(now)));
+    decision = policy_.decide(choices, situation);
     retry_seconds_ =
         std::min(Outlook(situation).interval_seconds(kLocal), policy_.max_loss_seconds);
-  } else {
-    retry_seconds_ = first_interval_seconds();
-    const double left = retry_seconds_ - situation.standing.at_risk_seconds[kJob];
-    decision = {left > 1e-3 ? kGoOn : size_t{kJob}, left, policy_.rule, Cause::kFirst};
   }
+  const double until_measuring = seconds_until_measuring(situation.standing, now);
+  decision.wait_seconds = std::min(decision.wait_seconds, until_measuring);
+  if (decision.action == kGoOn && until_measuring < 1e-3)
+    decision = {kJob, 0, policy_.rule, Cause::kMeasure};
   if (decision.action == kGoOn) {
     decision_time_ = now + duration_of(decision.wait_seconds);
     return logged;

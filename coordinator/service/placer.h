@@ -19,9 +19,13 @@ class Placer {
   void schedule(bool running, const profile::CostModel& model, Deadline now);
 
   [[nodiscard]] Deadline decision_time() const { return decision_time_; }
-  // Unless the answer is to go on, the caller asks for `next_cut` at once.
+  struct NextCut {
+    uint64_t id;
+    bool only_job_tier = false;
+  };
+  // Unless the answer is to go on, the caller asks for that cut at once.
   [[nodiscard]] LoggedDecision decide(const profile::CostModel& model,
-                                      std::span<const msg::Progress> ranks, uint64_t next_cut,
+                                      std::span<const msg::Progress> ranks, NextCut next,
                                       Deadline now);
   [[nodiscard]] CutAdvice advise(const CutRequest& request, const profile::CostModel& model,
                                  Deadline now) const;
@@ -41,6 +45,8 @@ class Placer {
   void refresh_costs(const profile::CostModel& model, Deadline now);
   [[nodiscard]] policy::Standing standing(const profile::CostModel& model,
                                           std::span<const msg::Progress> ranks, Deadline now) const;
+  [[nodiscard]] double seconds_until_measuring(const policy::Standing& standing,
+                                               Deadline now) const;
   [[nodiscard]] double first_interval_seconds() const;
   [[nodiscard]] double elapsed_seconds(Deadline now) const;
 
@@ -49,6 +55,7 @@ class Placer {
   policy::Course course_;
   uint64_t epoch_ = 0;
   Deadline last_event_;
+  Deadline last_commit_{};
   bool has_events_ = false;  // Of this launch.
   Deadline deadline_;
 
@@ -59,6 +66,7 @@ class Placer {
   Deadline decision_time_ = Deadline::max();
   std::optional<Chosen> chosen_;  // Until it is committed.
   double retry_seconds_ = 0;      // If it is not.
+  uint32_t failed_in_a_row_ = 0;
 };
 
 }  // namespace reprise::coordinator

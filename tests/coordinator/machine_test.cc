@@ -229,6 +229,14 @@ TEST_F(MachineTest, StopsAPreemptedJobAtItsCut) {
   EXPECT_EQ(end().checkpoint, 1);
 }
 
+TEST_F(MachineTest, StopsAJobThatIsPreemptedWhileItIsRestoredAtOnce) {
+  from(1, signalled(SIGKILL, 3));
+  from_all(msg::Halted{});
+  feed(input::Prepared{StartPoint{4, std::vector<msg::RankImage>(kRanks), 4, 4}});
+  feed(input::Preempted{});
+  EXPECT_EQ(std::pair(end().status, end().checkpoint), std::pair(kExitRunAgain, 4UL));
+}
+
 TEST_F(MachineTest, ReexecutesOnlyAReplayableErrorThatIsNotSticky) {
   from(0, msg::Fault{.kind = msg::FaultKind::kDevice, .replayable = true});
   EXPECT_EQ(all<msg::Decision>(), std::vector<msg::Decision>{{msg::Rung::kReexecute}});

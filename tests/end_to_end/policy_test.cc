@@ -66,7 +66,8 @@ TEST_F(Placement, AJobComesBackFromThePolicysCheckpointsAndSaysWhyItTookThem) {
   EXPECT_THAT(placed("text"), Each(HasSubstr("of work is at risk")));
   EXPECT_THAT(verb("report").out, ContainsRegex("placement +to .*, by (learned|analytic): "));
   const json report = json::parse(verb("report", {"--json"}).out);
-  EXPECT_THAT(report["checkpoints"][0].value("reason", ""), HasSubstr("first checkpoint"));
+  EXPECT_THAT(report["checkpoints"][0].value("reason", ""),
+              HasSubstr("shows what a checkpoint costs"));
   EXPECT_EQ(report["last_decision"], json::parse(verb("status", {"--json"}).out)["last_decision"]);
 }
 

@@ -12,6 +12,16 @@ TEST(TimeColumn, IsNotADurationACountOrARepair) {
   EXPECT_THAT(outcome("node,gpu\na,1\nb,2\n", {.time_unit = "s"}), says("--time-column"));
 }
 
+TEST(TimeColumn, IsNoColumnOfGapsEvenIfItIsNamed) {
+  EXPECT_THAT(outcome("hours_between\n5\n3\n", {.time_column = "1"}), says("holds the gaps"));
+}
+
+TEST(Rows, ASumOrADayWithoutFailuresIsNotTakenForOne) {
+  EXPECT_THAT(outcome("node,hours\na,1\nb,2\nTotal,3\n"), says("line 4 is no failure"));
+  EXPECT_THAT(outcome("date,failures\n2024-01-01,3\n2024-01-02,0\n"), says("line 3 is no failure"));
+  EXPECT_EQ(outcome("node,hours\n,1\nb,2\n"), "0 3600");
+}
+
 TEST(TimeColumn, IsNotTheStartOfAJobOrAPartOfADate) {
   EXPECT_THAT(outcome("job,start,status\na,2024-03-01,failed\n"),
               says("job began", "--time-column"));

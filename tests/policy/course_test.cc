@@ -115,7 +115,7 @@ class Placers : public testing::Test {
     const Deadline began = now_;
     do {
       now_ = placer_->decision_time();
-    } while (placer_->decide(model_, ranks_, cut, now_).decision.action == kGoOn);
+    } while (placer_->decide(model_, ranks_, {cut, only_job_tier_}, now_).decision.action == kGoOn);
     placer_->schedule(false, model_, now_);
     return std::chrono::duration<double>(now_ - began).count();
   }
@@ -126,6 +126,7 @@ class Placers : public testing::Test {
   Deadline now_{};
   std::optional<Placer> placer_;
   std::string last_text_;
+  bool only_job_tier_ = false;
 };
 
 TEST_F(Placers, MeasuresEarlyAndThenFollowsThePolicyToItsTier) {
@@ -134,12 +135,15 @@ TEST_F(Placers, MeasuresEarlyAndThenFollowsThePolicyToItsTier) {
   start();
   EXPECT_NEAR(await_cut(1), 30, 0.01);
   note(committed(0, 1, msg::Tier::kJob));
-  EXPECT_THAT(last_text_, testing::HasSubstr("first checkpoint"));
+  EXPECT_THAT(last_text_, testing::HasSubstr("shows what a checkpoint costs"));
   // Young/Daly would say 160 s. A job that has met no failure has only a guess at their rate.
   EXPECT_NEAR(await_cut(2), 140, 60);
   EXPECT_NE(placer_->advise({2, 1, 1}, model_, now_).tier, msg::Tier::kJob);
   note(committed(0, 2, msg::Tier::kLocal));
   EXPECT_THAT(last_text_, testing::StartsWith("learned: "));
+  only_job_tier_ = true;
+  await_cut(3);
+  EXPECT_EQ(placer_->advise({3, 1, 1}, model_, now_).tier, msg::Tier::kJob);
 }
 
 TEST_F(Placers, ACheckpointThatFailedIsNotTriedAgainAtOnce) {
@@ -147,6 +151,19 @@ TEST_F(Placers, ACheckpointThatFailedIsNotTriedAgainAtOnce) {
   await_cut(1);
   note({.kind = EventKind::kAbandoned, .checkpoint = 1});
   EXPECT_NEAR(await_cut(2), 30, 0.01);
+  note({.kind = EventKind::kAbandoned, .checkpoint = 2});
+  EXPECT_NEAR(await_cut(3), 60, 0.01);
+}
+
+TEST_F(Placers, BeforeADeadlineCostsAreMeasuredEarlyAndHalfWay) {
+  plan_.every_nanoseconds = 1e15;
+  plan_.placement.deadline_nanoseconds = 1e12;
+  start();
+  EXPECT_NEAR(await_cut(1), 30, 0.01);
+  note(committed(0, 1, msg::Tier::kJob));
+  EXPECT_NEAR(await_cut(2), 470, 0.01);
+  note(committed(0, 2, msg::Tier::kJob));
+  EXPECT_EQ(placer_->decide(model_, ranks_, {3}, now_).decision.action, kGoOn);
 }
 
 TEST_F(Placers, UnderAPeriodOnlyTheGuardRailsAct) {

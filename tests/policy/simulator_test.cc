@@ -126,5 +126,20 @@ TEST(Evaluation, SamplesALongTrace) {
   EXPECT_NEAR(result.fixed.share, exact, 0.03 * exact);
 }
 
+TEST(Evaluation, AStormOfFailuresIsOneOutage) {
+  Trial calm{{flat_costs(60), 120, FailureWatch(50000)}, {0}};
+  calm.most_decisions = 1e5;
+  Trial stormy = calm;
+  for (int flap = 1; flap <= 100000; ++flap) stormy.failure_seconds.push_back(flap * 0.01);
+  for (const Failure& failure : independent_failures(200, 50000)) {
+    for (Trial* trial : {&calm, &stormy}) trial->failure_seconds.push_back(1000 + failure.seconds);
+  }
+  const Evaluation expected = evaluate(calm, shipped_policy());
+  const Evaluation result = evaluate(stormy, shipped_policy());
+  EXPECT_NEAR(result.analytic.share / expected.analytic.share, 1, 0.15);
+  EXPECT_NEAR(result.fixed.share / expected.fixed.share, 1, 0.15);
+  EXPECT_LT(result.analytic.high, 1.3 * result.analytic.share);
+}
+
 }  // namespace
 }  // namespace reprise::policy

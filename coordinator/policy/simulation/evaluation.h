@@ -36,6 +36,12 @@ struct Evaluation {
   size_t replays = 0;
 };
 
+// The time that a job could run between failures. Those that come before it has restarted belong to
+// one outage. 0 if they all do.
+[[nodiscard]] double mean_gap_seconds(std::span<const double> failure_seconds,
+                                      double restart_seconds);
+
+// The trial's mean gap is not 0.
 [[nodiscard]] Evaluation evaluate(const Trial& trial, const Network& network);
 
 }  // namespace reprise::policy

@@ -14,7 +14,7 @@ constexpr float kMostWaste = 100;
 
 bool is_usable(const LoggedDecision& logged) {
   const Situation& now = logged.situation;
-  return logged.decision.cause != Cause::kFirst && now.offered[kJob] && now.hazard.rate > 0 &&
+  return logged.decision.cause != Cause::kMeasure && now.offered[kJob] && now.hazard.rate > 0 &&
          std::ranges::all_of(now.hazard.shares, [](double share) { return share > 0; }) &&
          std::ranges::all_of(view_of(now, Outlook(now)).features,
                              [](float value) { return std::abs(value) < kMostWaste; });
