@@ -20,6 +20,7 @@ lint: build
 bench: build
 	bench/run.py
 	build/bench/policies
+	build/bench/scale
 
 # The policy that is built in. The next build takes it up.
 policy: build

@@ -25,3 +25,8 @@ target_link_libraries(repeat_trace PRIVATE checkpoint_profile)
 
 add_executable(policies policies.cc held_out.cc)
 target_link_libraries(policies PRIVATE analysis_failures policy_simulation)
+
+add_executable(scale scale.cc)
+target_link_libraries(scale PRIVATE coordinator_supervisor)
+target_compile_definitions(scale PRIVATE REPRISE_BUILD_DIR="${PROJECT_BINARY_DIR}")
+add_dependencies(scale reprise_coordinator)

@@ -2,7 +2,7 @@ add_subdirectory(report)
 add_subdirectory(policy)
 
 add_executable(reprise
-  main.cc verbs.cc analyze.cc coordinator_calls.cc doctor.cc host_checks.cc profile.cc)
+  main.cc verbs.cc analyze.cc coordinator_calls.cc doctor.cc host_checks.cc profile.cc settings.cc)
 target_link_libraries(reprise PRIVATE
   cli_policy cli_report analysis_explain coordinator_supervisor checkpoint_catalog checkpoint_collect cuda_headers
   CLI11::CLI11 nlohmann_json::nlohmann_json)

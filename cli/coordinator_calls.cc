@@ -16,7 +16,7 @@ Result<T> ask(const std::string& job_directory, Call call) {
   Fd socket = REPRISE_TRY(connect_to_coordinator(address));
   try {
     CoordinatorClient client(std::move(socket));
-    return call(client, address.secret);
+    return call(client);
   } catch (const kj::Exception& exception) {
     return Error{
         std::string("no answer from the coordinator: ") + exception.getDescription().cStr(),
@@ -27,17 +27,15 @@ Result<T> ask(const std::string& job_directory, Call call) {
 }  // namespace
 
 Result<std::string> ask_description(const std::string& job_directory) {
-  return ask<std::string>(job_directory, [](CoordinatorClient& client, const std::string& secret) {
+  return ask<std::string>(job_directory, [](CoordinatorClient& client) {
     auto request = client.coordinator.describeRequest();
-    request.setSecret(secret);
     return std::string(client.wait(request.send(), kDescribeLimit).getJson().cStr());
   });
 }
 
 Result<uint64_t> ask_checkpoint(const std::string& job_directory, bool stop) {
-  const auto call = [&](CoordinatorClient& client, const std::string& secret) -> Result<uint64_t> {
+  const auto call = [&](CoordinatorClient& client) -> Result<uint64_t> {
     auto request = client.coordinator.checkpointRequest();
-    request.setSecret(secret);
     request.setStop(stop);
     const auto answer = client.wait(request.send(), kCheckpointLimit);
     if (answer.getError().size() == 0) return answer.getCheckpoint();
@@ -47,9 +45,8 @@ Result<uint64_t> ask_checkpoint(const std::string& job_directory, bool stop) {
 }
 
 Result<Collected> ask_collection(const std::string& job_directory, uint64_t keep) {
-  const auto call = [&](CoordinatorClient& client, const std::string& secret) -> Result<Collected> {
+  const auto call = [&](CoordinatorClient& client) -> Result<Collected> {
     auto request = client.coordinator.collectRequest();
-    request.setSecret(secret);
     request.setKeep(keep);
     const auto answer = client.wait(request.send(), kCheckpointLimit);
     if (answer.getError().size() != 0) return Error{answer.getError().cStr()};

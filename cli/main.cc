@@ -6,6 +6,7 @@
 #include "cli/doctor.h"
 #include "cli/policy/policy.h"
 #include "cli/profile.h"
+#include "cli/settings.h"
 #include "cli/verbs.h"
 #include "common/base/log.h"
 #include "common/protocol/job_event.h"
@@ -39,7 +40,7 @@ void add_value(CLI::App& verb, const char* name, std::string& target, const char
 
 // Those that `run` and `profile` share.
 void add_job_options(CLI::App& verb, RunFlags& flags, const char* every_help) {
-  add_value(verb, "-n", flags.ranks, "N", "Ranks");
+  add_value(verb, "-n,--ranks", flags.ranks, "N", "Ranks");
   add_value(verb, "--every", flags.every, "30s|5m|200launches", every_help);
   add_value(verb, "--device", flags.device, "auto|gpu|cpu",
             "auto takes the CPU device if there is no GPU");
@@ -107,11 +108,25 @@ CLI::App* add_run(CLI::App& app, RunFlags& flags) {
                   "One fault, once: kernel, sticky, kill, preempt or disk-full. Repeatable")
       ->type_name("KIND:rank=R,launch=K|KIND:after=2s")
       ->allow_extra_args(false);
+  add_value(*run, "--max-restarts", flags.max_restarts, "N",
+            "Give up, with status 125, after so many rollbacks and relaunches in this run");
+  add_value(*run, "--on-event", flags.hook_command, "COMMAND",
+            "A shell command that gets each event as JSON on its stdin");
+  add_value(*run, "--metrics", flags.metrics_file, "FILE", "Keep Prometheus metrics there");
   add_value(*run, "--summary", flags.summary_file, "FILE",
             "Write the job's totals as JSON at exit");
   add_value(*run, "--verdicts", flags.verdicts_file, "FILE",
             "Write a JSON line for each kernel launch");
   return run;
+}
+
+void add_status_options(CLI::App& verb, VerbFlags& flags) {
+  verb.add_option_function<std::string>(
+          "--watch", [&flags](const std::string& period) { flags.watch = period; },
+          "Show it again and again, by default every 2s, until the job no longer runs")
+      ->type_name("[TIME]")
+      ->expected(0, 1);
+  verb.add_flag("--prometheus", flags.prometheus, "Report as Prometheus metrics");
 }
 
 CLI::App* add_analyze(CLI::App& app, AnalyzeFlags& flags) {
@@ -172,7 +187,10 @@ Result<int> dispatch(std::vector<std::string> words) {
   app.require_subcommand(0, 1);
 
   RunFlags run_flags;
-  const CLI::App* run = add_run(app, run_flags);
+  CLI::App* run = add_run(app, run_flags);
+  std::string settings_file;
+  add_value(*run, "--config", settings_file, "FILE",
+            "Options as lines of `name = value`. Variables such as REPRISE_EVERY come first");
   ProfileFlags profile_flags;
   const CLI::App* profile_verb = add_profile(app, profile_flags);
   AnalyzeFlags analyze_flags;
@@ -195,7 +213,7 @@ Result<int> dispatch(std::vector<std::string> words) {
   };
   add_verb("checkpoint", "Checkpoint a running job, and wait for the commit", checkpoint)
       ->add_flag("--stop", flags.stop, "Then stop the job, whose `reprise run` exits 75");
-  add_verb("status", "Show where a job stands", status);
+  add_status_options(*add_verb("status", "Show where a job stands", status), flags);
   add_verb("ls", "List a job's checkpoints", list);
   add_verb("verify", "Check every byte of a job's checkpoints; exit 1 on damage", verify);
   add_verb("gc", "Free the space that no checkpoint needs", collect)
@@ -249,13 +267,18 @@ Result<int> dispatch(std::vector<std::string> words) {
         fmt::format("{}see `reprise {} --help`",
                     is_run && command.empty() ? "the command goes after `--`; " : "", verb)};
   }
-  if (run->parsed()) return run_job(run_flags);
+  if (run->parsed()) {
+    REPRISE_TRY(apply_settings(*run, *run, settings_file));
+    return run_job(run_flags);
+  }
   if (profile_verb->parsed()) return profile_command(profile_flags);
   if (analyze_verb->parsed()) return analyze(analyze_flags);
   if (train->parsed()) return train_policy(train_flags);
   if (eval->parsed()) return evaluate_policies(eval_flags);
   for (const auto& [verb, act] : verbs) {
-    if (verb->parsed()) return act(flags);
+    if (!verb->parsed()) continue;
+    REPRISE_TRY(apply_settings(*verb, *run, {}));
+    return act(flags);
   }
   return Error{"no verb given", "see `reprise --help`"};
 }

@@ -12,7 +12,10 @@
 
 #include "checkpoint/catalog/catalog.h"
 #include "checkpoint/catalog/collect_job.h"
+#include "checkpoint/catalog/event_log.h"
+#include "checkpoint/catalog/metrics.h"
 #include "cli/coordinator_calls.h"
+#include "common/base/clock.h"
 #include "common/base/progress.h"
 #include "common/protocol/coordinator_address.h"
 #include "common/protocol/job_paths.h"
@@ -46,8 +49,8 @@ Status await_start(const std::string& directory) {
   return await("start", [&] { return !job_is_running(directory) || has_coordinator(directory); });
 }
 
-void print_json(const Json& json) {
-  fmt::print("{}\n", json.dump(2, ' ', false, Json::error_handler_t::replace));
+void print_json(const Json& json, int indent = 2) {
+  fmt::print("{}\n", json.dump(indent, ' ', false, Json::error_handler_t::replace));
 }
 
 std::string time_text(double unix_seconds) {
@@ -121,6 +124,34 @@ void print_status(const Json& json) {
   }
 }
 
+void print_metrics(const Json& json, JobHistory history) {
+  if (json.contains("progress")) history.launches.total = 0;
+  for (const Json& rank : json.value("progress", Json::array()))
+    history.launches.total += number(rank, "launches");
+  fmt::print("{}", format_metrics(history, json.at("directory"), json.at("state") == "running",
+                                  seconds_of(unix_nanoseconds())));
+}
+
+// Until the job no longer runs.
+Result<int> watch(const VerbFlags& flags) {
+  const auto period =
+      REPRISE_TRY(parse_period("--watch", flags.watch->empty() ? "2s" : *flags.watch));
+  for (;; std::this_thread::sleep_for(period)) {
+    const Json json = REPRISE_TRY(describe(flags.directory));
+    const bool running = json.at("state") == "running";
+    if (flags.json) {
+      print_json(json, -1);
+    } else if (isatty(STDOUT_FILENO) != 0) {
+      fmt::print("\033[H\033[J");
+      print_status(json);
+    } else {
+      print_status(json);
+      if (running) fmt::print("\n");
+    }
+    if (!running || std::fflush(stdout) != 0) return 0;
+  }
+}
+
 void print_checkpoints(const Json& checkpoints) {
   constexpr const char* kRow =
       "{:>10}  {:<19}  {:>9}  {:>10} = {:>10} + {:>10} + {:>10} + {:>11}  {:>10}  {:>10}  {:>8}  "
@@ -174,6 +205,7 @@ void verify_surroundings(const JobPaths& paths, Verified& verified) {
 
 Status check_collectable(const std::string& directory, bool removes_checkpoints) {
   const JobIdentity job = REPRISE_TRY(read_job_identity(directory));
+  REPRISE_TRY(check_job_is_private(directory));
   const Store store(JobPaths(directory).store());
   const StoreLayout layout(real_file_system(), JobPaths(directory).store());
   std::error_code error;
@@ -213,8 +245,16 @@ Result<int> checkpoint(const VerbFlags& flags) {
 }
 
 Result<int> status(const VerbFlags& flags) {
+  if (flags.prometheus && (flags.json || flags.watch))
+    return Error{"--prometheus goes with neither --json nor --watch",
+                 "use `run --metrics FILE` for a file that is kept fresh"};
+  if (flags.watch) return watch(flags);
   const Json json = REPRISE_TRY(describe(flags.directory));
-  flags.json ? print_json(json) : print_status(json);
+  if (flags.prometheus) {
+    print_metrics(json, REPRISE_TRY(read_history(flags.directory)));
+  } else {
+    flags.json ? print_json(json) : print_status(json);
+  }
   return 0;
 }
 

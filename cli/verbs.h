@@ -14,6 +14,8 @@ struct VerbFlags {
   bool json = false;
   bool stop = false;
   std::optional<std::string> keep;
+  std::optional<std::string> watch;  // The period, if one was given.
+  bool prometheus = false;
 };
 
 Result<int> checkpoint(const VerbFlags& flags);

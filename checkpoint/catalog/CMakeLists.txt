@@ -1,4 +1,4 @@
-reprise_library(checkpoint_events SOURCES event_log.cc job_history.cc USES protocol_coordinator)
+reprise_library(checkpoint_events SOURCES event_log.cc job_history.cc metrics.cc USES protocol_coordinator)
 target_link_libraries(checkpoint_events PRIVATE nlohmann_json::nlohmann_json)
 
 reprise_library(checkpoint_catalog SOURCES catalog.cc forgiving_env.cc USES checkpoint_events checkpoint_store)

@@ -12,6 +12,7 @@
 #include "checkpoint/catalog/forgiving_env.h"
 #include "checkpoint/store/envelope.h"
 #include "checkpoint/store/store.h"
+#include "common/base/files.h"
 #include "common/protocol/job_paths.h"
 #include "common/protocol/progress_ledger.h"
 
@@ -101,9 +102,13 @@ Status Catalog::open() {
   options.max_file_opening_threads = 1;
   const std::string path = JobPaths(directory_).catalog();
   rocksdb::DB* db = nullptr;
-  if (on_disk_ && !rocksdb::DB::Open(options, path, &db).ok()) {
+  // RocksDB would let others into a folder that it made.
+  const auto opens = [&] {
+    return make_directories(path) && rocksdb::DB::Open(options, path, &db).ok();
+  };
+  if (on_disk_ && !opens()) {
     // DestroyDB takes the index's lock, so it leaves one that is in use alone.
-    on_disk_ = rocksdb::DestroyDB(path, options).ok() && rocksdb::DB::Open(options, path, &db).ok();
+    on_disk_ = rocksdb::DestroyDB(path, options).ok() && opens();
   }
   if (!on_disk_) {
     memory_.reset(rocksdb::NewMemEnv(rocksdb::Env::Default()));

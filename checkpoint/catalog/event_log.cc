@@ -108,6 +108,8 @@ struct FieldReader {
 
 }  // namespace
 
+const char* name_of(EventKind kind) { return kKinds.at(static_cast<size_t>(kind)); }
+
 const char* name_of(Outcome outcome) { return kOutcomes.at(static_cast<size_t>(outcome)); }
 
 const char* name_of(RecoveryRung rung) { return kRungs.at(static_cast<size_t>(rung)); }

@@ -30,6 +30,7 @@ class EventLog {
 
 std::string format_event(const JobEvent& event);
 std::optional<JobEvent> parse_event(std::string_view line);
+const char* name_of(EventKind kind);
 const char* name_of(Outcome outcome);
 const char* name_of(RecoveryRung rung);
 const char* name_of(msg::Tier tier);

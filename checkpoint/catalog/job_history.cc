@@ -24,6 +24,7 @@ void JobHistory::apply(const JobEvent& event) {
       break;
     case EventKind::kCommitted:
       ++committed;
+      last_commit_unix_seconds = event.unix_seconds;
       skipped += event.saved.device_stored == 0;
       add(saved, event.saved);
       break;

@@ -30,6 +30,7 @@ struct JobHistory {
   uint64_t rollbacks = 0;
   uint64_t relaunches = 0;
 
+  double last_commit_unix_seconds = 0;
   double run_seconds = 0;
   double last_unix_seconds = 0;
 };

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
 #include <sstream>
@@ -31,6 +32,13 @@ sockaddr_in loopback(uint16_t port) {
 
 std::string coordinator_address_file(const std::string& job_directory) {
   return job_directory + "/coordinator";
+}
+
+void allow_most_open_files() {
+  rlimit files{};
+  if (getrlimit(RLIMIT_NOFILE, &files) != 0) return;
+  files.rlim_cur = files.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &files);
 }
 
 Result<CoordinatorListener> listen_as_coordinator(const std::string& job_directory) {
@@ -65,6 +73,8 @@ Result<Fd> connect_to_coordinator(const CoordinatorAddress& address) {
       connect(fd.get(), reinterpret_cast<const sockaddr*>(&name), sizeof name) != 0) {
     return errno_error("cannot reach the coordinator");
   }
+  if (send(fd.get(), address.secret.data(), address.secret.size(), MSG_NOSIGNAL) < 0)
+    return errno_error("cannot reach the coordinator");
   return fd;
 }
 

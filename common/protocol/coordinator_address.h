@@ -22,10 +22,14 @@ struct CoordinatorListener {
 
 std::string coordinator_address_file(const std::string& job_directory);
 
+// A coordinator needs several descriptors for each rank.
+void allow_most_open_files();
+
 // Listens on a free port with a new secret, and publishes both.
 Result<CoordinatorListener> listen_as_coordinator(const std::string& job_directory);
 
 Result<CoordinatorAddress> read_coordinator_address(const std::string& job_directory);
+// The secret has been sent, so the socket is ready for RPC.
 Result<Fd> connect_to_coordinator(const CoordinatorAddress& address);
 
 }  // namespace reprise

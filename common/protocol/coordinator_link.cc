@@ -64,11 +64,11 @@ class CoordinatorLink::Exchange {
   }
 
   // The RPC thread.
-  void serve(Fd socket, const std::string& secret, uint32_t rank, uint32_t ranks) {
+  void serve(Fd socket, uint32_t rank, uint32_t ranks) {
     Error end{"lost the connection to the coordinator"};
     try {
       CoordinatorClient client(std::move(socket));
-      forward_reports(client, introduce(client, secret, rank, ranks));
+      forward_reports(client, introduce(client, rank, ranks));
     } catch (const kj::Exception& exception) {
       end.cause += std::string(": ") + exception.getDescription().cStr();
     }
@@ -96,10 +96,8 @@ class CoordinatorLink::Exchange {
     Exchange& exchange_;
   };
 
-  wire::ReportSink::Client introduce(CoordinatorClient& client, const std::string& secret,
-                                     uint32_t rank, uint32_t ranks) {
+  wire::ReportSink::Client introduce(CoordinatorClient& client, uint32_t rank, uint32_t ranks) {
     auto request = client.coordinator.joinRequest();
-    request.setSecret(secret);
     request.setRank(rank);
     request.setRanks(ranks);
     request.setCommands(kj::heap<Inbox>(*this));
@@ -185,8 +183,8 @@ Result<std::unique_ptr<CoordinatorLink>> CoordinatorLink::join(const std::string
   sigset_t before;
   sigfillset(&all);
   pthread_sigmask(SIG_BLOCK, &all, &before);
-  link->thread_ = std::thread(&Exchange::serve, link->exchange_.get(), std::move(socket),
-                              address.secret, rank, ranks);
+  link->thread_ =
+      std::thread(&Exchange::serve, link->exchange_.get(), std::move(socket), rank, ranks);
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
 
   REPRISE_TRY(link->exchange_->await_settings());

@@ -204,6 +204,7 @@ class Machine {
   effect::Prepare next_prepare_;
   uint64_t failed_once_ = 0;  // The checkpoint that is being tried a second time.
   RecoveryJudge judge_;
+  uint32_t rollbacks_ = 0;
   std::vector<Failure> echoes_;  // NCCL errors that may only follow from another rank's failure.
   Deadline echo_deadline_ = Deadline::max();
   std::optional<Recovery> recovery_;

@@ -53,7 +53,12 @@ void Machine::decide(const Failure& failure) {
                      .rung = RecoveryRung::kReexecute,
                      .lost_launches = failure.fault.region_launches});
     case Judgement::kRollback:
-      return roll_back(rank, cause);
+      if (!plan_.limits_restarts || rollbacks_++ < plan_.restarts_left)
+        return roll_back(rank, cause);
+      return end(Outcome::kRefused, kExitOurFailure,
+                 fmt::format(
+                     "rank {}: {}: --max-restarts allows no more; the same command resumes from {}",
+                     rank, cause, start_point_name()));
     case Judgement::kHandOverRepeated:
       return hand_over("it came back at the same point");
     case Judgement::kHandOverErratic:

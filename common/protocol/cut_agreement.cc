@@ -1,6 +1,7 @@
 #include "common/protocol/cut_agreement.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace reprise::coordinator {
 
@@ -25,8 +26,10 @@ bool counters_agree(const std::vector<std::vector<msg::Counter>>& by_rank) {
 std::optional<msg::Converge> CutAgreement::update(uint32_t rank, const msg::Position& position,
                                                   Deadline now) {
   counters_[rank] = position.counters;
-  answers_[rank] = {position.round, position.waiting};
-  const bool any_waits = std::ranges::any_of(answers_, &Answer::waiting);
+  const Answer before = std::exchange(answers_[rank], {position.round, position.waiting});
+  waiting_ += position.waiting - before.waiting;
+  answered_ += (position.round == round_) - (before.round == round_);
+  const bool any_waits = waiting_ != 0;
   waiting_since_ = any_waits ? std::min(waiting_since_, now) : Deadline::max();
   if (aiming_ || !any_waits) {
     release_time_ = Deadline::max();
@@ -50,15 +53,13 @@ std::optional<msg::Converge> CutAgreement::tick(Deadline now) {
   release_time_ = Deadline::max();
   patience_ *= 2;
   for (Answer& answer : answers_) answer.waiting = false;
+  waiting_ = 0;
   return next_round(true);
 }
 
 bool CutAgreement::agreed() const {
-  return std::all_of(answers_.begin(), answers_.end(),
-                     [&](Answer answer) {
-                       return answer.round == round_ && (answer.waiting || !aiming_);
-                     }) &&
-         counters_agree(counters_);
+  const int64_t ranks = std::ssize(answers_);
+  return answered_ == ranks && (waiting_ == ranks || !aiming_) && counters_agree(counters_);
 }
 
 std::vector<uint32_t> CutAgreement::laggards() const {
@@ -76,6 +77,7 @@ std::vector<uint32_t> CutAgreement::laggards() const {
 
 msg::Converge CutAgreement::next_round(bool release) {
   msg::Converge converge{.cut = cut_, .round = ++round_, .release = release};
+  answered_ = 0;
   for (const auto& [key, target] : targets_) converge.targets.push_back(target);
   return converge;
 }

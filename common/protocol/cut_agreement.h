@@ -49,6 +49,9 @@ class CutAgreement {
   std::map<uint64_t, msg::Counter> targets_;
   std::vector<std::vector<msg::Counter>> counters_;
   std::vector<Answer> answers_;
+  // Of those, so that no answer takes a look at all the others.
+  int64_t answered_ = 0;  // This round.
+  int64_t waiting_ = 0;
   Clock::duration patience_ = std::chrono::milliseconds(20);
   Deadline waiting_since_ = Deadline::max();
   Deadline release_time_ = Deadline::max();

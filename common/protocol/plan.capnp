@@ -48,4 +48,8 @@ struct Plan {
   cutsAnywhere @10 :Bool;  # And not at the cheapest point of a step.
   ranksStoreAll @11 :Bool;  # Even what another rank stores.
   placement @12 :Placement;
+  metricsFile @13 :Text;
+  hookCommand @14 :Text;
+  limitsRestarts @15 :Bool;
+  restartsLeft @16 :UInt32;  # Rollbacks, and relaunches after a loss.
 }

@@ -16,18 +16,18 @@ interface ReportSink {
 }
 
 interface Coordinator {
-  # `secret` is the one in the address file, which only the job's owner can read.
+  # A connection begins with the secret in the address file, which only the job's owner can read.
 
-  join @0 (secret :Text, rank :UInt32, ranks :UInt32, commands :CommandSink)
+  join @0 (rank :UInt32, ranks :UInt32, commands :CommandSink)
       -> (settings :Job.AgentSettings, reports :ReportSink);
 
-  describe @1 (secret :Text) -> (json :Text);
+  describe @1 () -> (json :Text);
   # The job's state and its checkpoints, for `status` and `ls`.
 
-  checkpoint @2 (secret :Text, stop :Bool) -> (checkpoint :UInt64, error :Text);
+  checkpoint @2 (stop :Bool) -> (checkpoint :UInt64, error :Text);
   # Returns when a cut that began no earlier than the call has been committed, or has failed.
 
-  collect @3 (secret :Text, keep :UInt64)
+  collect @3 (keep :UInt64)
       -> (checkpoints :List(UInt64), freedBytes :UInt64, error :Text);
   # Returns once no save is in flight, and the store has been collected.
 }

@@ -45,6 +45,8 @@ Trial Prober::run_job(const Job& job, const std::string& folder,
                  .directory = folder,
                  .user = job.user};
   spec.environment.emplace_back("NCCL_DEBUG=WARN");
+  spec.environment.emplace_back(
+      "REPRISE_CONFIG=none");  // The user's options are for their own job.
   if (job.user) spec.environment.push_back("HOME=" + folder);
   if (!options_.criu.empty()) spec.environment.push_back("REPRISE_CRIU=" + options_.criu);
   spec.argv.insert(spec.argv.end(), options.begin(), options.end());

@@ -1,11 +1,14 @@
 #include "coordinator/service/job_driver.h"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include "checkpoint/catalog/metrics.h"
 #include "checkpoint/catalog/profile_files.h"
 #include "common/base/clock.h"
 #include "common/base/log.h"
+#include "common/base/random.h"
 
 namespace reprise::coordinator {
 namespace {
@@ -14,6 +17,16 @@ constexpr std::chrono::seconds kLastWritesLimit{120};
 constexpr std::chrono::seconds kProfilePeriod{1};
 
 double unix_seconds() { return seconds_of(unix_nanoseconds()); }
+
+// A collector never sees half of it, and may be another user.
+Status replace_metrics(const std::string& path, const std::string& text) {
+  const std::string draft = fmt::format("{}.{:016x}", path, random_u64());
+  const Fd file = REPRISE_TRY(open_file(draft, O_WRONLY | O_CREAT | O_EXCL, 0644));
+  Status status = write_all(file.get(), bytes_of(text));
+  if (status && rename(draft.c_str(), path.c_str()) != 0) status = errno_error("cannot replace it");
+  if (!status) unlink(draft.c_str());
+  return status;
+}
 
 Result<Inheritance> inherit(const JobPaths& paths, const JobHistory& history) {
   const Store store(paths.store());
@@ -53,6 +66,7 @@ JobDriver::JobDriver(const msg::Plan& plan, EventLog log, const JobHistory& hist
                      const Inheritance& inheritance)
     : plan_(plan),
       log_(std::move(log)),
+      history_(history),
       costs_(std::move(costs)),
       placer_(std::move(placer)),
       machine_(plan, inheritance, Clock::now(),
@@ -61,6 +75,7 @@ JobDriver::JobDriver(const msg::Plan& plan, EventLog log, const JobHistory& hist
                }),
       profile_due_(Clock::now() + kProfilePeriod),
       output_(std::move(output)),
+      hook_(plan.hook_command, plan.agents.directory),
       disk_(JobPaths(plan.agents.directory), *output_,
             {.ranks = plan.ranks,
              .has_committed = history.committed != 0,
@@ -85,7 +100,11 @@ void JobDriver::feed(Input input) {
   }
   schedule();
   collect_as_requested();
-  show_progress();
+  if (machine_.phase() != Phase::kSaving && machine_.phase() != Phase::kStarting) {
+    progress_.reset();
+  } else if (!progress_) {
+    progress_.emplace();
+  }
 }
 
 void JobDriver::tick() {
@@ -103,7 +122,10 @@ void JobDriver::tick() {
     time_up_ = Deadline::max();
     feed(input::TimeUp{});
   }
-  if (Clock::now() >= profile_due_) keep_profile();
+  if (Clock::now() < profile_due_) return;
+  keep_profile();
+  keep_metrics(true);
+  show_progress();
 }
 
 Deadline JobDriver::next_tick() const {
@@ -123,16 +145,29 @@ void JobDriver::keep_profile() {
         [paths, shapes = costs_.model().shapes()] { (void)write_step_shapes(paths, shapes); });
 }
 
+void JobDriver::keep_metrics(bool running) {
+  if (plan_.metrics_file.empty() || (writing_metrics_.exchange(true) && running)) return;
+  JobHistory now = history_;
+  if (running && machine_.phase() >= Phase::kStarting)
+    now.launches = machine_.progress().launches();
+  worker_.run([this, text = format_metrics(now, plan_.agents.directory, running, unix_seconds())] {
+    if (!replace_metrics(plan_.metrics_file, text)) {
+      warn_once(Error{"cannot write --metrics " + plan_.metrics_file,
+                      "check that its directory is writable, and has room"});
+    }
+    writing_metrics_ = false;
+  });
+}
+
 void JobDriver::show_progress() {
-  const bool saving = machine_.phase() == Phase::kSaving;
-  if (!saving && machine_.phase() != Phase::kStarting) return progress_.reset();
-  if (!progress_) progress_.emplace();
+  if (!progress_) return;
   msg::Transfer all;
   for (const msg::Progress& rank : machine_.progress().ranks()) {
     all.done_bytes += rank.transfer.done_bytes;
     all.total_bytes += rank.transfer.total_bytes;
   }
-  progress_->show(saving ? "saving a checkpoint" : "restoring", all.done_bytes, all.total_bytes);
+  progress_->show(machine_.phase() == Phase::kSaving ? "saving a checkpoint" : "restoring",
+                  all.done_bytes, all.total_bytes);
 }
 
 void JobDriver::request_collection(size_t keep, CollectAnswer done) {
@@ -276,7 +311,10 @@ Status JobDriver::append(JobEvent event) {
   event.unix_seconds = end_ ? end_->unix_seconds : unix_seconds();
   costs_.complete(event, machine_);
   placer_.complete(event, Clock::now());
-  return log_.append(event);
+  history_.apply(event);
+  Status logged = log_.append(event);
+  hook_.post(event);
+  return logged;
 }
 
 void JobDriver::warn_once(const Status& status) {
@@ -292,10 +330,12 @@ LaunchEnd JobDriver::finish() {
     warn_once(output_->sync());
     warn_once(catalog_.refresh());
   });
+  keep_metrics(false);
   if (!worker_.wait_idle(Clock::now() + kLastWritesLimit)) {
     say("ending took more than {} s, waiting for the job directory's disk",
         kLastWritesLimit.count());
   }
+  hook_.drain();
   if (end_->status == 0 && output_->lost_lines()) return {end_->outcome, kExitOurFailure};
   return {end_->outcome, end_->status};
 }

@@ -13,6 +13,7 @@
 #include "common/base/progress.h"
 #include "common/protocol/coordinator_machine.h"
 #include "coordinator/service/cost_keeper.h"
+#include "coordinator/service/event_hook.h"
 #include "coordinator/service/job_disk.h"
 #include "coordinator/service/placer.h"
 #include "coordinator/service/supervision.h"
@@ -29,6 +30,7 @@ class JobDriver {
   [[nodiscard]] Deadline next_tick() const;
   // The commands that have arisen since the last call.
   std::vector<effect::Send> take_commands() { return std::exchange(commands_, {}); }
+  [[nodiscard]] bool has_commands() const { return !commands_.empty(); }
   Worker& worker() { return worker_; }
 
   void request_checkpoint(bool stop, std::function<void(const effect::CutEnded&)> done);
@@ -60,12 +62,14 @@ class JobDriver {
   void decide();
   void collect_as_requested();
   void keep_profile();
+  void keep_metrics(bool running);
   void show_progress();
   // From the worker: for trouble that the job can run on with.
   void warn_once(const Status& status);
 
   const msg::Plan plan_;
   EventLog log_;
+  JobHistory history_;
   CostKeeper costs_;
   Placer placer_;
   Machine machine_;
@@ -79,6 +83,8 @@ class JobDriver {
   std::optional<ProgressLine> progress_;  // Of a save or a restore.
   std::optional<JobEvent> end_;
   std::unique_ptr<OutputRelay> output_;
+  EventHook hook_;
+  std::atomic<bool> writing_metrics_ = false;
 
   // Only the worker uses these.
   JobDisk disk_;

@@ -27,6 +27,7 @@ Result<Fd> watch_signals() {
 Error coordinate(const std::string& plan_file) {
   const std::string encoded = REPRISE_TRY(read_file(plan_file));
   const msg::Plan plan = REPRISE_TRY(msg::decode<msg::Plan>(bytes_of(encoded)));
+  allow_most_open_files();
   Fd signals = REPRISE_TRY(watch_signals());
   const std::unique_ptr<JobDriver> driver = REPRISE_TRY(JobDriver::open(plan));
   CoordinatorListener listener = REPRISE_TRY(listen_as_coordinator(plan.agents.directory));

@@ -15,6 +15,8 @@ namespace reprise::coordinator {
 namespace {
 
 constexpr std::chrono::milliseconds kFollowPeriod{10};
+// With many ranks the period grows, so that looking at their files takes a small part of a core.
+constexpr std::chrono::microseconds kFollowPeriodPerFile{50};
 
 // A slow reader holds us up, as it would any program. False, with errno set, if a write fails.
 bool write_text(int fd, std::string_view text) {
@@ -86,14 +88,22 @@ Status OutputRelay::check(uint32_t rank, const msg::OutputSizes& sizes) const {
   return holds(verdicts_[rank], sizes.verdict_bytes, paths_.verdict_file(rank));
 }
 
-Status OutputRelay::sync() const {
-  for (const Stream& stream : streams_) REPRISE_TRY(sync_file(stream.file));
-  for (const Fd& file : verdicts_) REPRISE_TRY(sync_file(file));
+Status OutputRelay::sync() {
+  const auto sync_if_grown = [&](const Fd& file) -> Status {
+    const uint64_t size_bytes = REPRISE_TRY(size_of(file.get()));
+    const auto synced = synced_bytes_.find(file.get());
+    if (synced == synced_bytes_.end() || synced->second != size_bytes) REPRISE_TRY(sync_file(file));
+    synced_bytes_[file.get()] = size_bytes;
+    return {};
+  };
+  for (const Stream& stream : streams_) REPRISE_TRY(sync_if_grown(stream.file));
+  for (const Fd& file : verdicts_) REPRISE_TRY(sync_if_grown(file));
   return sync_file(counts_);
 }
 
 Status OutputRelay::cut_back(const std::vector<msg::OutputSizes>& sizes, bool deliver_again) {
   const std::lock_guard lock(mutex_);
+  synced_bytes_.clear();
   for (size_t i = 0; i < streams_.size(); ++i) {
     Stream& stream = streams_[i];
     pump(stream);
@@ -137,7 +147,9 @@ void OutputRelay::drain(bool job_over) {
 
 void OutputRelay::follow() {
   std::unique_lock lock(mutex_);
-  while (!closed_.wait_for(lock, kFollowPeriod, [&] { return closing_; })) {
+  const auto period =
+      std::max<Clock::duration>(kFollowPeriod, streams_.size() * kFollowPeriodPerFile);
+  while (!closed_.wait_for(lock, period, [&] { return closing_; })) {
     for (Stream& stream : streams_) pump(stream);
   }
 }

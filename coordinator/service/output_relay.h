@@ -32,7 +32,8 @@ class OutputRelay {
   // Whether the rank's files still hold all that a checkpoint counted in them.
   Status check(uint32_t rank, const msg::OutputSizes& sizes) const;
   // Makes what the files hold durable.
-  Status sync() const;
+  // On the same thread as cut_back().
+  Status sync();
 
   // Delivers what is there, then cuts each rank's files back. Nothing may be writing to them. With
   // `deliver_again`, lines written after the cut are delivered even if their like have been.
@@ -75,6 +76,8 @@ class OutputRelay {
   Fd counts_;
   std::vector<Stream> streams_;  // Each rank's stdout, then its stderr.
   std::vector<Fd> verdicts_;
+  std::map<int, uint64_t>
+      synced_bytes_;  // By descriptor. Until they are cut back, files only grow.
   std::mutex mutex_;
   std::condition_variable closed_;
   bool closing_ = false;

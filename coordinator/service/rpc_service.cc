@@ -10,6 +10,7 @@
 #include "common/base/log.h"
 #include "common/protocol/job_codec.h"
 #include "common/protocol/rpc.capnp.h"
+#include "coordinator/service/doorkeeper.h"
 
 namespace reprise::coordinator {
 namespace {
@@ -27,6 +28,7 @@ class Agents {
   void join(uint32_t rank, wire::CommandSink::Client commands) {
     KJ_REQUIRE(rank < ranks_.size() && !ranks_[rank].commands, "the job has no such free rank");
     ranks_[rank].commands = kj::mv(commands);
+    flush(ranks_[rank]);
     feed(input::Joined{rank});
   }
 
@@ -38,8 +40,10 @@ class Agents {
   }
 
   void feed(Input input) {
+    const Deadline next_tick = driver_.next_tick();
     driver_.feed(std::move(input));
-    wake();
+    // Most reports change nothing until the last rank's has come.
+    if (driver_.has_commands() || driver_.ended() || driver_.next_tick() < next_tick) wake();
   }
 
   // Has the loop send commands and look at its deadlines again.
@@ -49,14 +53,7 @@ class Agents {
     for (effect::Send& send : driver_.take_commands()) {
       finishing_ = finishing_ || std::holds_alternative<msg::Finish>(send.command.body);
       ranks_[send.rank].unsent.push_back(std::move(send.command));
-    }
-    for (Rank& rank : ranks_) {
-      if (!rank.commands) continue;
-      for (const msg::Command& command : std::exchange(rank.unsent, {})) {
-        auto request = rank.commands->commandRequest();
-        msg::to_wire(command, request.initCommand());
-        request.send().detach([](kj::Exception&&) {});  // leave() reports a lost connection.
-      }
+      flush(ranks_[send.rank]);
     }
   }
 
@@ -74,6 +71,15 @@ class Agents {
     std::vector<msg::Command> unsent;
     bool gone = false;
   };
+
+  static void flush(Rank& rank) {
+    if (!rank.commands) return;
+    for (const msg::Command& command : std::exchange(rank.unsent, {})) {
+      auto request = rank.commands->commandRequest();
+      msg::to_wire(command, request.initCommand());
+      request.send().detach([](kj::Exception&&) {});  // leave() reports a lost connection.
+    }
+  }
 
   JobDriver& driver_;
   std::vector<Rank> ranks_;
@@ -112,12 +118,10 @@ std::pair<kj::Promise<T>, std::function<void(const T&)>> promised() {
 
 class CoordinatorServer final : public wire::Coordinator::Server {
  public:
-  CoordinatorServer(Agents& agents, const msg::Plan& plan, std::string secret)
-      : agents_(agents), plan_(plan), secret_(std::move(secret)) {}
+  CoordinatorServer(Agents& agents, const msg::Plan& plan) : agents_(agents), plan_(plan) {}
 
   kj::Promise<void> join(JoinContext context) override {
     const auto params = context.getParams();
-    admit(params.getSecret());
     KJ_REQUIRE(params.getRanks() == plan_.ranks, "the launcher started another number of ranks");
     agents_.join(params.getRank(), params.getCommands());
     msg::to_wire(plan_.agents, context.getResults().initSettings());
@@ -126,7 +130,6 @@ class CoordinatorServer final : public wire::Coordinator::Server {
   }
 
   kj::Promise<void> describe(DescribeContext context) override {
-    admit(context.getParams().getSecret());
     auto [promise, done] = promised<Result<std::string>>();
     agents_.driver().describe(std::move(done));
     return promise.then([context](const Result<std::string>& json) mutable {
@@ -136,7 +139,6 @@ class CoordinatorServer final : public wire::Coordinator::Server {
   }
 
   kj::Promise<void> checkpoint(CheckpointContext context) override {
-    admit(context.getParams().getSecret());
     auto [promise, done] = promised<effect::CutEnded>();
     agents_.driver().request_checkpoint(context.getParams().getStop(), std::move(done));
     agents_.wake();
@@ -147,7 +149,6 @@ class CoordinatorServer final : public wire::Coordinator::Server {
   }
 
   kj::Promise<void> collect(CollectContext context) override {
-    admit(context.getParams().getSecret());
     auto [promise, done] = promised<Result<Collected>>();
     agents_.driver().request_collection(context.getParams().getKeep(), std::move(done));
     return promise.then([context](const Result<Collected>& collected) mutable {
@@ -160,18 +161,8 @@ class CoordinatorServer final : public wire::Coordinator::Server {
   }
 
  private:
-  // Takes the same time wherever the first wrong character is.
-  void admit(capnp::Text::Reader offered) const {
-    unsigned difference = offered.size() != secret_.size();
-    for (size_t i = 0; i < std::min(offered.size(), secret_.size()); ++i) {
-      difference |= static_cast<unsigned char>(offered[i] ^ secret_[i]);
-    }
-    KJ_REQUIRE(difference == 0, "that is not this job's secret");
-  }
-
   Agents& agents_;
   const msg::Plan& plan_;
-  const std::string secret_;
 };
 
 kj::Promise<void> follow_signals(kj::AsyncInputStream& stream, signalfd_siginfo& info,
@@ -192,12 +183,14 @@ void serve(JobDriver& driver, const msg::Plan& plan, CoordinatorListener listene
   kj::AsyncIoContext io = kj::setupAsyncIo();
   Agents agents(driver, plan.ranks);
   auto receiver = io.lowLevelProvider->wrapListenSocketFd(listener.socket.get());
-  capnp::TwoPartyServer server(kj::heap<CoordinatorServer>(agents, plan, listener.address.secret));
+  capnp::TwoPartyServer server(kj::heap<CoordinatorServer>(agents, plan));
+  Doorkeeper doorkeeper(server, io.provider->getTimer(), listener.address.secret, plan.ranks);
   auto signal_stream = io.lowLevelProvider->wrapInputFd(signals.get());
   auto replies = io.lowLevelProvider->wrapInputFd(driver.worker().replies_fd());
   signalfd_siginfo info{};
-  auto background =
-      server.listen(*receiver).exclusiveJoin(follow_signals(*signal_stream, info, agents)).fork();
+  auto background = doorkeeper.listen(*receiver)
+                        .exclusiveJoin(follow_signals(*signal_stream, info, agents))
+                        .fork();
 
   const auto turn = [&](Deadline until) {
     const std::chrono::nanoseconds sleep =

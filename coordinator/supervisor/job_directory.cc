@@ -15,6 +15,7 @@
 #include "common/base/random.h"
 #include "common/protocol/coordinator_address.h"
 #include "common/protocol/job_paths.h"
+#include "coordinator/supervisor/privacy.h"
 
 namespace reprise {
 namespace {
@@ -151,6 +152,12 @@ Result<std::string> make_writable_directory(const std::string& path) {
 
 }  // namespace
 
+Status check_job_is_private(const std::string& directory) {
+  REPRISE_TRY(check_private(directory + "/.", "--dir"));
+  for (const std::string& path : own_paths(directory)) REPRISE_TRY(check_private(path, "--dir"));
+  return {};
+}
+
 bool belongs_to_job(const std::string& path, const std::string& directory) {
   const auto normal = [](const std::string& name) {
     std::error_code error;
@@ -215,6 +222,7 @@ bool job_is_running(const std::string& directory) {
 Result<JobDirectory> JobDirectory::claim(JobIdentity wanted, bool fresh) {
   wanted.directory = REPRISE_TRY(make_writable_directory(wanted.directory));
   const std::string directory = wanted.directory;
+  REPRISE_TRY(check_job_is_private(directory));
   Fd held_lock = REPRISE_TRY(lock_job_directory(directory));
 
   if (exists(moving_folder(directory))) {

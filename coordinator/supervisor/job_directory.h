@@ -34,6 +34,9 @@ struct JobIdentity {
 // Refuses a directory that holds no job, or one of a newer format.
 Result<JobIdentity> read_job_identity(const std::string& directory);
 
+// Refuses a directory, or a part of a job in it, that another user owns or can write.
+Status check_job_is_private(const std::string& directory);
+
 // Whether `path` is, or lies in, something that a job keeps in `directory`.
 bool belongs_to_job(const std::string& path, const std::string& directory);
 

@@ -7,6 +7,7 @@
 #include "checkpoint/store/layout.h"
 #include "common/base/files.h"
 #include "common/protocol/job_paths.h"
+#include "coordinator/supervisor/privacy.h"
 
 namespace reprise {
 
@@ -33,6 +34,7 @@ Status link_local_tier(const JobIdentity& job, const std::string& local_director
                      ", or move that folder into " + local_directory};
   }
   REPRISE_TRY(layout.files().make_directory(folder));
+  REPRISE_TRY(check_private(folder, "--local-dir"));
   REPRISE_TRY(sync_directory(folder.parent_path()));
   if (linked == folder) return {};
   REPRISE_TRY(layout.make_folders());

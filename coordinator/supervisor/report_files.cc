@@ -79,6 +79,12 @@ Status write_verdicts(const std::string& file, const JobPaths& paths, uint32_t r
 
 Status check_report_files(const RunFlags& flags) {
   REPRISE_TRY(check_writable("--summary", flags.summary_file, flags));
+  std::error_code error;
+  // It is replaced again and again.
+  if (const auto kind = fs::symlink_status(flags.metrics_file, error);
+      fs::exists(kind) && !fs::is_regular_file(kind))
+    return Error{"--metrics " + flags.metrics_file + " is not a plain file", "name one"};
+  REPRISE_TRY(check_writable("--metrics", flags.metrics_file, flags));
   return check_writable("--verdicts", flags.verdicts_file, flags);
 }
 

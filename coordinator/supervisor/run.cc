@@ -20,6 +20,8 @@ namespace reprise {
 namespace {
 
 constexpr int kMostLaunchesWithoutProgress = 5;
+// Before the second relaunch without progress. It then doubles, so that a passing cause can pass.
+constexpr std::chrono::milliseconds kFirstPause{1000};
 
 // What is known to be in order before the job directory is touched.
 struct Preflight {
@@ -105,6 +107,14 @@ Result<Protection> protect(Children& children, const RunFlags& flags, const Pref
   return protection;
 }
 
+void back_off(Children& children, int fruitless) {
+  if (fruitless == 0 || fruitless + 1 == kMostLaunchesWithoutProgress) return;
+  const auto pause = kFirstPause * (1 << (fruitless - 1));
+  say("relaunching in {} s", pause.count() / 1000);
+  for (const Deadline end = Clock::now() + pause; Clock::now() < end && !children.stop_asked();)
+    children.wait(end);
+}
+
 Result<int> launch_until_ended(Children& children, const Preflight& checked, const JobIdentity& job,
                                const Result<Protection>& protection) {
   if (children.stop_asked()) {
@@ -139,6 +149,13 @@ Result<int> launch_until_ended(Children& children, const Preflight& checked, con
     const coordinator::LaunchEnd end = REPRISE_TRY(
         launch_protected(children, launcher_for(checked, scratch), checked.parts, plan));
     if (end.outcome != Outcome::kLost) return end.status;
+    const JobHistory after = REPRISE_TRY(read_history(job.directory));
+    if (after.ended_as(Outcome::kCompleted)) continue;
+    const uint64_t restarts = after.rollbacks - history.rollbacks + 1;
+    if (plan.limits_restarts && restarts > plan.restarts_left && !children.stop_asked())
+      return Error{"--max-restarts allows no more", "the same command resumes the job"};
+    plan.restarts_left -= std::min<uint64_t>(restarts, plan.restarts_left);
+    if (after.committed == committed) back_off(children, fruitless);
     if (children.stop_asked()) {
       say("stopped without a new checkpoint; the same command resumes from the last one, if any");
       return children.interrupted_twice() ? 128 + SIGINT : kExitRunAgain;

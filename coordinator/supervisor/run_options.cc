@@ -245,6 +245,12 @@ Result<msg::Plan> plan_from(const RunFlags& flags) {
     plan.agents.rank.awaits_analysis = true;
     plan.limit_nanoseconds = flags.levelled->limit.count();
   }
+  plan.metrics_file = flags.metrics_file;
+  plan.hook_command = flags.hook_command;
+  plan.limits_restarts = !flags.max_restarts.empty();
+  if (plan.limits_restarts)
+    plan.restarts_left =
+        REPRISE_TRY(parse_number("--max-restarts", flags.max_restarts, 0, UINT32_MAX));
   if (!flags.every.empty()) REPRISE_TRY(parse_every(flags.every, plan));
   REPRISE_TRY(parse_placement(flags, plan.placement));
   REPRISE_TRY(parse_storing(flags, plan));

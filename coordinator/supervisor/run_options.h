@@ -42,6 +42,9 @@ struct RunFlags {
   std::string local_directory;
   std::string tier = "auto";
   std::string staging_bytes = "auto";
+  std::string max_restarts;
+  std::string hook_command;
+  std::string metrics_file;
   std::string summary_file;
   std::string verdicts_file;
   std::vector<std::string> injections;

@@ -1,0 +1,95 @@
+#include "coordinator/service/event_hook.h"
+
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "checkpoint/catalog/event_log.h"
+#include "common/base/log.h"
+
+namespace reprise::coordinator {
+namespace {
+
+constexpr std::chrono::seconds kLimit{30};
+constexpr std::chrono::milliseconds kPoll{5};
+constexpr size_t kMostWaiting = 1000;
+
+// In a process group of its own, with none of our signal settings or descriptors. Its stdout is our
+// stderr, since ours is the job's.
+Result<pid_t> spawn(std::vector<std::string> words, int input) {
+  posix_spawn_file_actions_t files;
+  posix_spawn_file_actions_init(&files);
+  posix_spawn_file_actions_adddup2(&files, input, STDIN_FILENO);
+  posix_spawn_file_actions_adddup2(&files, STDERR_FILENO, STDOUT_FILENO);
+  posix_spawn_file_actions_addclosefrom_np(&files, STDERR_FILENO + 1);
+  posix_spawnattr_t settings;
+  posix_spawnattr_init(&settings);
+  sigset_t signals;
+  sigemptyset(&signals);
+  posix_spawnattr_setsigmask(&settings, &signals);
+  sigfillset(&signals);
+  posix_spawnattr_setsigdefault(&settings, &signals);
+  posix_spawnattr_setflags(&settings,
+                           POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+  std::vector<char*> argv(words.size() + 1);
+  std::ranges::transform(words, argv.begin(), [](std::string& word) { return word.data(); });
+  pid_t child = 0;
+  const int error = posix_spawn(&child, argv[0], &files, &settings, argv.data(), environ);
+  posix_spawnattr_destroy(&settings);
+  posix_spawn_file_actions_destroy(&files);
+  if (error == 0) return child;
+  errno = error;
+  return errno_error("could not be started");
+}
+
+}  // namespace
+
+EventHook::EventHook(std::string command, std::string job_directory)
+    : command_(std::move(command)), job_directory_(std::move(job_directory)) {}
+
+void EventHook::post(const JobEvent& event) {
+  if (command_.empty()) return;
+  if (waiting_ >= kMostWaiting) return warn_once("is too slow, and misses events");
+  ++waiting_;
+  worker_.run([this, event] {
+    if (const Status ran = run(event); !ran) warn_once(ran.error().text());
+    --waiting_;
+  });
+}
+
+void EventHook::drain() {
+  if (!worker_.wait_idle(Clock::now() + kLimit))
+    say("the --on-event command has not got through the last {} event(s)", waiting_.load());
+}
+
+Status EventHook::run(const JobEvent& event) const {
+  // A file, so that a command which does not read it holds nothing up.
+  const Fd input = REPRISE_TRY(make_memory_file("event", 0));
+  REPRISE_TRY(write_all(input.get(), bytes_of(format_event(event) + "\n")));
+  lseek(input.get(), 0, SEEK_SET);
+  const pid_t child =
+      REPRISE_TRY(spawn({"/usr/bin/env", fmt::format("REPRISE_EVENT={}", name_of(event.kind)),
+                         "REPRISE_DIR=" + job_directory_, "/bin/sh", "-c", command_},
+                        input.get()));
+  int status = 0;
+  for (const Deadline limit = Clock::now() + kLimit; waitpid(child, &status, WNOHANG) == 0;) {
+    if (Clock::now() >= limit) {
+      kill(-child, SIGKILL);
+      waitpid(child, &status, 0);
+      return Error{fmt::format("was killed after {} s", kLimit.count())};
+    }
+    std::this_thread::sleep_for(kPoll);
+  }
+  if (status == 0) return {};
+  return Error{fmt::format("ended with status {}",
+                           WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status))};
+}
+
+void EventHook::warn_once(const std::string& trouble) {
+  if (!has_warned_.exchange(true)) say("the --on-event command {}; the job goes on", trouble);
+}
+
+}  // namespace reprise::coordinator
