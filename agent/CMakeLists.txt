@@ -14,9 +14,12 @@ reprise_library(agent_summaries
   SOURCES summaries.cc summary_cache.cc ${analyser_version}
   USES analysis_summary protocol PkgConfig::xxhash)
 
-add_executable(reprise_agent agent.cc application.cc ledger.cc main.cc output.cc tracer.cc)
+reprise_library(agent_watches SOURCES activity.cc gpu_watch.cc process_signs.cc USES protocol)
+
+add_executable(reprise_agent
+  agent.cc application.cc ledger.cc local_tier.cc main.cc output.cc sigterm.cc tracer.cc)
 target_link_libraries(reprise_agent PRIVATE
-  agent_machine agent_memory agent_mpi agent_summaries analysis_profile checkpoint_process
+  agent_watches agent_machine agent_memory agent_mpi agent_summaries analysis_profile checkpoint_process
   checkpoint_profile protocol_link)
 set_target_properties(reprise_agent PROPERTIES
   OUTPUT_NAME reprise-agent RUNTIME_OUTPUT_DIRECTORY ${REPRISE_LIBEXEC_DIR})

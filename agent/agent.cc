@@ -4,6 +4,9 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include <csignal>
+
+#include "agent/sigterm.h"
 #include "common/base/log.h"
 #include "common/base/random.h"
 #include "common/protocol/link_version.h"
@@ -30,24 +33,45 @@ bool has_room(int socket) {
 }  // namespace
 
 Agent::Agent(MpiKeeper& mpi, CoordinatorLink& coordinator, Tracer& tracer, Ledger ledger,
-             std::vector<std::string> environment)
+             Application& application)
     : mpi_(mpi),
       coordinator_(coordinator),
       tracer_(tracer),
       ledger_(std::move(ledger)),
-      application_(coordinator.settings(), std::move(environment), mpi) {}
+      application_(application),
+      gpus_([&coordinator](std::string trouble) {
+        coordinator.send({.body = msg::DeviceLost{std::move(trouble)}});
+      }) {}
 
 Status Agent::run() {
   for (Deadline heartbeat = Clock::now() + kHeartbeatPeriod; !outcome_;) {
     wait_for_event(heartbeat);
     REPRISE_TRY(handle_events());
     if (Clock::now() >= heartbeat && !outcome_) {
-      if (std::exchange(slabs_opened_, false)) application_.memory().expect_saves();
-      machine_.on_quiet_spell();
+      beat();
       heartbeat = Clock::now() + kHeartbeatPeriod;
     }
   }
   return *outcome_;
+}
+
+void Agent::beat() {
+  if (std::exchange(slabs_opened_, false)) application_.memory().expect_saves();
+  judge_activity();
+  machine_.on_quiet_spell();
+  // Each time, since the coordinator may be a new one.
+  if (has_had_sigterm()) report(machine_.epoch(), msg::Signalled{});
+}
+
+void Agent::judge_activity() {
+  if (!machine_.runs() || application_.tree() == nullptr) return activity_.forget_processes();
+  const msg::Progress progress = ledger_.progress();
+  uint64_t steps = progress.launches.total + progress.calls;
+  for (const msg::MessageCount& sent : mpi_.sent()) steps += sent.count;
+  activity_.look(
+      {steps, ledger_.is_stalled(), mpi_.has_waiting_call(), channel_.has_value(),
+       application_.tree()->proc_folder()},
+      [this] { tell(msg::Probe{}); }, Clock::now());
 }
 
 void Agent::wait_for_event(Deadline deadline) {
@@ -138,6 +162,7 @@ void Agent::accept_interceptor() {
     Result<Fd> process = channel_->watch_peer();
     process_ = process ? process.take() : Fd();  // If it has gone already, the channel tells us.
     summaries_.end_connection();
+    activity_.forget_processes();
   }
   if (!machine_.on_connected()) listen(false);
 }
@@ -172,6 +197,7 @@ void Agent::serve(const msg::ToAgent::Body& body, Fd fd) {
                  [&](const msg::OpenSlab& request) { open_slab(request); },
                  [&](const msg::FreeSlab& request) { application_.memory().free(request.id); },
                  [&](const msg::Regenerated& request) { check_regenerated(request); },
+                 [&](const msg::Pulse& pulse) { activity_.note(pulse); },
                  [&](const msg::Due& due) {
                    tracer_.catch_up();  // The coordinator is about to choose a point of the step.
                    machine_.on_message(due);
@@ -203,6 +229,7 @@ void Agent::send_summaries() {
 void Agent::open_slab(const msg::OpenSlab& request) {
   const Result<Fd> exported = application_.memory().open(request.slab, request.create);
   if (exported) {
+    gpus_.watch(request.slab.device_uuid);
     slabs_opened_ = !coordinator_.settings().criu.empty();
     const int fd = exported->get();
     return send(msg::Reply{.request = request.request}, std::span(&fd, 1));
@@ -233,6 +260,7 @@ void Agent::welcome(msg::Welcome welcome) {
   welcome.settings = coordinator_.settings().rank;
   welcome.saving = application_.saver() != nullptr;
   welcome.regenerate = application_.awaits_recipe();
+  welcome.moves = application_.take_moves();
   std::vector<int> fds{ledger_.fd(), mpi_.mailbox_fd(), tracer_.fd()};
   if (welcome.settings.verdicts) fds.push_back(application_.output()->verdict_fd());
   if (welcome.saving) fds.push_back(application_.saver()->board_fd());
@@ -263,6 +291,7 @@ void Agent::report(uint64_t epoch, msg::Report::Body body) {
   msg::Progress progress = ledger_.progress();
   progress.transfer =
       application_.saver() != nullptr ? application_.saver()->progress() : restored_;
+  progress.activity = machine_.has_exited() ? msg::Activity::kGone : activity_.activity();
   coordinator_.send({epoch, progress, std::move(body)});
 }
 
@@ -271,6 +300,7 @@ void Agent::warn(std::string_view text) { say("rank {}: {}", mpi_.rank(), text);
 Status Agent::start(const msg::Start& start) {
   ledger_.go_back_to(start.image);
   output_in_doubt_ = false;
+  activity_ = {};
   tracer_.begin_epoch(machine_.epoch());
   const int64_t begin = unix_nanoseconds();
   Status started = application_.start(start, [&](msg::Transfer transfer) {
@@ -279,6 +309,11 @@ Status Agent::start(const msg::Start& start) {
   });
   restored_ = {};
   if (start.checkpoint != 0) tracer_.add_phase("restore", begin);
+  // That comes first, or the checkpoint would be blamed.
+  if (!started && !start.image.slabs.empty()) {
+    if (const Status healthy = application_.memory().check_health(); !healthy)
+      report(machine_.epoch(), msg::DeviceLost{healthy.error().text()});
+  }
   return started;
 }
 
@@ -315,6 +350,12 @@ void Agent::kill() {
 void Agent::reset() {
   application_.cancel_save();
   if (Status done = mpi_.reset(Clock::now() + 2min); !done) outcome_ = std::move(done);
+}
+
+void Agent::lose_node() {
+  application_.cancel_save();
+  application_.tier().destroy();
+  raise(SIGKILL);
 }
 
 void Agent::finish() {

@@ -5,7 +5,9 @@
 
 #include <optional>
 
+#include "agent/activity.h"
 #include "agent/application.h"
+#include "agent/gpu_watch.h"
 #include "agent/ledger.h"
 #include "agent/summaries.h"
 #include "agent/tracer.h"
@@ -18,7 +20,7 @@ namespace reprise {
 class Agent final : private AgentMachine::Rank {
  public:
   Agent(MpiKeeper& mpi, CoordinatorLink& coordinator, Tracer& tracer, Ledger ledger,
-        std::vector<std::string> environment);
+        Application& application);
 
   // Until the coordinator says Finish. After an error the MPI job must be launched again.
   Status run();
@@ -26,6 +28,8 @@ class Agent final : private AgentMachine::Rank {
  private:
   void wait_for_event(Deadline deadline);
   Status handle_events();
+  void beat();
+  void judge_activity();
   void read_interceptor();
   void on_channel_end();
   [[nodiscard]] bool ends_whole() const;
@@ -64,14 +68,18 @@ class Agent final : private AgentMachine::Rank {
   void kill() override;
   void reset() override;
   void finish() override;
+  void cancel_save() override { application_.cancel_save(); }
+  void lose_node() override;
 
   MpiKeeper& mpi_;
   CoordinatorLink& coordinator_;
   Tracer& tracer_;
   Ledger ledger_;
-  Application application_;
+  Application& application_;
   Summaries summaries_;
   AgentMachine machine_{*this};
+  ActivityJudge activity_;
+  GpuWatch gpus_;
 
   Fd listener_;
   std::optional<Channel> channel_;

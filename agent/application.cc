@@ -6,8 +6,10 @@
 
 #include <algorithm>
 
+#include "agent/memory/device_moves.h"
 #include "checkpoint/process/file_journal.h"
 #include "common/base/files.h"
+#include "common/protocol/device_move.h"
 #include "common/protocol/rank_block.h"
 
 namespace reprise {
@@ -27,10 +29,11 @@ void set_variable(std::vector<std::string>& environment, const std::string& assi
 }  // namespace
 
 Application::Application(msg::AgentSettings settings, std::vector<std::string> environment,
-                         MpiKeeper& mpi)
+                         MpiKeeper& mpi, LocalTier& tier)
     : settings_(std::move(settings)),
       environment_(std::move(environment)),
       mpi_(mpi),
+      tier_(tier),
       paths_(settings_.directory),
       image_folder_(fmt::format("{}/image-{}", settings_.scratch, mpi.rank())),
       memory_(settings_.staging_bytes != 0 ? settings_.staging_bytes : default_staging_bytes()) {
@@ -43,6 +46,8 @@ Application::Application(msg::AgentSettings settings, std::vector<std::string> e
 
 Status Application::start(const msg::Start& start, TransferWatcher watcher) {
   half_restored_.reset();
+  moves_.clear();
+  tier_.note_hosts(start.hosts);
   output_ = REPRISE_TRY(Output::open(paths_, mpi_.rank(), settings_.rank.verdicts));
   if (start.checkpoint == 0) return start_anew();
   REPRISE_TRY(remove_tree(image_folder_));
@@ -65,11 +70,11 @@ Status Application::start_anew() {
   return {};
 }
 
-Status Application::restore_from(uint64_t cut, const msg::RankImage& image,
-                                 TransferWatcher watcher) {
+Status Application::restore_from(uint64_t cut, msg::RankImage image, TransferWatcher watcher) {
   // The driver restores a process only if it is already up. A job without CUDA may have none.
-  (void)memory_.start_driver();
-  REPRISE_TRY(restore(paths_.store(), image, memory_, image_folder_, watcher));
+  moves_ = plan_moves(image.devices, memory_.visible_devices());
+  for (msg::Slab& slab : image.slabs) follow(moves_, slab.device_uuid);
+  REPRISE_TRY(restore(paths_.store(), image, memory_, image_folder_, watcher, tier_.files()));
   if (image.recipe_operations != 0) half_restored_ = image;
   REPRISE_TRY(FileJournal(paths_.file_journal()).adapt_image(cut, image_folder_));
   const std::string mpi_state = REPRISE_TRY(read_file(image_folder_ + kMpiStateFile));
@@ -81,8 +86,8 @@ Status Application::restore_from(uint64_t cut, const msg::RankImage& image,
 
 Status Application::finish_restore() {
   if (!half_restored_) return Error{"the application ran a recipe that it was not asked to"};
-  return restore_after_recipe(paths_.store(), *std::exchange(half_restored_, std::nullopt),
-                              memory_);
+  return restore_after_recipe(paths_.store(), *std::exchange(half_restored_, std::nullopt), memory_,
+                              tier_.files());
 }
 
 Status Application::capture(const msg::Quiet& memory, uint64_t messages) {
@@ -108,6 +113,7 @@ Result<msg::Offer> Application::freeze(uint64_t cut, bool attached, const msg::P
              .calls = progress.calls,
              .output = sizes,
              .attached = attached};
+  if (attached) at_cut_.devices = memory_.visible_devices();
   const Fd file =
       REPRISE_TRY(open_file(image_folder_ + kMpiStateFile, O_WRONLY | O_CREAT | O_EXCL));
   REPRISE_TRY(write_all(file.get(), std::exchange(mpi_state_, {})));
@@ -131,7 +137,7 @@ Status Application::save(const msg::Save& save) {
   for (const auto& [address, size_bytes] : outlook_.next_written)
     request.next_written.push_back({DeviceAddress{address}, DeviceAddress{address + size_bytes}});
   saver_ = REPRISE_TRY(Saver::start(memory_, std::move(request),
-                                    save.disk_full ? filling_file_system() : real_file_system()));
+                                    save.disk_full ? filling_file_system() : tier_.files()));
   return {};
 }
 
@@ -144,6 +150,7 @@ Result<msg::RankImage> Application::finish_save() {
   image.calls = at_cut_.calls;
   image.output = at_cut_.output;
   image.attached = at_cut_.attached;
+  image.devices = at_cut_.devices;
   if (image.saved.device_regenerable != 0) image.recipe_operations = outlook_.recipe_operations;
   return image;
 }

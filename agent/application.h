@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 
+#include "agent/local_tier.h"
 #include "agent/memory/device_memory.h"
 #include "agent/memory/restore.h"
 #include "agent/memory/saver.h"
@@ -18,10 +19,14 @@ namespace reprise {
 class Application {
  public:
   // `environment` is the one that the launcher gave this rank.
-  Application(msg::AgentSettings settings, std::vector<std::string> environment, MpiKeeper& mpi);
+  Application(msg::AgentSettings settings, std::vector<std::string> environment, MpiKeeper& mpi,
+              LocalTier& tier);
 
   [[nodiscard]] const JobPaths& paths() const { return paths_; }
   [[nodiscard]] DeviceMemory& memory() { return memory_; }
+  [[nodiscard]] const LocalTier& tier() const { return tier_; }
+  // For the first process that connects after a restore.
+  std::vector<msg::DeviceMove> take_moves() { return std::exchange(moves_, {}); }
   // Each is null while there is none.
   [[nodiscard]] ProcessTree* tree() const { return tree_.get(); }
   [[nodiscard]] Output* output() { return output_ ? &*output_ : nullptr; }
@@ -44,11 +49,12 @@ class Application {
 
  private:
   Status start_anew();
-  Status restore_from(uint64_t cut, const msg::RankImage& image, TransferWatcher watcher);
+  Status restore_from(uint64_t cut, msg::RankImage image, TransferWatcher watcher);
 
   msg::AgentSettings settings_;
   std::vector<std::string> environment_;
   MpiKeeper& mpi_;
+  LocalTier& tier_;
   JobPaths paths_;
   std::string image_folder_;
 
@@ -57,6 +63,7 @@ class Application {
   std::unique_ptr<ProcessTree> tree_;
 
   std::optional<msg::RankImage> half_restored_;
+  std::vector<msg::DeviceMove> moves_;
   ChunkTable table_;
   msg::Outlook outlook_;
   Bytes mpi_state_;

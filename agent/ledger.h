@@ -20,6 +20,7 @@ class Ledger {
   // Only while no application exists.
   void go_back_to(const msg::RankImage& image);
   void stall(bool on);
+  [[nodiscard]] bool is_stalled() const { return stalled_since_.has_value(); }
   void forget_stall() { stalled_since_.reset(); }
   void add_hashing(uint64_t nanoseconds) { hash_nanoseconds_ += nanoseconds; }
   void add_dumping(uint64_t nanoseconds) { dump_nanoseconds_ += nanoseconds; }

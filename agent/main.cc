@@ -1,43 +1,74 @@
-// reprise-agent JOB_DIRECTORY: one MPI rank of a job, started by `reprise run` through the
-// launcher.
+// reprise-agent [JOB_DIRECTORY]: one MPI rank of a job, started by `reprise run`. Rank 0's argument
+// counts for all. Without one there is nothing to do, and they end at once.
 
 #include <unistd.h>
 
 #include "agent/agent.h"
+#include "agent/sigterm.h"
+#include "common/base/environment.h"
 #include "common/base/log.h"
+#include "common/base/scratch.h"
+#include "common/base/tcp.h"
+#include "common/protocol/coordinator_address.h"
+#include "common/protocol/job_event.h"
 
 namespace {
 
 using namespace reprise;
 
-constexpr int kOurFailure = 125;
+// Kept through a failure: the end of its connection tells the coordinator that this process has
+// gone.
+CoordinatorLink* coordinator = nullptr;
 
-Status keep_rank(const std::string& directory) {
-  // Before MPI_Init adds to it.
-  std::vector<std::string> environment;
-  for (char** variable = environ; *variable != nullptr; ++variable) {
-    environment.emplace_back(*variable);
-  }
-  const auto mpi = REPRISE_TRY(MpiKeeper::start());
-  const auto coordinator = REPRISE_TRY(CoordinatorLink::join(directory, mpi->rank(), mpi->ranks()));
+Status keep_rank(MpiKeeper& mpi, const std::string& directory,
+                 std::vector<std::string> environment) {
+  mark_sigterm_at(JobPaths(directory).agent_link(mpi.rank()) + JobPaths::kSignalledSuffix);
+  const CoordinatorAddress address = REPRISE_TRY(await_coordinator_address(directory));
+  Listener packs;
+  if (address.spans_hosts()) packs = REPRISE_TRY(listen_on_tcp(true));
+  const msg::Host host{.name = node_name(), .port = packs.port};
+  coordinator =
+      REPRISE_TRY(CoordinatorLink::join({directory, mpi.rank(), mpi.ranks(), host}, address))
+          .release();
+
+  msg::AgentSettings settings = coordinator->settings();
+  std::optional<Scratch> scratch;
+  if (settings.scratch.empty())
+    settings.scratch = scratch.emplace(REPRISE_TRY(Scratch::make(1))).path();
+  const auto tier =
+      REPRISE_TRY(LocalTier::open(settings, mpi.rank(), std::move(packs.socket), address.lease));
   Ledger ledger = REPRISE_TRY(Ledger::create());
-  const auto tracer = REPRISE_TRY(Tracer::start(*coordinator, mpi->rank()));
-  const Status kept =
-      Agent(*mpi, *coordinator, *tracer, std::move(ledger), std::move(environment)).run();
+  const auto tracer = REPRISE_TRY(Tracer::start(*coordinator, mpi.rank()));
+  Application application(std::move(settings), std::move(environment), mpi, *tier);
+  return Agent(mpi, *coordinator, *tracer, std::move(ledger), application).run();
+}
+
+Status take_part(const std::string& own_directory) {
+  // Before MPI_Init adds to it.
+  std::vector<std::string> environment = whole_environment();
+  const auto mpi = REPRISE_TRY(MpiKeeper::start());
+  const std::string directory = REPRISE_TRY(mpi->first_ranks(own_directory));
+  if (directory.empty()) {
+    mpi->finish();
+    return {};
+  }
+  const Status kept = keep_rank(*mpi, directory, std::move(environment));
   if (!kept) return kept.error().within(fmt::format("rank {}", mpi->rank()));
+  delete coordinator;
   return {};
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
-  if (argc != 2) {
+  if (argc > 2) {
     say("this program is a part of `reprise run`; start that instead");
-    return kOurFailure;
+    return kExitOurFailure;
   }
-  const Status kept = keep_rank(argv[1]);
+  catch_sigterm();
+  const Status kept = take_part(argc == 2 ? argv[1] : "");
   if (kept && Summaries::left_running()) _exit(0);
   if (kept) return 0;
-  say_line(kept.error().text());
-  _exit(kOurFailure);  // MPI's thread may be inside a call that will never return.
+  if (coordinator == nullptr || !coordinator->is_dismissed()) say_line(kept.error().text());
+  _exit(kExitRunAgain);  // MPI's thread may be inside a call that will never return.
 }

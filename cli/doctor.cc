@@ -6,10 +6,10 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/host_checks.h"
+#include "common/base/scratch.h"
 #include "coordinator/probes/prober.h"
 #include "coordinator/supervisor/protection.h"
 #include "coordinator/supervisor/run_options.h"
-#include "coordinator/supervisor/scratch.h"
 
 namespace reprise::cli {
 namespace {

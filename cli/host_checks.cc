@@ -16,7 +16,7 @@
 #include "checkpoint/process/process_tree.h"
 #include "common/base/progress.h"
 #include "common/base/random.h"
-#include "coordinator/supervisor/scratch.h"
+#include "common/base/scratch.h"
 
 namespace reprise::cli {
 namespace {

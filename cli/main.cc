@@ -83,6 +83,20 @@ CLI::App* add_profile(CLI::App& app, ProfileFlags& flags) {
   return verb;
 }
 
+void add_cluster_options(CLI::App& run, RunFlags& flags) {
+  add_value(run, "--hosts", flags.hosts, "A,B|A:8,B:8",
+            "Where ranks run; those left over are spares. By default here, or on Slurm's nodes");
+  add_value(run, "--launcher", flags.launcher, "auto|mpirun|srun",
+            "auto takes srun in a Slurm job, and joins a launcher that has started it");
+  add_value(run, "--address", flags.address, "NAME", "By which other hosts reach this one");
+  add_value(run, "--node-timeout", flags.node_timeout, "TIME",
+            "A host that is silent so long is lost");
+  add_value(run, "--hang-timeout", flags.hang_timeout, "auto|TIME|off",
+            "A job that does nothing so long is rolled back; auto follows its steps");
+  add_value(run, "--grace", flags.grace, "TIME",
+            "From a preemption's SIGTERM to its SIGKILL; by default, as Slurm says");
+}
+
 CLI::App* add_run(CLI::App& app, RunFlags& flags) {
   CLI::App* run = app.add_subcommand("run", "Start or resume a job: run [OPTIONS] -- COMMAND...");
   add_value(*run, "--dir", flags.directory, "DIR", "The job's directory");
@@ -105,9 +119,11 @@ CLI::App* add_run(CLI::App& app, RunFlags& flags) {
   run->add_flag("--unprotected", flags.unprotected,
                 "Same launcher and device, nothing intercepted");
   run->add_option("--inject", flags.injections,
-                  "One fault, once: kernel, sticky, kill, preempt or disk-full. Repeatable")
+                  "One fault, once: kernel, sticky, nccl, kill, hang, gpu-lost, node, coordinator, "
+                  "preempt or disk-full. Repeatable")
       ->type_name("KIND:rank=R,launch=K|KIND:after=2s")
       ->allow_extra_args(false);
+  add_cluster_options(*run, flags);
   add_value(*run, "--max-restarts", flags.max_restarts, "N",
             "Give up, with status 125, after so many rollbacks and relaunches in this run");
   add_value(*run, "--on-event", flags.hook_command, "COMMAND",

@@ -6,6 +6,7 @@
 #include <map>
 #include <sstream>
 
+#include "common/base/environment.h"
 #include "common/base/files.h"
 
 namespace reprise::cli {
@@ -25,16 +26,13 @@ std::string variable_for(std::string name) {
   return "REPRISE_" + name;
 }
 
-std::string variable(const std::string& name) {
-  const char* value = std::getenv(variable_for(name).c_str());
-  return value != nullptr ? value : "";
-}
+std::string value_for(const std::string& name) { return variable(variable_for(name).c_str()); }
 
 Settings from_environment(const CLI::App& run) {
   Settings settings;
   for (const CLI::Option* option : run.get_options()) {
     const std::string& name = option->get_single_name();
-    if (!is_for_one_run(name) && !variable(name).empty()) settings[name] = variable(name);
+    if (!is_for_one_run(name) && !value_for(name).empty()) settings[name] = value_for(name);
   }
   return settings;
 }
@@ -91,7 +89,7 @@ Status fill(CLI::App& verb, bool is_run, const Settings& settings) {
 }  // namespace
 
 Status apply_settings(CLI::App& verb, const CLI::App& run, std::string file) {
-  if (file.empty()) file = variable("config");
+  if (file.empty()) file = value_for("config");
   if (file == "none" || (&verb != &run && verb.count("--dir") != 0)) return {};
   REPRISE_TRY(fill(verb, &verb == &run, from_environment(run)));
   if (file.empty()) return {};

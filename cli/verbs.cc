@@ -313,12 +313,18 @@ Result<int> verify(const VerbFlags& flags) {
   if (flags.json) {
     print_json({{"ok", damage.empty()},
                 {"checkpoints", verified.checkpoints},
+                {"elsewhere", verified.elsewhere},
                 {"chunks", verified.chunks},
                 {"bytes", verified.bytes},
                 {"damage", damage}});
   } else {
     fmt::print("{} checkpoints, {} chunks, {}: {}\n", verified.checkpoints.size(), verified.chunks,
                size_text(verified.bytes), damage.empty() ? "intact" : "DAMAGED");
+    if (!verified.elsewhere.empty()) {
+      fmt::print(
+          "of checkpoints [{}] only the manifests were read: their chunks are on the hosts\n",
+          fmt::join(verified.elsewhere, ", "));
+    }
   }
   return damage.empty() ? 0 : 1;
 }

@@ -5,7 +5,7 @@ target_link_libraries(decision_log PRIVATE nlohmann_json::nlohmann_json)
 target_compile_options(decision_log PRIVATE -O0)
 
 reprise_library(coordinator_service
-  SOURCES service/cost_keeper.cc service/doorkeeper.cc service/event_hook.cc
+  SOURCES service/agents.cc service/cost_keeper.cc service/doorkeeper.cc service/event_hook.cc
           service/job_disk.cc service/job_driver.cc service/output_relay.cc
           service/placer.cc service/rpc_service.cc service/worker.cc
   USES decision_log protocol_coordinator protocol_rpc checkpoint_catalog checkpoint_collect
@@ -20,7 +20,8 @@ reprise_library(coordinator_supervisor
   SOURCES probes/probe_cache.cc probes/prober.cc probes/prober_jobs.cc probes/trial.cc
           supervisor/protection.cc supervisor/children.cc supervisor/device_choice.cc supervisor/input.cc supervisor/installation.cc
           supervisor/job_directory.cc supervisor/launcher.cc supervisor/local_tier.cc supervisor/report_files.cc
-          supervisor/privacy.cc supervisor/run.cc supervisor/run_options.cc supervisor/scratch.cc
+          supervisor/run.cc supervisor/run_options.cc supervisor/attendance.cc supervisor/host_pool.cc
+          supervisor/launches.cc supervisor/outer_launch.cc supervisor/site.cc supervisor/slurm.cc
   USES protocol_coordinator protocol_rpc checkpoint_events checkpoint_process checkpoint_store
        checkpoint_profile analysis_binary coordinator_policy)
 target_link_libraries(coordinator_supervisor PRIVATE nlohmann_json::nlohmann_json cuda_headers)

@@ -12,6 +12,7 @@ packages=(
   libopenmpi-dev openmpi-bin capnproto libcapnp-dev librocksdb-dev libgtest-dev libgmock-dev
   libcli11-dev libfmt-dev libspdlog-dev nlohmann-json3-dev libxxhash-dev libzstd-dev liblz4-dev
   libeigen3-dev libelf-dev patchelf clang-tidy-19 clang-format-19 shellcheck chromium fonts-dejavu-core
+  iproute2 munge slurm-client slurmctld slurmd
 )
 linters=(ruff==0.14.0 mypy==1.18.2)
 # nvcc does not pin the packages it needs, and a newer NVVM writes PTX that its ptxas rejects.
@@ -50,6 +51,11 @@ install_packages() {
   "${as_root[@]}" apt-get update -qq || say "some package lists are out of date; going on"
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
     apt-get install -qq -y --no-install-recommends -o DPkg::Lock::Timeout=300 "${missing[@]}"
+  # The tests start daemons of their own, and this machine is not to become a cluster.
+  for package in "${missing[@]}"; do
+    [[ $package =~ ^(munge|slurmctld|slurmd)$ && -d /run/systemd/system ]] || continue
+    "${as_root[@]}" systemctl disable --now --quiet "$package" || say "cannot turn $package off"
+  done
 }
 
 pip_install() {

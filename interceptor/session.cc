@@ -3,11 +3,11 @@
 #include <pthread.h>
 #include <unistd.h>
 
-#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 
 #include "common/base/log.h"
+#include "common/base/threads.h"
 
 namespace reprise::interceptor {
 namespace {
@@ -39,16 +39,6 @@ void finish_profile() {
   std::abort();
 }
 
-// Signals are the application's: none may be delivered to our thread.
-void start_without_signals(std::function<void()> body) {
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  std::thread(std::move(body)).detach();
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
-}
-
 }  // namespace
 
 Session::Session()
@@ -69,7 +59,8 @@ Session::Session()
   std::atexit(finish_profile);
   // An MPI launcher gives a rank a terminal, and so its progress lines are not held back.
   setlinebuf(stdout);
-  start_without_signals([this, path = std::string(agent_link)] { serve(path); });
+  // Signals are the application's: none may be delivered to our thread.
+  thread_without_signals([this, path = std::string(agent_link)] { serve(path); }).detach();
 }
 
 void Session::serve(const std::string& agent_link) {
@@ -105,6 +96,9 @@ void Session::on_message(const msg::ToInterceptor::Body& body) {
                  },
                  [&](const msg::Release&) { release_wanted_ = true; },
                  [&](const msg::Arm& arm) { device.injector.arm(arm.injection); },
+                 [&](const msg::Probe&) {
+                   link.send(msg::Pulse{!gate.empty() || draining_, device.is_exchanging()});
+                 },
                  [](const auto&) { give_up("the agent sent a message out of turn"); },
              },
              body);
@@ -121,6 +115,12 @@ void Session::attach(const std::string& agent_link) {
   device.injector.expect(attachment.welcome.injections);
   if (attachment.welcome.converge.cut != 0) gate.converge(attachment.welcome.converge);
   if (const Status back = reacquire(); !back) {
+    // Every checkpoint would fail alike, and none must be given up for that.
+    if (!attachment.welcome.moves.empty()) {
+      stop_job({back.error().within("cannot move the job to other GPUs").cause,
+                "that takes driver 580, GPUs of the same type, and none hidden by "
+                "CUDA_VISIBLE_DEVICES; or resume on the same ones"});
+    }
     link.send(msg::Fault{.kind = msg::FaultKind::kResume, .text = back.error().text()});
     wait_to_be_killed();
   }
@@ -134,7 +134,10 @@ void Session::park(const msg::Park& park) {
   const auto superseded = [&] { return !gate.closed() || cut_to_park_; };
   while (!superseded() && !gate.empty()) link.pump(1ms);
   if (superseded()) return;
-  if (!wait_for_device(superseded)) return;
+  draining_ = true;
+  const bool is_idle = wait_for_device(superseded);
+  draining_ = false;
+  if (!is_idle) return;
   const Status drained = device.drain();
   if (superseded()) return;
   link.send(msg::Quiet{.cut = park.cut,
@@ -162,7 +165,7 @@ Status Session::release() {
 }
 
 Status Session::reacquire() {
-  REPRISE_TRY(device.reacquire());
+  REPRISE_TRY(device.reacquire(attachment.welcome.moves));
   if (attachment.welcome.regenerate) {
     REPRISE_TRY(driver().check(device.recipes.regenerate(), "the recipe cannot be run"));
     (void)link.ask(msg::Regenerated{});

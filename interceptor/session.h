@@ -38,6 +38,7 @@ class Session {
   // Noted by on_message, which may run inside any wait, and carried out by serve.
   std::optional<msg::Park> cut_to_park_;
   bool release_wanted_ = false;
+  bool draining_ = false;
   bool analysed_ = false;
 };
 

@@ -66,13 +66,30 @@ Status DeviceMemory::start_driver() {
   return {};
 }
 
+std::vector<std::string> DeviceMemory::visible_devices() {
+  std::vector<std::string> uuids;
+  if (!start_driver()) return uuids;
+  CUdevice device = 0;
+  for (int ordinal = 0; driver_->cuDeviceGet(&device, ordinal) == CUDA_SUCCESS; ++ordinal)
+    uuids.push_back(driver_->uuid_of(device));
+  return uuids;
+}
+
+Status DeviceMemory::check_health() {
+  REPRISE_TRY(start_driver());
+  for (const auto& [ordinal, device] : devices_) {
+    REPRISE_TRY(driver_->check(device->enter().cuCtxSynchronize(),
+                               fmt::format("device {} has failed", ordinal)));
+  }
+  return {};
+}
+
 Result<int> DeviceMemory::ordinal_of(const msg::Slab& slab) {
   REPRISE_TRY(start_driver());
   if (slab.device_uuid.empty()) return slab.device;
-  CUdevice device = 0;
-  for (int ordinal = 0; driver_->cuDeviceGet(&device, ordinal) == CUDA_SUCCESS; ++ordinal) {
-    if (driver_->uuid_of(device) == slab.device_uuid) return ordinal;
-  }
+  const std::vector<std::string> uuids = visible_devices();
+  if (const auto found = std::ranges::find(uuids, slab.device_uuid); found != uuids.end())
+    return static_cast<int>(found - uuids.begin());
   return Error{"the agent cannot see the device " + slab.device_uuid,
                std::string(kHiddenDeviceRemedy)};
 }

@@ -53,6 +53,10 @@ class DeviceMemory {
 
   // Makes no context.
   Status start_driver();
+  // The UUIDs of all that the driver shows. None where there is no driver.
+  [[nodiscard]] std::vector<std::string> visible_devices();
+  // Whether the driver starts, and each device that has had a slab still answers.
+  Status check_health();
   // A new descriptor for cuMemImportFromShareableHandle. With `create` the slab is made, in place
   // of any that had its id. Without, it must exist with that size and device.
   Result<Fd> open(const msg::Slab& slab, bool create);

@@ -1,6 +1,6 @@
 #include "agent/mpi/mpi_keeper.h"
 
-#include <csignal>
+#include <climits>
 #include <deque>
 #include <functional>
 #include <future>
@@ -11,6 +11,7 @@
 #include "common/base/fd.h"
 #include "common/base/log.h"
 #include "common/base/mapping.h"
+#include "common/base/threads.h"
 #include "common/protocol/mpi_handles.h"
 
 namespace reprise {
@@ -136,12 +137,7 @@ Result<std::unique_ptr<MpiKeeper>> MpiKeeper::start() {
   auto worker = std::make_shared<Worker>(std::move(file), std::move(mapping));
 
   // Signals are for the agent's own thread: this one, and those that MPI starts, take none.
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  std::thread([worker] { worker->run(); }).detach();
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  thread_without_signals([worker] { worker->run(); }).detach();
 
   std::unique_ptr<MpiKeeper> keeper(new MpiKeeper(worker));
   REPRISE_TRY(worker->call("initialise MPI", Clock::now() + kStartLimit,
@@ -156,6 +152,16 @@ MpiKeeper::~MpiKeeper() { worker_->stop(); }
 uint32_t MpiKeeper::rank() const { return worker_->rank(); }
 
 uint32_t MpiKeeper::ranks() const { return worker_->ranks(); }
+
+Result<std::string> MpiKeeper::first_ranks(std::string text) {
+  const auto shared = std::make_shared<std::string>(std::move(text));
+  shared->resize(PATH_MAX);
+  REPRISE_TRY(worker_->call("hear from rank 0", Clock::now() + kStartLimit, [shared]() -> Status {
+    if (PMPI_Bcast(shared->data(), PATH_MAX, MPI_CHAR, 0, MPI_COMM_WORLD) == MPI_SUCCESS) return {};
+    return Error{"cannot hear from rank 0", "check that MPI works between these hosts"};
+  }));
+  return shared->substr(0, shared->find('\0'));
+}
 
 int MpiKeeper::mailbox_fd() const { return worker_->mailbox_fd(); }
 
@@ -195,6 +201,8 @@ Status MpiKeeper::restore(ByteView state, Deadline deadline) {
                          return server.restore(copy);
                        });
 }
+
+bool MpiKeeper::has_waiting_call() const { return worker_->server().has_waiting_call(); }
 
 bool MpiKeeper::unfinished() const { return worker_->server().unfinished(); }
 

@@ -26,6 +26,8 @@ class MpiKeeper {
 
   [[nodiscard]] uint32_t rank() const;
   [[nodiscard]] uint32_t ranks() const;
+  // For all ranks, at the start: gives each the text of rank 0.
+  Result<std::string> first_ranks(std::string text);
   // For the interceptor to map. The same for the keeper's life.
   [[nodiscard]] int mailbox_fd() const;
 
@@ -50,6 +52,8 @@ class MpiKeeper {
   // reset(), before the application runs. Does not wait for other ranks.
   Status restore(ByteView state, Deadline deadline);
 
+  // Whether a call of the application's waits for another rank to do its part.
+  [[nodiscard]] bool has_waiting_call() const;
   // Whether the application has called MPI_Init and not MPI_Finalize.
   [[nodiscard]] bool unfinished() const;
 

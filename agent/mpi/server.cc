@@ -71,6 +71,7 @@ void Server::serve(uint32_t doorbell) {
   bool active = false;
   for (Caller& caller : callers_) active |= attend(caller);
   if (active) last_active_ = Clock::now();
+  has_waiting_call_.store(answering(), std::memory_order_relaxed);
   match_posted();
   progress();
   // One caller's request may be what another waits for.

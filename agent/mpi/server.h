@@ -32,6 +32,7 @@ class Server {
   void set_held(bool held);
   // Says that the application is dead, to a reduction that waits for it. reset() takes that back.
   void orphan() { orphaned_ = true; }
+  [[nodiscard]] bool has_waiting_call() const { return has_waiting_call_; }
   [[nodiscard]] bool unfinished() const { return unfinished_; }
   [[nodiscard]] std::vector<uint64_t> sent() { return messages_.post().sent(); }
 
@@ -71,6 +72,7 @@ class Server {
   std::atomic<bool> held_ = false;
   std::atomic<bool> orphaned_ = false;
   std::atomic<bool> unfinished_ = false;
+  std::atomic<bool> has_waiting_call_ = false;
 };
 
 }  // namespace reprise::mpi

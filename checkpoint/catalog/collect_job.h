@@ -7,6 +7,7 @@
 namespace reprise {
 
 // Store::collect, and then the part of the file journal that no remaining checkpoint needs.
-Result<Collected> collect_job(const JobPaths& paths, size_t keep, Compaction compaction);
+Result<Collected> collect_job(const JobPaths& paths, size_t keep, Compaction compaction,
+                              HostFiles* hosts = nullptr);
 
 }  // namespace reprise

@@ -16,8 +16,8 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 // In the order of their enums.
-constexpr std::array kKinds{"started",   "injected", "committed",
-                            "abandoned", "recovery", "finished"};
+constexpr std::array kKinds{"started",  "injected", "committed", "abandoned",
+                            "recovery", "finished", "takeover"};
 constexpr std::array kRungs{"reexecute", "rollback", "relaunch"};
 constexpr std::array kTiers{"job", "partner", "local"};
 constexpr std::array kOutcomes{"completed", "failed", "refused", "stopped", "lost"};

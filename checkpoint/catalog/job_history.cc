@@ -41,6 +41,8 @@ void JobHistory::apply(const JobEvent& event) {
     case EventKind::kFinished:
       end = event;
       break;
+    case EventKind::kTakeover:
+      break;
   }
 }
 

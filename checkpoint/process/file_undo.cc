@@ -183,11 +183,24 @@ Status restore_length(const Undo& undo, const Entry& entry) {
   return {};
 }
 
+// The journal names a path by where it really was. Through a link, another file would be changed.
+Status check_no_link_leads_to(const Entry& entry) {
+  const std::filesystem::path parent = std::filesystem::path(entry.path).parent_path();
+  std::error_code error;
+  const std::filesystem::path real = std::filesystem::weakly_canonical(parent, error);
+  if (error || real == parent) return {};
+  return Error{"a link now leads its directory to " + real.string(),
+               "put the directory back, or start again with --fresh"};
+}
+
 template <typename Iterator>
 Status apply(Status (*step)(const Undo&, const Entry&), const Undo& undo, Iterator entry,
              const Iterator& end) {
   for (; entry != end; ++entry) {
-    const Status done = step(undo, *entry);
+    // A link that the cut had is back by the last steps, which leave absent paths alone.
+    const bool is_touched = entry->kind != Kind::kAbsent || step == clear_file;
+    Status done = is_touched ? check_no_link_leads_to(*entry) : Status();
+    if (done) done = step(undo, *entry);
     if (!done) return done.error().within("cannot roll back " + entry->path);
   }
   return {};

@@ -163,6 +163,10 @@ void ProcessTree::kill() {
   file_gate_.reset();
 }
 
+std::string ProcessTree::proc_folder() const {
+  return init_->isolated() ? init_->root() + "/proc" : "";
+}
+
 int ProcessTree::ended_fd() const { return init_->ended_fd(); }
 
 std::optional<ProcessEnd> ProcessTree::ended() { return init_->ended(); }

@@ -80,6 +80,9 @@ class ProcessTree {
   // Ends every process, frozen or not, and waits until they are gone.
   void kill();
 
+  // Where the tree's processes are listed, after its init. Empty unless it is isolated.
+  [[nodiscard]] std::string proc_folder() const;
+
   // Becomes readable when the tree has ended, and stays so.
   [[nodiscard]] int ended_fd() const;
   // How the application ended, or nothing while it lives. Does not block: its descendants are sure

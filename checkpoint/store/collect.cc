@@ -4,6 +4,7 @@
 #include <map>
 
 #include "checkpoint/store/envelope.h"
+#include "checkpoint/store/host_files.h"
 #include "checkpoint/store/pack.h"
 #include "checkpoint/store/store.h"
 
@@ -78,20 +79,49 @@ uint64_t size_bytes_of(FileSystem& files, const std::string& path) {
   return size_bytes ? *size_bytes : 0;
 }
 
-// Gives the bytes freed. A pack that cannot be read, or for whose copy there is no room, stays.
-uint64_t compact(FileSystem& files, PackReader& reader, const std::string& path,
-                 const ChunkHashes& needed, Compaction compaction) {
-  const Result<PackFile> pack = PackFile::open(files, path);
-  if (!pack || !pack->index()) return 0;
+// What is left of a pack that is worth writing again.
+struct Compacted {
   std::vector<msg::ChunkRef> live;
+  uint64_t freed_bytes = 0;
+};
+
+std::optional<Compacted> plan_compaction(FileSystem& files, const std::string& path,
+                                         const ChunkHashes& needed, Compaction compaction) {
+  const Result<PackFile> pack = PackFile::open(files, path);
+  if (!pack || !pack->index()) return std::nullopt;
+  Compacted plan;
   uint64_t live_bytes = 0;
-  uint64_t dead_bytes = 0;
   for (const msg::ChunkRef& chunk : pack->index()->chunks) {
-    if (needed.contains(chunk.hash)) live.push_back(chunk);
-    (needed.contains(chunk.hash) ? live_bytes : dead_bytes) += bytes_on_disk(chunk);
+    if (needed.contains(chunk.hash)) plan.live.push_back(chunk);
+    (needed.contains(chunk.hash) ? live_bytes : plan.freed_bytes) += bytes_on_disk(chunk);
   }
-  if (dead_bytes <= (compaction == Compaction::kAll ? 0 : live_bytes)) return 0;
-  return rewrite_pack(reader, live, files, path) ? dead_bytes : 0;
+  if (plan.freed_bytes <= (compaction == Compaction::kAll ? 0 : live_bytes)) return std::nullopt;
+  return plan;
+}
+
+// A pack that cannot be read, or for whose copy there is no room, stays.
+uint64_t compact_packs(const StoreLayout& layout, HostFiles* hosts,
+                       const StoreLayout::Copies& packs, const Needed& needed,
+                       Compaction compaction) {
+  PackReader reader(layout);
+  uint64_t freed_bytes = 0;
+  std::map<size_t, msg::CopyPacks> errands;
+  uint64_t freed_by_errands = 0;
+  for (const auto& [pack, paths] : packs) {
+    if (needed.has_all_of(pack) || needed.in(pack) == nullptr) continue;
+    for (const std::string& path : paths) {
+      const auto plan = plan_compaction(layout.files(), path, *needed.in(pack), compaction);
+      if (!plan) continue;
+      if (const auto place = hosts != nullptr ? hosts->place_of(path) : std::nullopt) {
+        const std::string folder = place->path.substr(0, place->path.find('/'));
+        errands[place->host].copies.push_back({pack, folder, plan->live});
+        freed_by_errands += plan->freed_bytes;
+      } else if (rewrite_pack(reader, plan->live, layout.files(), path)) {
+        freed_bytes += plan->freed_bytes;
+      }
+    }
+  }
+  return freed_bytes + (!errands.empty() && hosts->copy(errands) ? freed_by_errands : 0);
 }
 
 Status remove_drafts(const StoreLayout& layout) {
@@ -106,8 +136,8 @@ Status remove_drafts(const StoreLayout& layout) {
 }
 
 // Removing comes first, since compacting needs room.
-Status remove_chunks(const StoreLayout& layout, const Needed& needed, Compaction compaction,
-                     Collected& collected) {
+Status remove_chunks(const StoreLayout& layout, HostFiles* hosts, const Needed& needed,
+                     Compaction compaction, Collected& collected) {
   REPRISE_TRY(remove_drafts(layout));
   const StoreLayout::Copies packs = REPRISE_TRY(layout.packs());
   for (const auto& [pack, paths] : packs) {
@@ -118,12 +148,7 @@ Status remove_chunks(const StoreLayout& layout, const Needed& needed, Compaction
     }
     ++collected.packs;
   }
-  PackReader reader(layout);
-  for (const auto& [pack, paths] : packs) {
-    if (needed.has_all_of(pack) || needed.in(pack) == nullptr) continue;
-    for (const std::string& path : paths)
-      collected.freed_bytes += compact(layout.files(), reader, path, *needed.in(pack), compaction);
-  }
+  collected.freed_bytes += compact_packs(layout, hosts, packs, needed, compaction);
   return {};
 }
 
@@ -160,7 +185,7 @@ Result<Collected> Store::collect(size_t keep, Compaction compaction) const {
     if (record->kind != Record::kDraft) collected.checkpoints.push_back(record->id);
   }
   REPRISE_TRY(layout_.files().sync_directory(layout_.manifest_folder()));
-  REPRISE_TRY(remove_chunks(layout_, needed, compaction, collected));
+  REPRISE_TRY(remove_chunks(layout_, hosts_, needed, compaction, collected));
   return collected;
 }
 

@@ -33,7 +33,7 @@ class FileSystem {
   virtual Result<std::unique_ptr<File>> create(const std::string& path) = 0;
   // For reading.
   virtual Result<std::unique_ptr<File>> open(const std::string& path) = 0;
-  // The names in a directory, sorted. None if it does not exist.
+  // The names in a directory, sorted on each host. None if it does not exist.
   virtual Result<std::vector<std::string>> list(const std::string& path) = 0;
   virtual Status rename(const std::string& from, const std::string& to) = 0;
   // A file that does not exist is no error.

@@ -13,6 +13,7 @@ struct Manifest {
   stallNanoseconds @3 :UInt64;  # How long the job stood still for it.
   ranks @4 :List(Image.RankImage);
   tier @5 :Image.Tier;
+  spansHosts @6 :Bool;  # Its local tier does.
 }
 
 struct PackIndex {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "checkpoint/store/host_files.h"
 #include "checkpoint/store/pack.h"
 #include "checkpoint/store/store.h"
 
@@ -24,14 +25,43 @@ std::string folder_for(const StoreLayout& layout, const msg::Manifest& manifest,
   return {};
 }
 
+// No pack passes through here: the host that has one writes it to the job directory, and a partner
+// fetches its own copy.
+Status spread_over(HostFiles& hosts, const StoreLayout& layout, msg::Tier tier,
+                   const std::set<uint64_t>& packs) {
+  StoreLayout::Copies copies = REPRISE_TRY(layout.packs());
+  std::map<size_t, msg::CopyPacks> errands;
+  for (const uint64_t pack : packs) {
+    std::map<size_t, std::string> holders;  // And their folders.
+    bool in_job = false;
+    for (const std::string& path : copies[pack]) {
+      const std::optional<HostFiles::Place> place = hosts.place_of(path);
+      if (place) holders[place->host] = place->path.substr(0, place->path.find('/'));
+      in_job |= !place;
+    }
+    if (in_job || (tier == msg::Tier::kPartner && holders.size() > 1)) continue;
+    if (holders.empty()) return Error{"no host that answers has " + layout.pack_path(pack)};
+    const auto& [holder, folder] = *holders.begin();
+    if (tier == msg::Tier::kJob || hosts.count() == 1) {
+      errands[holder].copies.push_back({pack});
+    } else {
+      errands[(holder + 1) % hosts.count()].copies.push_back({pack, folder});
+    }
+  }
+  REPRISE_TRY(hosts.copy(errands));
+  return layout.sync(layout.pack_folder());
+}
+
 }  // namespace
 
 Status Store::spread(const msg::Manifest& manifest) const {
-  if (manifest.tier == msg::Tier::kLocal || layout_.pack_folders().size() == 1) return {};
+  if (manifest.tier == msg::Tier::kLocal) return {};
+  if (hosts_ == nullptr && layout_.pack_folders().size() == 1) return {};
   std::set<uint64_t> packs;
   for (const msg::RankImage& image : manifest.ranks) {
     for (const msg::ChunkRef& chunk : chunks_of(image)) packs.insert(chunk.pack);
   }
+  if (hosts_ != nullptr) return spread_over(*hosts_, layout_, manifest.tier, packs);
   StoreLayout::Copies copies = REPRISE_TRY(layout_.packs());
   PackReader reader(layout_);
   // Also those in which an earlier process may have died between a rename and its sync.

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "checkpoint/store/envelope.h"
+#include "checkpoint/store/host_files.h"
 #include "checkpoint/store/pack.h"
 
 namespace reprise {
@@ -42,6 +43,9 @@ bool is_anchor(const msg::Manifest& manifest) {
   return manifest.tier == msg::Tier::kJob &&
          std::ranges::none_of(manifest.ranks, &msg::RankImage::recipe_operations);
 }
+
+Store::Store(std::string path, HostFiles* hosts)
+    : layout_(hosts != nullptr ? *hosts : real_file_system(), std::move(path)), hosts_(hosts) {}
 
 Status Store::check_present(const msg::Manifest& manifest) const {
   PackReader reader(layout_);

@@ -16,6 +16,8 @@
 
 namespace reprise {
 
+class HostFiles;
+
 struct Collected {
   std::vector<uint64_t> checkpoints;  // Those removed.
   uint64_t packs = 0;
@@ -36,6 +38,7 @@ struct Damage {
 
 struct Verified {
   std::vector<uint64_t> checkpoints;  // All that were checked, damaged or not.
+  std::vector<uint64_t> elsewhere;    // Not checked: they need the local tiers of other hosts.
   uint64_t chunks = 0;                // Each counted once, however many checkpoints name it.
   uint64_t bytes = 0;
   std::vector<Damage> damage;  // One entry for each damaged file.
@@ -46,6 +49,8 @@ class Store {
   // Touches nothing. A folder that does not exist is an empty store, made at the first write.
   explicit Store(std::string path, FileSystem& files = real_file_system())
       : layout_(files, std::move(path)) {}
+  // Of a running job. `hosts` is null if its local tier is all on this host.
+  Store(std::string path, HostFiles* hosts);
 
   // Durably copies the packs that it names as far as its tier says.
   Status spread(const msg::Manifest& manifest) const;
@@ -84,6 +89,7 @@ class Store {
   Status move(uint64_t id, Record from, Record to) const;
 
   StoreLayout layout_;
+  HostFiles* hosts_ = nullptr;
 };
 
 }  // namespace reprise

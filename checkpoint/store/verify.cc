@@ -103,6 +103,10 @@ Result<Verified> Store::verify() const {
           {layout_.path_of({id, Record::kPublished}), manifest.error().text(), {id}});
       continue;
     }
+    if (manifest->spans_hosts && manifest->tier != msg::Tier::kJob) {
+      verified.elsewhere.push_back(id);
+      continue;
+    }
     for (const msg::RankImage& image : manifest->ranks) {
       for (const msg::ChunkRef& chunk : chunks_of(image)) {
         Pack& pack = packs[chunk.pack];

@@ -97,6 +97,10 @@ Result<Entry> read_entry(const std::string& file) {
   if (!read_exactly_at(fd.get(), std::as_writable_bytes(std::span(path)), sizeof(header))) {
     return damaged;
   }
+  if (!path.starts_with('/') || (path + "/").find("/../") != std::string::npos ||
+      path.find('\0') != std::string::npos) {
+    return damaged;
+  }
   if ((header.kind == Kind::kFile || header.kind == Kind::kSymlink) && header.size_bytes > 0 &&
       REPRISE_TRY(size_of(fd.get())) != kDataOffset + header.size_bytes) {
     return damaged;

@@ -1,6 +1,7 @@
 #include "common/base/files.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -60,6 +61,11 @@ Status make_directories(const std::string& path) {
     if (made()) return {};
   }
   return errno_error("cannot make the directory " + path);
+}
+
+bool is_locked(const std::string& path) {
+  const Result<Fd> fd = open_file(path, O_RDONLY);
+  return fd && flock(fd->get(), LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
 }
 
 Status remove_tree(const std::string& path) {

@@ -19,6 +19,9 @@ Status sync_directory(const std::string& path);
 // Makes `path` and any missing parents.
 Status make_directories(const std::string& path);
 
+// Whether somebody holds an exclusive flock on `path`. Asking takes a shared one for an instant.
+[[nodiscard]] bool is_locked(const std::string& path);
+
 // Removes `path` and all below it. A path that does not exist is no error.
 Status remove_tree(const std::string& path);
 

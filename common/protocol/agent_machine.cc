@@ -6,10 +6,7 @@
 namespace reprise {
 namespace {
 
-template <typename... Kinds>
-bool is_one_of(const auto& body) {
-  return (std::holds_alternative<Kinds>(body) || ...);
-}
+using msg::is_one_of;
 
 std::string signal_name(int signal) {
   const char* name = sigabbrev_np(signal);
@@ -18,11 +15,22 @@ std::string signal_name(int signal) {
 
 }  // namespace
 
+void AgentMachine::report(msg::Report::Body body) {
+  if (is_one_of<msg::Fault, msg::Exited, msg::Refused, msg::Fired, msg::Share>(body))
+    life_.repeatable.push_back(body);
+  rank_.report(epoch_, std::move(body));
+}
+
+template <typename Kind>
+void AgentMachine::forget_reports() {
+  std::erase_if(life_.repeatable, [](const auto& body) { return is_one_of<Kind>(body); });
+}
+
 // ---- From the coordinator
 
 void AgentMachine::on_command(const msg::Command& command) {
   if (command.epoch < epoch_) return;
-  epoch_ = command.epoch;
+  if (!is_one_of<msg::Survey>(command.body)) epoch_ = command.epoch;
   if (life_.link == Link::kWelcomed &&
       is_one_of<msg::Converge, msg::Park, msg::Abandon>(command.body)) {
     life_.deferred.push_back(command);
@@ -45,6 +53,8 @@ void AgentMachine::on(const msg::Start& start) {
 }
 
 void AgentMachine::on(const msg::Converge& round) {
+  last_cut_ = round.cut;
+  if (life_.resumes_when_frozen) return life_.deferred.push_back({epoch_, round});
   if (life_.phase == Phase::kResuming) return life_.deferred.push_back({epoch_, round});
   if (life_.phase != Phase::kRunning) return;
   life_.round = round;
@@ -79,6 +89,7 @@ void AgentMachine::on(const msg::Snapshot& snapshot) {
   if (life_.phase != Phase::kParked) return;
   life_.phase = Phase::kReleasing;
   life_.generation = snapshot.cut;
+  forget_reports<msg::Share>();
   life_.snapshot_error.clear();
   life_.attached_at_cut = life_.link != Link::kNone;
   if (life_.attached_at_cut) {
@@ -108,13 +119,18 @@ void AgentMachine::on(const msg::Resume& resume) {
 }
 
 void AgentMachine::on(const msg::Decision& decision) {
+  forget_reports<msg::Fault>();
   if (!std::exchange(life_.awaits_decision, false)) return rank_.tell(decision);
   rank_.accept_death();
   if (life_.status) report_exit();
 }
 
 void AgentMachine::on(const msg::Arm& arm) {
-  if (arm.injection.kind != msg::InjectionKind::kKill) {
+  if (arm.injection.kind == msg::InjectionKind::kNode) {
+    rank_.lose_node();
+  } else if (arm.injection.kind == msg::InjectionKind::kGpuLost) {
+    report(msg::DeviceLost{"its GPU is lost"});
+  } else if (arm.injection.kind != msg::InjectionKind::kKill) {
     life_.injections.push_back(arm.injection);
     if (life_.link != Link::kNone) rank_.tell(arm);
   } else if (life_.phase != Phase::kIdle && life_.phase != Phase::kEnded) {
@@ -138,6 +154,18 @@ void AgentMachine::on(const msg::Finish&) {
   life_ = {};
   rank_.kill();
   rank_.finish();
+}
+
+void AgentMachine::on(const msg::Survey&) {
+  rank_.cancel_save();
+  report(msg::Standing{life_.phase >= Phase::kRunning, life_.generation, last_cut_});
+}
+
+void AgentMachine::on(const msg::Adopt&) {
+  life_.resumes_when_frozen = life_.phase == Phase::kReleasing;
+  on(msg::Resume{life_.cut});
+  on_command({epoch_, msg::Abandon{}});
+  for (msg::Report::Body& body : std::exchange(life_.repeatable, {})) report(std::move(body));
 }
 
 // ---- From the application
@@ -275,6 +303,7 @@ void AgentMachine::freeze() {
   if (!offer) note_snapshot(offer.error());
   life_.phase = Phase::kFrozen;
   report(msg::Snapshotted{life_.cut, life_.snapshot_error, offer ? offer.take() : msg::Offer{}});
+  if (std::exchange(life_.resumes_when_frozen, false)) on(msg::Resume{life_.cut});
 }
 
 void AgentMachine::run_on() {

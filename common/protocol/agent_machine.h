@@ -52,6 +52,9 @@ class AgentMachine {
     // Cancels any save, and resets MPI together with the other ranks.
     virtual void reset() = 0;
     virtual void finish() = 0;
+    virtual void cancel_save() = 0;
+    // An injection: takes the node's local tier, and the agent.
+    virtual void lose_node() = 0;
   };
 
   explicit AgentMachine(Rank& rank) : rank_(rank) {}
@@ -73,6 +76,13 @@ class AgentMachine {
   [[nodiscard]] bool expects_disconnection() const { return life_.link == Link::kLeaving; }
   // Whether a process that should be there has no connection: from Released to the next Ready.
   [[nodiscard]] bool awaits_return() const;
+  // Whether the application is there, and between snapshots.
+  [[nodiscard]] bool runs() const {
+    return life_.phase >= Phase::kRunning && life_.phase <= Phase::kParked;
+  }
+  [[nodiscard]] bool has_exited() const {
+    return life_.phase == Phase::kEnded && !life_.awaits_decision;
+  }
   void on_quiet_spell() { report(msg::Heartbeat{}); }
 
  private:
@@ -103,6 +113,8 @@ class AgentMachine {
     bool attached_at_cut = false;
     bool awaits_decision = false;  // On a death, which the interceptor cannot wait for itself.
     std::optional<int> status;
+    std::vector<msg::Report::Body> repeatable;  // For a coordinator that takes over.
+    bool resumes_when_frozen = false;
   };
 
   void on(const msg::Start& start);
@@ -117,6 +129,9 @@ class AgentMachine {
   void on(const msg::Shared& shared);
   void on(const msg::Halt& halt);
   void on(const msg::Finish& finish);
+  void on(const msg::Survey& survey);
+  void on(const msg::Adopt& adopt);
+  void on(const msg::Dismiss&) {}  // The link to the coordinator sees to it.
 
   void on_ready(const msg::Ready& ready);
   void on_quiet(const msg::Quiet& quiet);
@@ -127,10 +142,13 @@ class AgentMachine {
   void report_death(msg::FaultKind kind, int code, std::string text);
   void report_vanished();
   void report_exit();
-  void report(msg::Report::Body body) { rank_.report(epoch_, std::move(body)); }
+  void report(msg::Report::Body body);
+  template <typename Kind>
+  void forget_reports();
 
   Rank& rank_;
   uint64_t epoch_ = 0;
+  uint64_t last_cut_ = 0;
   Life life_;
 };
 

@@ -1,32 +1,20 @@
 #include "common/protocol/coordinator_address.h"
 
 #include <fmt/core.h>
-#include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <sys/resource.h>
-#include <sys/socket.h>
+#include <unistd.h>
 
 #include <sstream>
+#include <thread>
 
 #include "common/base/files.h"
-#include "common/base/random.h"
+#include "common/base/tcp.h"
 
 namespace reprise {
 namespace {
 
-// Accepted sockets inherit the options of the one that listens.
-Result<Fd> make_socket() {
-  Fd fd(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  const int on = 1;
-  if (!fd || setsockopt(fd.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) != 0) {
-    return errno_error("cannot make a socket");
-  }
-  return fd;
-}
-
-sockaddr_in loopback(uint16_t port) {
-  return {.sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
-}
+constexpr std::chrono::seconds kConnectLimit{30};
+constexpr std::chrono::seconds kAddressLimit{90};
 
 }  // namespace
 
@@ -41,41 +29,49 @@ void allow_most_open_files() {
   setrlimit(RLIMIT_NOFILE, &files);
 }
 
-Result<CoordinatorListener> listen_as_coordinator(const std::string& job_directory) {
-  Fd fd = REPRISE_TRY(make_socket());
-  sockaddr_in name = loopback(0);
-  socklen_t size = sizeof name;
-  auto* generic = reinterpret_cast<sockaddr*>(&name);
-  if (bind(fd.get(), generic, size) != 0 || listen(fd.get(), SOMAXCONN) != 0 ||
-      getsockname(fd.get(), generic, &size) != 0) {
-    return errno_error("cannot listen on the loopback interface", "bring the interface `lo` up");
-  }
-  CoordinatorAddress address{ntohs(name.sin_port),
-                             fmt::format("{:016x}{:016x}", random_u64(), random_u64())};
-  REPRISE_TRY(publish_file(coordinator_address_file(job_directory),
-                           bytes_of(fmt::format("{} {}\n", address.port, address.secret))));
-  return CoordinatorListener{std::move(fd), std::move(address)};
+Result<CoordinatorListener> listen_as_coordinator(const std::string& job_directory,
+                                                  CoordinatorAddress address) {
+  Listener listener = REPRISE_TRY(listen_on_tcp(address.spans_hosts()));
+  address.port = listener.port;
+  address.secret = make_secret();
+  const std::string text = fmt::format("{} {} {} {} {}\n", address.port, address.secret,
+                                       address.launch, address.lease.count(), address.host);
+  REPRISE_TRY(publish_file(coordinator_address_file(job_directory), bytes_of(text)));
+  return CoordinatorListener{std::move(listener.socket), std::move(address)};
 }
 
 Result<CoordinatorAddress> read_coordinator_address(const std::string& job_directory) {
   const std::string path = coordinator_address_file(job_directory);
   std::istringstream text(REPRISE_TRY(read_file(path)));
   CoordinatorAddress address;
-  if (!(text >> address.port >> address.secret)) return Error{path + " is damaged"};
+  int64_t lease_nanoseconds = 0;
+  if (!(text >> address.port >> address.secret >> address.launch >> lease_nanoseconds))
+    return Error{path + " is damaged"};
+  text >> address.host;
+  address.lease = std::chrono::nanoseconds(lease_nanoseconds);
   return address;
 }
 
-Result<Fd> connect_to_coordinator(const CoordinatorAddress& address) {
-  Fd fd = REPRISE_TRY(make_socket());
-  const sockaddr_in name = loopback(address.port);
-  const timeval limit{.tv_sec = 30};  // Bounds connect().
-  if (setsockopt(fd.get(), SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit) != 0 ||
-      connect(fd.get(), reinterpret_cast<const sockaddr*>(&name), sizeof name) != 0) {
-    return errno_error("cannot reach the coordinator");
+Result<CoordinatorAddress> await_coordinator_address(const std::string& job_directory) {
+  for (const Deadline limit = Clock::now() + kAddressLimit;;) {
+    Result<CoordinatorAddress> address = read_coordinator_address(job_directory);
+    if (address) return address;
+    if (Clock::now() >= limit || access(job_directory.c_str(), F_OK) != 0)
+      return Error{address.error().cause, "put --dir on a file system that all hosts share"};
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
   }
-  if (send(fd.get(), address.secret.data(), address.secret.size(), MSG_NOSIGNAL) < 0)
-    return errno_error("cannot reach the coordinator");
-  return fd;
+}
+
+Result<Fd> connect_to_coordinator(const CoordinatorAddress& address) {
+  const bool is_here = address.host == host_name();
+  if (!is_here && !address.spans_hosts())
+    return Error{"the job runs on " + address.host + " alone", "give this command there"};
+  Result<Fd> socket = connect_by_tcp(is_here ? kLoopback : address.host, address.port,
+                                     address.secret, kConnectLimit);
+  if (socket) return socket;
+  return Error{
+      socket.error().within("cannot reach the coordinator").cause,
+      is_here ? "" : "give `run` a name or address that all its hosts reach, as --address"};
 }
 
 }  // namespace reprise

@@ -37,7 +37,8 @@ struct CutAdvice {
   bool aims_in_a_hurry = false;         // Getting there takes less time than it saves.
   std::optional<double> recipe_bytes_per_operation;
   msg::Tier tier = msg::Tier::kJob;
-  bool stores_all = false;  // Even chunks that are unchanged.
+  msg::Tier tier_in_grace = msg::Tier::kJob;  // In its place, if a preemption comes unplanned.
+  bool stores_all = false;                    // Even chunks that are unchanged.
 };
 
 namespace input {
@@ -45,6 +46,7 @@ namespace input {
 struct Tick {};
 struct Joined {
   uint32_t rank;
+  uint64_t epoch = 0;  // The latest that another coordinator has begun with it.
 };
 struct Reported {
   uint32_t rank;
@@ -52,6 +54,7 @@ struct Reported {
 };
 struct Lost {
   std::string what;
+  std::optional<uint32_t> rank;
 };
 struct CheckpointWanted {
   bool stop = false;     // If the checkpoint fails, the job runs on.
@@ -60,6 +63,7 @@ struct CheckpointWanted {
 // The job stops, even if its checkpoint fails.
 struct Preempted {
   std::string cause = "preempted";
+  bool planned = false;
 };
 struct TimeUp {};  // The plan's limit.
 struct Prepared {
@@ -97,6 +101,8 @@ struct Record {
 struct Prepare {
   uint64_t below = std::numeric_limits<uint64_t>::max();  // This one could not be restored.
   bool first = false;                                     // The job has never run.
+  bool shuns_newest = false;                              // If there is another.
+  bool only_looks = false;                                // The job runs, so nothing is put back.
 };
 struct ReserveCut {
   uint64_t cut;
@@ -117,6 +123,8 @@ struct CutEnded {
   uint64_t cut;
   std::string error;
 };
+// An injection.
+struct Die {};
 // The last effect. `event` is to be recorded, and its text said, once the job's output has been
 // delivered.
 struct End {
@@ -127,6 +135,6 @@ struct End {
 
 using Effect =
     std::variant<effect::Send, effect::Say, effect::Record, effect::Prepare, effect::ReserveCut,
-                 effect::BeginJournal, effect::Commit, effect::CutEnded, effect::End>;
+                 effect::BeginJournal, effect::Commit, effect::CutEnded, effect::Die, effect::End>;
 
 }  // namespace reprise::coordinator

@@ -2,13 +2,16 @@
 
 #include <sys/eventfd.h>
 
+#include <atomic>
 #include <condition_variable>
-#include <csignal>
 #include <mutex>
 
-#include "common/protocol/coordinator_address.h"
+#include "common/base/files.h"
+#include "common/base/tcp.h"
+#include "common/base/threads.h"
 #include "common/protocol/coordinator_client.h"
 #include "common/protocol/job_codec.h"
+#include "common/protocol/lease.h"
 
 namespace reprise {
 namespace {
@@ -18,6 +21,9 @@ constexpr std::chrono::seconds kFlushLimit{5};
 // Hosts' clocks drift.
 constexpr std::chrono::seconds kClockPeriod{60};
 constexpr int kClockQuestions = 8;
+constexpr int kCallsPerSilence = 8;
+constexpr std::chrono::milliseconds kLookPeriod{50};
+constexpr std::chrono::seconds kTimeToTidy{2};
 
 Fd make_event() { return Fd(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)); }
 
@@ -26,6 +32,10 @@ Fd make_event() { return Fd(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)); }
 // What the agent's threads and the RPC thread share.
 class CoordinatorLink::Exchange {
  public:
+  Exchange(Member member, Lease lease, CoordinatorAddress address)
+      : member_(std::move(member)), lease_(lease), address_(std::move(address)) {}
+
+  [[nodiscard]] bool is_dismissed() const { return dismissed_; }
   [[nodiscard]] bool usable() const { return inbox_event_ && outbox_event_; }
   [[nodiscard]] int inbox_fd() const { return inbox_event_.get(); }
   [[nodiscard]] const msg::AgentSettings& settings() const { return *settings_; }
@@ -44,7 +54,7 @@ class CoordinatorLink::Exchange {
 
   void post(msg::Report report) {
     const std::lock_guard lock(mutex_);
-    if (lost_) return;
+    if (!connected_) return;
     outbox_.push_back(std::move(report));
     eventfd_write(outbox_event_.get(), 1);
   }
@@ -64,16 +74,18 @@ class CoordinatorLink::Exchange {
   }
 
   // The RPC thread.
-  void serve(Fd socket, uint32_t rank, uint32_t ranks) {
-    Error end{"lost the connection to the coordinator"};
-    try {
-      CoordinatorClient client(std::move(socket));
-      forward_reports(client, introduce(client, rank, ranks));
-    } catch (const kj::Exception& exception) {
-      end.cause += std::string(": ") + exception.getDescription().cStr();
+  void serve() {
+    Status status;
+    while (status) {
+      status = attend();
+      if (is_over()) break;
+      // Only one that has gone is followed by another.
+      if (const Status found = await_successor(); found || status) status = found;
     }
+    // The agent's own thread may be stuck.
+    if (!finishing_) lease_.end_at(std::min(lease_end_, Clock::now() + kTimeToTidy));
     const std::lock_guard lock(mutex_);
-    lost_ = std::move(end);
+    lost_ = status ? Error{"the launch is over"} : status.error();
     eventfd_write(inbox_event_.get(), 1);
     changed_.notify_all();
   }
@@ -86,9 +98,7 @@ class CoordinatorLink::Exchange {
     kj::Promise<void> command(CommandContext context) override {
       msg::Command command;
       msg::from_wire(context.getParams().getCommand(), command);
-      const std::lock_guard lock(exchange_.mutex_);
-      exchange_.inbox_.push_back(std::move(command));
-      eventfd_write(exchange_.inbox_event_.get(), 1);
+      exchange_.take(std::move(command));
       return kj::READY_NOW;
     }
 
@@ -96,18 +106,98 @@ class CoordinatorLink::Exchange {
     Exchange& exchange_;
   };
 
-  wire::ReportSink::Client introduce(CoordinatorClient& client, uint32_t rank, uint32_t ranks) {
+  void take(msg::Command command) {
+    if (!msg::is_one_of<msg::Survey>(command.body)) epoch_ = command.epoch;
+    finishing_ |= msg::is_one_of<msg::Finish>(command.body);
+    if (msg::is_one_of<msg::Dismiss>(command.body)) {
+      dismissed_ = true;
+      lease_.end_at(lease_end_ = std::min(lease_end_, Clock::now() + kTimeToTidy));
+    }
+    const std::lock_guard lock(mutex_);
+    // The connection stays until the process has gone, for that is what its end is taken to mean.
+    if (dismissed_) lost_ = Error{"the launch is over"};
+    if (!dismissed_) inbox_.push_back(std::move(command));
+    eventfd_write(inbox_event_.get(), 1);
+  }
+
+  bool is_over() {
+    const std::lock_guard lock(mutex_);
+    return closing_ || finishing_ || dismissed_;
+  }
+
+  Status await_successor() {
+    const Error none{"lost the connection to the coordinator"};
+    // A first coordinator that cannot be reached is seldom a dead one.
+    const Deadline limit = Clock::now() + (settings_ ? kJoinLimit : kFlushLimit);
+    while (Clock::now() < limit && !is_over()) {
+      Result<CoordinatorAddress> address = read_coordinator_address(member_.job_directory);
+      if (!address || address->launch != address_.launch) return none;
+      if (address->secret != address_.secret) {
+        address_ = address.take();
+        return {};
+      }
+      // The supervisor holds that lock. From another host it may not show, and the lease serves.
+      if (!address_.spans_hosts() && !is_locked(member_.job_directory)) return none;
+      std::this_thread::sleep_for(kLookPeriod);
+    }
+    return none;
+  }
+
+  // Until the connection ends. Fails if it never began.
+  Status attend() {
+    Fd socket = REPRISE_TRY(connect_to_coordinator(address_));
+    member_.host.address = outward_address(socket.get());
+    if (member_.host.address.empty()) member_.host.address = address_.host;
+    Status status;
+    try {
+      CoordinatorClient client(std::move(socket));
+      forward_reports(client, introduce(client));
+    } catch (const kj::Exception& exception) {
+      status = Error{std::string("no answer from the coordinator: ") +
+                     exception.getDescription().cStr()};
+    }
+    const std::lock_guard lock(mutex_);
+    connected_ = false;
+    outbox_.clear();
+    return status;
+  }
+
+  wire::ReportSink::Client introduce(CoordinatorClient& client) {
     auto request = client.coordinator.joinRequest();
-    request.setRank(rank);
-    request.setRanks(ranks);
+    request.setRank(member_.rank);
+    request.setRanks(member_.ranks);
     request.setCommands(kj::heap<Inbox>(*this));
+    request.setEpoch(epoch_);
+    msg::to_wire(member_.host, request.initHost());
+    std::unique_lock lock(mutex_);
+    connected_ = true;  // A command may come before the answer.
+    lock.unlock();
+    const Deadline asked = Clock::now();
     const auto response = client.wait(request.send(), kJoinLimit);
+    renew_lease(asked);
+    silence_ = std::chrono::nanoseconds(response.getSilenceNanoseconds());
     msg::AgentSettings settings;
     msg::from_wire(response.getSettings(), settings);
-    const std::lock_guard lock(mutex_);
-    settings_ = std::move(settings);
+    lock.lock();
+    if (!settings_) settings_ = std::move(settings);
     changed_.notify_all();
     return response.getReports();
+  }
+
+  // It counts from the question, so it ends before the coordinator's patience does.
+  void renew_lease(Deadline asked) {
+    if (address_.spans_hosts() && !dismissed_) lease_.end_at(lease_end_ = asked + address_.lease);
+  }
+
+  kj::Promise<void> show_life(kj::Timer& timer, wire::ReportSink::Client& sink) {
+    if (silence_.count() == 0) return kj::READY_NOW;
+    return sink.clockRequest()
+        .send()
+        .then([this, &timer, asked = Clock::now()](auto) {
+          renew_lease(asked);
+          return timer.afterDelay(silence_.count() / kCallsPerSilence * kj::NANOSECONDS);
+        })
+        .then([&] { return show_life(timer, sink); });
   }
 
   kj::Promise<void> follow_clock(kj::Timer& timer, wire::ReportSink::Client& sink,
@@ -130,8 +220,9 @@ class CoordinatorLink::Exchange {
   void forward_reports(CoordinatorClient& client, wire::ReportSink::Client sink) {
     auto event = client.io.lowLevelProvider->wrapInputFd(outbox_event_.get());
     auto gone = client.rpc.onDisconnect().then([] { return true; }).fork();
-    const auto clock =
-        follow_clock(client.io.provider->getTimer(), sink).eagerlyEvaluate([](kj::Exception&&) {});
+    kj::Timer& timer = client.io.provider->getTimer();
+    const auto clock = follow_clock(timer, sink).eagerlyEvaluate([](kj::Exception&&) {});
+    const auto life = show_life(timer, sink).eagerlyEvaluate([](kj::Exception&&) {});
     // Calls are served in order, so the answer to the last one stands for all.
     kj::Promise<void> last_answer = kj::READY_NOW;
     for (bool closing = false; !closing;) {
@@ -152,6 +243,16 @@ class CoordinatorLink::Exchange {
     client.wait(kj::mv(last_answer), kFlushLimit);
   }
 
+  // Only the RPC thread uses these.
+  Member member_;
+  const Lease lease_;
+  Deadline lease_end_ = Deadline::max();
+  CoordinatorAddress address_;
+  std::chrono::nanoseconds silence_{};
+  uint64_t epoch_ = 0;
+  bool finishing_ = false;
+
+  std::atomic<bool> dismissed_ = false;
   const Fd inbox_event_ = make_event();
   const Fd outbox_event_ = make_event();
   std::mutex mutex_;
@@ -161,10 +262,12 @@ class CoordinatorLink::Exchange {
   std::vector<msg::Command> inbox_;
   std::vector<msg::Report> outbox_;
   ClockOffset clock_offset_;
+  bool connected_ = false;
   bool closing_ = false;
 };
 
-CoordinatorLink::CoordinatorLink() : exchange_(std::make_unique<Exchange>()) {}
+CoordinatorLink::CoordinatorLink(std::unique_ptr<Exchange> exchange)
+    : exchange_(std::move(exchange)) {}
 
 CoordinatorLink::~CoordinatorLink() {
   if (!thread_.joinable()) return;
@@ -172,21 +275,13 @@ CoordinatorLink::~CoordinatorLink() {
   thread_.join();
 }
 
-Result<std::unique_ptr<CoordinatorLink>> CoordinatorLink::join(const std::string& job_directory,
-                                                               uint32_t rank, uint32_t ranks) {
-  const CoordinatorAddress address = REPRISE_TRY(read_coordinator_address(job_directory));
-  Fd socket = REPRISE_TRY(connect_to_coordinator(address));
-  std::unique_ptr<CoordinatorLink> link(new CoordinatorLink);
+Result<std::unique_ptr<CoordinatorLink>> CoordinatorLink::join(Member member,
+                                                               const CoordinatorAddress& address) {
+  const Lease lease = REPRISE_TRY(Lease::make());
+  std::unique_ptr<CoordinatorLink> link(
+      new CoordinatorLink(std::make_unique<Exchange>(std::move(member), lease, address)));
   if (!link->exchange_->usable()) return errno_error("cannot make an eventfd");
-
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_BLOCK, &all, &before);
-  link->thread_ =
-      std::thread(&Exchange::serve, link->exchange_.get(), std::move(socket), rank, ranks);
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
-
+  link->thread_ = thread_without_signals([&exchange = *link->exchange_] { exchange.serve(); });
   REPRISE_TRY(link->exchange_->await_settings());
   return link;
 }
@@ -196,6 +291,8 @@ const msg::AgentSettings& CoordinatorLink::settings() const { return exchange_->
 ClockOffset CoordinatorLink::clock_offset() const { return exchange_->clock_offset(); }
 
 void CoordinatorLink::send(msg::Report report) { exchange_->post(std::move(report)); }
+
+bool CoordinatorLink::is_dismissed() const { return exchange_->is_dismissed(); }
 
 int CoordinatorLink::ready_fd() const { return exchange_->inbox_fd(); }
 

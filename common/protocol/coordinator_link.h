@@ -1,4 +1,6 @@
-// An agent's connection to its coordinator. Messages arrive in order, in both directions.
+// An agent's connection to its coordinator. Messages arrive in order, in both directions. If
+// the coordinator dies, the link joins the one that takes over, and drops reports until then. In a
+// job that spans hosts it also holds the agent's Lease.
 //
 // The RPC runs on a thread of its own, which takes no signals. Joining makes the process ignore
 // SIGPIPE and catch SIGUSR1, so reset both before an exec.
@@ -12,14 +14,21 @@
 
 #include "common/base/clock.h"
 #include "common/base/result.h"
+#include "common/protocol/coordinator_address.h"
 #include "common/protocol/job.h"
 
 namespace reprise {
 
 class CoordinatorLink {
  public:
-  static Result<std::unique_ptr<CoordinatorLink>> join(const std::string& job_directory,
-                                                       uint32_t rank, uint32_t ranks);
+  struct Member {
+    std::string job_directory;
+    uint32_t rank = 0;
+    uint32_t ranks = 0;
+    msg::Host host;  // The link finds the address.
+  };
+  static Result<std::unique_ptr<CoordinatorLink>> join(Member member,
+                                                       const CoordinatorAddress& address);
 
   CoordinatorLink(const CoordinatorLink&) = delete;
   CoordinatorLink& operator=(const CoordinatorLink&) = delete;
@@ -31,19 +40,21 @@ class CoordinatorLink {
   // Of the coordinator's clock, as last estimated. From any thread.
   [[nodiscard]] ClockOffset clock_offset() const;
 
-  // From any thread. Never blocks, and does nothing once the connection is lost.
+  // From any thread. Never blocks.
   void send(msg::Report report);
 
   // Readable while receive() has commands or an error to give.
   [[nodiscard]] int ready_fd() const;
 
-  // Does not block. An error once the connection is lost and every command has been given.
+  // Does not block. An error once the launch is over and every command has been given.
   Result<std::vector<msg::Command>> receive();
+  // Whether the coordinator has said that it is, and so has told the user why.
+  [[nodiscard]] bool is_dismissed() const;
 
  private:
   class Exchange;
 
-  CoordinatorLink();
+  explicit CoordinatorLink(std::unique_ptr<Exchange> exchange);
 
   std::unique_ptr<Exchange> exchange_;
   std::thread thread_;

@@ -19,6 +19,7 @@ struct PhaseRule {
 
 constexpr std::array<PhaseRule, static_cast<size_t>(Phase::kEnded) + 1> kPhaseRules{{
     {"joining", seconds(120)},
+    {"surveying", seconds(1800)},
     {"halting", seconds(120)},
     {"putting files back", seconds(1800)},
     {"starting", seconds(1800)},
@@ -45,6 +46,21 @@ Deadline deadline_of(Phase phase, Deadline began) {
   return rule_of(phase).limit == seconds(0) ? Deadline::max() : began + rule_of(phase).limit;
 }
 
+std::optional<Clock::duration> hang_timeout_of(const msg::Plan& plan) {
+  if (plan.hang_timeout_nanoseconds == 0) return std::nullopt;
+  return std::chrono::nanoseconds(plan.hang_timeout_nanoseconds);
+}
+
+// These are carried out only once they are on record, or the next launch would repeat them.
+bool takes_the_agent(msg::InjectionKind kind) {
+  return kind == msg::InjectionKind::kGpuLost || kind == msg::InjectionKind::kNode;
+}
+
+bool counts_in_any_epoch(const msg::Report::Body& body) {
+  return msg::is_one_of<msg::Fired, msg::Standing, msg::DeviceLost, msg::Signalled, msg::StepShape>(
+      body);
+}
+
 }  // namespace
 
 const char* name_of(Phase phase) { return rule_of(phase).name; }
@@ -58,7 +74,11 @@ Machine::Machine(msg::Plan plan, const Inheritance& inheritance, Deadline now, A
       ledger_(plan_.ranks),
       triggers_(plan_.injections.size(), Trigger::kPending),
       last_cut_(inheritance.cut),
-      next_prepare_{.first = inheritance.epoch == 0} {
+      next_prepare_{.first = inheritance.epoch == 0},
+      hangs_(plan_.ranks, hang_timeout_of(plan_)) {
+  for (size_t id = 0; id < triggers_.size(); ++id) {
+    if (inheritance.injected.contains(plan_.injections[id].name)) triggers_[id] = Trigger::kFired;
+  }
   if (inheritance.epoch != 0) {
     recovery_ = {.rung = RecoveryRung::kRelaunch, .reached_launches = inheritance.launches.total};
   }
@@ -78,6 +98,7 @@ Deadline Machine::next_tick() const {
   Deadline next =
       std::min({deadline_of(phase_, phase_began_), echo_deadline_, stop_deadline_, aim_deadline()});
   if (phase_ == Phase::kConverging) next = std::min(next, cut_->agreement.release_time());
+  if (watches_hangs()) next = std::min(next, looked_for_hang_ + kHangLookPeriod);
   for (uint32_t id = 0; id < triggers_.size(); ++id) next = std::min(next, time_of(id));
   return next;
 }
@@ -102,13 +123,7 @@ void Machine::handle(input::Tick) {
     if (auto round = cut_->agreement.tick(now_)) send_round(*round);
   }
   fire_timed_injections();
-}
-
-void Machine::handle(input::Joined joined) {
-  if (phase_ == Phase::kJoining && answered(joined.rank)) {
-    stop_deadline_ = Deadline::max();
-    prepare();
-  }
+  look_for_hang();
 }
 
 void Machine::handle(const input::Reported& reported) {
@@ -122,24 +137,36 @@ void Machine::handle(const input::Reported& reported) {
       phase_ == Phase::kStarting
           ? !awaited_.contains(rank) || std::holds_alternative<msg::Fault>(report.body)
           : phase_ != Phase::kPreparing && phase_ != Phase::kJoining;
-  if (current && live) ledger_.note_position(rank, report.progress);
+  const bool stands = std::holds_alternative<msg::Standing>(report.body);
+  if ((current && live) || stands) ledger_.note_position(rank, report.progress);
+  if (current && phase_ >= Phase::kRunning) hangs_.note(rank, report.progress.activity);
 
   const bool refused_at_once =
       report.epoch == 0 && std::holds_alternative<msg::Refused>(report.body);
-  if (current || refused_at_once || std::holds_alternative<msg::Fired>(report.body)) {
+  if (current || refused_at_once || counts_in_any_epoch(report.body)) {
     std::visit([&](const auto& body) { on(rank, body); }, report.body);
   }
 }
 
 void Machine::handle(const input::Lost& lost) {
   if (preempted_) stop(lost.what);
-  end(Outcome::kLost, kExitOurFailure, lost.what);
+  if (!ending_) ending_ = {Outcome::kLost, kExitOurFailure, lost.what, lost.rank};
+  has_lost_a_rank_ = true;
   // The lost rank's part of a save will never come. A commit needs no rank.
   if (phase_ != Phase::kCommitting) conclude();
 }
 
+void Machine::on(uint32_t rank, const msg::DeviceLost& lost) {
+  handle(input::Lost{fmt::format("rank {}: {}", rank, lost.text), rank});
+}
+
+void Machine::on(uint32_t /*rank*/, msg::Signalled) {
+  if (plan_.heeds_agents_signals) handle(input::Preempted{});
+}
+
 void Machine::handle(const input::Preempted& preempted) {
   if (std::exchange(preempted_, true)) return;
+  in_grace_ = !preempted.planned;
   if (plan_.agents.criu.empty()) {
     return end(Outcome::kStopped, 128 + SIGTERM,
                "preempted, and this machine takes no checkpoints: the same command will run the "
@@ -195,6 +222,7 @@ void Machine::advance() {
   if (phase_ == Phase::kAiming && preempted_ && !cut_->advice.aims_in_a_hurry) stop_aiming();
   if (phase_ == Phase::kResuming && resuming_.empty()) enter(Phase::kRunning);
   if (phase_ != Phase::kRunning || !(cut_wanted_ || stop_wanted_ || preempted_)) return;
+  if (!job_tier_wanted_ && !stop_wanted_ && !preempted_ && hangs_.is_suspect()) return;
   if (can_cut()) return begin_cut();
 
   if (preempted_ && stop_deadline_ == Deadline::max()) {
@@ -241,7 +269,8 @@ Deadline Machine::time_of(uint32_t injection) const {
   const bool target_runs =
       phase_ >= Phase::kRunning && !halt_wanted_ && !exited_.contains(planned.rank);
   if (!planned.timed || triggers_[injection] != Trigger::kPending ||
-      (planned.kind != msg::InjectionKind::kPreempt && !target_runs)) {
+      (planned.kind != msg::InjectionKind::kPreempt &&
+       planned.kind != msg::InjectionKind::kCoordinator && !target_runs)) {
     return Deadline::max();
   }
   return Deadline(std::chrono::nanoseconds(plan_.start_nanoseconds + planned.after_nanoseconds));
@@ -252,7 +281,8 @@ void Machine::fire_timed_injections() {
     if (now_ < time_of(id)) continue;
     const msg::PlannedInjection& planned = plan_.injections[id];
     if (planned.kind == msg::InjectionKind::kPreempt ||
-        planned.kind == msg::InjectionKind::kDiskFull) {
+        planned.kind == msg::InjectionKind::kDiskFull ||
+        planned.kind == msg::InjectionKind::kCoordinator || takes_the_agent(planned.kind)) {
       fire(id);
     } else {
       triggers_[id] = Trigger::kArmed;
@@ -268,6 +298,8 @@ void Machine::fire(uint32_t injection) {
   record({.kind = EventKind::kInjected, .rank = planned.rank, .text = planned.name});
   if (planned.kind == msg::InjectionKind::kPreempt) handle(input::Preempted{});
   if (planned.kind == msg::InjectionKind::kDiskFull) full_disks_.insert(planned.rank);
+  if (planned.kind == msg::InjectionKind::kCoordinator) effects_.emplace_back(effect::Die{});
+  if (takes_the_agent(planned.kind)) send(planned.rank, msg::Arm{{injection, planned.kind}});
 }
 
 void Machine::end(Outcome outcome, int status, std::string text) {
@@ -287,9 +319,12 @@ void Machine::conclude() {
   const Ending ending = *ending_;
   if (phase_ == Phase::kStarting && !exited_.empty()) report_recovery();
   if (cut_) report_abandoned(ending.text.empty() ? "the job has ended" : ending.text);
-  if (ending.outcome != Outcome::kLost) send_all(msg::Finish{});
+  // Without that rank, the others cannot finalise MPI.
+  if (!has_lost_a_rank_) send_all(msg::Finish{});
+  if (has_lost_a_rank_ && plan_.agents.scratch.empty()) send_all(msg::Dismiss{});
   effects_.emplace_back(effect::End{stamp({.kind = EventKind::kFinished,
                                            .checkpoint = safe_ ? safe_->checkpoint : 0,
+                                           .rank = ending.rank,
                                            .text = ending.text,
                                            .outcome = ending.outcome,
                                            .status = ending.status})});

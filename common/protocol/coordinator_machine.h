@@ -1,8 +1,9 @@
 // The coordinator's side of job.capnp, for one launch of a job: starts, cuts, commits, recoveries.
 //
 // It has no I/O, clock or threads. Whatever it waits for has a deadline, and after effect::End it
-// does nothing more. coordinator_machine_cut.cc holds the steps of a checkpoint, and
-// coordinator_machine_recovery.cc those of starting and recovering.
+// does nothing more. coordinator_machine_cut.cc holds the steps of a checkpoint,
+// coordinator_machine_recovery.cc those of starting and recovering, and
+// coordinator_machine_takeover.cc those of following a coordinator that has died.
 #pragma once
 
 #include <functional>
@@ -10,10 +11,12 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "common/protocol/coordinator_io.h"
 #include "common/protocol/cut_agreement.h"
+#include "common/protocol/hang_watch.h"
 #include "common/protocol/plan.h"
 #include "common/protocol/progress_ledger.h"
 #include "common/protocol/recovery_judge.h"
@@ -25,11 +28,13 @@ struct Inheritance {
   uint64_t epoch = 0;  // The highest used. 0 if the job has never started.
   uint64_t cut = 0;    // Likewise.
   msg::LaunchCounts launches;
+  std::set<std::string> injected;
 };
 
 // In the order in which they occur.
 enum class Phase {
   kJoining,
+  kSurveying,
   kHalting,
   kPreparing,
   kStarting,
@@ -59,6 +64,7 @@ class Machine {
   [[nodiscard]] Deadline next_tick() const;
 
   [[nodiscard]] Phase phase() const { return phase_; }
+  [[nodiscard]] bool is_preempted() const { return preempted_; }
   [[nodiscard]] const ProgressLedger& progress() const { return ledger_; }
   // Of the cut that is under way, or null.
   [[nodiscard]] const CutAdvice* advice() const { return cut_ ? &cut_->advice : nullptr; }
@@ -95,12 +101,15 @@ class Machine {
     Outcome outcome;
     int status;
     std::string text;
+    std::optional<uint32_t> rank;  // That was lost.
   };
   struct Rendezvous {
     Bytes value;
     std::vector<uint32_t> askers;
   };
   enum class Trigger { kPending, kArmed, kFired };
+
+  static constexpr std::chrono::milliseconds kHangLookPeriod{250};
 
   void handle(input::Tick);
   void handle(input::Joined joined);
@@ -114,7 +123,9 @@ class Machine {
   void handle(const input::Committed& committed);
 
   void on(uint32_t /*rank*/, msg::Heartbeat) {}
-  void on(uint32_t /*rank*/, const msg::StepShape&) {}
+  void on(uint32_t /*rank*/, const msg::StepShape& shape) {
+    hangs_.note_step(std::chrono::nanoseconds(shape.nanoseconds));
+  }
   void on(uint32_t rank, const msg::Started& started);
   void on(uint32_t rank, msg::Due);
   void on(uint32_t rank, const msg::Position& position);
@@ -128,6 +139,9 @@ class Machine {
   void on(uint32_t rank, msg::Fired fired);
   void on(uint32_t rank, const msg::Share& share);
   void on(uint32_t rank, msg::Halted);
+  void on(uint32_t rank, msg::Standing standing);
+  void on(uint32_t rank, const msg::DeviceLost& lost);
+  void on(uint32_t rank, msg::Signalled);
 
   // Does whatever is wanted and has become possible.
   void advance();
@@ -157,6 +171,9 @@ class Machine {
   void halt();
   void prepare();
   void report_recovery();
+  [[nodiscard]] bool watches_hangs() const;
+  void look_for_hang();
+  void adopt();
 
   void enter(Phase phase);
   // Notes a rank's answer in this phase, and says whether it was the last.
@@ -183,6 +200,10 @@ class Machine {
   std::map<std::string, Rendezvous> rendezvous_;
   std::set<uint32_t> exited_;
 
+  std::set<uint64_t> joined_epochs_;
+  std::optional<uint64_t> generation_;  // That ranks of a takeover are in.
+  bool adopting_ = false;
+
   uint64_t last_cut_;
   std::optional<Cut> cut_;
   std::set<uint32_t> resuming_;
@@ -196,6 +217,7 @@ class Machine {
   bool trusts_base_ = true;  // That the last checkpoint's packs can be read.
   std::set<uint32_t> full_disks_;
   bool preempted_ = false;
+  bool in_grace_ = false;
   Deadline stop_deadline_ = Deadline::max();
   std::set<std::string> reasons_told_;
 
@@ -204,11 +226,15 @@ class Machine {
   effect::Prepare next_prepare_;
   uint64_t failed_once_ = 0;  // The checkpoint that is being tried a second time.
   RecoveryJudge judge_;
+  HangWatch hangs_;
+  Deadline looked_for_hang_;
+  std::set<std::tuple<uint32_t, uint64_t, uint64_t>> hung_at_;  // A rank, its launches and calls.
   uint32_t rollbacks_ = 0;
   std::vector<Failure> echoes_;  // NCCL errors that may only follow from another rank's failure.
   Deadline echo_deadline_ = Deadline::max();
   std::optional<Recovery> recovery_;
   bool halt_wanted_ = false;
+  bool has_lost_a_rank_ = false;
   std::optional<Ending> ending_;
 };
 

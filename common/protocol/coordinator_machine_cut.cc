@@ -31,7 +31,8 @@ void Machine::handle(input::CheckpointWanted wanted) {
   }
 }
 
-void Machine::on(uint32_t /*rank*/, msg::Due) {
+void Machine::on(uint32_t rank, msg::Due) {
+  hangs_.note(rank, msg::Activity::kWorking);
   const bool served = cut_ && (phase_ < Phase::kSaving || cut_->frozen);
   if (!served) cut_wanted_ = true;
 }
@@ -133,6 +134,7 @@ void Machine::begin_saves() {
   enter(Phase::kSaving);
   if (std::exchange(job_tier_wanted_, false) || preempted_ || stop_wanted_)
     cut_->advice.tier = msg::Tier::kJob;
+  if (in_grace_ && !shuns_local_tier()) cut_->advice.tier = cut_->advice.tier_in_grace;
   const bool has_base =
       std::exchange(trusts_base_, true) && !cut_->advice.stores_all && !safe_->images.empty();
   std::vector<msg::Save> saves;
@@ -199,6 +201,7 @@ void Machine::handle(const input::Committed& committed) {
   safe_since_ = cut_->began;
   // A checkpoint from before a failure says nothing of whether the job gets past it.
   if (!halt_wanted_) judge_.note_progress();
+  hangs_.note_checkpoint();
   close_cut();
 }
 

@@ -71,6 +71,46 @@ void Machine::decide(const Failure& failure) {
   }
 }
 
+bool Machine::watches_hangs() const {
+  return plan_.watches_hangs && hangs_.is_quiet() && phase_ >= Phase::kRunning &&
+         phase_ <= Phase::kParking && !halt_wanted_ && !ending_;
+}
+
+void Machine::look_for_hang() {
+  // A longer gap is one in which we did not watch, or were suspended along with the job.
+  const Clock::duration gap = now_ - std::exchange(looked_for_hang_, now_);
+  if (!watches_hangs()) return;
+  hangs_.pass(gap <= 4 * kHangLookPeriod ? gap : kHangLookPeriod);
+  const std::optional<Hang> hang = hangs_.verdict(ledger_.ranks());
+  if (!hang) return;
+  const uint32_t rank = hang->rank;
+  const uint64_t launches = ledger_.ranks()[rank].launches.total;
+  const uint64_t calls = ledger_.ranks()[rank].calls;
+  const bool may_be_own = hang->activity != msg::Activity::kStopped;
+  if (may_be_own && !hung_at_.emplace(rank, launches, calls).second) {
+    const std::string again =
+        fmt::format("rank {}: {} came back near launch {}", rank, hang->text, launches);
+    if (plan_.hang_timeout_nanoseconds != 0 || hang->activity <= msg::Activity::kGone) {
+      return end(Outcome::kRefused, kExitOurFailure,
+                 again + ", so it is the application's own; correct it, or raise --hang-timeout");
+    }
+    hangs_.tolerate();
+    return tell(
+        again +
+        ", so the application may mean it; waiting on, as long as no --hang-timeout is given");
+  }
+  // A checkpoint from that very point may hold the hang.
+  next_prepare_.shuns_newest = may_be_own && !safe_->images.empty() &&
+                               safe_->images[rank].launches.total == launches &&
+                               safe_->images[rank].calls == calls;
+  decide({rank,
+          {.kind = msg::FaultKind::kHang,
+           .text = hang->text,
+           .first_suspect = launches,
+           .last_suspect = launches},
+          calls});
+}
+
 void Machine::roll_back(std::optional<uint32_t> rank, std::string cause) {
   report_recovery();  // One that the job had not yet come out of.
   recovery_ = {.rung = RecoveryRung::kRollback, .rank = rank, .cause = std::move(cause)};
@@ -113,6 +153,8 @@ void Machine::handle(input::Prepared& prepared) {
     return end(Outcome::kRefused, kExitOurFailure, prepared.point.error().text());
   safe_ = prepared.point.take();
   safe_since_ = now_;
+  if (adopting_) return adopt();
+  hangs_.restart();
   std::replace(triggers_.begin(), triggers_.end(), Trigger::kArmed, Trigger::kPending);
   enter(Phase::kStarting);
 

@@ -87,4 +87,5 @@ struct RankImage {
   saved @6 :SavedBytes;
   attached @7 :Bool;  # Whether an interceptor waits in the image to be resumed.
   recipeOperations @8 :UInt64;  # 0 if there is no recipe. It is in that interceptor's memory.
+  devices @9 :List(Text);  # The UUIDs of those that the agent saw, in its order.
 }

@@ -2,6 +2,7 @@
 #
 # A checkpoint:  Converge/Position ... Park/Parked, Snapshot/Snapshotted, Save/Saved, Resume.
 # A rollback:    Fault, Halt/Halted, Start/Started.
+# A takeover:    Survey/Standing, then Adopt or a rollback.
 @0xb94e6a1d08c3f527;
 $import "/capnp/c++.capnp".namespace("reprise::wire");
 
@@ -39,7 +40,9 @@ struct RankSettings {
 
 struct AgentSettings {
   directory @0 :Text;  # The job directory, absolute.
-  scratch @1 :Text;  # A private folder in memory, which the supervisor removes.
+  scratch @1 :Text;
+  # A private folder in memory, which the supervisor removes. Empty if agents are out of its reach:
+  # each then makes its own, and is told when to end.
   command @2 :List(Text);
   workingDirectory @3 :Text;
   environment @4 :List(Text);
@@ -48,6 +51,14 @@ struct AgentSettings {
   criu @5 :Text;  # Empty where the machine denies snapshots: there are then no namespaces.
   rank @6 :RankSettings;
   stagingBytes @7 :UInt64;  # The most host memory that an agent pins for saves. 0: its own choice.
+  packSecret @8 :Text;  # For reaching other hosts' local tiers. Empty if there are none.
+}
+
+struct Host {
+  # Where an agent runs, and serves that host's local tier.
+  name @0 :Text;
+  address @1 :Text;
+  port @2 :UInt16;
 }
 
 # ---- Shared parts
@@ -58,6 +69,11 @@ enum InjectionKind {
   kill @2;
   preempt @3;
   diskFull @4;
+  hang @5;
+  gpuLost @6;
+  node @7;
+  coordinator @8;
+  nccl @9;
 }
 
 struct Injection {
@@ -87,6 +103,7 @@ struct Start {
   checkpoint @0 :UInt64;  # 0: from the beginning, and `image` is empty.
   image @1 :Image.RankImage;
   injections @2 :List(Injection);  # This rank's, not yet fired.
+  hosts @3 :List(Host);  # Each once, if there is a packSecret.
 }
 
 struct Aim {
@@ -152,7 +169,8 @@ struct Decision {
 }
 
 struct Arm {
-  # A timed injection is due. A kill happens at once; a kernel or sticky fault at the next launch.
+  # An injection is due. The agent carries out a kill, a lost GPU or a lost node at once. Other
+  # faults come at the next launch.
   injection @0 :Injection;
 }
 
@@ -172,6 +190,19 @@ struct Finish {
   # Sent to all ranks.
 }
 
+struct Survey {
+  # From a coordinator that takes over. Cancels any save, and begins no epoch. Answered by Standing.
+}
+
+struct Adopt {
+  # Sent to all ranks or to none. Ends any cut, and the rank runs on. It then repeats the reports
+  # that a coordinator must not miss.
+}
+
+struct Dismiss {
+  # The launch is lost: end now, whatever MPI is doing.
+}
+
 struct Command {
   epoch @0 :UInt64;
   body :union {
@@ -187,6 +218,9 @@ struct Command {
     shared @10 :Shared;
     halt @11 :Halt;
     finish @12 :Finish;
+    survey @13 :Survey;
+    adopt @14 :Adopt;
+    dismiss @15 :Dismiss;
   }
 }
 
@@ -254,6 +288,7 @@ enum FaultKind {
   signal @3;  # The application was ended by signal `code`.
   vanished @4;  # The process that used CUDA or MPI died, under a parent that lives on.
   resume @5;  # The application could not be brought back after a snapshot. Never handed over.
+  hang @6;  # Only the coordinator finds these.
 }
 
 struct Fault {
@@ -294,6 +329,31 @@ struct Halted {
   # Its Progress has where the application had got to. All its output is in its files.
 }
 
+struct Standing {
+  # Counts whatever its epoch, as do the next two.
+  runs @0 :Bool;  # Its application has been started or restored.
+  generation @1 :UInt64;  # The last cut of this start that reached Snapshot.
+  cut @2 :UInt64;  # The last that it has heard of.
+}
+
+struct DeviceLost {
+  text @0 :Text;
+}
+
+struct Signalled {
+  # The agent has had a SIGTERM.
+}
+
+enum Activity {
+  # What a rank has done lately. The later, the likelier that a hang is its fault.
+  working @0;  # On the device, on the host or with storage.
+  waiting @1;  # For other ranks, or for a cut.
+  gone @2;
+  sleeping @3;  # On a timer, or for input.
+  blocked @4;  # With no end in sight.
+  stopped @5;
+}
+
 struct Effort {
   # Totals since this agent began. They do not roll back.
   copiedAsideBytes @0 :UInt64;
@@ -323,6 +383,7 @@ struct Progress {
   effort @2 :Effort;
   region @3 :OpenRegion;
   transfer @4 :Transfer;
+  activity @5 :Activity;
 }
 
 struct Report {
@@ -344,5 +405,8 @@ struct Report {
     share @14 :Share;
     halted @15 :Halted;
     stepShape @16 :Trace.StepShape;  # Whenever a window of the profile has shown one.
+    standing @17 :Standing;
+    deviceLost @18 :DeviceLost;
+    signalled @19 :Signalled;
   }
 }

@@ -13,7 +13,15 @@ namespace reprise {
 inline constexpr int kExitRunAgain = 75;
 inline constexpr int kExitOurFailure = 125;
 
-enum class EventKind { kStarted, kInjected, kCommitted, kAbandoned, kRecovery, kFinished };
+enum class EventKind {
+  kStarted,
+  kInjected,
+  kCommitted,
+  kAbandoned,
+  kRecovery,
+  kFinished,
+  kTakeover
+};
 enum class RecoveryRung { kReexecute, kRollback, kRelaunch };
 
 // How one launch of a job ended.

@@ -19,6 +19,7 @@ class JobPaths {
 
   [[nodiscard]] std::string event_log() const { return directory_ + "/events.jsonl"; }
   [[nodiscard]] std::string catalog() const { return directory_ + "/catalog"; }
+  [[nodiscard]] std::string claim() const { return directory_ + "/run.claim"; }
 
   // The first rank's stdin, if the job was given any.
   [[nodiscard]] std::string input() const { return directory_ + "/stdin"; }
@@ -37,6 +38,8 @@ class JobPaths {
   // A symbolic link that names the socket of the rank's current agent. The application reads it
   // without opening anything, so it can look for its agent while it is being snapshotted.
   [[nodiscard]] std::string agent_link(uint32_t rank) const { return of(rank, "agent"); }
+  // Beside it, once the rank's agent has had a SIGTERM.
+  static constexpr const char* kSignalledSuffix = "-signalled";
 
  private:
   [[nodiscard]] std::string of(uint32_t rank, const char* what) const {

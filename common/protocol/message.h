@@ -15,4 +15,9 @@ namespace reprise::msg {
 template <typename T>
 Result<T> decode(ByteView bytes);
 
+template <typename... Kinds>
+bool is_one_of(const auto& body) {
+  return (std::holds_alternative<Kinds>(body) || ...);
+}
+
 }  // namespace reprise::msg

@@ -32,13 +32,14 @@ struct Placement {
   priorNanoseconds @2 :UInt64;  # Between failures. 0: the usual.
   maxLossNanoseconds @3 :UInt64;  # 0: no bound.
   deadlineNanoseconds @4 :UInt64;  # On the monotonic clock. 0: none.
+  graceNanoseconds @5 :UInt64;  # From a preemption's SIGTERM to its SIGKILL. 0: enough.
 }
 
 struct Plan {
   ranks @0 :UInt32;
   agents @1 :Job.AgentSettings;
   everyNanoseconds @2 :UInt64;  # 0: by launches if the agents are told so, and else by the policy.
-  injections @3 :List(PlannedInjection);  # Those that have not fired.
+  injections @3 :List(PlannedInjection);  # The event log says which have fired.
   startNanoseconds @4 :UInt64;  # When `reprise run` first launched the job, on the monotonic clock.
   limitNanoseconds @5 :UInt64;  # The job counts as completed once it has run so long. 0: no limit.
   recipes @6 :RecipeUse;
@@ -52,4 +53,12 @@ struct Plan {
   hookCommand @14 :Text;
   limitsRestarts @15 :Bool;
   restartsLeft @16 :UInt32;  # Rollbacks, and relaunches after a loss.
+  claim @17 :UInt64;
+  launch @18 :UInt64;
+  spansHosts @19 :Bool;
+  address @20 :Text;  # By which other hosts reach the coordinator.
+  nodeTimeoutNanoseconds @21 :UInt64;  # 0: no agent is lost by being silent.
+  watchesHangs @22 :Bool;
+  hangTimeoutNanoseconds @23 :UInt64;  # 0: it follows the job's steps.
+  heedsAgentsSignals @24 :Bool;  # They are a scheduler's, and not the launcher giving up.
 }

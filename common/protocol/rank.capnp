@@ -10,6 +10,12 @@ const protocolVersion :UInt32 = 2;
 
 # ---- Agent to interceptor
 
+struct DeviceMove {
+  # By UUID.
+  from @0 :Text;
+  to @1 :Text;
+}
+
 struct Welcome {
   # The first message of each connection: when a process first calls us, and after each snapshot.
   # Its descriptors: the rank block, the MPI mailbox, the span ring, the verdict file if
@@ -23,6 +29,11 @@ struct Welcome {
   saving @6 :Bool;
   converge @7 :Job.Converge;  # A cut that is already under way, unless its `cut` is 0.
   regenerate @8 :Bool;  # Run the recipe, and send Regenerated before Ready.
+  moves @9 :List(DeviceMove);  # Of every device, if the process has come back on other ones.
+}
+
+struct Probe {
+  # Sent while the rank seems to do nothing. Answered by Pulse.
 }
 
 struct Release {
@@ -46,6 +57,7 @@ struct ToInterceptor {
     decision @6 :Job.Decision;
     arm @7 :Job.Arm;
     shared @8 :Job.Shared;
+    probe @9 :Probe;
   }
 }
 
@@ -111,6 +123,11 @@ struct Goodbye {
   # The process is exiting of its own accord. Without this, a closed channel is a crash.
 }
 
+struct Pulse {
+  inCall @0 :Bool;  # A thread is in an intercepted call, or a cut waits for the device.
+  exchanging @1 :Bool;  # NCCL has been given something that is not done.
+}
+
 struct ToAgent {
   body :union {
     ready @0 :Ready;
@@ -128,5 +145,6 @@ struct ToAgent {
     fired @12 :Job.Fired;
     share @13 :Job.Share;
     regenerated @14 :Regenerated;
+    pulse @15 :Pulse;
   }
 }

@@ -8,6 +8,7 @@ namespace {
 
 bool may_be_own_bug(const msg::Fault& fault) {
   if (fault.hardware || fault.kind == msg::FaultKind::kResume) return false;
+  if (fault.kind == msg::FaultKind::kHang) return false;  // There is nothing to hand over.
   if (fault.kind != msg::FaultKind::kSignal) return true;
   return fault.code != SIGKILL && fault.code != SIGTERM && fault.code != SIGHUP &&
          fault.code != SIGINT;

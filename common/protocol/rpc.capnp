@@ -13,13 +13,16 @@ interface ReportSink {
   report @0 (report :Job.Report) -> ();
 
   clock @1 () -> (unixNanoseconds :Int64);
+  # Also the sign of life of both sides.
 }
 
 interface Coordinator {
   # A connection begins with the secret in the address file, which only the job's owner can read.
 
-  join @0 (rank :UInt32, ranks :UInt32, commands :CommandSink)
-      -> (settings :Job.AgentSettings, reports :ReportSink);
+  join @0 (rank :UInt32, ranks :UInt32, commands :CommandSink, epoch :UInt64, host :Job.Host)
+      -> (settings :Job.AgentSettings, reports :ReportSink, silenceNanoseconds :UInt64);
+  # `epoch` is the latest that an earlier coordinator of this launch has begun with the agent. One
+  # that makes no call for `silenceNanoseconds`, if that is not 0, is taken for lost.
 
   describe @1 () -> (json :Text);
   # The job's state and its checkpoints, for `status` and `ls`.

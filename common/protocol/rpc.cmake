@@ -1,12 +1,14 @@
 # Apart from `protocol`, so that the interceptor does not link KJ's event loop.
-reprise_library(protocol_rpc SOURCES coordinator_address.cc USES protocol PkgConfig::capnp_rpc)
+reprise_library(protocol_rpc SOURCES coordinator_address.cc run_claim.cc
+  USES protocol PkgConfig::capnp_rpc)
 reprise_schema(protocol_rpc rpc.capnp WIRE_ONLY)
 
-reprise_library(protocol_link SOURCES coordinator_link.cc USES protocol_rpc)
+reprise_library(protocol_link SOURCES coordinator_link.cc lease.cc USES protocol_rpc)
 
 reprise_library(protocol_coordinator
   SOURCES coordinator_machine.cc coordinator_machine_cut.cc coordinator_machine_recovery.cc
-          cut_agreement.cc progress_ledger.cc recovery_judge.cc save_division.cc
+          coordinator_machine_takeover.cc cut_agreement.cc hang_watch.cc
+          progress_ledger.cc recovery_judge.cc save_division.cc
   USES protocol)
 reprise_schema(protocol_coordinator plan.capnp)
 # Nothing here runs once per launch, and messages are slow to optimise.

@@ -6,8 +6,8 @@
 #include <filesystem>
 
 #include "checkpoint/catalog/event_log.h"
+#include "common/base/scratch.h"
 #include "coordinator/probes/prober.h"
-#include "coordinator/supervisor/scratch.h"
 
 namespace reprise {
 namespace {
@@ -45,8 +45,9 @@ Trial Prober::run_job(const Job& job, const std::string& folder,
                  .directory = folder,
                  .user = job.user};
   spec.environment.emplace_back("NCCL_DEBUG=WARN");
-  spec.environment.emplace_back(
-      "REPRISE_CONFIG=none");  // The user's options are for their own job.
+  // The user's options, and their scheduler's job, are not this one's.
+  spec.environment.insert(spec.environment.end(),
+                          {"REPRISE_CONFIG=none", "SLURM_JOB_ID", "SLURM_STEP_NUM_TASKS"});
   if (job.user) spec.environment.push_back("HOME=" + folder);
   if (!options_.criu.empty()) spec.environment.push_back("REPRISE_CRIU=" + options_.criu);
   spec.argv.insert(spec.argv.end(), options.begin(), options.end());

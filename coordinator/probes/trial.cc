@@ -14,7 +14,7 @@ namespace {
 
 constexpr size_t kQuotedLines = 3;
 
-Status run(Children& children, ChildSpec& spec, Trial& trial) {
+Status run(Children& children, ChildSpec& spec, OnStop on_stop, Trial& trial) {
   const Fd nothing = REPRISE_TRY(open_file("/dev/null", O_RDONLY));
   const Fd out = REPRISE_TRY(make_memory_file("stdout", 0));
   const Fd err = REPRISE_TRY(make_memory_file("stderr", 0));
@@ -22,7 +22,8 @@ Status run(Children& children, ChildSpec& spec, Trial& trial) {
       {STDIN_FILENO, nothing.get()}, {STDOUT_FILENO, out.get()}, {STDERR_FILENO, err.get()}};
   const pid_t child = REPRISE_TRY(children.start(spec));
   const Deadline deadline = Clock::now() + trial.limit;
-  while (!children.status_of(child) && !children.stop_asked() && Clock::now() < deadline)
+  while (!children.status_of(child) && (on_stop == OnStop::kGoOn || !children.stop_asked()) &&
+         Clock::now() < deadline)
     children.wait(deadline);
   trial.status = children.status_of(child);
   REPRISE_TRY(children.end_all());
@@ -60,9 +61,9 @@ std::string Trial::complaint() const {
   return fmt::format("{}", fmt::join(parts, " | "));
 }
 
-Trial attempt(Children& children, ChildSpec spec, std::chrono::seconds limit) {
+Trial attempt(Children& children, ChildSpec spec, std::chrono::seconds limit, OnStop on_stop) {
   Trial trial{.limit = limit};
-  if (const Status ran = run(children, spec, trial); !ran) {
+  if (const Status ran = run(children, spec, on_stop, trial); !ran) {
     trial.status = EXIT_FAILURE;
     trial.err = ran.error().text();
   }

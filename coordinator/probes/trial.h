@@ -20,6 +20,10 @@ struct Trial {
   [[nodiscard]] std::string complaint() const;
 };
 
-Trial attempt(Children& children, ChildSpec spec, std::chrono::seconds limit);
+// What to do once we have been asked to stop.
+enum class OnStop { kGiveUp, kGoOn };
+
+Trial attempt(Children& children, ChildSpec spec, std::chrono::seconds limit,
+              OnStop on_stop = OnStop::kGiveUp);
 
 }  // namespace reprise

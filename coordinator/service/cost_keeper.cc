@@ -62,6 +62,9 @@ CheckpointCosts CostKeeper::costs(const JobEvent& event, const Machine& machine)
 
 void CostKeeper::complete(JobEvent& event, const Machine& machine) {
   event.phases = std::exchange(phases_, {});
+  // The job ran through all of those.
+  if (event.kind == EventKind::kTakeover)
+    event.phases = {{name_of(Phase::kRunning), event.phases.front().unix_seconds}};
   if (event.kind == EventKind::kCommitted) event.costs = costs(event, machine);
   model_.note(event);
 }

@@ -1,5 +1,7 @@
 #include "coordinator/service/doorkeeper.h"
 
+#include "common/base/tcp.h"
+
 namespace reprise::coordinator {
 namespace {
 
@@ -7,14 +9,6 @@ constexpr kj::Duration kPatience = 10 * kj::SECONDS;
 constexpr size_t kMostWaitingBesideRanks = 128;
 // After a connection could not be accepted, as when descriptors have run out.
 constexpr kj::Duration kPause = 100 * kj::MILLISECONDS;
-
-// Takes the same time wherever the first wrong character is.
-bool is_same(kj::ArrayPtr<const char> offered, const std::string& secret) {
-  unsigned difference = 0;
-  for (size_t i = 0; i < secret.size(); ++i)
-    difference |= static_cast<unsigned char>(offered[i] ^ secret[i]);
-  return difference == 0;
-}
 
 }  // namespace
 
@@ -44,7 +38,8 @@ kj::Promise<void> Doorkeeper::examine(kj::Own<kj::AsyncIoStream> connection) {
       kj::evalNow([&] { return connection->read(offered.begin(), offered.size()); });
   return timer_.timeoutAfter(kPatience, kj::mv(read))
       .then([this, connection = kj::mv(connection), offered = kj::mv(offered)]() mutable {
-        if (is_same(offered, secret_)) server_.accept(kj::mv(connection));
+        if (is_secret({offered.begin(), offered.size()}, secret_))
+          server_.accept(kj::mv(connection));
       });
 }
 

@@ -1,5 +1,6 @@
 #include "coordinator/service/job_disk.h"
 
+#include "checkpoint/catalog/collect_job.h"
 #include "common/base/clock.h"
 #include "common/base/log.h"
 
@@ -10,6 +11,15 @@ constexpr const char* kRemedy =
     "remove the cause and run the same command again, or add --fresh to start from the beginning";
 
 }  // namespace
+
+void JobDisk::reach(std::shared_ptr<HostFiles> hosts) {
+  hosts_ = std::move(hosts);
+  store_ = Store(paths_.store(), hosts_.get());
+}
+
+Result<Collected> JobDisk::collect(size_t keep, Compaction compaction) const {
+  return collect_job(paths_, keep, compaction, hosts_.get());
+}
 
 Result<StartPoint> JobDisk::load(uint64_t checkpoint) const {
   msg::Manifest manifest = REPRISE_TRY(store_.read(checkpoint));
@@ -48,8 +58,12 @@ void JobDisk::find_fallbacks(const std::vector<uint64_t>& listed, StartPoint& po
 
 Result<StartPoint> JobDisk::prepare(const effect::Prepare& request) {
   const std::vector<uint64_t> listed = REPRISE_TRY(store_.list());
-  StartPoint point = REPRISE_TRY(choose(listed, request.below));
+  Result<StartPoint> chosen = Error{};
+  if (request.shuns_newest && listed.size() > 1) chosen = choose(listed, listed.back());
+  if (!chosen) chosen = choose(listed, request.below);
+  StartPoint point = REPRISE_TRY(std::move(chosen));
   find_fallbacks(listed, point);
+  if (request.only_looks) return point;
 
   // Once the files go back, newer checkpoints belong to a history that they no longer have.
   for (const uint64_t id : listed) {
@@ -80,7 +94,8 @@ Status JobDisk::commit(const effect::Commit& commit) {
       .created_unix_nanoseconds = static_cast<uint64_t>(unix_nanoseconds()),
       .stall_nanoseconds = static_cast<uint64_t>(std::chrono::nanoseconds(commit.stall).count()),
       .ranks = commit.point.images,
-      .tier = commit.tier};
+      .tier = commit.tier,
+      .spans_hosts = hosts_ != nullptr};
   REPRISE_TRY(store_.spread(manifest));
   REPRISE_TRY(store_.publish(manifest));
   facts_.has_committed = true;

@@ -18,12 +18,20 @@ class JobDisk {
   };
 
   JobDisk(const JobPaths& paths, OutputRelay& output, Facts facts)
-      : store_(paths.store()), journal_(paths.file_journal()), output_(output), facts_(facts) {}
+      : paths_(paths),
+        store_(paths.store()),
+        journal_(paths.file_journal()),
+        output_(output),
+        facts_(facts) {}
 
   // The beginning is chosen only for a job that has never committed a checkpoint. The oldest
   // checkpoint is never set aside, so a restore that failed for a passing reason can be tried
   // again.
   Result<StartPoint> prepare(const effect::Prepare& request);
+
+  // Before anything else, if the local tier lies on several hosts.
+  void reach(std::shared_ptr<HostFiles> hosts);
+  [[nodiscard]] Result<Collected> collect(size_t keep, Compaction compaction) const;
 
   Status begin_journal(uint64_t cut);
   void reserve(uint64_t cut);
@@ -34,6 +42,8 @@ class JobDisk {
   void find_fallbacks(const std::vector<uint64_t>& listed, StartPoint& point) const;
   Result<StartPoint> load(uint64_t checkpoint) const;
 
+  JobPaths paths_;
+  std::shared_ptr<HostFiles> hosts_;
   Store store_;
   FileJournal journal_;
   OutputRelay& output_;

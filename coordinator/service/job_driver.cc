@@ -6,9 +6,11 @@
 
 #include "checkpoint/catalog/metrics.h"
 #include "checkpoint/catalog/profile_files.h"
+#include "checkpoint/store/host_files.h"
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/random.h"
+#include "common/protocol/run_claim.h"
 
 namespace reprise::coordinator {
 namespace {
@@ -30,7 +32,7 @@ Status replace_metrics(const std::string& path, const std::string& text) {
 
 Result<Inheritance> inherit(const JobPaths& paths, const JobHistory& history) {
   const Store store(paths.store());
-  Inheritance inheritance{history.epoch, 0, history.launches};
+  Inheritance inheritance{history.epoch, 0, history.launches, history.injected};
   inheritance.cut = REPRISE_TRY(store.highest_id());
   if (history.epoch != 0) return inheritance;
   // A job whose log has been lost must not be taken for a new one.
@@ -46,6 +48,7 @@ Result<Inheritance> inherit(const JobPaths& paths, const JobHistory& history) {
 
 Result<std::unique_ptr<JobDriver>> JobDriver::open(const msg::Plan& plan) {
   const JobPaths paths(plan.agents.directory);
+  if (has_lost_claim(paths.directory(), plan.claim)) return Error{kOustedText};
   const std::vector<JobEvent> events = REPRISE_TRY(read_events(paths.directory()));
   JobHistory history;
   for (const JobEvent& event : events) history.apply(event);
@@ -86,11 +89,35 @@ JobDriver::JobDriver(const msg::Plan& plan, EventLog log, const JobHistory& hist
   worker_.run([this] { warn_once(catalog_.refresh()); });
 }
 
+void JobDriver::check_claim() const {
+  if (has_lost_claim(plan_.agents.directory, plan_.claim)) _exit(kExitOurFailure);
+}
+
+void JobDriver::on_disk(Worker::Task task) {
+  worker_.run([this, task = std::move(task)] {
+    check_claim();
+    task();
+  });
+}
+
+void JobDriver::note_host(msg::Host host) {
+  if (!plan_.agents.pack_secret.empty())
+    hosts_.try_emplace(std::string(host.name), std::move(host));
+}
+
+std::vector<msg::Host> JobDriver::host_list() const {
+  std::vector<msg::Host> hosts;
+  hosts.reserve(hosts_.size());
+  for (const auto& [name, host] : hosts_) hosts.push_back(host);
+  return hosts;
+}
+
 void JobDriver::feed(Input input) {
+  if (const auto* joined = std::get_if<input::Joined>(&input)) takes_over_ |= joined->epoch != 0;
   if (auto* reported = std::get_if<input::Reported>(&input)) {
     if (auto* shape = std::get_if<msg::StepShape>(&reported->report.body)) {
       shapes_changed_ = true;
-      return costs_.model().note(reported->rank, std::move(*shape));
+      costs_.model().note(reported->rank, *shape);
     }
   }
   std::vector<Effect> effects = machine_.step(std::move(input), Clock::now());
@@ -114,7 +141,8 @@ void JobDriver::tick() {
   }
   if (Clock::now() >= placer_.stop_time()) {
     placer_.note_stopping();
-    feed(input::Preempted{"--deadline is near"});
+    stop_cause_ = StopCause::kDeadline;
+    feed(input::Preempted{"the deadline is near", true});
   }
   if (Clock::now() >= placer_.decision_time()) decide();
   if (Clock::now() >= machine_.next_tick()) feed(input::Tick{});
@@ -137,6 +165,7 @@ Deadline JobDriver::next_tick() const {
 void JobDriver::keep_profile() {
   profile_due_ = Clock::now() + kProfilePeriod;
   const JobPaths paths(plan_.agents.directory);
+  on_disk([] {});
   // Until it has logged something, the sign is still that of the coordinator before.
   if (machine_.phase() >= Phase::kStarting)
     worker_.run([paths] { (void)write_sign_of_life(paths, unix_seconds()); });
@@ -180,9 +209,8 @@ void JobDriver::request_collection(size_t keep, CollectAnswer done) {
 void JobDriver::collect_as_requested() {
   if (machine_.phase() < Phase::kRunning || machine_.phase() > Phase::kSnapshotting) return;
   for (auto& [keep, done] : std::exchange(collections_, {})) {
-    worker_.run([this, keep = keep, done = std::move(done)] {
-      worker_.reply([done, collected = collect_job(JobPaths(plan_.agents.directory), keep,
-                                                   Compaction::kAll)] { done(collected); });
+    on_disk([this, keep = keep, done = std::move(done)] {
+      worker_.reply([done, collected = disk_.collect(keep, Compaction::kAll)] { done(collected); });
     });
   }
 }
@@ -208,7 +236,7 @@ void JobDriver::decide() {
     feed(input::CheckpointWanted{});
     if (machine_.phase() == Phase::kRunning) return;  // The job can no longer be cut.
   }
-  worker_.run([this, decided] { (void)decisions_.append(decided); });
+  on_disk([this, decided] { (void)decisions_.append(decided); });
 }
 
 void JobDriver::request_checkpoint(bool stop, std::function<void(const effect::CutEnded&)> done) {
@@ -234,7 +262,15 @@ void JobDriver::describe(std::function<void(const Result<std::string>&)> done) {
   });
 }
 
-void JobDriver::apply(effect::Send& send) { commands_.push_back(std::move(send)); }
+void JobDriver::apply(effect::Send& send) {
+  if (auto* start = std::get_if<msg::Start>(&send.command.body)) start->hosts = host_list();
+  commands_.push_back(std::move(send));
+}
+
+void JobDriver::apply(effect::Die) {
+  raise(SIGKILL);
+  std::abort();
+}
 
 void JobDriver::apply(const effect::Say& said) { say_line(said.line); }
 
@@ -259,36 +295,43 @@ void JobDriver::apply(const effect::Record& record) {
       return apply(effect::End{end});
     }
   }
-  worker_.run([this, logged, kind = record.event.kind] {
+  on_disk([this, logged, kind = record.event.kind] {
     warn_once(logged ? log_.sync() : logged);
     // An abandoned save may have filled the disk.
     if (kind != EventKind::kCommitted && kind != EventKind::kAbandoned) return;
-    const auto collected =
-        collect_job(JobPaths(plan_.agents.directory), plan_.keep, Compaction::kHalfEmpty);
+    const auto collected = disk_.collect(plan_.keep, Compaction::kHalfEmpty);
     if (!collected) warn_once(collected.error());
     warn_once(catalog_.refresh());
   });
 }
 
 void JobDriver::apply(const effect::Prepare& prepare) {
-  worker_.run([this, prepare] {
+  if (!hosts_.empty() && !std::exchange(has_reached_hosts_, true)) {
+    const auto hosts = std::make_shared<HostFiles>(
+        HostFiles::Settings{.store = JobPaths(plan_.agents.directory).store(),
+                            .hosts = host_list(),
+                            .secret = plan_.agents.pack_secret,
+                            .patience = std::chrono::nanoseconds(plan_.node_timeout_nanoseconds)});
+    worker_.run([this, hosts] { disk_.reach(hosts); });
+  }
+  on_disk([this, prepare] {
     worker_.reply([this, point = disk_.prepare(prepare)] { feed(input::Prepared{point}); });
   });
 }
 
 void JobDriver::apply(effect::ReserveCut reserve) {
-  worker_.run([this, reserve] { disk_.reserve(reserve.cut); });
+  on_disk([this, reserve] { disk_.reserve(reserve.cut); });
 }
 
 void JobDriver::apply(effect::BeginJournal begin) {
-  worker_.run([this, cut = begin.cut] {
+  on_disk([this, cut = begin.cut] {
     worker_.reply(
         [this, begun = input::JournalBegun{cut, disk_.begin_journal(cut)}] { feed(begun); });
   });
 }
 
 void JobDriver::apply(effect::Commit& commit) {
-  worker_.run([this, commit = std::move(commit)] {
+  on_disk([this, commit = std::move(commit)] {
     const input::Committed committed{commit.point.checkpoint, disk_.commit(commit)};
     worker_.reply([this, committed] { feed(committed); });
   });
@@ -308,6 +351,7 @@ void JobDriver::apply(const effect::End& end) {
 }
 
 Status JobDriver::append(JobEvent event) {
+  check_claim();
   event.unix_seconds = end_ ? end_->unix_seconds : unix_seconds();
   costs_.complete(event, machine_);
   placer_.complete(event, Clock::now());
@@ -325,7 +369,7 @@ LaunchEnd JobDriver::finish() {
   keep_profile();
   output_->drain(end_->outcome == Outcome::kCompleted || end_->outcome == Outcome::kFailed);
   if (!end_->text.empty()) say_line(end_->text);
-  worker_.run([this, logged = append(*end_)] {
+  on_disk([this, logged = append(*end_)] {
     warn_once(logged ? log_.sync() : logged);
     warn_once(output_->sync());
     warn_once(catalog_.refresh());
@@ -336,8 +380,10 @@ LaunchEnd JobDriver::finish() {
         kLastWritesLimit.count());
   }
   hook_.drain();
-  if (end_->status == 0 && output_->lost_lines()) return {end_->outcome, kExitOurFailure};
-  return {end_->outcome, end_->status};
+  const bool is_short = end_->status == 0 && output_->lost_lines();
+  if (stop_cause_ == StopCause::kWish && machine_.is_preempted()) stop_cause_ = StopCause::kSignal;
+  return {end_->outcome, is_short ? kExitOurFailure : end_->status, stop_cause_,
+          end_->rank.value_or(UINT32_MAX)};
 }
 
 }  // namespace reprise::coordinator

@@ -8,7 +8,6 @@
 #include <set>
 
 #include "checkpoint/catalog/catalog.h"
-#include "checkpoint/catalog/collect_job.h"
 #include "checkpoint/catalog/event_log.h"
 #include "common/base/progress.h"
 #include "common/protocol/coordinator_machine.h"
@@ -25,6 +24,9 @@ class JobDriver {
  public:
   static Result<std::unique_ptr<JobDriver>> open(const msg::Plan& plan);
 
+  // Of each agent, before it is said to have joined.
+  void note_host(msg::Host host);
+  [[nodiscard]] bool takes_over() const { return takes_over_; }
   void feed(Input input);
   void tick();
   [[nodiscard]] Deadline next_tick() const;
@@ -55,9 +57,15 @@ class JobDriver {
   void apply(effect::BeginJournal begin);
   void apply(effect::Commit& commit);
   void apply(const effect::CutEnded& ended);
+  [[noreturn]] static void apply(effect::Die);
   void apply(const effect::End& end);
 
+  // Ends the process if another run has claimed the job. From any thread.
+  void check_claim() const;
+  // On the worker, after that check.
+  void on_disk(Worker::Task task);
   Status append(JobEvent event);
+  [[nodiscard]] std::vector<msg::Host> host_list() const;
   void schedule();
   void decide();
   void collect_as_requested();
@@ -73,6 +81,10 @@ class JobDriver {
   CostKeeper costs_;
   Placer placer_;
   Machine machine_;
+  std::map<std::string, msg::Host> hosts_;  // By name. The first agent of each serves it.
+  bool has_reached_hosts_ = false;
+  bool takes_over_ = false;
+  StopCause stop_cause_ = StopCause::kWish;
   bool shapes_changed_ = false;
   Deadline profile_due_;
   Deadline time_up_ = Deadline::max();

@@ -4,6 +4,7 @@
 
 #include "common/base/files.h"
 #include "common/base/log.h"
+#include "common/base/tcp.h"
 #include "coordinator/service/rpc_service.h"
 
 namespace reprise::coordinator {
@@ -30,10 +31,17 @@ Error coordinate(const std::string& plan_file) {
   allow_most_open_files();
   Fd signals = REPRISE_TRY(watch_signals());
   const std::unique_ptr<JobDriver> driver = REPRISE_TRY(JobDriver::open(plan));
-  CoordinatorListener listener = REPRISE_TRY(listen_as_coordinator(plan.agents.directory));
+  CoordinatorListener listener = REPRISE_TRY(listen_as_coordinator(
+      plan.agents.directory,
+      {.host = plan.address.empty() ? host_name() : plan.address,
+       .launch = plan.launch,
+       .lease = std::chrono::nanoseconds(plan.spans_hosts ? plan.node_timeout_nanoseconds : 0)}));
   REPRISE_TRY(write_all(kNewsFd, bytes_of("\n")));
-  serve(*driver, plan, std::move(listener), std::move(signals));
-  leave(driver->finish());
+  const std::optional<uint32_t> silent =
+      serve(*driver, plan, std::move(listener), std::move(signals));
+  LaunchEnd end = driver->finish();
+  end.lost_rank = silent.value_or(end.lost_rank);
+  leave(end);
 }
 
 }  // namespace

@@ -20,6 +20,8 @@ constexpr std::chrono::seconds kCostsLast{10};
 // The pause after a checkpoint that failed doubles so often.
 constexpr uint32_t kMostDoublings = 5;
 constexpr double kLongestWaitSeconds = 1e6;
+// Of a grace time, for a checkpoint as it was predicted. Cuts wait, and disks vary.
+constexpr double kUsableGrace = 0.75;
 
 double seconds_or(uint64_t nanoseconds, double otherwise) {
   return nanoseconds == 0 ? otherwise : static_cast<double>(nanoseconds) / 1e9;
@@ -108,12 +110,38 @@ void Placer::refresh_costs(const profile::CostModel& model, Deadline now) {
     say("--max-loss cannot be kept, since a checkpoint to the job directory takes {}; raise it",
         time_text(commit_seconds));
   }
+  warn_of_short_grace();
+}
+
+// The safest that fits, or else the quickest.
+Level Placer::level_within_grace() const {
+  const double usable = kUsableGrace * seconds_or(plan_.placement.grace_nanoseconds, kNever);
+  Level chosen = kJob;
+  for (const Level nearer : {kPartner, kLocal}) {
+    if (!choices_ || choices_->anywhere()[chosen].commit_seconds <= usable) break;
+    if (means_of(plan_).offered[nearer]) chosen = nearer;
+  }
+  return chosen;
+}
+
+void Placer::warn_of_short_grace() {
+  const double grace = seconds_or(plan_.placement.grace_nanoseconds, kNever);
+  const double needed = choices_->anywhere()[kJob].commit_seconds;
+  if (needed <= kUsableGrace * grace || std::exchange(has_warned_of_grace_, true)) return;
+  const Level level = level_within_grace();
+  say("a preemption leaves {}, and a checkpoint to the job directory takes {}; {}",
+      time_text(grace), time_text(needed),
+      level == kJob
+          ? "it may lose the work since the last one, so ask for more grace time, or give "
+            "--local-dir"
+          : fmt::format("it will go to the {} tier, which only these hosts can resume from",
+                        kLevelNames[level]));
 }
 
 void Placer::schedule(bool running, const profile::CostModel& model, Deadline now) {
   const bool decides = policy_.rule != Rule::kFixed || policy_.max_loss_seconds != kNever ||
                        deadline_ != Deadline::max();
-  if (decides) refresh_costs(model, now);
+  if (decides || plan_.placement.grace_nanoseconds != 0) refresh_costs(model, now);
   if (!running || !decides || plan_.agents.criu.empty()) {
     decision_time_ = Deadline::max();
   } else if (decision_time_ == Deadline::max()) {
@@ -194,8 +222,12 @@ LoggedDecision Placer::decide(const profile::CostModel& model, std::span<const m
 CutAdvice Placer::advise(const CutRequest& request, const profile::CostModel& model,
                          Deadline now) const {
   const bool is_chosen = chosen_ && chosen_->logged.cut == request.cut;
-  return policy::advise(request, plan_, model, course_.hazard(elapsed_seconds(now)).mean_rate,
-                        is_chosen ? std::optional(chosen_->choice) : std::nullopt);
+  CutAdvice advice =
+      policy::advise(request, plan_, model, course_.hazard(elapsed_seconds(now)).mean_rate,
+                     is_chosen ? std::optional(chosen_->choice) : std::nullopt);
+  // A job must have one in its directory before the others are of any use.
+  if (request.in_job != 0) advice.tier_in_grace = tier_of(level_within_grace());
+  return advice;
 }
 
 // A job that could not checkpoint in time still works for half of its run.

@@ -47,6 +47,8 @@ class Placer {
                                           std::span<const msg::Progress> ranks, Deadline now) const;
   [[nodiscard]] double seconds_until_measuring(const policy::Standing& standing,
                                                Deadline now) const;
+  [[nodiscard]] policy::Level level_within_grace() const;
+  void warn_of_short_grace();
   [[nodiscard]] double first_interval_seconds() const;
   [[nodiscard]] double elapsed_seconds(Deadline now) const;
 
@@ -62,6 +64,7 @@ class Placer {
   std::optional<policy::JobCosts> choices_;
   Deadline costs_expire_{};
   bool has_warned_ = false;
+  bool has_warned_of_grace_ = false;
 
   Deadline decision_time_ = Deadline::max();
   std::optional<Chosen> chosen_;  // Until it is committed.

@@ -10,6 +10,7 @@
 #include "common/base/log.h"
 #include "common/protocol/job_codec.h"
 #include "common/protocol/rpc.capnp.h"
+#include "coordinator/service/agents.h"
 #include "coordinator/service/doorkeeper.h"
 
 namespace reprise::coordinator {
@@ -18,80 +19,13 @@ namespace {
 constexpr std::chrono::seconds kFinishLimit{15};
 constexpr std::chrono::seconds kLongestSleep{3600};
 
-// The ranks' connections. Commands for a rank wait until it has joined.
-class Agents {
- public:
-  Agents(JobDriver& driver, uint32_t ranks) : driver_(driver), ranks_(ranks) {}
-
-  JobDriver& driver() { return driver_; }
-
-  void join(uint32_t rank, wire::CommandSink::Client commands) {
-    KJ_REQUIRE(rank < ranks_.size() && !ranks_[rank].commands, "the job has no such free rank");
-    ranks_[rank].commands = kj::mv(commands);
-    flush(ranks_[rank]);
-    feed(input::Joined{rank});
-  }
-
-  void leave(uint32_t rank) {
-    ranks_[rank].gone = true;
-    driver_.worker().reply([&driver = driver_, rank] {
-      driver.feed(input::Lost{fmt::format("rank {}: its agent has gone", rank)});
-    });
-  }
-
-  void feed(Input input) {
-    const Deadline next_tick = driver_.next_tick();
-    driver_.feed(std::move(input));
-    // Most reports change nothing until the last rank's has come.
-    if (driver_.has_commands() || driver_.ended() || driver_.next_tick() < next_tick) wake();
-  }
-
-  // Has the loop send commands and look at its deadlines again.
-  void wake() { eventfd_write(driver_.worker().replies_fd(), 1); }
-
-  void send_commands() {
-    for (effect::Send& send : driver_.take_commands()) {
-      finishing_ = finishing_ || std::holds_alternative<msg::Finish>(send.command.body);
-      ranks_[send.rank].unsent.push_back(std::move(send.command));
-      flush(ranks_[send.rank]);
-    }
-  }
-
-  // One that has been told to finish and has not yet gone.
-  [[nodiscard]] std::optional<uint32_t> lingering() const {
-    for (uint32_t rank = 0; finishing_ && rank < ranks_.size(); ++rank) {
-      if (ranks_[rank].commands && !ranks_[rank].gone) return rank;
-    }
-    return std::nullopt;
-  }
-
- private:
-  struct Rank {
-    std::optional<wire::CommandSink::Client> commands;
-    std::vector<msg::Command> unsent;
-    bool gone = false;
-  };
-
-  static void flush(Rank& rank) {
-    if (!rank.commands) return;
-    for (const msg::Command& command : std::exchange(rank.unsent, {})) {
-      auto request = rank.commands->commandRequest();
-      msg::to_wire(command, request.initCommand());
-      request.send().detach([](kj::Exception&&) {});  // leave() reports a lost connection.
-    }
-  }
-
-  JobDriver& driver_;
-  std::vector<Rank> ranks_;
-  bool finishing_ = false;
-};
-
 class ReportServer final : public wire::ReportSink::Server {
  public:
   ReportServer(Agents& agents, uint32_t rank) : agents_(agents), rank_(rank) {}
   ~ReportServer() { agents_.leave(rank_); }
 
   kj::Promise<void> report(ReportContext context) override {
+    agents_.hear(rank_);
     input::Reported reported{rank_};
     msg::from_wire(context.getParams().getReport(), reported.report);
     agents_.feed(std::move(reported));
@@ -99,6 +33,7 @@ class ReportServer final : public wire::ReportSink::Server {
   }
 
   kj::Promise<void> clock(ClockContext context) override {
+    agents_.hear(rank_);
     context.getResults().setUnixNanoseconds(unix_nanoseconds());
     return kj::READY_NOW;
   }
@@ -123,7 +58,10 @@ class CoordinatorServer final : public wire::Coordinator::Server {
   kj::Promise<void> join(JoinContext context) override {
     const auto params = context.getParams();
     KJ_REQUIRE(params.getRanks() == plan_.ranks, "the launcher started another number of ranks");
-    agents_.join(params.getRank(), params.getCommands());
+    msg::Host host;
+    msg::from_wire(params.getHost(), host);
+    agents_.join({params.getRank(), params.getEpoch()}, std::move(host), params.getCommands());
+    context.getResults().setSilenceNanoseconds(plan_.node_timeout_nanoseconds);
     msg::to_wire(plan_.agents, context.getResults().initSettings());
     context.getResults().setReports(kj::heap<ReportServer>(agents_, params.getRank()));
     return kj::READY_NOW;
@@ -179,9 +117,10 @@ kj::Promise<void> follow_signals(kj::AsyncInputStream& stream, signalfd_siginfo&
 
 }  // namespace
 
-void serve(JobDriver& driver, const msg::Plan& plan, CoordinatorListener listener, Fd signals) {
+std::optional<uint32_t> serve(JobDriver& driver, const msg::Plan& plan,
+                              CoordinatorListener listener, Fd signals) {
   kj::AsyncIoContext io = kj::setupAsyncIo();
-  Agents agents(driver, plan.ranks);
+  Agents agents(driver, plan);
   auto receiver = io.lowLevelProvider->wrapListenSocketFd(listener.socket.get());
   capnp::TwoPartyServer server(kj::heap<CoordinatorServer>(agents, plan));
   Doorkeeper doorkeeper(server, io.provider->getTimer(), listener.address.secret, plan.ranks);
@@ -193,8 +132,8 @@ void serve(JobDriver& driver, const msg::Plan& plan, CoordinatorListener listene
                         .fork();
 
   const auto turn = [&](Deadline until) {
-    const std::chrono::nanoseconds sleep =
-        std::clamp<Clock::duration>(until - Clock::now(), {}, kLongestSleep);
+    const std::chrono::nanoseconds sleep = std::clamp<Clock::duration>(
+        std::min(until, agents.next_look()) - Clock::now(), {}, kLongestSleep);
     eventfd_t count = 0;
     replies->read(&count, sizeof count)
         .exclusiveJoin(io.provider->getTimer().afterDelay(sleep.count() * kj::NANOSECONDS))
@@ -202,16 +141,21 @@ void serve(JobDriver& driver, const msg::Plan& plan, CoordinatorListener listene
         .wait(io.waitScope);
     driver.worker().run_replies();
     driver.tick();
+    agents.look_for_silence();
     agents.send_commands();
   };
   while (!driver.ended()) turn(driver.next_tick());
 
-  const Deadline limit = Clock::now() + kFinishLimit;
+  // The next launch must not meet ranks of this one, and only their leases bound that wait.
+  const std::chrono::nanoseconds lease(plan.spans_hosts ? plan.node_timeout_nanoseconds : 0);
+  const Deadline limit = Clock::now() + kFinishLimit + 2 * lease;
   while (agents.lingering() && Clock::now() < limit) turn(limit);
   if (const auto rank = agents.lingering()) {
-    say("finishing took more than {} s, waiting for rank {}", kFinishLimit.count(), *rank);
+    say("finishing took more than {} s, waiting for rank {}",
+        std::chrono::ceil<std::chrono::seconds>(kFinishLimit + 2 * lease).count(), *rank);
   }
   io.waitScope.poll();  // Sends the last answers to verbs.
+  return agents.silent();
 }
 
 }  // namespace reprise::coordinator

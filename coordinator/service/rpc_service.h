@@ -9,6 +9,8 @@ namespace reprise::coordinator {
 
 // Returns when the job has ended and its agents have gone. `signals` is a signalfd for the signals
 // of supervision.h.
-void serve(JobDriver& driver, const msg::Plan& plan, CoordinatorListener listener, Fd signals);
+// Gives the first rank that fell silent, which is a likelier cause of a loss than one that ended.
+std::optional<uint32_t> serve(JobDriver& driver, const msg::Plan& plan,
+                              CoordinatorListener listener, Fd signals);
 
 }  // namespace reprise::coordinator

@@ -14,9 +14,14 @@ inline constexpr int kNewsFd = 3;
 inline constexpr int kStopSignal = SIGTERM;
 inline constexpr int kLauncherGoneSignal = SIGUSR2;
 
+// Why a job has stopped that is to be run again.
+enum class StopCause { kWish, kSignal, kDeadline, kLoss };
+
 struct LaunchEnd {
   Outcome outcome = Outcome::kLost;
   int status = kExitOurFailure;
+  StopCause cause = StopCause::kWish;
+  uint32_t lost_rank = UINT32_MAX;  // If it is known.
 };
 
 }  // namespace reprise::coordinator

@@ -51,7 +51,8 @@ sigset_t set_of(const std::vector<int>& numbers) {
   }
   prctl(PR_SET_PDEATHSIG, spec.death_signal);  // After setuid, which clears it.
   if (getppid() != parent) _exit(kExitOurFailure);
-  for (std::string& setting : spec.environment) putenv(setting.data());
+  for (std::string& setting : spec.environment)
+    setting.find('=') == std::string::npos ? unsetenv(setting.c_str()) : putenv(setting.data());
   std::vector<char*> argv(spec.argv.size() + 1);
   std::transform(spec.argv.begin(), spec.argv.end(), argv.begin(),
                  [](std::string& word) { return word.data(); });

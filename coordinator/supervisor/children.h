@@ -19,7 +19,7 @@ namespace reprise {
 
 struct ChildSpec {
   std::vector<std::string> argv;         // argv[0] is a path.
-  std::vector<std::string> environment;  // NAME=value, over our own.
+  std::vector<std::string> environment;  // NAME=value, over our own. NAME alone takes one away.
   std::vector<int> blocked_signals;
   std::map<int, int> descriptors;  // Each key becomes a copy of our descriptor.
   int death_signal = SIGKILL;

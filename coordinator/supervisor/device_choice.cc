@@ -10,6 +10,7 @@
 #include <csignal>
 
 #include "analysis/binary/elf.h"
+#include "common/base/environment.h"
 #include "common/base/fd.h"
 #include "common/base/log.h"
 
@@ -94,13 +95,10 @@ Result<DeviceChoice> cpu_device(const Installation& installation, const std::str
 
 }  // namespace
 
-std::string visible_devices() {
-  const char* value = std::getenv(kVisibleDevices);
-  return value == nullptr ? "" : value;
-}
+std::string visible_devices() { return variable(kVisibleDevices); }
 
 Result<DeviceChoice> choose_device(const std::string& wanted, const Installation& installation,
-                                   const std::string& program, uint32_t ranks) {
+                                   const std::string& program, uint32_t ranks, bool quietly) {
   if (wanted != "cpu") {
     const Result<uint32_t> gpu = probe_gpu();
     if (gpu) return DeviceChoice{.name = "gpu", .devices = *gpu, .may_have_cupti = true};
@@ -108,7 +106,7 @@ Result<DeviceChoice> choose_device(const std::string& wanted, const Installation
       return Error{"--device gpu: no GPU found: " + gpu.error().cause,
                    "check the driver with nvidia-smi, or use --device cpu"};
     }
-    say("no GPU found ({}): running on the CPU device", gpu.error().cause);
+    if (!quietly) say("no GPU found ({}): running on the CPU device", gpu.error().cause);
   }
   return cpu_device(installation, program, ranks);
 }

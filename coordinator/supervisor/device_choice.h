@@ -23,7 +23,8 @@ std::string visible_devices();
 // `wanted` is auto, gpu or cpu. Refuses a program, if one is given, that cannot run on the device.
 // Call it before any thread exists.
 Result<DeviceChoice> choose_device(const std::string& wanted, const Installation& installation,
-                                   const std::string& program, uint32_t ranks);
+                                   const std::string& program, uint32_t ranks,
+                                   bool quietly = false);
 
 // NAME=value settings for the application. `ours` are the libraries to preload: none for an
 // unprotected one, and otherwise first the interceptor.

@@ -12,10 +12,10 @@
 
 #include "common/base/files.h"
 #include "common/base/log.h"
+#include "common/base/privacy.h"
 #include "common/base/random.h"
 #include "common/protocol/coordinator_address.h"
 #include "common/protocol/job_paths.h"
-#include "coordinator/supervisor/privacy.h"
 
 namespace reprise {
 namespace {
@@ -70,13 +70,10 @@ Status write_identity(const JobIdentity& job) {
 // All that a job keeps in its directory, with job.json last. Anything else there is the user's.
 std::vector<std::string> own_paths(const std::string& directory) {
   const JobPaths paths(directory);
-  return {paths.store(),
-          paths.file_journal(),
-          paths.output(),
-          paths.input(),
-          paths.catalog(),
-          paths.event_log(),
-          coordinator_address_file(directory),
+  return {paths.store(),           paths.file_journal(),
+          paths.output(),          paths.input(),
+          paths.catalog(),         paths.event_log(),
+          paths.claim(),           coordinator_address_file(directory),
           identity_file(directory)};
 }
 
@@ -214,10 +211,7 @@ Result<Fd> lock_job_directory(const std::string& directory) {
   return fd;
 }
 
-bool job_is_running(const std::string& directory) {
-  const Result<Fd> fd = open_file(directory, O_RDONLY | O_DIRECTORY);
-  return fd && flock(fd->get(), LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
-}
+bool job_is_running(const std::string& directory) { return is_locked(directory); }
 
 Result<JobDirectory> JobDirectory::claim(JobIdentity wanted, bool fresh) {
   wanted.directory = REPRISE_TRY(make_writable_directory(wanted.directory));

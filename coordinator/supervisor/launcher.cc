@@ -1,39 +1,33 @@
 #include "coordinator/supervisor/launcher.h"
 
+#include <fcntl.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <regex>
+#include <set>
 
+#include "common/base/environment.h"
 #include "common/base/files.h"
-#include "common/base/log.h"
-#include "common/protocol/coordinator_address.h"
+#include "common/base/random.h"
 
 namespace reprise {
 namespace {
 
-using coordinator::LaunchEnd;
+using Words = std::vector<std::string>;
 
-constexpr std::chrono::seconds kListenLimit{120};
 constexpr std::chrono::seconds kLauncherExitLimit{5};
+constexpr size_t kHostsAskedAtOnce = 64;
 
-ChildSpec mpirun_spec(const Launcher& launcher, const std::vector<std::string>& options,
-                      const std::vector<std::string>& command) {
-  ChildSpec spec{.argv = {launcher.mpirun, "--allow-run-as-root", "--oversubscribe", "--bind-to",
-                          "none", "-n", std::to_string(launcher.ranks)},
-                 .environment = launcher.environment};
-  spec.argv.insert(spec.argv.end(), options.begin(), options.end());
-  if (launcher.shares_devices) {
-    spec.argv.insert(
-        spec.argv.end(),
-        {"/bin/sh", "-c", fmt::format(R"(export {}; exec "$@")", kSharingSettings), "sh"});
-  }
-  spec.argv.insert(spec.argv.end(), command.begin(), command.end());
-  // Every rank runs on this host, so mpirun need not look for ssh.
-  spec.environment.emplace_back("OMPI_MCA_plm=isolated");
-  // So that a killed launcher leaves nothing behind.
-  spec.environment.push_back("OMPI_MCA_orte_tmpdir_base=" + launcher.scratch);
-  spec.environment.push_back("OMPI_MCA_btl_vader_backing_directory=" + launcher.scratch);
-  return spec;
+// Programs choose their GPU by these, which only mpirun sets.
+constexpr const char* kRankSettings =
+    "OMPI_COMM_WORLD_RANK=${OMPI_COMM_WORLD_RANK-$SLURM_PROCID} "
+    "OMPI_COMM_WORLD_SIZE=${OMPI_COMM_WORLD_SIZE-$SLURM_NTASKS} "
+    "OMPI_COMM_WORLD_LOCAL_RANK=${OMPI_COMM_WORLD_LOCAL_RANK-$SLURM_LOCALID}";
+
+void append(Words& words, const Words& more) {
+  words.insert(words.end(), more.begin(), more.end());
 }
 
 // mpirun takes a few words for its own wherever they stand. A shell hides them.
@@ -51,90 +45,133 @@ std::vector<std::string> hidden_from_mpirun(const std::vector<std::string>& comm
   return {"/bin/sh", "-c", line};
 }
 
-// False if the coordinator has ended instead.
-Result<bool> await_listening(Children& children, int news) {
-  const Deadline deadline = Clock::now() + kListenLimit;
-  while (!wait_readable(news, Clock::now())) {
-    if (children.interrupted_twice()) return false;
-    if (Clock::now() >= deadline) {
-      return Error{fmt::format("the coordinator did not start within {} s", kListenLimit.count())};
-    }
-    children.wait(deadline, news);
+Words in_each_rank(const Launcher& launcher, const Words& command) {
+  std::string script;
+  if (launcher.kind != Launcher::Kind::kMpirun) script = fmt::format("export {}; ", kRankSettings);
+  if (launcher.shares_devices) {
+    const std::string_view all = kSharingSettings;
+    // The last of them holds only on one host.
+    script +=
+        fmt::format("export {}; ", launcher.spans_hosts ? all.substr(0, all.rfind(' ')) : all);
   }
-  char byte = 0;
-  return read(news, &byte, 1) == 1;
+  Words words;
+  if (!script.empty()) words = {"/bin/sh", "-c", script + R"(exec "$@")", "sh"};
+  append(words, command);
+  return words;
 }
 
-// The coordinator has the deadlines of a running job.
-void attend(Children& children, pid_t coordinator, pid_t mpirun) {
-  bool told_stop = false;
-  bool told_gone = false;
-  while (!children.status_of(coordinator) && !children.interrupted_twice()) {
-    if (children.stop_asked() && !std::exchange(told_stop, true)) {
-      children.signal(coordinator, coordinator::kStopSignal);
-    }
-    if (children.status_of(mpirun) && !std::exchange(told_gone, true)) {
-      children.signal(coordinator, coordinator::kLauncherGoneSignal);
-    }
-    children.wait(Deadline::max());
-  }
+Result<std::string> write_host_file(const Launcher& launcher) {
+  const std::string path = fmt::format("{}/hosts-{:x}", launcher.scratch, random_u64());
+  REPRISE_TRY(publish_file(path, bytes_of(fmt::format("{}\n", fmt::join(launcher.hosts, "\n")))));
+  return path;
 }
 
-Result<LaunchEnd> run_launch(Children& children, const Launcher& launcher,
-                             const ProtectedParts& parts, const msg::Plan& plan) {
-  const std::string plan_file = launcher.scratch + "/plan";
-  REPRISE_TRY(publish_file(plan_file, msg::encode(plan)));
-  Pipe news = REPRISE_TRY(make_pipe());
-  const pid_t coordinator = REPRISE_TRY(children.start(
-      {.argv = {parts.coordinator, plan_file},
-       .blocked_signals = {coordinator::kStopSignal, coordinator::kLauncherGoneSignal},
-       .descriptors = {{coordinator::kNewsFd, news.write_end.get()}}}));
-  news.write_end.reset();
-  if (!REPRISE_TRY(await_listening(children, news.read_end.get()))) {
-    // With this status it has said why, and another would say the same.
-    children.wait_for(coordinator, Clock::now() + kLauncherExitLimit);
-    const bool refused = children.status_of(coordinator) == kExitOurFailure;
-    return LaunchEnd{refused ? Outcome::kRefused : Outcome::kLost};
+// On another host, mpirun gives a rank only the variables that it is told to. Values stay out of
+// its arguments.
+Words forwarding(Words settings) {
+  const std::regex name(R"(([A-Za-z]\w*)=)");
+  const std::regex of_a_host("(OMPI_|PMIX_|SSH_|SLURM).*|HOSTNAME|PWD|OLDPWD|SHLVL|DISPLAY");
+  append(settings, whole_environment());
+  std::set<std::string> names;
+  for (const std::string& setting : settings) {
+    const std::string head = setting.substr(0, setting.find('=') + 1);
+    std::smatch found;
+    if (std::regex_match(head, found, name) && !std::regex_match(found.str(1), of_a_host))
+      names.insert(found[1]);
   }
+  Words words;
+  for (const std::string& each : names) append(words, {"-x", each});
+  return words;
+}
 
-  ChildSpec spec = mpirun_spec(launcher, {"--stdin", "none"}, {parts.agent, plan.agents.directory});
-  spec.descriptors[STDOUT_FILENO] = STDERR_FILENO;  // Our stdout is the application's alone.
-  const pid_t mpirun = REPRISE_TRY(children.start(spec));
-  attend(children, coordinator, mpirun);
-
-  LaunchEnd end;
-  if (!children.status_of(coordinator)) return end;
-  if (read(news.read_end.get(), &end, sizeof end) != sizeof end) {
-    say("the coordinator has gone, with status {}", *children.status_of(coordinator));
-    return LaunchEnd{};
+Status use_mpirun(const Launcher& launcher, bool passes_stdin, ChildSpec& spec) {
+  append(spec.argv,
+         {launcher.program, "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-n",
+          std::to_string(launcher.ranks), "--stdin", passes_stdin ? "0" : "none"});
+  if (!launcher.hosts.empty()) {
+    append(spec.argv, {"--hostfile", REPRISE_TRY(write_host_file(launcher)), "--map-by", "seq"});
+    append(spec.argv, forwarding(launcher.environment));
+    return {};
   }
-  if (end.outcome != Outcome::kLost) children.wait_for(mpirun, Clock::now() + kLauncherExitLimit);
-  return end;
+  // Every rank runs on this host, so mpirun need not look for ssh, nor at an allocation.
+  append(spec.environment, {"OMPI_MCA_plm=isolated", "OMPI_MCA_ras=^slurm"});
+  // So that a killed launcher leaves nothing behind.
+  append(spec.environment, {"OMPI_MCA_orte_tmpdir_base=" + launcher.scratch,
+                            "OMPI_MCA_btl_vader_backing_directory=" + launcher.scratch});
+  return {};
+}
+
+Status use_srun(const Launcher& launcher, bool passes_stdin, ChildSpec& spec) {
+  append(spec.argv,
+         {launcher.program, "--export=ALL", "--kill-on-bad-exit", "--overlap", "--overcommit",
+          "--distribution=arbitrary", "--ntasks=" + std::to_string(launcher.ranks),
+          passes_stdin ? "--input=0" : "--input=none"});
+  if (variable("SLURM_MPI_TYPE").empty()) spec.argv.emplace_back("--mpi=pmix");
+  // Some versions of srun do not take this from the job.
+  if (const std::string cores = variable("SLURM_CPUS_PER_TASK"); !cores.empty())
+    spec.argv.push_back("--cpus-per-task=" + cores);
+  spec.environment.push_back("SLURM_HOSTFILE=" + REPRISE_TRY(write_host_file(launcher)));
+  // The file says where the ranks go, and these would contradict it.
+  append(spec.environment, {"SLURM_NTASKS_PER_NODE", "SLURM_NNODES", "SLURM_JOB_NUM_NODES"});
+  return {};
 }
 
 }  // namespace
 
-Result<LaunchEnd> launch_protected(Children& children, const Launcher& launcher,
-                                   const ProtectedParts& parts, const msg::Plan& plan) {
-  Result<LaunchEnd> end = run_launch(children, launcher, parts, plan);
-  REPRISE_TRY(children.end_all());
-  unlink(coordinator_address_file(plan.agents.directory).c_str());
-  return end;
+Result<ChildSpec> Launcher::spec(const Words& command, const Words& settings,
+                                 bool passes_stdin) const {
+  ChildSpec spec{.environment = environment};
+  Words started = command;
+  if (kind == Kind::kMpirun) {
+    REPRISE_TRY(use_mpirun(*this, passes_stdin, spec));
+    for (const std::string& setting : settings) append(spec.argv, {"-x", setting});
+    started = hidden_from_mpirun(command);
+  } else if (!settings.empty()) {
+    started = {"/usr/bin/env"};
+    append(started, settings);
+    append(started, {"/bin/sh", "-c", R"(exec "$@")", "sh"});  // A program's name may hold a "=".
+    append(started, command);
+  }
+  if (kind == Kind::kSrun) REPRISE_TRY(use_srun(*this, passes_stdin, spec));
+  append(spec.argv, in_each_rank(*this, started));
+  return spec;
 }
 
-Result<int> launch_unprotected(Children& children, const Launcher& launcher,
-                               const std::vector<std::string>& command,
-                               const std::vector<std::string>& settings) {
-  std::vector<std::string> words{"--stdin", isatty(STDIN_FILENO) ? "none" : "0"};
-  for (const std::string& setting : settings) words.insert(words.end(), {"-x", setting});
-  ChildSpec spec = mpirun_spec(launcher, words, hidden_from_mpirun(command));
-  spec.death_signal = SIGTERM;  // Only mpirun would end these ranks.
-  const pid_t mpirun = REPRISE_TRY(children.start(spec));
+Result<Words> find_silent_hosts(Children& children, const Launcher& launcher, const Words& hosts,
+                                Clock::duration limit) {
+  const Fd nowhere = REPRISE_TRY(open_file("/dev/null", O_WRONLY));
+  Words silent;
+  for (size_t first = 0; first < hosts.size(); first += kHostsAskedAtOnce) {
+    std::vector<pid_t> asked;
+    for (size_t i = first; i < std::min(hosts.size(), first + kHostsAskedAtOnce); ++i) {
+      Launcher single = launcher;
+      single.ranks = 1;
+      single.hosts = {hosts[i]};
+      ChildSpec spec = REPRISE_TRY(single.spec({"true"}));
+      spec.descriptors = {{STDOUT_FILENO, nowhere.get()}, {STDERR_FILENO, nowhere.get()}};
+      asked.push_back(REPRISE_TRY(children.start(spec)));
+    }
+    const Deadline deadline = Clock::now() + limit;
+    for (size_t i = 0; i < asked.size(); ++i) {
+      while (!children.status_of(asked[i]) && !children.stop_asked() && Clock::now() < deadline)
+        children.wait(deadline);
+      if (children.status_of(asked[i]) != 0) silent.push_back(hosts[first + i]);
+    }
+    REPRISE_TRY(children.end_all());
+  }
+  return silent;
+}
 
-  while (!children.status_of(mpirun) && !children.stop_asked()) children.wait(Deadline::max());
-  const int status = children.status_of(mpirun).value_or(128 + SIGTERM);
-  children.signal(mpirun, SIGTERM);
-  children.wait_for(mpirun, Clock::now() + kLauncherExitLimit);
+Result<int> launch_unprotected(Children& children, const Launcher& launcher, const Words& command,
+                               const Words& settings) {
+  ChildSpec spec = REPRISE_TRY(launcher.spec(command, settings, !isatty(STDIN_FILENO)));
+  spec.death_signal = SIGTERM;  // Only the launcher would end these ranks.
+  const pid_t child = REPRISE_TRY(children.start(spec));
+
+  while (!children.status_of(child) && !children.stop_asked()) children.wait(Deadline::max());
+  const int status = children.status_of(child).value_or(128 + SIGTERM);
+  children.signal(child, SIGTERM);
+  children.wait_for(child, Clock::now() + kLauncherExitLimit);
   REPRISE_TRY(children.end_all());
   return status;
 }

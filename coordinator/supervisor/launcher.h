@@ -1,11 +1,9 @@
-// One launch of a job under mpirun. When either call returns, no process of that launch is left.
+// How a job's ranks are started: by mpirun, by srun, or one by each `run` of an outer launch.
 #pragma once
 
 #include <string>
 #include <vector>
 
-#include "common/protocol/plan.h"
-#include "coordinator/service/supervision.h"
 #include "coordinator/supervisor/children.h"
 
 namespace reprise {
@@ -16,24 +14,33 @@ inline constexpr const char* kSharingSettings =
     "NCCL_NET=Socket NCCL_SOCKET_IFNAME=lo";
 
 struct Launcher {
-  std::string mpirun;
+  enum class Kind { kMpirun, kSrun, kOuter };
+
+  // Whether the ranks are beyond the reach of our signals.
+  [[nodiscard]] bool is_remote() const { return kind != Kind::kMpirun || !hosts.empty(); }
+  // Starts `command` as every rank, with `settings` in its environment. Only with `passes_stdin`
+  // does rank 0 get ours.
+  [[nodiscard]] Result<ChildSpec> spec(const std::vector<std::string>& command,
+                                       const std::vector<std::string>& settings = {},
+                                       bool passes_stdin = false) const;
+
+  Kind kind = Kind::kMpirun;
+  std::string program;
   uint32_t ranks = 1;
-  std::string scratch;
+  std::vector<std::string> hosts;        // Of each rank. None: this one, or the outer launcher's.
   std::vector<std::string> environment;  // NAME=value.
-  bool shares_devices = false;           // There are more ranks than devices.
+  bool shares_devices = false;           // A host has more ranks than devices.
+  bool spans_hosts = false;
+  std::string scratch;
 };
 
-struct ProtectedParts {
-  std::string coordinator;
-  std::string agent;
-  std::vector<std::string> preloads;  // First the interceptor.
-};
+// Those on which nothing can be started within `limit`.
+Result<std::vector<std::string>> find_silent_hosts(Children& children, const Launcher& launcher,
+                                                   const std::vector<std::string>& hosts,
+                                                   Clock::duration limit);
 
-// Starts a coordinator, then the agents. A stop that we are asked for goes to the coordinator.
-Result<coordinator::LaunchEnd> launch_protected(Children& children, const Launcher& launcher,
-                                                const ProtectedParts& parts, const msg::Plan& plan);
-
-// Runs the command itself, with `settings` in its environment, and gives its status.
+// Runs the command itself, with `settings` in its environment, and gives its status. No process of
+// it is left here.
 Result<int> launch_unprotected(Children& children, const Launcher& launcher,
                                const std::vector<std::string>& command,
                                const std::vector<std::string>& settings);

@@ -6,8 +6,8 @@
 
 #include "checkpoint/store/layout.h"
 #include "common/base/files.h"
+#include "common/base/privacy.h"
 #include "common/protocol/job_paths.h"
-#include "coordinator/supervisor/privacy.h"
 
 namespace reprise {
 
@@ -41,6 +41,12 @@ Status link_local_tier(const JobIdentity& job, const std::string& local_director
   REPRISE_TRY(layout.files().remove(link));
   if (symlink(folder.c_str(), link.c_str()) != 0) return errno_error("cannot make " + link);
   return layout.sync(layout.pack_folder());
+}
+
+bool has_local_tier(const JobIdentity& job) {
+  std::error_code error;
+  return fs::is_symlink(
+      StoreLayout(real_file_system(), JobPaths(job.directory).store()).local_link(), error);
 }
 
 }  // namespace reprise

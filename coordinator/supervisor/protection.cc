@@ -1,10 +1,8 @@
 #include "coordinator/supervisor/protection.h"
 
-#include <algorithm>
-
 #include "checkpoint/process/criu.h"
 #include "common/base/log.h"
-#include "coordinator/supervisor/scratch.h"
+#include "common/base/scratch.h"
 
 namespace reprise {
 namespace {
@@ -43,10 +41,10 @@ Status check_resume(Prober& prober, const JobIdentity& job, const Protection& no
         {fmt::format("they were made with {}, and this is {}", then.driver, now.origin.driver)},
         "resume where that driver is installed");
   }
-  for (const std::string& uuid : then.device_uuids) {
-    if (std::ranges::count(now.origin.device_uuids, uuid) != 0) continue;
-    return cannot_resume({fmt::format("the device {} is not visible", uuid)},
-                         "resume on the same GPUs");
+  if (now.origin.device_uuids.size() < then.device_uuids.size()) {
+    return cannot_resume({fmt::format("the job saw {} devices, and {} are visible",
+                                      then.device_uuids.size(), now.origin.device_uuids.size())},
+                         "resume on as many GPUs");
   }
   if (const auto obstacle = prober.obstacle_to(now.save, job.ranks)) {
     return cannot_resume(as_error(*obstacle), "see `reprise doctor`");

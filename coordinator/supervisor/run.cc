@@ -6,42 +6,47 @@
 #include "checkpoint/catalog/profile_files.h"
 #include "checkpoint/store/store.h"
 #include "common/base/log.h"
+#include "common/base/scratch.h"
+#include "common/base/tcp.h"
 #include "common/protocol/job_paths.h"
+#include "common/protocol/run_claim.h"
 #include "coordinator/supervisor/device_choice.h"
 #include "coordinator/supervisor/input.h"
 #include "coordinator/supervisor/job_directory.h"
-#include "coordinator/supervisor/launcher.h"
+#include "coordinator/supervisor/launches.h"
 #include "coordinator/supervisor/local_tier.h"
 #include "coordinator/supervisor/protection.h"
 #include "coordinator/supervisor/report_files.h"
-#include "coordinator/supervisor/scratch.h"
 
 namespace reprise {
 namespace {
 
-constexpr int kMostLaunchesWithoutProgress = 5;
-// Before the second relaunch without progress. It then doubles, so that a passing cause can pass.
-constexpr std::chrono::milliseconds kFirstPause{1000};
+using coordinator::LaunchEnd;
 
 // What is known to be in order before the job directory is touched.
 struct Preflight {
   Installation installation;
   msg::Plan plan;
   std::string program;
-  std::string mpirun;
+  std::optional<Site> site;
   DeviceChoice device;
   ProtectedParts parts;
 };
 
-Result<Preflight> check(const RunFlags& flags) {
+// Under another launcher, rank 0 speaks for all.
+Result<Preflight> check(Children& children, const RunFlags& flags,
+                        const std::optional<OuterLaunch>& outer) {
+  const bool leads = !outer || outer->rank == 0;
   const Installation installation = REPRISE_TRY(Installation::locate());
   Preflight checked{installation};
   checked.plan = REPRISE_TRY(plan_from(flags));
   checked.program = REPRISE_TRY(find_program(flags.command.front()));
-  checked.mpirun = REPRISE_TRY(installation.mpirun());
+  Site& site = checked.site.emplace(
+      REPRISE_TRY(Site::survey(children, flags, outer, installation, checked.plan)));
   if (!flags.unprotected) {
-    REPRISE_TRY(check_report_files(flags));
-    if (!flags.local_directory.empty()) REPRISE_TRY(check_local_directory(flags.local_directory));
+    if (leads) REPRISE_TRY(check_report_files(flags));
+    if (leads && !flags.local_directory.empty())
+      REPRISE_TRY(check_local_directory(flags.local_directory));
     checked.parts.coordinator =
         REPRISE_TRY(installation.part("libexec/reprise/reprise-coordinator"));
     checked.parts.agent = REPRISE_TRY(installation.part("libexec/reprise/reprise-agent"));
@@ -52,28 +57,28 @@ Result<Preflight> check(const RunFlags& flags) {
           REPRISE_TRY(installation.part("lib/reprise/libreprise_cublas_timing.so")));
     }
   }
-  checked.device =
-      REPRISE_TRY(choose_device(flags.device, installation, checked.program, checked.plan.ranks));
+  checked.device = REPRISE_TRY(
+      choose_device(flags.device, installation, checked.program, checked.plan.ranks, !leads));
   checked.plan.agents.rank.cupti =
       flags.levelled && flags.levelled->cupti && checked.device.may_have_cupti;
-  if (checked.device.devices < checked.plan.ranks) {
-    say("setting {}, so that {} ranks can share {} device(s)", kSharingSettings, checked.plan.ranks,
-        checked.device.devices);
+  std::ranges::copy(checked.device.environment, std::back_inserter(site.launcher.environment));
+  site.launcher.shares_devices = checked.device.devices < site.ranks_on_a_host;
+  if (site.launcher.shares_devices && leads) {
+    say("setting {}, so that {} ranks can share {} device(s)", kSharingSettings,
+        site.ranks_on_a_host, checked.device.devices);
   }
   return checked;
-}
-
-Launcher launcher_for(const Preflight& checked, const Scratch& scratch) {
-  return {checked.mpirun, checked.plan.ranks, scratch.path(), checked.device.environment,
-          checked.device.devices < checked.plan.ranks};
 }
 
 Result<int> run_unprotected(Children& children, const RunFlags& flags, const Preflight& checked) {
   if (!flags.summary_file.empty() || !flags.verdicts_file.empty()) {
     say("--unprotected observes nothing, so it writes no summary and no verdicts");
   }
-  const Scratch scratch = REPRISE_TRY(Scratch::make(checked.plan.ranks));
-  return launch_unprotected(children, launcher_for(checked, scratch), flags.command,
+  const Scratch scratch = REPRISE_TRY(Scratch::make(checked.site->ranks_on_a_host));
+  Launcher launcher = checked.site->launcher;
+  launcher.hosts = checked.site->hosts.host_of_each_rank();
+  launcher.scratch = scratch.path();
+  return launch_unprotected(children, launcher, flags.command,
                             application_environment(checked.device, {}));
 }
 
@@ -107,22 +112,17 @@ Result<Protection> protect(Children& children, const RunFlags& flags, const Pref
   return protection;
 }
 
-void back_off(Children& children, int fruitless) {
-  if (fruitless == 0 || fruitless + 1 == kMostLaunchesWithoutProgress) return;
-  const auto pause = kFirstPause * (1 << (fruitless - 1));
-  say("relaunching in {} s", pause.count() / 1000);
-  for (const Deadline end = Clock::now() + pause; Clock::now() < end && !children.stop_asked();)
-    children.wait(end);
-}
-
-Result<int> launch_until_ended(Children& children, const Preflight& checked, const JobIdentity& job,
-                               const Result<Protection>& protection) {
+Result<LaunchEnd> launch(Children& children, const RunFlags& flags, Preflight& checked,
+                         JobDirectory& directory, const JobHistory& history, bool& launched) {
+  const JobIdentity& job = directory.identity();
+  msg::Plan plan = checked.plan;
+  plan.claim = REPRISE_TRY(claim_job(job.directory));
+  const Result<Protection> protection = protect(children, flags, checked, directory, history);
   if (children.stop_asked()) {
     say("stopped before the job had started; run the same command again");
-    return kExitRunAgain;
+    return LaunchEnd{Outcome::kStopped, kExitRunAgain, coordinator::StopCause::kSignal};
   }
   if (!protection) return protection.error();
-  msg::Plan plan = checked.plan;
   plan.start_nanoseconds = std::chrono::nanoseconds(Clock::now().time_since_epoch()).count();
   plan.agents.criu = protection->criu;
   plan.agents.rank.save = protection->save;
@@ -130,37 +130,8 @@ Result<int> launch_until_ended(Children& children, const Preflight& checked, con
   plan.agents.command = job.command;
   plan.agents.working_directory = job.working_directory;
   plan.agents.environment = application_environment(checked.device, checked.parts.preloads);
-
-  uint64_t committed = 0;
-  for (int fruitless = 0;; ++fruitless) {
-    const JobHistory history = REPRISE_TRY(read_history(job.directory));
-    if (history.ended_as(Outcome::kCompleted)) return history.end->status;
-    if (std::exchange(committed, history.committed) != history.committed) fruitless = 0;
-    if (fruitless == kMostLaunchesWithoutProgress) {
-      return Error{fmt::format("giving up after {} launches without a new checkpoint", fruitless),
-                   "remove the cause given above and run the same command again"};
-    }
-    std::erase_if(plan.injections, [&](const msg::PlannedInjection& injection) {
-      return history.injected.contains(injection.name);
-    });
-
-    const Scratch scratch = REPRISE_TRY(Scratch::make(job.ranks));
-    plan.agents.scratch = scratch.path();
-    const coordinator::LaunchEnd end = REPRISE_TRY(
-        launch_protected(children, launcher_for(checked, scratch), checked.parts, plan));
-    if (end.outcome != Outcome::kLost) return end.status;
-    const JobHistory after = REPRISE_TRY(read_history(job.directory));
-    if (after.ended_as(Outcome::kCompleted)) continue;
-    const uint64_t restarts = after.rollbacks - history.rollbacks + 1;
-    if (plan.limits_restarts && restarts > plan.restarts_left && !children.stop_asked())
-      return Error{"--max-restarts allows no more", "the same command resumes the job"};
-    plan.restarts_left -= std::min<uint64_t>(restarts, plan.restarts_left);
-    if (after.committed == committed) back_off(children, fruitless);
-    if (children.stop_asked()) {
-      say("stopped without a new checkpoint; the same command resumes from the last one, if any");
-      return children.interrupted_twice() ? 128 + SIGINT : kExitRunAgain;
-    }
-  }
+  if (plan.spans_hosts && has_local_tier(job)) plan.agents.pack_secret = make_secret();
+  return launch_until_ended(children, *checked.site, checked.parts, std::move(plan), launched);
 }
 
 void explain_start(const JobHistory& history, const JobIdentity& job, const std::string& here) {
@@ -187,7 +158,8 @@ void explain_end(const JobHistory& history, const msg::Plan& plan) {
   }
 }
 
-Result<int> run_protected(Children& children, const RunFlags& flags, const Preflight& checked) {
+Result<int> run_protected(Children& children, const RunFlags& flags, Preflight& checked,
+                          bool& launched) {
   std::error_code error;
   const std::string here = std::filesystem::current_path(error);
   if (error) return Error{"cannot find the current directory: " + error.message(), "change to one"};
@@ -204,19 +176,51 @@ Result<int> run_protected(Children& children, const RunFlags& flags, const Prefl
   if (!flags.local_directory.empty()) REPRISE_TRY(link_local_tier(job, flags.local_directory));
   explain_start(before, job, here);
   if (before.epoch == 0) REPRISE_TRY(keep_input(JobPaths(job.directory).input()));
-  Result<int> status =
-      before.ended_as(Outcome::kCompleted)
-          ? before.end->status
-          : launch_until_ended(children, checked, job,
-                               protect(children, flags, checked, directory, before));
+  const Result<LaunchEnd> end = before.ended_as(Outcome::kCompleted)
+                                    ? LaunchEnd{Outcome::kCompleted, before.end->status}
+                                    : launch(children, flags, checked, directory, before, launched);
   if (before.epoch == 0) warn_of_unread_input();
 
   const JobHistory history = REPRISE_TRY(read_history(job.directory));
   if (!before.ended_as(Outcome::kCompleted)) explain_end(history, checked.plan);
   // The status of a job that has more to tell is not to be hidden by a report's failure.
   const Status written = write_report_files(flags, job.directory, job.ranks, history);
-  if (!written && status && *status == 0) return written.error();
+  if (!written && end && end->status == 0) return written.error();
   if (!written) say_line(written.error().text());
+  if (!end) return end.error();
+  if (end->outcome == Outcome::kStopped && end->status == kExitRunAgain)
+    checked.site->requeue_after(end->cause, history.committed != before.committed);
+  return end->status;
+}
+
+Result<int> stand_by(Children& children, const RunFlags& flags, const OuterLaunch& outer,
+                     const Result<Preflight>& checked) {
+  const Installation installation = REPRISE_TRY(Installation::locate());
+  const Launcher launcher =
+      checked ? checked->site->launcher
+              : Launcher{.kind = Launcher::Kind::kOuter, .environment = outer.environment};
+  const std::string agent = REPRISE_TRY(installation.part("libexec/reprise/reprise-agent"));
+  ChildSpec spec = REPRISE_TRY(launcher.spec({agent}));
+  spec.blocked_signals = {SIGTERM};  // Until it has a handler.
+  return stand_by(children, spec, flags.directory);
+}
+
+Result<int> run_under(Children& children, RunFlags flags, const OuterLaunch& outer) {
+  const std::string ranks = std::to_string(outer.ranks);
+  if (flags.ranks != "1" && flags.ranks != ranks) {
+    return Error{fmt::format("-n {}: the launcher has started {} ranks", flags.ranks, ranks),
+                 "leave -n out, or add --launcher mpirun for a job of its own in each"};
+  }
+  flags.ranks = ranks;
+  Result<Preflight> checked = check(children, flags, outer);
+  if (flags.unprotected)
+    return checked ? run_unprotected(children, flags, *checked) : checked.error();
+  if (outer.rank != 0 && checked) return stand_by(children, flags, outer, checked);
+  bool launched = false;
+  Result<int> status =
+      checked ? run_protected(children, flags, *checked, launched) : checked.error();
+  // The others are waiting for this rank inside MPI.
+  if (!launched) REPRISE_TRY(stand_by(children, flags, outer, checked));
   return status;
 }
 
@@ -224,9 +228,13 @@ Result<int> run_protected(Children& children, const RunFlags& flags, const Prefl
 
 Result<int> run_job(const RunFlags& flags) {
   Children children = REPRISE_TRY(Children::watch());
-  const Preflight checked = REPRISE_TRY(check(flags));
+  const std::optional<OuterLaunch> outer = OuterLaunch::take();
+  if (outer && flags.launcher == "auto" && !flags.levelled)
+    return run_under(children, flags, *outer);
+  Preflight checked = REPRISE_TRY(check(children, flags, std::nullopt));
+  bool launched = false;
   return flags.unprotected ? run_unprotected(children, flags, checked)
-                           : run_protected(children, flags, checked);
+                           : run_protected(children, flags, checked, launched);
 }
 
 }  // namespace reprise

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <cmath>
 #include <map>
@@ -55,13 +56,13 @@ Status parse_every(std::string_view text, msg::Plan& plan) {
 }
 
 Result<msg::InjectionKind> parse_kind(std::string_view name) {
-  if (name == "kernel") return msg::InjectionKind::kKernel;
-  if (name == "sticky") return msg::InjectionKind::kSticky;
-  if (name == "kill") return msg::InjectionKind::kKill;
-  if (name == "preempt") return msg::InjectionKind::kPreempt;
-  if (name == "disk-full") return msg::InjectionKind::kDiskFull;
+  // In the order of the enum.
+  constexpr std::array kNames{"kernel", "sticky",   "kill", "preempt",     "disk-full",
+                              "hang",   "gpu-lost", "node", "coordinator", "nccl"};
+  const auto* found = std::ranges::find(kNames, name);
+  if (found != kNames.end()) return static_cast<msg::InjectionKind>(found - kNames.begin());
   return Error{fmt::format("this version has no fault of the kind `{}`", name),
-               "use one of kernel, sticky, kill, preempt, disk-full"};
+               fmt::format("use one of {}", fmt::join(kNames, ", "))};
 }
 
 Result<msg::PlannedInjection> parse_injection(std::string_view text, uint32_t ranks) {
@@ -169,6 +170,26 @@ Status parse_placement(const RunFlags& flags, msg::Placement& placement) {
   return {};
 }
 
+Status parse_watching(const RunFlags& flags, msg::Plan& plan) {
+  REPRISE_TRY(one_of("--launcher", flags.launcher, {"auto", "mpirun", "srun"}));
+  if (flags.address.find_first_of(" \t\n:") != std::string::npos)
+    return Error{"--address " + flags.address + ": not a host", "give a name or an IPv4 address"};
+  const auto node_timeout = REPRISE_TRY(parse_period("--node-timeout", flags.node_timeout));
+  if (node_timeout < std::chrono::seconds(1))
+    return Error{"--node-timeout " + flags.node_timeout + ": too short", "give at least 1s"};
+  plan.node_timeout_nanoseconds = node_timeout.count();
+  plan.watches_hangs = flags.hang_timeout != "off";
+  if (plan.watches_hangs && flags.hang_timeout != "auto")
+    plan.hang_timeout_nanoseconds =
+        REPRISE_TRY(parse_period("--hang-timeout", flags.hang_timeout)).count();
+  if (!plan.watches_hangs && std::ranges::count(plan.injections, msg::InjectionKind::kHang,
+                                                &msg::PlannedInjection::kind) != 0)
+    return Error{"an injected hang would last for ever", "leave --hang-timeout off out"};
+  if (!flags.grace.empty())
+    plan.placement.grace_nanoseconds = REPRISE_TRY(parse_period("--grace", flags.grace)).count();
+  return {};
+}
+
 }  // namespace
 
 Result<uint64_t> parse_number(const char* flag, const std::string& text, uint64_t least,
@@ -255,6 +276,7 @@ Result<msg::Plan> plan_from(const RunFlags& flags) {
   REPRISE_TRY(parse_placement(flags, plan.placement));
   REPRISE_TRY(parse_storing(flags, plan));
   REPRISE_TRY(parse_injections(flags, plan));
+  REPRISE_TRY(parse_watching(flags, plan));
   return plan;
 }
 

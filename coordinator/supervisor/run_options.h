@@ -42,6 +42,12 @@ struct RunFlags {
   std::string local_directory;
   std::string tier = "auto";
   std::string staging_bytes = "auto";
+  std::string hosts;
+  std::string launcher = "auto";
+  std::string address;
+  std::string node_timeout = "60s";
+  std::string hang_timeout = "auto";
+  std::string grace;
   std::string max_restarts;
   std::string hook_command;
   std::string metrics_file;

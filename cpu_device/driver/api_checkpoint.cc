@@ -5,6 +5,8 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "common/base/log.h"
 #include "cpu_device/driver/flawed.h"
 #include "cpu_device/driver/state.h"
@@ -69,6 +71,29 @@ const char* checkpoint_obstacle() {
   return nullptr;
 }
 
+// A map must name every device, and on another host there must be one.
+CUresult move_devices(std::span<const CUcheckpointGpuPair> pairs) {
+  if (pairs.empty()) return driver().host == this_host() ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
+  if (has(Flaw::kNoMoves)) return CUDA_ERROR_NOT_SUPPORTED;
+  const auto is = [](const CUuuid& uuid, uint32_t host, int physical) {
+    return std::ranges::equal(uuid.bytes, uuid_of(host, physical).bytes);
+  };
+  std::vector<int> moved;
+  for (const int physical : driver().physical_devices) {
+    const auto pair = std::ranges::find_if(pairs, [&](const CUcheckpointGpuPair& each) {
+      return is(each.oldUuid, driver().host, physical);
+    });
+    if (pair == pairs.end()) return CUDA_ERROR_INVALID_VALUE;
+    int target = 0;
+    while (target < kMaxDevices && !is(pair->newUuid, this_host(), target)) ++target;
+    if (target == kMaxDevices) return CUDA_ERROR_INVALID_DEVICE;
+    moved.push_back(target);
+  }
+  driver().physical_devices = std::move(moved);
+  driver().host = this_host();
+  return CUDA_SUCCESS;
+}
+
 // As with the real driver, there is no way back from a failure.
 CUresult move_memory(bool (Backing::*move)(), CUprocessState next) {
   driver().process_state = CU_PROCESS_STATE_FAILED;
@@ -121,7 +146,8 @@ CUresult cuCheckpointProcessCheckpoint(int pid, CUcheckpointCheckpointArgs* /*re
 CUresult cuCheckpointProcessRestore(int pid, CUcheckpointRestoreArgs* args) {
   Lock lock;
   RETURN_IF_FAILED(enter_in_state(pid, CU_PROCESS_STATE_CHECKPOINTED, lock));
-  if (args != nullptr && args->gpuPairsCount != 0) return CUDA_ERROR_NOT_SUPPORTED;
+  const CUcheckpointRestoreArgs given = args != nullptr ? *args : CUcheckpointRestoreArgs{};
+  RETURN_IF_FAILED(move_devices({given.gpuPairs, given.gpuPairsCount}));
   if (!map_window()) {
     say("the CPU device cannot restore a process that has mapped something at the device's "
         "addresses");

@@ -97,6 +97,7 @@ CUresult cuInit(unsigned flags) {
   const std::optional<int> count = configured_device_count();
   if (!count) return CUDA_ERROR_NO_DEVICE;
   driver().physical_devices = visible_among(*count);
+  driver().host = this_host();
   if (driver().physical_devices.empty()) return CUDA_ERROR_NO_DEVICE;
   RETURN_IF_FAILED(flawed::at_start());
   if (!map_window()) return CUDA_ERROR_OUT_OF_MEMORY;
@@ -138,10 +139,7 @@ CUresult cuDeviceGetPCIBusId(char* id, int capacity, CUdevice device) {
 
 CUresult cuDeviceGetUuid(CUuuid* uuid, CUdevice device) {
   ENTER_FOR_DEVICE(device);
-  CUuuid value{"reprise-cpu"};
-  std::memcpy(value.bytes + sizeof value.bytes - sizeof device, &driver().physical_devices[device],
-              sizeof device);
-  return give(uuid, value);
+  return give(uuid, uuid_of(driver().host, driver().physical_devices[device]));
 }
 
 CUresult cuDeviceTotalMem(size_t* bytes, CUdevice device) {

@@ -7,6 +7,10 @@
 
 #include "cpu_device/driver/capture.h"
 
+#include <cstring>
+
+#include "common/base/tcp.h"
+
 namespace reprise::cpu {
 namespace {
 
@@ -51,6 +55,15 @@ std::shared_ptr<Stream> stream_of_this_thread(Context& context) {
 Driver& driver() {
   static Driver& instance = *new Driver;
   return instance;
+}
+
+uint32_t this_host() { return static_cast<uint32_t>(std::hash<std::string>()(host_name())); }
+
+CUuuid uuid_of(uint32_t host, int physical_device) {
+  CUuuid uuid{"reprise"};
+  std::memcpy(uuid.bytes + 8, &host, sizeof host);
+  std::memcpy(uuid.bytes + 12, &physical_device, sizeof physical_device);
+  return uuid;
 }
 
 bool map_window() {

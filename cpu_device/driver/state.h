@@ -109,6 +109,7 @@ struct Driver {
   void* window = nullptr;  // Stands for the mappings of a real driver's device files.
 
   std::vector<int> physical_devices;       // By ordinal: those that CUDA_VISIBLE_DEVICES shows.
+  uint32_t host = 0;                       // That has them.
   std::vector<Context*> primary_contexts;  // One for each device, after cuInit.
   AddressSpace memory;
   std::map<CUmemGenericAllocationHandle, Allocation> allocations;
@@ -127,6 +128,10 @@ struct Driver {
 };
 
 [[nodiscard]] Driver& driver();
+
+// No two hosts have the same devices.
+[[nodiscard]] uint32_t this_host();
+[[nodiscard]] CUuuid uuid_of(uint32_t host, int physical_device);
 
 // Maps the window where it was before, or anywhere at first. False if that place is taken.
 [[nodiscard]] bool map_window();

@@ -12,11 +12,11 @@ namespace reprise::cpu {
 namespace {
 
 // In the order of the enum.
-constexpr std::array kNames{"no_checkpoints",    "hanging_restore", "crashing_restore",
-                            "lost_reservations", "private_imports", "undumpable",
-                            "undumpable_child",  "fault_spreads",   "nccl_once",
-                            "pinned_obstacle",   "pool_obstacle",   "exclusive",
-                            "fixed_visibility",  "infiniband",      "pid_socket"};
+constexpr std::array kNames{
+    "no_checkpoints",   "hanging_restore", "crashing_restore", "lost_reservations",
+    "private_imports",  "undumpable",      "undumpable_child", "fault_spreads",
+    "nccl_once",        "pinned_obstacle", "pool_obstacle",    "exclusive",
+    "fixed_visibility", "infiniband",      "pid_socket",       "no_moves"};
 
 std::bitset<kNames.size()> parse(const std::string& list) {
   std::bitset<kNames.size()> chosen;

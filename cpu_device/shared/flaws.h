@@ -22,6 +22,7 @@ enum class Flaw {
   kFixedVisibility,  // fixed_visibility: memory is shared only under one CUDA_VISIBLE_DEVICES.
   kInfiniband,       // infiniband: NCCL holds an adapter for ever, unless NCCL_IB_DISABLE is 1.
   kPidSocket,        // pid_socket: the driver holds a socket that is named by the process id.
+  kNoMoves,          // no_moves: a restore cannot move the process to other devices.
 };
 
 // An unknown name in the variable ends the process.

@@ -4,6 +4,8 @@
 
 #include "interceptor/profile/profiler.h"
 
+#include "common/protocol/device_move.h"
+
 namespace reprise::interceptor {
 namespace {
 
@@ -89,10 +91,10 @@ CUresult Allocations::add_slab(CUcontext context, uint64_t size_bytes, Slab*& ad
   size_t granule = 0;
   REPRISE_TRY_CUDA(
       driver().cuMemGetAllocationGranularity(&granule, &kind, CU_MEM_ALLOC_GRANULARITY_MINIMUM));
-  Slab slab{
-      .shape = {++last_slab_, device, round_up(size_bytes, granule), driver().uuid_of(device)},
-      .context = context,
-      .reserved_bytes = round_up(size_bytes, granule) + granule};
+  learn_uuids();
+  Slab slab{.shape = {++last_slab_, device, round_up(size_bytes, granule), uuids_.at(device)},
+            .context = context,
+            .reserved_bytes = round_up(size_bytes, granule) + granule};
   REPRISE_TRY_CUDA(driver().cuMemAddressReserve(&slab.start, slab.reserved_bytes, 0, 0, 0));
   if (const CUresult mapped = map_slab(slab, true); mapped != CUDA_SUCCESS) {
     driver().cuMemAddressFree(slab.start, slab.reserved_bytes);
@@ -101,6 +103,12 @@ CUresult Allocations::add_slab(CUcontext context, uint64_t size_bytes, Slab*& ad
   }
   added = &(slabs_[slab.shape.id] = slab);
   return CUDA_SUCCESS;
+}
+
+void Allocations::learn_uuids() {
+  int devices = 0;
+  if (!uuids_.empty() || driver().cuDeviceGetCount(&devices) != CUDA_SUCCESS) return;
+  for (int ordinal = 0; ordinal < devices; ++ordinal) uuids_.push_back(driver().uuid_of(ordinal));
 }
 
 CUresult Allocations::map_slab(Slab& slab, bool create) {
@@ -182,6 +190,7 @@ std::vector<msg::Allocation> Allocations::in_slabs() const {
 }
 
 Status Allocations::release() {
+  learn_uuids();
   for (auto& [id, slab] : slabs_) {
     const ScopedContext scope(slab.context);
     REPRISE_TRY(driver().check(driver().cuMemUnmap(slab.start, slab.shape.size_bytes),
@@ -191,8 +200,10 @@ Status Allocations::release() {
   return {};
 }
 
-Status Allocations::reacquire() {
+Status Allocations::reacquire(std::span<const msg::DeviceMove> moves) {
+  for (std::string& uuid : uuids_) follow(moves, uuid);
   for (auto& [id, slab] : slabs_) {
+    follow(moves, slab.shape.device_uuid);
     if (slab.mapped) continue;
     const ScopedContext scope(slab.context);
     REPRISE_TRY(driver().check(map_slab(slab, false), "cannot map device memory again"));

@@ -35,7 +35,7 @@ class Allocations {
 
   // With the device idle.
   Status release();
-  Status reacquire();
+  Status reacquire(std::span<const msg::DeviceMove> moves);
 
  private:
   struct Slab {
@@ -56,6 +56,7 @@ class Allocations {
   // 0 if there is none.
   [[nodiscard]] CUdeviceptr find_gap(const Slab& slab, uint64_t size_bytes,
                                      uint64_t margin_bytes) const;
+  void learn_uuids();
   CUresult add_slab(CUcontext context, uint64_t size_bytes, Slab*& added);
   CUresult map_slab(Slab& slab, bool create);
   [[nodiscard]] CUresult open_to_peers(const Slab& slab) const;
@@ -68,6 +69,8 @@ class Allocations {
   std::map<uint64_t, Slab> slabs_;
   std::multimap<CUcontext, CUdevice> peers_;  // By the context that they may reach.
   uint64_t last_slab_ = 0;
+  // By ordinal. Kept, since the driver does not promise to give the new ones after a move.
+  std::vector<std::string> uuids_;
 };
 
 }  // namespace reprise::interceptor

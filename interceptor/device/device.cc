@@ -2,10 +2,22 @@
 
 #include <unistd.h>
 
+#include <charconv>
+
 namespace reprise::interceptor {
 namespace {
 
 constexpr unsigned kLockTimeoutMilliseconds = 60'000;
+
+CUuuid uuid_from(const std::string& hexadecimal) {
+  CUuuid uuid{};
+  for (size_t i = 0; i < std::min(sizeof uuid.bytes, hexadecimal.size() / 2); ++i) {
+    unsigned char byte = 0;
+    std::from_chars(&hexadecimal[2 * i], &hexadecimal[2 * i + 2], byte, 16);
+    uuid.bytes[i] = static_cast<char>(byte);
+  }
+  return uuid;
+}
 
 }  // namespace
 
@@ -16,6 +28,12 @@ CUresult Device::hold_primary_context(CUdevice ordinal, CUcontext& context) {
   primary_contexts[ordinal].handle = context;
   ++primary_contexts[ordinal].retains;
   return CUDA_SUCCESS;
+}
+
+bool Device::is_exchanging() {
+  if (joining != 0) return true;
+  const std::unique_lock lock(turn, std::try_to_lock);
+  return lock && transfers.are_pending();
 }
 
 void Device::wait_until_idle() {
@@ -60,10 +78,13 @@ Status Device::release() {
   return {};
 }
 
-Status Device::reacquire() {
+Status Device::reacquire(std::span<const msg::DeviceMove> moves) {
   if (std::exchange(checkpointed_, false)) {
     vacated_.give_back();
-    CUcheckpointRestoreArgs restore{};
+    std::vector<CUcheckpointGpuPair> pairs;
+    for (const auto& [from, to] : moves) pairs.push_back({uuid_from(from), uuid_from(to)});
+    CUcheckpointRestoreArgs restore{.gpuPairs = pairs.empty() ? nullptr : pairs.data(),
+                                    .gpuPairsCount = static_cast<unsigned>(pairs.size())};
     REPRISE_TRY(driver().check(driver().cuCheckpointProcessRestore(getpid(), &restore),
                                "the driver cannot restore the process"));
   }
@@ -72,7 +93,7 @@ Status Device::reacquire() {
     REPRISE_TRY(driver().check(driver().cuCheckpointProcessUnlock(getpid(), &unlock),
                                "the driver cannot unlock the process"));
   }
-  REPRISE_TRY(allocations.reacquire());
+  REPRISE_TRY(allocations.reacquire(moves));
   return virtual_memory.reacquire();
 }
 

@@ -44,6 +44,7 @@ class Device {
   Transfers transfers;  // Under `turn`.
   Injector injector;
   std::atomic<bool> initialized = false;  // Whether the process has called cuInit.
+  std::atomic<int> joining = 0;           // Threads that are making communicators.
 
   std::mutex turn;  // Guards the members down to the first method.
   Allocations allocations;
@@ -74,12 +75,15 @@ class Device {
     }
   }
 
+  // Whether NCCL is known to be waiting, or working. Never blocks.
+  [[nodiscard]] bool is_exchanging();
+
   // The steps of a snapshot, with the gate closed. The first holds no lock and reports nothing, so
   // it can be left behind if the device's work turns out to wait for a thread that the gate holds.
   void wait_until_idle();
   Status drain();
   Status release();
-  Status reacquire();
+  Status reacquire(std::span<const msg::DeviceMove> moves);
 
  private:
   VacatedRanges vacated_;

@@ -107,8 +107,12 @@ bool Injector::take(Kind kind, uint64_t launch) {
 
 CUresult Injector::launch(uint64_t launch, CUstream stream, Reach reach, Issue issue) {
   if (!is_near(launch)) return issue();
-  (void)take(Kind::kDiskFull, launch);  // The coordinator does the rest.
+  // The coordinator does the rest of the first four.
+  (void)take(Kind::kDiskFull, launch);
+  (void)take(Kind::kCoordinator, launch);
+  if (take(Kind::kGpuLost, launch) || take(Kind::kNode, launch)) wait_to_be_killed();
   if (take(Kind::kKill, launch)) kill(getpid(), SIGKILL);
+  if (take(Kind::kHang, launch)) kill(getpid(), SIGSTOP);
   if (take(Kind::kSticky, launch)) REPRISE_TRY_CUDA(store_wildly(stream));
   // Cutting a launch short waits for the whole device. Where that is unsafe, a later launch is cut.
   if (!is_near(launch) || !transfers_.may_wait_for(nullptr) || !take(Kind::kKernel, launch))

@@ -23,6 +23,8 @@ class Transfers {
   void end_issue() { --issuing_; }
   // An operation has just been issued there.
   CUresult note(const Queue& queue);
+  // Without a wait. False during a capture, which a query would spoil.
+  [[nodiscard]] bool are_pending() { return issuing_ != 0 || (!captures_.any() && any_running()); }
   // True once none is running, or `queue`, if given, is idle. False if neither comes soon, and
   // during a capture. The caller loses nothing if it learns this `slack` late.
   [[nodiscard]] bool may_wait_for(const Queue* queue, Clock::duration slack = {});

@@ -146,7 +146,17 @@ ncclResult_t flush_unless_grouped() {
   if (group.depth > 0) return ncclSuccess;
   const Group calls = std::exchange(group, {});
   const Pass pass(counted_calls(calls));
-  ncclResult_t result = calls.joins.empty() ? ncclSuccess : make_communicators(calls.joins);
+  Device& device = session().device;
+  ncclResult_t result = ncclSuccess;
+  if (!calls.joins.empty()) {
+    ++device.joining;
+    result = make_communicators(calls.joins);
+    --device.joining;
+  }
+  if (!calls.transfers.empty() &&
+      device.injector.fires(msg::InjectionKind::kNccl, session().attachment.block().launches())) {
+    result = ncclSystemError;
+  }
   if (result == ncclSuccess && !calls.transfers.empty()) result = issue_transfers(calls.transfers);
   return reported(result);
 }

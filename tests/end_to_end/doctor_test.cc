@@ -108,7 +108,6 @@ TEST_F(Doctor, AJobIsNotResumedByAPathThatFailsHere) {
     EXPECT_TRUE(files_under("job/store") == stored);
   };
   expect_refused("private_imports", {}, "agent_memory");
-  expect_refused("", {"REPRISE_CPU_DEVICES=2", "CUDA_VISIBLE_DEVICES=1"}, "same GPUs");
   expect_refused("fixed_visibility", {"REPRISE_CPU_DEVICES=2", "CUDA_VISIBLE_DEVICES=1,0"},
                  "unset CUDA_VISIBLE_DEVICES");
   set_flaws("");

@@ -120,7 +120,7 @@ TEST_F(Placement, AJobStopsBeforeItsDeadlineAndResumes) {
   hold(3);
   const Outcome stopped = run(1, {"--policy", "analytic", "--deadline", "8s"}, command);
   ASSERT_THAT(stopped, ExitedWith(kRunAgain));
-  EXPECT_THAT(stopped.err, HasSubstr("--deadline is near"));
+  EXPECT_THAT(stopped.err, HasSubstr("the deadline is near"));
   EXPECT_EQ(events("committed").back().at("stopped"), true);
   let_go(3);
   expect_undisturbed(stopped.out + run(1, {}, command).out, 1, command);

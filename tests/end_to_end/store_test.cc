@@ -41,7 +41,7 @@ TEST_F(Store, OldCheckpointsAreCollected) {
 TEST_F(Store, AFullDiskCostsOnlyCheckpoints) {
   // The device memory alone is larger than this disk, which only the job can see.
   const std::string job =
-      "mkdir job && mount -t tmpfs -o size=4m none job && " + reprise_program() +
+      "mkdir job && mount -t tmpfs -o size=4m,mode=700 none job && " + reprise_program() +
       " run --dir job --summary summary.json --every 5launches --inject kill:launch=12 -- " +
       command_[0] + " " + command_[1] + " && " + reprise_program() + " status --dir job >&2";
   const Outcome outcome =

@@ -62,6 +62,8 @@ class AgentMachineTest : public testing::Test, public AgentMachine::Rank {
   void kill() override {}
   void reset() override {}
   void finish() override {}
+  void cancel_save() override {}
+  void lose_node() override {}
 
   AgentMachine machine{*this};
   std::vector<msg::Report::Body> reports;

@@ -1,5 +1,6 @@
 reprise_test(store_test
-  SOURCES fuzz_test.cc memory_file_system.cc packs_test.cc save_board_test.cc store_test.cc
+  SOURCES fuzz_test.cc memory_file_system.cc pack_server_test.cc packs_test.cc
+          save_board_test.cc store_test.cc
   USES checkpoint_store save_board)
 
 reprise_test(device_memory_test

@@ -56,6 +56,7 @@ std::string quote_log(const std::string& path) {
 const char* remedy_for(std::string_view quote) {
   const auto has = [&](const char* text) { return quote.find(text) != std::string_view::npos; };
   if (has("service_fd_base")) return "raise the hard limit on open files (ulimit -Hn) to 2048";
+  if (has("seccomp")) return "CRIU works under no seccomp filter: start the container without one";
   if (has("has bad build-ID") || has("has bad size") || has("has bad mode"))
     return kChangedFileRemedy;
   if (has("criu/sockets.c") || has("criu/sk-")) {
@@ -113,9 +114,10 @@ Result<pid_t> run_criu(const InitRequest& request, int scratch_fd, int signal_fd
   if (criu < 0) return errno_error("cannot start CRIU");
   if (criu == 0) {
     raise_descriptor_limit();
+    // A scheduler's SIGTERM to every process is when a dump matters most.
     execute(command_line(request, scratch),
             {"XDG_RUNTIME_DIR=" + scratch, "PATH=/usr/sbin:/usr/bin:/sbin:/bin"}, request.pipes,
-            report.write_end.get());
+            report.write_end.get(), request.verb == InitRequest::Verb::kDump);
   }
   const Status executed = await_execution(std::move(report), request.argv[0], request.deadline);
   const Result<int> status =

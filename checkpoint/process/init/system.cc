@@ -33,13 +33,14 @@ std::vector<char*> pointers_to(const std::vector<std::string>& words) {
   return pointers;
 }
 
-void reset_signals() {
+void reset_signals(bool ignores_sigterm) {
   // By the system call, because the C library will not touch the two that it reserves.
   constexpr size_t kKernelSetBytes = 8;
   const std::array<uint64_t, 4> default_action{};
   for (int number = 1; number < NSIG; ++number) {
     syscall(SYS_rt_sigaction, number, default_action.data(), nullptr, kKernelSetBytes);
   }
+  if (ignores_sigterm) signal(SIGTERM, SIG_IGN);
   sigset_t none;
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);
@@ -105,12 +106,12 @@ Status close_all_but(const std::vector<int>& kept) {
 }
 
 void execute(const std::vector<std::string>& argv, const std::vector<std::string>& environment,
-             std::vector<InheritedPipe> pipes, int report_fd) {
+             std::vector<InheritedPipe> pipes, int report_fd, bool ignores_sigterm) {
   report_fd = copy_out_of_the_way(report_fd, pipes);
   for (InheritedPipe& pipe : pipes) pipe.fd = copy_out_of_the_way(pipe.fd, pipes);
   if (std::all_of(pipes.begin(), pipes.end(),
                   [](const InheritedPipe& pipe) { return dup2(pipe.fd, pipe.child_fd) >= 0; })) {
-    reset_signals();
+    reset_signals(ignores_sigterm);
     // execvp takes the PATH from here.
     std::vector<char*> variables = pointers_to(environment);
     environ = variables.data();

@@ -26,7 +26,8 @@ Status close_all_but(const std::vector<int>& kept);
 // that fails it writes errno to `report_fd`, which is close-on-exec, and exits.
 [[noreturn]] void execute(const std::vector<std::string>& argv,
                           const std::vector<std::string>& environment,
-                          std::vector<InheritedPipe> pipes, int report_fd);
+                          std::vector<InheritedPipe> pipes, int report_fd,
+                          bool ignores_sigterm = false);
 
 // Waits until every writer has closed `report`, and tells whether `program` was executed.
 Status await_execution(Pipe report, const std::string& program, Deadline deadline);

@@ -1,4 +1,4 @@
-#include "coordinator/supervisor/scratch.h"
+#include "common/base/scratch.h"
 
 #include <fcntl.h>
 #include <sys/file.h>

@@ -1,4 +1,4 @@
-#include "coordinator/supervisor/privacy.h"
+#include "common/base/privacy.h"
 
 #include <fmt/core.h>
 #include <grp.h>

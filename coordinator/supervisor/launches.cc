@@ -1,0 +1,126 @@
+#include "coordinator/supervisor/launches.h"
+
+#include <fmt/format.h>
+
+#include "checkpoint/catalog/event_log.h"
+#include "common/base/log.h"
+#include "common/base/random.h"
+#include "common/base/scratch.h"
+#include "common/base/tcp.h"
+#include "common/protocol/run_claim.h"
+
+namespace reprise {
+namespace {
+
+using coordinator::LaunchEnd;
+using coordinator::StopCause;
+
+constexpr int kMostLaunchesWithoutProgress = 5;
+// Before the second relaunch without progress. It then doubles, so that a passing cause can pass.
+constexpr std::chrono::milliseconds kFirstPause{1000};
+constexpr int kMostRoundsOfAsking = 3;
+constexpr std::chrono::seconds kLeastTimeToAnswer{5};
+
+LaunchEnd stopped_by(StopCause cause) { return {Outcome::kStopped, kExitRunAgain, cause}; }
+
+void back_off(Children& children, int fruitless) {
+  if (fruitless == 0 || fruitless + 1 == kMostLaunchesWithoutProgress) return;
+  const auto pause = kFirstPause * (1 << (fruitless - 1));
+  say("relaunching in {} s", pause.count() / 1000);
+  for (const Deadline end = Clock::now() + pause; Clock::now() < end && !children.stop_asked();)
+    children.wait(end);
+}
+
+void blame(HostPool& hosts, uint32_t rank) {
+  const std::vector<std::string> placed = hosts.host_of_each_rank();
+  if (rank >= placed.size() || !hosts.blame(placed[rank])) return;
+  const std::string spare = hosts.replace(placed[rank]);
+  if (!spare.empty()) say("{} keeps failing: {} takes its ranks", placed[rank], spare);
+}
+
+// False if some ranks are left without a host that answers.
+Result<bool> replace_silent_hosts(Children& children, Site& site, const msg::Plan& plan) {
+  const Scratch scratch = REPRISE_TRY(Scratch::make(1));
+  Launcher launcher = site.launcher;
+  launcher.scratch = scratch.path();
+  const auto limit = std::max<Clock::duration>(
+      kLeastTimeToAnswer, std::chrono::nanoseconds(plan.node_timeout_nanoseconds / 2));
+  std::map<std::string, int> silences;
+  for (std::vector<std::string> doubted = site.hosts.in_use(); !doubted.empty();) {
+    const Deadline began = Clock::now();
+    const auto silent = REPRISE_TRY(find_silent_hosts(children, launcher, doubted, limit));
+    doubted.clear();
+    if (children.stop_asked()) break;
+    for (const std::string& host : silent) {
+      if (++silences[host] == kMostRoundsOfAsking) {
+        say("{} does not answer, and no spare host does; the same command resumes the job", host);
+        return false;
+      }
+      const std::string spare = site.hosts.replace(host);
+      if (!spare.empty()) say("{} does not answer: {} takes its ranks", host, spare);
+      doubted.push_back(spare.empty() ? host : spare);
+      while (spare.empty() && Clock::now() < began + limit && !children.stop_asked())
+        children.wait(began + limit);
+    }
+  }
+  return true;
+}
+
+Result<LaunchEnd> launch_once(Children& children, const Site& site, const ProtectedParts& parts,
+                              msg::Plan plan, bool& launched) {
+  Launcher launcher = site.launcher;
+  launcher.hosts = site.hosts.host_of_each_rank();
+  const Scratch scratch = REPRISE_TRY(Scratch::make(site.ranks_on_a_host));
+  launcher.scratch = scratch.path();
+  if (!launcher.is_remote()) plan.agents.scratch = scratch.path();
+  plan.launch = random_u64();
+  if (!plan.agents.pack_secret.empty()) plan.agents.pack_secret = make_secret();
+  return launch_protected(children, launcher, parts, plan, launched);
+}
+
+}  // namespace
+
+Result<LaunchEnd> launch_until_ended(Children& children, Site& site, const ProtectedParts& parts,
+                                     msg::Plan plan, bool& launched) {
+  const std::string& directory = plan.agents.directory;
+  uint64_t committed = 0;
+  for (int fruitless = 0;; ++fruitless) {
+    const JobHistory history = REPRISE_TRY(read_history(directory));
+    if (history.ended_as(Outcome::kCompleted))
+      return LaunchEnd{Outcome::kCompleted, history.end->status};
+    if (std::exchange(committed, history.committed) != history.committed) fruitless = 0;
+    if (fruitless == kMostLaunchesWithoutProgress) {
+      return Error{fmt::format("giving up after {} launches without a new checkpoint", fruitless),
+                   "remove the cause given above and run the same command again"};
+    }
+    outwait_earlier_launch(children, directory);
+    if (has_lost_claim(directory, plan.claim)) return Error{kOustedText};
+    if (children.stop_asked()) {
+      say("stopped without a new checkpoint; the same command resumes from the last one, if any");
+      return children.interrupted_twice() ? LaunchEnd{Outcome::kStopped, 128 + SIGINT}
+                                          : stopped_by(StopCause::kSignal);
+    }
+
+    const LaunchEnd end = REPRISE_TRY(launch_once(children, site, parts, plan, launched));
+    if (end.outcome != Outcome::kLost) return end;
+    const JobHistory after = REPRISE_TRY(read_history(directory));
+    if (after.ended_as(Outcome::kCompleted) || children.stop_asked()) {
+      fruitless = -1;  // The next round sees to either.
+      continue;
+    }
+    const uint64_t restarts = after.rollbacks - history.rollbacks + 1;
+    if (plan.limits_restarts && restarts > plan.restarts_left)
+      return Error{"--max-restarts allows no more", "the same command resumes the job"};
+    plan.restarts_left -= std::min<uint64_t>(restarts, plan.restarts_left);
+    if (site.launcher.kind == Launcher::Kind::kOuter) {
+      say("the ranks are another launcher's; the same command resumes the job");
+      return stopped_by(StopCause::kLoss);
+    }
+    blame(site.hosts, end.lost_rank);
+    if (!REPRISE_TRY(replace_silent_hosts(children, site, plan)))
+      return stopped_by(StopCause::kLoss);
+    if (after.committed == committed) back_off(children, fruitless);
+  }
+}
+
+}  // namespace reprise
