@@ -1,5 +1,6 @@
 """Jobs on several hosts with disks of their own, through losses, partitions and a bad network."""
 
+import json
 import os
 import signal
 import subprocess
@@ -30,7 +31,7 @@ class OnHosts(JobTest):
         self.hold(7)
         job = self.start(*options, **where)
         self.reach(7)
-        self.wait_until(lambda: self.verb("status").count("running") == 2)
+        self.wait_until(lambda: json.loads(self.verb("status", "--json"))["phase"] == "running")
         return job
 
     def verb(self, *words):

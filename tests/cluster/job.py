@@ -40,7 +40,7 @@ class JobTest(unittest.TestCase):
         return f"\nstdout:\n{self.read('out')}stderr:\n{self.read('err')}"
 
     def wait_until(self, condition):
-        deadline = time.monotonic() + 120
+        deadline = time.monotonic() + int(os.environ.get("REPRISE_TEST_SECONDS", 120))
         while not condition():
             self.assertLess(time.monotonic(), deadline, self.story())
             time.sleep(0.05)
