@@ -17,6 +17,8 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto kHeartbeatPeriod = 200ms;
+// Beyond so many ranks the period grows, so that the coordinator's load does not.
+constexpr uint32_t kRanksAtFullRate = 512;
 // A dying process closes its socket before its parent learns of its end.
 constexpr auto kTimeToDie = 300ms;
 
@@ -44,12 +46,14 @@ Agent::Agent(MpiKeeper& mpi, CoordinatorLink& coordinator, Tracer& tracer, Ledge
       }) {}
 
 Status Agent::run() {
-  for (Deadline heartbeat = Clock::now() + kHeartbeatPeriod; !outcome_;) {
+  const auto period =
+      kHeartbeatPeriod * std::max(mpi_.ranks(), kRanksAtFullRate) / kRanksAtFullRate;
+  for (Deadline heartbeat = Clock::now() + period; !outcome_;) {
     wait_for_event(heartbeat);
     REPRISE_TRY(handle_events());
     if (Clock::now() >= heartbeat && !outcome_) {
       beat();
-      heartbeat = Clock::now() + kHeartbeatPeriod;
+      heartbeat = Clock::now() + period;
     }
   }
   return *outcome_;

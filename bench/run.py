@@ -26,6 +26,7 @@ from measuring import (
     reprise,
 )
 from profiling import compare_predictions, compare_reports, compare_sampling
+from recovery import compare_recoveries
 
 TRAINING_SECONDS = 2
 
@@ -198,6 +199,12 @@ PARTS = {
         "Seconds (goal: at most ten times; staging stays flat)",
         "a tenth",
         "all",
+    ),
+    "recovery": (
+        compare_recoveries,
+        "Milliseconds from a fault to running again (goal: a third for a rollback)",
+        "relaunch",
+        "this rung",
     ),
     "sampling": (
         compare_sampling,

@@ -14,8 +14,8 @@
 #include "common/base/files.h"
 #include "common/protocol/coordinator_address.h"
 #include "common/protocol/coordinator_client.h"
-#include "common/protocol/job_codec.h"
 #include "common/protocol/plan.h"
+#include "common/protocol/rank_line.h"
 #include "coordinator/service/supervision.h"
 #include "coordinator/supervisor/children.h"
 
@@ -23,29 +23,26 @@ namespace reprise::bench {
 namespace {
 
 constexpr int kCheckpoints = 7;
+constexpr int kBeats = 3;
 constexpr std::chrono::seconds kPatience{120};
 
 // Half of the ranks are one collective behind when a cut begins, so it takes two rounds.
-class Agent final : public wire::CommandSink::Server {
+class Agent {
  public:
-  Agent(uint32_t rank, uint32_t ranks, uint32_t& started)
-      : counter_{1, 1, ranks}, behind_(rank % 2), started_(started) {}
+  Agent(wire::RankLine::Client line, uint32_t rank, uint32_t ranks, uint32_t& started)
+      : counter_{1, 1, ranks},
+        behind_(rank % 2),
+        started_(started),
+        line_(kj::mv(line), [this](const msg::Command& command) {
+          epoch_ = command.epoch;
+          report(std::visit([this](const auto& body) { return answer(body); }, command.body));
+        }) {}
 
-  void report_to(wire::ReportSink::Client sink) { sink_ = kj::mv(sink); }
-  kj::Promise<void> report(msg::Report::Body body) {
-    auto request = sink_.reportRequest();
-    msg::to_wire(msg::Report{.epoch = epoch_, .body = std::move(body)}, request.initReport());
-    return request.send().ignoreResult();
+  void report(msg::Report::Body body) {
+    const msg::Report report{.epoch = epoch_, .body = std::move(body)};
+    line_.send({&report, 1});
   }
-
-  kj::Promise<void> command(CommandContext context) override {
-    msg::Command command;
-    msg::from_wire(context.getParams().getCommand(), command);
-    epoch_ = command.epoch;
-    report(std::visit([this](const auto& body) { return answer(body); }, command.body))
-        .detach([](kj::Exception&&) {});
-    return kj::READY_NOW;
-  }
+  kj::Promise<void> await_arrival() { return line_.ask_unix_nanoseconds().ignoreResult(); }
 
  private:
   using Body = msg::Report::Body;
@@ -70,7 +67,7 @@ class Agent final : public wire::CommandSink::Server {
   uint32_t behind_;
   uint32_t& started_;
   uint64_t epoch_ = 0;
-  wire::ReportSink::Client sink_ = nullptr;
+  RankLine line_;
 };
 
 struct Connection {
@@ -78,7 +75,7 @@ struct Connection {
 
   kj::Own<kj::AsyncIoStream> stream;
   capnp::TwoPartyClient rpc{*stream};
-  Agent* agent = nullptr;
+  std::optional<Agent> agent;
 };
 
 double cpu_seconds(pid_t process) {
@@ -143,10 +140,7 @@ Status run_with(Children& children, const std::string& directory, uint32_t ranks
     auto request = connection.rpc.bootstrap().castAs<wire::Coordinator>().joinRequest();
     request.setRank(rank);
     request.setRanks(ranks);
-    kj::Own<Agent> agent = kj::heap<Agent>(rank, ranks, started);
-    connection.agent = agent;
-    request.setCommands(kj::mv(agent));
-    connection.agent->report_to(verb.wait(request.send(), kPatience).getReports());
+    connection.agent.emplace(verb.wait(request.send(), kPatience).getLine(), rank, ranks, started);
   }
   for (const Deadline limit = Clock::now() + kPatience; started < ranks;) {
     if (Clock::now() >= limit) return Error{"the job did not start"};
@@ -154,17 +148,17 @@ Status run_with(Children& children, const std::string& directory, uint32_t ranks
   }
 
   const auto beats = measure(coordinator, [&] {
-    auto answers = kj::heapArrayBuilder<kj::Promise<void>>(ranks);
-    for (const auto& connection : connections)
-      answers.add(connection->agent->report(msg::Heartbeat{}));
-    verb.wait(kj::joinPromises(answers.finish()), kPatience);
+    for (int beat = 0; beat < kBeats; ++beat) {
+      for (const auto& connection : connections) connection->agent->report(msg::Heartbeat{});
+      verb.wait(connections.back()->agent->await_arrival(), kPatience);
+    }
   });
   const auto cuts = measure(coordinator, [&] {
     const auto answer = verb.wait(verb.coordinator.checkpointRequest().send(), kPatience);
     KJ_REQUIRE(answer.getError().size() == 0, answer.getError());
   });
   fmt::print("{:>6} {:>12.3f} {:>12.1f} {:>9.3f} {:>14.1f} {:>9.0f}\n", ranks, cuts.first,
-             cuts.first / ranks * 1e6, cuts.second, beats.first / ranks * 1e6,
+             cuts.first / ranks * 1e6, cuts.second, beats.first / kBeats / ranks * 1e6,
              peak_mebibytes(coordinator));
   std::fflush(stdout);
   return children.end_all();

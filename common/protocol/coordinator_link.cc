@@ -12,6 +12,7 @@
 #include "common/protocol/coordinator_client.h"
 #include "common/protocol/job_codec.h"
 #include "common/protocol/lease.h"
+#include "common/protocol/rank_line.h"
 
 namespace reprise {
 namespace {
@@ -91,21 +92,6 @@ class CoordinatorLink::Exchange {
   }
 
  private:
-  class Inbox final : public wire::CommandSink::Server {
-   public:
-    explicit Inbox(Exchange& exchange) : exchange_(exchange) {}
-
-    kj::Promise<void> command(CommandContext context) override {
-      msg::Command command;
-      msg::from_wire(context.getParams().getCommand(), command);
-      exchange_.take(std::move(command));
-      return kj::READY_NOW;
-    }
-
-   private:
-    Exchange& exchange_;
-  };
-
   void take(msg::Command command) {
     if (!msg::is_one_of<msg::Survey>(command.body)) epoch_ = command.epoch;
     finishing_ |= msg::is_one_of<msg::Finish>(command.body);
@@ -162,26 +148,23 @@ class CoordinatorLink::Exchange {
     return status;
   }
 
-  wire::ReportSink::Client introduce(CoordinatorClient& client) {
+  wire::RankLine::Client introduce(CoordinatorClient& client) {
     auto request = client.coordinator.joinRequest();
     request.setRank(member_.rank);
     request.setRanks(member_.ranks);
-    request.setCommands(kj::heap<Inbox>(*this));
     request.setEpoch(epoch_);
     msg::to_wire(member_.host, request.initHost());
-    std::unique_lock lock(mutex_);
-    connected_ = true;  // A command may come before the answer.
-    lock.unlock();
     const Deadline asked = Clock::now();
     const auto response = client.wait(request.send(), kJoinLimit);
     renew_lease(asked);
     silence_ = std::chrono::nanoseconds(response.getSilenceNanoseconds());
     msg::AgentSettings settings;
     msg::from_wire(response.getSettings(), settings);
-    lock.lock();
+    const std::lock_guard lock(mutex_);
+    connected_ = true;
     if (!settings_) settings_ = std::move(settings);
     changed_.notify_all();
-    return response.getReports();
+    return response.getLine();
   }
 
   // It counts from the question, so it ends before the coordinator's patience does.
@@ -189,42 +172,40 @@ class CoordinatorLink::Exchange {
     if (address_.spans_hosts() && !dismissed_) lease_.end_at(lease_end_ = asked + address_.lease);
   }
 
-  kj::Promise<void> show_life(kj::Timer& timer, wire::ReportSink::Client& sink) {
+  kj::Promise<void> show_life(kj::Timer& timer, RankLine& line) {
     if (silence_.count() == 0) return kj::READY_NOW;
-    return sink.clockRequest()
-        .send()
-        .then([this, &timer, asked = Clock::now()](auto) {
+    return line.ask_unix_nanoseconds()
+        .then([this, &timer, asked = Clock::now()](int64_t) {
           renew_lease(asked);
           return timer.afterDelay(silence_.count() / kCallsPerSilence * kj::NANOSECONDS);
         })
-        .then([&] { return show_life(timer, sink); });
+        .then([&] { return show_life(timer, line); });
   }
 
-  kj::Promise<void> follow_clock(kj::Timer& timer, wire::ReportSink::Client& sink,
-                                 ClockOffset best = {}, int questions = kClockQuestions) {
+  kj::Promise<void> follow_clock(kj::Timer& timer, RankLine& line, ClockOffset best = {},
+                                 int questions = kClockQuestions) {
     if (questions == 0) {
       const std::lock_guard lock(mutex_);
       clock_offset_ = best;
       return timer.afterDelay(kClockPeriod.count() * kj::SECONDS).then([&] {
-        return follow_clock(timer, sink);
+        return follow_clock(timer, line);
       });
     }
     const int64_t asked = unix_nanoseconds();
-    return sink.clockRequest().send().then([=, this, &timer, &sink](auto answer) mutable {
-      best.refine(asked, answer.getUnixNanoseconds(), unix_nanoseconds());
-      return follow_clock(timer, sink, best, questions - 1);
+    return line.ask_unix_nanoseconds().then([=, this, &timer, &line](int64_t answer) mutable {
+      best.refine(asked, answer, unix_nanoseconds());
+      return follow_clock(timer, line, best, questions - 1);
     });
   }
 
   // Returns when the connection is lost, or closed and flushed.
-  void forward_reports(CoordinatorClient& client, wire::ReportSink::Client sink) {
+  void forward_reports(CoordinatorClient& client, wire::RankLine::Client given) {
+    RankLine line(kj::mv(given), [this](msg::Command command) { take(std::move(command)); });
     auto event = client.io.lowLevelProvider->wrapInputFd(outbox_event_.get());
     auto gone = client.rpc.onDisconnect().then([] { return true; }).fork();
     kj::Timer& timer = client.io.provider->getTimer();
-    const auto clock = follow_clock(timer, sink).eagerlyEvaluate([](kj::Exception&&) {});
-    const auto life = show_life(timer, sink).eagerlyEvaluate([](kj::Exception&&) {});
-    // Calls are served in order, so the answer to the last one stands for all.
-    kj::Promise<void> last_answer = kj::READY_NOW;
+    const auto clock = follow_clock(timer, line).eagerlyEvaluate([](kj::Exception&&) {});
+    const auto life = show_life(timer, line).eagerlyEvaluate([](kj::Exception&&) {});
     for (bool closing = false; !closing;) {
       eventfd_t count = 0;
       auto posted = event->read(&count, sizeof count).then([] { return false; });
@@ -233,14 +214,9 @@ class CoordinatorLink::Exchange {
       const std::vector<msg::Report> reports = std::exchange(outbox_, {});
       closing = closing_;
       lock.unlock();
-      for (const msg::Report& report : reports) {
-        auto request = sink.reportRequest();
-        msg::to_wire(report, request.initReport());
-        last_answer.detach([](kj::Exception&&) {});  // Dropping a promise would cancel its call.
-        last_answer = request.send().ignoreResult();
-      }
+      if (!reports.empty()) line.send(reports);
     }
-    client.wait(kj::mv(last_answer), kFlushLimit);
+    client.wait(line.ask_unix_nanoseconds(), kFlushLimit);
   }
 
   // Only the RPC thread uses these.

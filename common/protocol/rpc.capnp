@@ -4,13 +4,13 @@ $import "/capnp/c++.capnp".namespace("reprise::wire");
 
 using Job = import "job.capnp";
 
-interface CommandSink {
-  command @0 (command :Job.Command) -> ();
-}
-
-interface ReportSink {
+interface RankLine {
   # One rank's. The coordinator takes its release, or a lost connection, for the agent's end.
-  report @0 (report :Job.Report) -> ();
+
+  exchange @0 (reports :List(Job.Report)) -> (commands :List(Job.Command), earlier :UInt64);
+  # Commands ride on the answers, which takes a third of the writes that calls of their own would.
+  # So the coordinator holds the last few calls until it has some, and an agent always leaves one
+  # open. `earlier` counts the commands before these.
 
   clock @1 () -> (unixNanoseconds :Int64);
   # Also the sign of life of both sides.
@@ -19,8 +19,8 @@ interface ReportSink {
 interface Coordinator {
   # A connection begins with the secret in the address file, which only the job's owner can read.
 
-  join @0 (rank :UInt32, ranks :UInt32, commands :CommandSink, epoch :UInt64, host :Job.Host)
-      -> (settings :Job.AgentSettings, reports :ReportSink, silenceNanoseconds :UInt64);
+  join @0 (rank :UInt32, ranks :UInt32, epoch :UInt64, host :Job.Host)
+      -> (settings :Job.AgentSettings, line :RankLine, silenceNanoseconds :UInt64);
   # `epoch` is the latest that an earlier coordinator of this launch has begun with the agent. One
   # that makes no call for `silenceNanoseconds`, if that is not 0, is taken for lost.
 

@@ -1,5 +1,5 @@
 # Apart from `protocol`, so that the interceptor does not link KJ's event loop.
-reprise_library(protocol_rpc SOURCES coordinator_address.cc run_claim.cc
+reprise_library(protocol_rpc SOURCES coordinator_address.cc rank_line.cc run_claim.cc
   USES protocol PkgConfig::capnp_rpc)
 reprise_schema(protocol_rpc rpc.capnp WIRE_ONLY)
 

@@ -4,13 +4,13 @@
 #include <kj/debug.h>
 #include <sys/eventfd.h>
 
-#include "common/protocol/job_codec.h"
-
 namespace reprise::coordinator {
 namespace {
 
 // Silence is counted in looks, so that time in which we were suspended or stuck does not count.
 constexpr int kLooksPerTimeout = 16;
+constexpr size_t kMostHeldCalls = 3;
+constexpr size_t kSendsAtOnce = 32;
 
 }  // namespace
 
@@ -21,14 +21,13 @@ Agents::Agents(JobDriver& driver, const msg::Plan& plan)
       ranks_(plan.ranks),
       next_look_(timeout_.count() == 0 ? Deadline::max() : Clock::now()) {}
 
-void Agents::join(input::Joined joined, msg::Host host, wire::CommandSink::Client commands) {
-  KJ_REQUIRE(joined.rank < ranks_.size() && !ranks_[joined.rank].commands && !driver_.ended(),
+void Agents::join(input::Joined joined, msg::Host host) {
+  KJ_REQUIRE(joined.rank < ranks_.size() && !ranks_[joined.rank].joined && !driver_.ended(),
              "the job has no such free rank");
   Rank& rank = ranks_[joined.rank];
-  rank.commands = kj::mv(commands);
+  rank.joined = true;
   rank.host = host.name;
   rank.silent_looks = 0;
-  flush(rank);
   driver_.note_host(std::move(host));
   feed(joined);
 }
@@ -54,20 +53,31 @@ void Agents::feed(Input input) {
 
 void Agents::wake() { eventfd_write(driver_.worker().replies_fd(), 1); }
 
-void Agents::flush(Rank& rank) {
-  if (!rank.commands) return;
-  for (const msg::Command& command : std::exchange(rank.unsent, {})) {
-    auto request = rank.commands->commandRequest();
-    msg::to_wire(command, request.initCommand());
-    request.send().detach([](kj::Exception&&) {});  // leave() reports a lost connection.
-  }
+kj::Promise<Agents::Answer> Agents::answer(uint32_t rank) {
+  auto call = kj::newPromiseAndFulfiller<Answer>();
+  ranks_[rank].held_calls.push_back(kj::mv(call.fulfiller));
+  flush(ranks_[rank]);
+  return kj::mv(call.promise);
 }
 
-void Agents::send_commands() {
-  for (effect::Send& send : driver_.take_commands()) {
+void Agents::flush(Rank& rank) {
+  Answer& unsent = rank.unsent;
+  if (rank.held_calls.size() <= (unsent.commands.empty() ? kMostHeldCalls : 0)) return;
+  const uint64_t sent = unsent.earlier + unsent.commands.size();
+  rank.held_calls.front()->fulfill(std::exchange(unsent, {.earlier = sent}));
+  rank.held_calls.pop_front();
+}
+
+void Agents::send_commands(kj::WaitScope& loop) {
+  std::vector<effect::Send> sends = driver_.take_commands();
+  for (effect::Send& send : sends) {
     told_to_end_ |= msg::is_one_of<msg::Finish, msg::Dismiss>(send.command.body);
-    ranks_[send.rank].unsent.push_back(std::move(send.command));
-    flush(ranks_[send.rank]);
+    ranks_[send.rank].unsent.commands.push_back(std::move(send.command));
+  }
+  for (size_t i = 0; i < sends.size(); ++i) {
+    flush(ranks_[sends[i].rank]);
+    // The loop takes all that is ready one step at a time, and thousands do not fit in a cache.
+    if ((i + 1) % kSendsAtOnce == 0) loop.poll();
   }
 }
 
@@ -77,7 +87,7 @@ void Agents::look_for_silence() {
   // In a takeover, those that have not joined hold leases too.
   for (uint32_t id = 0; id < ranks_.size(); ++id) {
     Rank& rank = ranks_[id];
-    if (rank.gone || (!rank.commands && !driver_.takes_over())) continue;
+    if (rank.gone || (!rank.joined && !driver_.takes_over())) continue;
     if (++rank.silent_looks <= kLooksPerTimeout + 1) continue;
     rank.gone = true;
     if (!silent_) silent_ = id;
@@ -89,7 +99,7 @@ void Agents::look_for_silence() {
 
 std::optional<uint32_t> Agents::lingering() const {
   for (uint32_t id = 0; told_to_end_ && id < ranks_.size(); ++id) {
-    const bool may_run = ranks_[id].commands || (spans_hosts_ && driver_.takes_over());
+    const bool may_run = ranks_[id].joined || (spans_hosts_ && driver_.takes_over());
     if (may_run && !ranks_[id].gone) return id;
   }
   return std::nullopt;

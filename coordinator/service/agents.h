@@ -1,10 +1,12 @@
 // The ranks' connections to the coordinator, and whether each is still there.
 #pragma once
 
+#include <kj/async.h>
+
+#include <deque>
 #include <optional>
 #include <vector>
 
-#include "common/protocol/rpc.capnp.h"
 #include "coordinator/service/job_driver.h"
 
 namespace reprise::coordinator {
@@ -15,15 +17,20 @@ class Agents {
 
   JobDriver& driver() { return driver_; }
 
-  // Commands for a rank wait until it has joined.
-  void join(input::Joined joined, msg::Host host, wire::CommandSink::Client commands);
+  void join(input::Joined joined, msg::Host host);
+  struct Answer {
+    std::vector<msg::Command> commands;
+    uint64_t earlier = 0;
+  };
+  // To a call of the rank's. It comes once there are commands, or several later calls.
+  kj::Promise<Answer> answer(uint32_t rank);
   void hear(uint32_t rank) { ranks_[rank].silent_looks = 0; }
   void leave(uint32_t rank);
   void feed(Input input);
   // Has the loop send commands and look at its deadlines again.
   void wake();
 
-  void send_commands();
+  void send_commands(kj::WaitScope& loop);
   void look_for_silence();
   [[nodiscard]] Deadline next_look() const { return next_look_; }
 
@@ -34,10 +41,11 @@ class Agents {
 
  private:
   struct Rank {
-    std::optional<wire::CommandSink::Client> commands;
-    std::vector<msg::Command> unsent;
+    std::deque<kj::Own<kj::PromiseFulfiller<Answer>>> held_calls;
+    Answer unsent;
     std::string host;
     int silent_looks = 0;
+    bool joined = false;
     bool gone = false;
   };
 

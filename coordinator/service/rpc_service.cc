@@ -19,17 +19,27 @@ namespace {
 constexpr std::chrono::seconds kFinishLimit{15};
 constexpr std::chrono::seconds kLongestSleep{3600};
 
-class ReportServer final : public wire::ReportSink::Server {
+class LineServer final : public wire::RankLine::Server {
  public:
-  ReportServer(Agents& agents, uint32_t rank) : agents_(agents), rank_(rank) {}
-  ~ReportServer() { agents_.leave(rank_); }
+  LineServer(Agents& agents, uint32_t rank) : agents_(agents), rank_(rank) {}
+  ~LineServer() { agents_.leave(rank_); }
 
-  kj::Promise<void> report(ReportContext context) override {
+  kj::Promise<void> exchange(ExchangeContext context) override {
     agents_.hear(rank_);
-    input::Reported reported{rank_};
-    msg::from_wire(context.getParams().getReport(), reported.report);
-    agents_.feed(std::move(reported));
-    return kj::READY_NOW;
+    for (const auto report : context.getParams().getReports()) {
+      input::Reported reported{rank_};
+      msg::from_wire(report, reported.report);
+      agents_.feed(std::move(reported));
+    }
+    context.releaseParams();
+    context.allowCancellation();  // Or a held call would outlast its connection, and hide its end.
+    return agents_.answer(rank_).then([context](const Agents::Answer& answer) mutable {
+      // Without a hint, each answer would begin with 8 KiB of zeros.
+      auto results = context.getResults(capnp::MessageSize{32 * answer.commands.size() + 8, 0});
+      results.setEarlier(answer.earlier);
+      auto list = results.initCommands(answer.commands.size());
+      for (unsigned i = 0; i < list.size(); ++i) msg::to_wire(answer.commands[i], list[i]);
+    });
   }
 
   kj::Promise<void> clock(ClockContext context) override {
@@ -60,10 +70,10 @@ class CoordinatorServer final : public wire::Coordinator::Server {
     KJ_REQUIRE(params.getRanks() == plan_.ranks, "the launcher started another number of ranks");
     msg::Host host;
     msg::from_wire(params.getHost(), host);
-    agents_.join({params.getRank(), params.getEpoch()}, std::move(host), params.getCommands());
+    agents_.join({params.getRank(), params.getEpoch()}, std::move(host));
     context.getResults().setSilenceNanoseconds(plan_.node_timeout_nanoseconds);
     msg::to_wire(plan_.agents, context.getResults().initSettings());
-    context.getResults().setReports(kj::heap<ReportServer>(agents_, params.getRank()));
+    context.getResults().setLine(kj::heap<LineServer>(agents_, params.getRank()));
     return kj::READY_NOW;
   }
 
@@ -142,9 +152,9 @@ std::optional<uint32_t> serve(JobDriver& driver, const msg::Plan& plan,
     driver.worker().run_replies();
     driver.tick();
     agents.look_for_silence();
-    agents.send_commands();
+    agents.send_commands(io.waitScope);
   };
-  while (!driver.ended()) turn(driver.next_tick());
+  while (!driver.ended() || driver.has_commands()) turn(driver.has_commands() ? Deadline{} : driver.next_tick());
 
   // The next launch must not meet ranks of this one, and only their leases bound that wait.
   const std::chrono::nanoseconds lease(plan.spans_hosts ? plan.node_timeout_nanoseconds : 0);

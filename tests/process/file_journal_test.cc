@@ -203,6 +203,16 @@ TEST_F(FileJournalTest, WithTheJournalGoneAChangeIsRefused) {
   EXPECT_EQ(contents("data"), "old\n");
 }
 
+TEST_F(FileJournalTest, UndoDoesNotFollowALinkThatTookADirectorysPlace) {
+  run("mkdir results theirs; echo precious >theirs/log");
+  must(journal_.begin(1));
+  run("echo line >results/log");
+  must(remove_tree(path("files/results")));
+  ASSERT_EQ(symlink("theirs", path("files/results").c_str()), 0);
+  EXPECT_THAT(failure_of(journal_.undo_to(1)), HasSubstr("a link now leads"));
+  EXPECT_EQ(contents("theirs/log"), "precious\n");
+}
+
 TEST_F(FileJournalTest, OutsidersFilesAreLeftAlone) {
   run("mkdir results; rm -f stop; echo line >>results/log");
   must(publish_file(path("files/stop"), bytes_of("theirs")));
