@@ -38,9 +38,11 @@ Clock::duration duration_of(double seconds) {
       Seconds(std::min(seconds, kLongestWaitSeconds)));
 }
 
+// Where there are other hosts, the loss of one costs no checkpoint unless the user has said it may.
 Means means_of(const msg::Plan& plan) {
-  Means means{
-      {plan.any_tier, false, true}, plan.recipes != msg::RecipeUse::kNever, !plan.cuts_anywhere};
+  Means means{{plan.any_tier && !plan.spans_hosts, false, true},
+              plan.recipes != msg::RecipeUse::kNever,
+              !plan.cuts_anywhere};
   means.offered[level_of(plan.tier)] = true;
   return means;
 }
@@ -119,7 +121,7 @@ Level Placer::level_within_grace() const {
   Level chosen = kJob;
   for (const Level nearer : {kPartner, kLocal}) {
     if (!choices_ || choices_->anywhere()[chosen].commit_seconds <= usable) break;
-    if (means_of(plan_).offered[nearer]) chosen = nearer;
+    if (plan_.any_tier || means_of(plan_).offered[nearer]) chosen = nearer;
   }
   return chosen;
 }

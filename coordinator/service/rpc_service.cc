@@ -154,7 +154,8 @@ std::optional<uint32_t> serve(JobDriver& driver, const msg::Plan& plan,
     agents.look_for_silence();
     agents.send_commands(io.waitScope);
   };
-  while (!driver.ended() || driver.has_commands()) turn(driver.has_commands() ? Deadline{} : driver.next_tick());
+  while (!driver.ended() || driver.has_commands())
+    turn(driver.has_commands() ? Deadline{} : driver.next_tick());
 
   // The next launch must not meet ranks of this one, and only their leases bound that wait.
   const std::chrono::nanoseconds lease(plan.spans_hosts ? plan.node_timeout_nanoseconds : 0);
