@@ -1,5 +1,6 @@
 #include "agent/process_signs.h"
 
+#include <fmt/core.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -81,7 +82,7 @@ ProcessSigns read_process_signs(const std::string& proc_folder) {
   if (!processes) return {.busy = true};
   for (const std::string& process : *processes) {
     if (std::atoi(process.c_str()) <= 1) continue;
-    const std::string tasks = proc_folder + "/" + process + "/task/";
+    const std::string tasks = fmt::format("{}/{}/task/", proc_folder, process);
     const Result<std::vector<std::string>> threads = list_directory(tasks);
     for (size_t i = 0; threads && i < threads->size(); ++i)
       add_thread(tasks + (*threads)[i], (*threads)[i] == process, signs);

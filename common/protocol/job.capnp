@@ -36,6 +36,9 @@ struct RankSettings {
   profile @5 :ProfileMode;
   cupti @6 :Bool;  # Try it for kernel times.
   awaitsAnalysis @7 :Bool;  # A kernel's first launch waits for its summary.
+  verifyRate @8 :Float64;  # The share of launches that are run twice.
+  everySteps @9 :UInt64;  # Rank 0 reports Due at every so many marked steps. 0: never.
+  forwardsPreemption @10 :Bool;  # An injected one is a SIGTERM to the application.
 }
 
 struct AgentSettings {
@@ -74,12 +77,14 @@ enum InjectionKind {
   node @7;
   coordinator @8;
   nccl @9;
+  corrupt @10;
 }
 
 struct Injection {
   id @0 :UInt32;
   kind @1 :InjectionKind;
   launch @2 :UInt64;  # Fires at the first launch whose number is at least this.
+  awaitsCheck @3 :Bool;  # And that is being verified.
 }
 
 struct Counter {
@@ -250,6 +255,7 @@ struct Parked {
   error @1 :Text;
   counters @2 :List(Counter);  # Checked again: the cut is abandoned unless they agree.
   sent @3 :List(MessageCount);  # MPI messages sent to each rank in this epoch.
+  heldOff @4 :Bool;  # The application allows no cut now, and reports Due when it does.
 }
 
 struct OfferedChunk {
@@ -289,6 +295,8 @@ enum FaultKind {
   vanished @4;  # The process that used CUDA or MPI died, under a parent that lives on.
   resume @5;  # The application could not be brought back after a snapshot. Never handed over.
   hang @6;  # Only the coordinator finds these.
+  corruption @7;  # A launch gave other bytes when it was run again. If `replayable`, it is repaired.
+  badResult @8;  # The application says so.
 }
 
 struct Fault {
@@ -302,6 +310,7 @@ struct Fault {
   lastSuspect @6 :UInt64;
   # The launch counts between which it happened, both included. Equal for a signal.
   regionLaunches @7 :UInt64;  # How many launches a replay would repeat.
+  device @8 :Text;  # The UUID of one that has corrupted a result.
 }
 
 struct Exited {
@@ -364,6 +373,8 @@ struct Effort {
   hashNanoseconds @5 :UInt64;
   dumpNanoseconds @6 :UInt64;
   replayNanoseconds @7 :UInt64;
+  sampledLaunches @8 :UInt64;  # For verifying.
+  verifiedLaunches @9 :UInt64;  # Those of them that could be.
 }
 
 struct OpenRegion {
@@ -384,6 +395,7 @@ struct Progress {
   region @3 :OpenRegion;
   transfer @4 :Transfer;
   activity @5 :Activity;
+  steps @6 :UInt64;  # That the application has marked.
 }
 
 struct Report {

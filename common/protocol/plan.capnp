@@ -12,6 +12,9 @@ struct PlannedInjection {
   timed @3 :Bool;
   launch @4 :UInt64;
   afterNanoseconds @5 :UInt64;
+  awaitsCheck @6 :Bool;
+  phase @7 :Text;  # If it is given, it fires as a coordinator enters that for the `count`th time.
+  count @8 :UInt64;
 }
 
 enum RecipeUse {
@@ -61,4 +64,5 @@ struct Plan {
   watchesHangs @22 :Bool;
   hangTimeoutNanoseconds @23 :UInt64;  # 0: it follows the job's steps.
   heedsAgentsSignals @24 :Bool;  # They are a scheduler's, and not the launcher giving up.
+  noRecovery @25 :Bool;  # Every fault is handed over.
 }

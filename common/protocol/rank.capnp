@@ -112,6 +112,7 @@ struct Quiet {
   counters @2 :List(Job.Counter);
   allocations @3 :List(Image.Allocation);  # Those in slabs, by address.
   outlook @4 :Outlook;
+  heldOff @5 :Bool;  # Then none of that holds.
 }
 
 struct Released {
