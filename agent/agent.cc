@@ -70,7 +70,7 @@ void Agent::beat() {
 void Agent::judge_activity() {
   if (!machine_.runs() || application_.tree() == nullptr) return activity_.forget_processes();
   const msg::Progress progress = ledger_.progress();
-  uint64_t steps = progress.launches.total + progress.calls;
+  uint64_t steps = progress.launches.total + progress.calls + progress.steps;
   for (const msg::MessageCount& sent : mpi_.sent()) steps += sent.count;
   activity_.look(
       {steps, ledger_.is_stalled(), mpi_.has_waiting_call(), channel_.has_value(),

@@ -25,8 +25,11 @@ msg::Progress Ledger::progress() const {
                      .save_wait_nanoseconds = now.save_wait_nanoseconds.get(),
                      .hash_nanoseconds = hash_nanoseconds_,
                      .dump_nanoseconds = dump_nanoseconds_,
-                     .replay_nanoseconds = now.replay_nanoseconds.get()},
-          .region = {now.region_launches.get(), now.region_copied_bytes.get()}};
+                     .replay_nanoseconds = now.replay_nanoseconds.get(),
+                     .sampled_launches = now.sampled_launches.get(),
+                     .verified_launches = now.verified_launches.get()},
+          .region = {now.region_launches.get(), now.region_copied_bytes.get()},
+          .steps = now.steps.get()};
 }
 
 void Ledger::go_back_to(const msg::RankImage& image) {
@@ -34,6 +37,7 @@ void Ledger::go_back_to(const msg::RankImage& image) {
   block().not_idempotent.set(image.launches.not_idempotent);
   block().unknown.set(image.launches.unknown);
   block().counted_calls.set(image.calls);
+  block().steps.set(0);  // Until the application is back, which knows.
   block().region_launches.set(0);
   block().region_copied_bytes.set(0);
 }

@@ -41,7 +41,7 @@ void add_value(CLI::App& verb, const char* name, std::string& target, const char
 // Those that `run` and `profile` share.
 void add_job_options(CLI::App& verb, RunFlags& flags, const char* every_help) {
   add_value(verb, "-n,--ranks", flags.ranks, "N", "Ranks");
-  add_value(verb, "--every", flags.every, "30s|5m|200launches", every_help);
+  add_value(verb, "--every", flags.every, "30s|200launches|100steps", every_help);
   add_value(verb, "--device", flags.device, "auto|gpu|cpu",
             "auto takes the CPU device if there is no GPU");
   add_value(verb, "--save", flags.save, "auto|driver", "driver leaves device memory to the driver");
@@ -118,10 +118,15 @@ CLI::App* add_run(CLI::App& app, RunFlags& flags) {
             "How far those are copied; auto leaves it to the policy, or with --every is partner");
   run->add_flag("--unprotected", flags.unprotected,
                 "Same launcher and device, nothing intercepted");
-  run->add_option("--inject", flags.injections,
-                  "One fault, once: kernel, sticky, nccl, kill, hang, gpu-lost, node, coordinator, "
-                  "preempt or disk-full. Repeatable")
-      ->type_name("KIND:rank=R,launch=K|KIND:after=2s")
+  run->add_flag("--no-recovery", flags.no_recovery,
+                "Let the application meet injected faults, to test its own checkpoints");
+  add_value(*run, "--verify-launches", flags.verify_launches, "RATE",
+            "Run this share of launches twice, to find silent corruption");
+  run->add_option(
+         "--inject", flags.injections,
+         "One fault, once: kernel, corrupt, sticky, nccl, kill, hang, gpu-lost, node, coordinator, "
+         "preempt or disk-full. Repeatable")
+      ->type_name("KIND:rank=R,launch=K|KIND:after=2s|KIND:phase=P")
       ->allow_extra_args(false);
   add_cluster_options(*run, flags);
   add_value(*run, "--max-restarts", flags.max_restarts, "N",

@@ -16,8 +16,8 @@ using Settings = std::map<std::string, std::string>;  // By the option's long na
 
 // These do to one run what must not be done unseen to every run, such as each requeue of a job.
 bool is_for_one_run(const std::string& name) {
-  return name == "fresh" || name == "inject" || name == "unprotected" || name == "config" ||
-         name == "help";
+  return name == "fresh" || name == "inject" || name == "unprotected" || name == "no-recovery" ||
+         name == "config" || name == "help";
 }
 
 std::string variable_for(std::string name) {

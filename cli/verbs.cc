@@ -108,6 +108,9 @@ void print_status(const Json& json) {
   fmt::print("recoveries   {} re-execute, {} rollback, {} relaunch\n",
              number(recoveries, "reexecute"), number(recoveries, "rollback"),
              number(recoveries, "relaunch"));
+  const Json corruptions = summary.value("/verification/corruptions"_json_pointer, Json::object());
+  for (const auto& [gpu, count] : corruptions.items())
+    fmt::print("corruption   {} time(s) on GPU {}\n", count.get<uint64_t>(), gpu);
   if (const Json& decision = json.at("last_decision"); !decision.is_null()) {
     const std::string action = decision.at("action");
     fmt::print("decision     {}, by {} at {}: {}\n",
@@ -119,8 +122,10 @@ void print_status(const Json& json) {
     fmt::print("launches     {}\n", number(summary["launches"], "total"));
   }
   for (const Json& rank : json.value("progress", Json::array())) {
-    fmt::print("rank {:<7} {} launches, {} in its open region\n", number(rank, "rank"),
-               number(rank, "launches"), number(rank, "region_launches"));
+    fmt::print(
+        "rank {:<7} {}{} launches, {} in its open region\n", number(rank, "rank"),
+        rank.value("steps", 0UL) == 0 ? "" : fmt::format("{} steps, ", number(rank, "steps")),
+        number(rank, "launches"), number(rank, "region_launches"));
   }
 }
 

@@ -21,7 +21,7 @@ reprise_library(coordinator_supervisor
           supervisor/protection.cc supervisor/children.cc supervisor/device_choice.cc supervisor/input.cc supervisor/installation.cc
           supervisor/job_directory.cc supervisor/launcher.cc supervisor/local_tier.cc supervisor/report_files.cc
           supervisor/run.cc supervisor/run_options.cc supervisor/attendance.cc supervisor/host_pool.cc
-          supervisor/launches.cc supervisor/outer_launch.cc supervisor/site.cc supervisor/slurm.cc
+          supervisor/launches.cc supervisor/outer_launch.cc supervisor/site.cc supervisor/injections.cc supervisor/slurm.cc
   USES protocol_coordinator protocol_rpc checkpoint_events checkpoint_process checkpoint_store
        checkpoint_profile analysis_binary coordinator_policy)
 target_link_libraries(coordinator_supervisor PRIVATE nlohmann_json::nlohmann_json cuda_headers)

@@ -13,12 +13,13 @@ target_sources(reprise_interceptor PRIVATE device_buffers.cc)
 target_sources(reprise_interceptor PRIVATE
   device/graph_memory.cc device/managed_memory.cc hooks/nccl_routes.cc)
 target_sources(reprise_interceptor PRIVATE
-  device/graphs.cc device/lanes.cc device/modules.cc device/operation.cc device/recipes.cc)
+  device/graphs.cc device/lanes.cc device/modules.cc device/operation.cc device/recipes.cc
+  device/verifier.cc hooks/application_calls.cc)
 target_sources(reprise_interceptor PRIVATE
   profile/cupti.cc profile/device_timer.cc profile/nvtx.cc profile/profiler.cc)
 target_link_libraries(reprise_interceptor PRIVATE
   interceptor_files interceptor_mpi
-  api protocol save_board device_driver device_kernels analysis_footprint)
+  api protocol save_board device_driver device_hash device_kernels analysis_footprint)
 target_compile_options(reprise_interceptor PRIVATE -ftls-model=initial-exec)
 target_link_options(reprise_interceptor PRIVATE
   -Wl,-Bsymbolic -Wl,-z,defs -Wl,--as-needed -Wl,--exclude-libs,ALL

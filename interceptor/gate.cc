@@ -23,6 +23,30 @@ void Gate::expect_cut() {
   due_launch_ = 0;
 }
 
+void Gate::ask_for_cut() {
+  std::unique_lock lock(mutex_);
+  owes_cut_ = holds_ != 0;
+  if (owes_cut_ || closed_) return;
+  if (!std::exchange(cut_requested_, true)) link_.send(msg::Due{});
+  // A capture must run on to its end, and a cut that aims has its own point.
+  if (!pinned() && !position_.aims()) wait_for_admission(lock, {});
+}
+
+void Gate::hold_off() {
+  const std::lock_guard lock(mutex_);
+  ++holds_;
+}
+
+bool Gate::allow() {
+  const std::lock_guard lock(mutex_);
+  return holds_ != 0 && --holds_ == 0 && owes_cut_;
+}
+
+bool Gate::declines_cut() {
+  const std::lock_guard lock(mutex_);
+  return owes_cut_ = holds_ != 0;
+}
+
 void Gate::hold_launch() {
   std::unique_lock lock(mutex_);
   // A closed gate is a cut that serves this launch, and the caller will wait for it at the gate.

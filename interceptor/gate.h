@@ -37,6 +37,14 @@ class Gate {
   }
   [[nodiscard]] bool pinned() const { return pins_.load() != 0; }
 
+  // From outside the gate. As a launch that is due does, unless cuts are held off.
+  void ask_for_cut();
+  // From inside, and then from anywhere. The second says whether a cut has been waiting for it.
+  void hold_off();
+  [[nodiscard]] bool allow();
+  // Whether this is the only thread inside.
+  [[nodiscard]] bool is_alone() const { return inside_.load() == 1; }
+
   // Whether the launch with this number must first wait in hold_launch().
   [[nodiscard]] bool is_due(uint64_t launch) const {
     return launch >= due_launch_.load(std::memory_order_relaxed);
@@ -54,6 +62,8 @@ class Gate {
   void converge(const msg::Converge& round);
   // Holds new calls. Those inside go on.
   void close();
+  // Once it is closed and empty: whether the application holds cuts off. It then owes one.
+  [[nodiscard]] bool declines_cut();
   // Ends any cut, and starts counting towards the next one.
   void open();
   [[nodiscard]] bool closed() const { return closed_.load(); }
@@ -85,6 +95,8 @@ class Gate {
   CutPosition position_;
   std::vector<Waiter*> waiters_;
   bool cut_requested_ = false;
+  uint64_t holds_ = 0;
+  bool owes_cut_ = false;
   bool has_opened_ = false;
   bool has_aimed_ = false;                 // In this cut.
   uint64_t last_due_launch_ = UINT64_MAX;  // By `--every`.

@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 
@@ -95,7 +96,11 @@ void Session::on_message(const msg::ToInterceptor::Body& body) {
                    gate.open();
                  },
                  [&](const msg::Release&) { release_wanted_ = true; },
-                 [&](const msg::Arm& arm) { device.injector.arm(arm.injection); },
+                 [&](const msg::Arm& arm) {
+                   if (arm.injection.kind != msg::InjectionKind::kPreempt)
+                     return device.injector.arm(arm.injection);
+                   kill(getpid(), SIGTERM);
+                 },
                  [&](const msg::Probe&) {
                    link.send(msg::Pulse{!gate.empty() || draining_, device.is_exchanging()});
                  },
@@ -125,6 +130,7 @@ void Session::attach(const std::string& agent_link) {
     wait_to_be_killed();
   }
   start_recording(attachment);
+  attachment.block().steps.set(steps);
   link.send(msg::Ready{.returning = link.connection() > 1});
   gate.open();
 }
@@ -134,6 +140,7 @@ void Session::park(const msg::Park& park) {
   const auto superseded = [&] { return !gate.closed() || cut_to_park_; };
   while (!superseded() && !gate.empty()) link.pump(1ms);
   if (superseded()) return;
+  if (gate.declines_cut()) return link.send(msg::Quiet{.cut = park.cut, .held_off = true});
   draining_ = true;
   const bool is_idle = wait_for_device(superseded);
   draining_ = false;

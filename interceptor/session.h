@@ -24,6 +24,7 @@ class Session {
   Gate gate;
   Device device;
   Communicators communicators;
+  std::atomic<uint64_t> steps = 0;  // That the application has marked.
 
  private:
   [[noreturn]] void serve(const std::string& agent_link);

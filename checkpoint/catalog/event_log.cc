@@ -32,6 +32,7 @@ void visit_fields(Event& event, Fields& fields) {
   fields.plain("text", event.text);
   if (event.kind == EventKind::kRecovery) {
     fields.named("rung", event.rung, kRungs);
+    fields.plain("corrupting_device", event.corrupting_device);
     fields.plain("lost_launches", event.lost_launches);
   } else if (event.kind == EventKind::kCommitted) {
     fields.plain("stall_seconds", event.stall_seconds);
@@ -66,6 +67,8 @@ void visit_fields(Event& event, Fields& fields) {
   fields.plain("copied_aside", event.effort.copied_aside_bytes);
   fields.plain("copy_skipped", event.effort.copy_skipped_bytes);
   fields.plain("replayed", event.effort.replayed_launches);
+  fields.plain("sampled", event.effort.sampled_launches);
+  fields.plain("verified", event.effort.verified_launches);
   fields.plain("held_nanoseconds", event.effort.stall_nanoseconds);
   fields.plain("replay_nanoseconds", event.effort.replay_nanoseconds);
   fields.phases("phases", event.phases);
@@ -199,7 +202,6 @@ std::string format_summary(const JobHistory& history) {
       {"skipped", history.skipped},
       {"abandoned", history.abandoned},
       {"stall_seconds", static_cast<double>(history.effort.stall_nanoseconds) / 1e9}};
-  // The store neither shares chunks between ranks nor keeps recipes.
   json["device_bytes"] = {{"allocated", history.saved.device_allocated},
                           {"stored", history.saved.device_stored},
                           {"unchanged", history.saved.device_unchanged},
@@ -210,6 +212,9 @@ std::string format_summary(const JobHistory& history) {
   json["recoveries"] = {{"reexecute", history.reexecutions},
                         {"rollback", history.rollbacks},
                         {"relaunch", history.relaunches}};
+  json["verification"] = {{"sampled", history.effort.sampled_launches},
+                          {"verified", history.effort.verified_launches},
+                          {"corruptions", history.corruptions}};
   return json.dump(2) + "\n";
 }
 

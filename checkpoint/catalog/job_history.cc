@@ -35,6 +35,7 @@ void JobHistory::apply(const JobEvent& event) {
       reexecutions += event.rung == RecoveryRung::kReexecute;
       rollbacks += event.rung == RecoveryRung::kRollback;
       relaunches += event.rung == RecoveryRung::kRelaunch;
+      if (!event.corrupting_device.empty()) ++corruptions[event.corrupting_device];
       // Replays are counted as effort.
       if (event.rung != RecoveryRung::kReexecute) lost_launches += event.lost_launches;
       break;

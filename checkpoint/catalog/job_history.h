@@ -1,6 +1,7 @@
 // What a job's events add up to, over all its runs.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -29,6 +30,7 @@ struct JobHistory {
   uint64_t reexecutions = 0;
   uint64_t rollbacks = 0;
   uint64_t relaunches = 0;
+  std::map<std::string, uint64_t> corruptions;  // By the GPU's UUID.
 
   double last_commit_unix_seconds = 0;
   double run_seconds = 0;

@@ -131,7 +131,8 @@ void AgentMachine::on(const msg::Arm& arm) {
   } else if (arm.injection.kind == msg::InjectionKind::kGpuLost) {
     report(msg::DeviceLost{"its GPU is lost"});
   } else if (arm.injection.kind != msg::InjectionKind::kKill) {
-    life_.injections.push_back(arm.injection);
+    if (arm.injection.kind != msg::InjectionKind::kPreempt)
+      life_.injections.push_back(arm.injection);
     if (life_.link != Link::kNone) rank_.tell(arm);
   } else if (life_.phase != Phase::kIdle && life_.phase != Phase::kEnded) {
     report(msg::Fired{arm.injection.id});
@@ -242,7 +243,7 @@ void AgentMachine::on_quiet(const msg::Quiet& quiet) {
   rank_.stall(true);
   // A process that is on its way out could be missing from the image that expects it.
   const std::string error = life_.link == Link::kLeaving ? "the process is exiting" : quiet.error;
-  report(msg::Parked{quiet.cut, error, quiet.counters, rank_.sent_messages()});
+  report(msg::Parked{quiet.cut, error, quiet.counters, rank_.sent_messages(), quiet.held_off});
 }
 
 void AgentMachine::on_fault(const msg::Fault& fault) {

@@ -90,13 +90,17 @@ std::vector<Effect> Machine::step(Input input, Deadline now) {
   now_ = now;
   std::visit([this](auto& held) { handle(held); }, input);
   advance();
+  if (!triggers_.empty()) {
+    fire_timed_injections();  // Some are due as a phase begins, which may not last until a Tick.
+    advance();
+  }
   return std::exchange(effects_, {});
 }
 
 Deadline Machine::next_tick() const {
   if (phase_ == Phase::kEnded) return Deadline::max();
-  Deadline next =
-      std::min({deadline_of(phase_, phase_began_), echo_deadline_, stop_deadline_, aim_deadline()});
+  Deadline next = std::min({deadline_of(phase_, phase_began_), echo_deadline_, stop_deadline_,
+                            held_off_until_, aim_deadline()});
   if (phase_ == Phase::kConverging) next = std::min(next, cut_->agreement.release_time());
   if (watches_hangs()) next = std::min(next, looked_for_hang_ + kHangLookPeriod);
   for (uint32_t id = 0; id < triggers_.size(); ++id) next = std::min(next, time_of(id));
@@ -108,11 +112,13 @@ void Machine::handle(input::Tick) {
     echo_deadline_ = Deadline::max();
     for (const Failure& failure : std::exchange(echoes_, {})) decide(failure);
   }
+  if (now_ >= held_off_until_) held_off_until_ = Deadline::max();
   if (now_ >= stop_deadline_) {
     stop_deadline_ = Deadline::max();
     if (phase_ == Phase::kJoining) stop("the agents have not started");
     if (!exited_.empty())
       stop(fmt::format("rank {} has exited, and the others did not finish", *exited_.begin()));
+    if (phase_ == Phase::kRunning) stop("the application holds checkpoints off");
   }
   if (now_ >= aim_deadline()) {
     next_aimed_cut_ = last_cut_ + (uint64_t{1} << 2 * std::min<uint64_t>(aims_missed_++, 5));
@@ -137,6 +143,11 @@ void Machine::handle(const input::Reported& reported) {
       phase_ == Phase::kStarting
           ? !awaited_.contains(rank) || std::holds_alternative<msg::Fault>(report.body)
           : phase_ != Phase::kPreparing && phase_ != Phase::kJoining;
+  if (rank == 0 && current && report.progress.steps > ledger_.ranks()[0].steps) {
+    // A checkpoint or a recovery is no part of a step.
+    if (last_step_ >= phase_began_ && last_step_ < now_) hangs_.note_step(now_ - last_step_);
+    last_step_ = now_;
+  }
   const bool stands = std::holds_alternative<msg::Standing>(report.body);
   if ((current && live) || stands) ledger_.note_position(rank, report.progress);
   if (current && phase_ >= Phase::kRunning) hangs_.note(rank, report.progress.activity);
@@ -223,6 +234,10 @@ void Machine::advance() {
   if (phase_ == Phase::kResuming && resuming_.empty()) enter(Phase::kRunning);
   if (phase_ != Phase::kRunning || !(cut_wanted_ || stop_wanted_ || preempted_)) return;
   if (!job_tier_wanted_ && !stop_wanted_ && !preempted_ && hangs_.is_suspect()) return;
+  if (held_off_until_ != Deadline::max()) {
+    if (preempted_) stop_deadline_ = std::min(stop_deadline_, now_ + kFinishGrace);
+    return;
+  }
   if (can_cut()) return begin_cut();
 
   if (preempted_ && stop_deadline_ == Deadline::max()) {
@@ -266,6 +281,12 @@ void Machine::expire() {
 
 Deadline Machine::time_of(uint32_t injection) const {
   const msg::PlannedInjection& planned = plan_.injections[injection];
+  if (!planned.phase.empty()) {
+    const bool is_due = triggers_[injection] == Trigger::kPending &&
+                        planned.phase == name_of(phase_) &&
+                        entries_.at(static_cast<size_t>(phase_)) >= planned.count;
+    return is_due ? phase_began_ : Deadline::max();
+  }
   const bool target_runs =
       phase_ >= Phase::kRunning && !halt_wanted_ && !exited_.contains(planned.rank);
   if (!planned.timed || triggers_[injection] != Trigger::kPending ||
@@ -286,7 +307,8 @@ void Machine::fire_timed_injections() {
       fire(id);
     } else {
       triggers_[id] = Trigger::kArmed;
-      send(planned.rank, msg::Arm{{.id = id, .kind = planned.kind}});
+      send(planned.rank,
+           msg::Arm{{.id = id, .kind = planned.kind, .awaits_check = planned.awaits_check}});
     }
   }
 }
@@ -296,7 +318,11 @@ void Machine::fire(uint32_t injection) {
   const msg::PlannedInjection& planned = plan_.injections[injection];
   tell("injected " + planned.name);
   record({.kind = EventKind::kInjected, .rank = planned.rank, .text = planned.name});
-  if (planned.kind == msg::InjectionKind::kPreempt) handle(input::Preempted{});
+  if (planned.kind == msg::InjectionKind::kPreempt && plan_.no_recovery) {
+    send_all(msg::Arm{{injection, planned.kind}});
+  } else if (planned.kind == msg::InjectionKind::kPreempt) {
+    handle(input::Preempted{});
+  }
   if (planned.kind == msg::InjectionKind::kDiskFull) full_disks_.insert(planned.rank);
   if (planned.kind == msg::InjectionKind::kCoordinator) effects_.emplace_back(effect::Die{});
   if (takes_the_agent(planned.kind)) send(planned.rank, msg::Arm{{injection, planned.kind}});
@@ -334,6 +360,7 @@ void Machine::conclude() {
 void Machine::enter(Phase phase) {
   phase_ = phase;
   phase_began_ = now_;
+  ++entries_.at(static_cast<size_t>(phase));
   for (uint32_t rank = 0; rank < plan_.ranks; ++rank) awaited_.insert(rank);
 }
 

@@ -6,6 +6,7 @@
 // coordinator_machine_takeover.cc those of following a coordinator that has died.
 #pragma once
 
+#include <array>
 #include <functional>
 #include <map>
 #include <optional>
@@ -94,6 +95,7 @@ class Machine {
     RecoveryRung rung;
     std::optional<uint32_t> rank;
     std::string cause;
+    std::string corrupting_device;
     uint64_t reached_launches = 0;
     Clock::duration lost_time{};
   };
@@ -159,6 +161,7 @@ class Machine {
   [[nodiscard]] Deadline aim_deadline() const;
   void begin_saves();
   void abandon_cut(const std::string& why);
+  void postpone_cut(uint32_t rank);
   void resume();
   void close_cut();
   void fail_cut(uint32_t rank, const std::string& error);
@@ -167,7 +170,7 @@ class Machine {
   [[nodiscard]] bool can_cut() const;
 
   void decide(const Failure& failure);
-  void roll_back(std::optional<uint32_t> rank, std::string cause);
+  void roll_back(std::optional<uint32_t> rank, std::string cause, std::string device);
   void halt();
   void prepare();
   void report_recovery();
@@ -197,6 +200,7 @@ class Machine {
   uint64_t epoch_;
   ProgressLedger ledger_;
   std::vector<Trigger> triggers_;  // One for each injection of the plan.
+  std::array<uint64_t, static_cast<size_t>(Phase::kEnded) + 1> entries_{};  // Into each phase.
   std::map<std::string, Rendezvous> rendezvous_;
   std::set<uint32_t> exited_;
 
@@ -210,6 +214,7 @@ class Machine {
   bool cut_wanted_ = false;
   bool stop_wanted_ = false;
   bool job_tier_wanted_ = false;
+  Deadline held_off_until_ = Deadline::max();  // By the application, unless it says sooner.
   uint64_t next_aimed_cut_ = 0;  // Ranks that missed their aim are spared it for a while.
   uint64_t aims_missed_ = 0;     // In a row.
   uint64_t next_local_cut_ = 0;
@@ -227,6 +232,7 @@ class Machine {
   uint64_t failed_once_ = 0;  // The checkpoint that is being tried a second time.
   RecoveryJudge judge_;
   HangWatch hangs_;
+  Deadline last_step_ = Deadline::max();  // When rank 0 was last seen to have marked one.
   Deadline looked_for_hang_;
   std::set<std::tuple<uint32_t, uint64_t, uint64_t>> hung_at_;  // A rank, its launches and calls.
   uint32_t rollbacks_ = 0;

@@ -11,6 +11,8 @@ namespace reprise::coordinator {
 
 // After a save there has failed.
 constexpr uint64_t kCutsWithoutLocalTier = 20;
+// A process that holds cuts off may end without allowing them.
+constexpr std::chrono::seconds kHoldLookPeriod{5};
 
 uint64_t Machine::serving_cut() const {
   return phase_ >= Phase::kAiming && phase_ <= Phase::kParking ? last_cut_ : last_cut_ + 1;
@@ -33,6 +35,7 @@ void Machine::handle(input::CheckpointWanted wanted) {
 
 void Machine::on(uint32_t rank, msg::Due) {
   hangs_.note(rank, msg::Activity::kWorking);
+  held_off_until_ = Deadline::max();
   const bool served = cut_ && (phase_ < Phase::kSaving || cut_->frozen);
   if (!served) cut_wanted_ = true;
 }
@@ -95,6 +98,7 @@ void Machine::on(uint32_t rank, const msg::Position& position) {
 
 void Machine::on(uint32_t rank, const msg::Parked& parked) {
   if (!in_cut(Phase::kParking, parked.cut)) return;
+  if (parked.held_off) return postpone_cut(rank);
   if (!parked.error.empty()) return abandon_cut(fmt::format("rank {}: {}", rank, parked.error));
   cut_->counters[rank] = parked.counters;
   for (const msg::MessageCount& sent : parked.sent) {
@@ -225,6 +229,17 @@ void Machine::close_cut() {
   if (!error.empty()) report_abandoned(error);
   cut_.reset();
   enter(Phase::kResuming);
+}
+
+// Whoever asked for it goes on waiting.
+void Machine::postpone_cut(uint32_t rank) {
+  if (reasons_told_.insert("held off").second)
+    tell(fmt::format("rank {} holds checkpoints off, so one waits", rank));
+  cut_.reset();
+  cut_wanted_ = true;
+  held_off_until_ = now_ + kHoldLookPeriod;
+  send_all(msg::Abandon{});
+  enter(Phase::kRunning);
 }
 
 // Ends a cut that has not.

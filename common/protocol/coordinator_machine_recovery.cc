@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <csignal>
 #include <utility>
 
 #include "common/protocol/coordinator_machine.h"
@@ -41,7 +42,14 @@ void Machine::decide(const Failure& failure) {
                      rank, cause, why));
     send(rank, msg::Decision{msg::Rung::kHandOver});
   };
-  switch (judge_.judge(failure)) {
+  if (plan_.no_recovery) {
+    if (failure.fault.kind == msg::FaultKind::kHang)
+      return end(Outcome::kFailed, 128 + SIGKILL, fmt::format("rank {}: {}: killed", rank, cause));
+    return send(rank, msg::Decision{msg::Rung::kHandOver});
+  }
+  const Judgement judgement = judge_.judge(failure);
+  next_prepare_.shuns_newest |= judgement == Judgement::kRollbackFurther;
+  switch (judgement) {
     case Judgement::kReexecute:
       send(rank, msg::Decision{msg::Rung::kReexecute});
       tell(fmt::format("rank {}: {}: re-execute; lost {}", rank, cause,
@@ -51,10 +59,12 @@ void Machine::decide(const Failure& failure) {
                      .rank = rank,
                      .text = cause,
                      .rung = RecoveryRung::kReexecute,
+                     .corrupting_device = failure.fault.device,
                      .lost_launches = failure.fault.region_launches});
     case Judgement::kRollback:
+    case Judgement::kRollbackFurther:
       if (!plan_.limits_restarts || rollbacks_++ < plan_.restarts_left)
-        return roll_back(rank, cause);
+        return roll_back(rank, cause, failure.fault.device);
       return end(Outcome::kRefused, kExitOurFailure,
                  fmt::format(
                      "rank {}: {}: --max-restarts allows no more; the same command resumes from {}",
@@ -111,9 +121,12 @@ void Machine::look_for_hang() {
           calls});
 }
 
-void Machine::roll_back(std::optional<uint32_t> rank, std::string cause) {
+void Machine::roll_back(std::optional<uint32_t> rank, std::string cause, std::string device) {
   report_recovery();  // One that the job had not yet come out of.
-  recovery_ = {.rung = RecoveryRung::kRollback, .rank = rank, .cause = std::move(cause)};
+  recovery_ = {.rung = RecoveryRung::kRollback,
+               .rank = rank,
+               .cause = std::move(cause),
+               .corrupting_device = std::move(device)};
   halt_wanted_ = true;
   // A rank cannot resume without its dead peer, and its save would wait for that.
   if (phase_ == Phase::kSaving && !resuming_.empty()) send_all(msg::Abandon{});
@@ -166,7 +179,8 @@ void Machine::handle(input::Prepared& prepared) {
   for (uint32_t id = 0; id < triggers_.size(); ++id) {
     const msg::PlannedInjection& planned = plan_.injections[id];
     if (planned.timed || triggers_[id] == Trigger::kFired) continue;
-    starts[planned.rank].injections.push_back({id, planned.kind, planned.launch});
+    starts[planned.rank].injections.push_back(
+        {id, planned.kind, planned.launch, planned.awaits_check});
   }
   record({.kind = EventKind::kStarted, .checkpoint = safe_->checkpoint});
   for (uint32_t rank = 0; rank < plan_.ranks; ++rank) send(rank, std::move(starts[rank]));
@@ -212,6 +226,7 @@ void Machine::report_recovery() {
           .rank = recovery.rank,
           .text = recovery.cause,
           .rung = recovery.rung,
+          .corrupting_device = recovery.corrupting_device,
           .lost_launches = lost});
 }
 

@@ -70,6 +70,7 @@ struct JobEvent {
   std::vector<PhaseStart> phases;  // Those begun since the event before.
 
   RecoveryRung rung{};  // kRecovery.
+  std::string corrupting_device;
   uint64_t lost_launches = 0;
 
   msg::SavedBytes saved;  // kCommitted.

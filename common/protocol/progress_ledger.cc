@@ -9,7 +9,8 @@ constexpr uint64_t msg::Effort::* kEffortFields[] = {
     &msg::Effort::copied_aside_bytes,    &msg::Effort::copy_skipped_bytes,
     &msg::Effort::replayed_launches,     &msg::Effort::stall_nanoseconds,
     &msg::Effort::save_wait_nanoseconds, &msg::Effort::hash_nanoseconds,
-    &msg::Effort::dump_nanoseconds,      &msg::Effort::replay_nanoseconds};
+    &msg::Effort::dump_nanoseconds,      &msg::Effort::replay_nanoseconds,
+    &msg::Effort::sampled_launches,      &msg::Effort::verified_launches};
 
 }  // namespace
 
@@ -45,6 +46,7 @@ void ProgressLedger::note_effort(uint32_t rank, const msg::Effort& total) {
 void ProgressLedger::note_position(uint32_t rank, const msg::Progress& progress) {
   ranks_[rank].launches = progress.launches;
   ranks_[rank].calls = progress.calls;
+  ranks_[rank].steps = progress.steps;
   ranks_[rank].region = progress.region;
 }
 

@@ -36,6 +36,12 @@ struct RankBlock {
   Tally region_launches;
   Tally region_copied_bytes;
 
+  // Totals too.
+  Tally sampled_launches;
+  Tally verified_launches;
+
+  Tally steps;  // That the application has marked.
+
   [[nodiscard]] uint64_t launches() const {
     return idempotent.get() + not_idempotent.get() + unknown.get();
   }

@@ -18,13 +18,19 @@ bool may_be_own_bug(const msg::Fault& fault) {
 
 Judgement RecoveryJudge::judge(const Failure& failure) {
   const msg::Fault& fault = failure.fault;
-  if (fault.kind == msg::FaultKind::kDevice && fault.replayable) return Judgement::kReexecute;
+  if (fault.replayable) return Judgement::kReexecute;
 
   // Getting further than before is progress too, or a job between checkpoints would get no credit.
   const uint64_t point = fault.last_suspect + failure.calls;
   if (uint64_t& furthest = furthest_[failure.rank]; point > furthest) {
     furthest = point;
     crashes_in_a_row_ = recoveries_in_a_row_ = 0;
+  }
+  if (fault.kind == msg::FaultKind::kBadResult && !handing_over_) {
+    // Ranks see one bad loss together, and any of them may be the first to say so.
+    const int times = ++bad_results_[point];
+    handing_over_ = times > 2 || ++recoveries_in_a_row_ > kMostRecoveries;
+    if (!handing_over_) return times == 1 ? Judgement::kRollback : Judgement::kRollbackFurther;
   }
   if (may_be_own_bug(fault)) {
     // Ranks tend to meet one bug together, and a rollback for the second would undo the hand-over.

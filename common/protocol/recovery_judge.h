@@ -17,6 +17,7 @@ struct Failure {
 enum class Judgement {
   kReexecute,
   kRollback,
+  kRollbackFurther,   // The cause may be older than the checkpoint.
   kHandOverRepeated,  // It has failed here before.
   kHandOverErratic,   // It keeps failing, at varying points.
   kGiveUp,
@@ -39,6 +40,7 @@ class RecoveryJudge {
   int crashes_in_a_row_ = 0;
   int recoveries_in_a_row_ = 0;
   bool handing_over_ = false;
+  std::map<uint64_t, int> bad_results_;  // How often one has come, by its point.
 };
 
 }  // namespace reprise::coordinator

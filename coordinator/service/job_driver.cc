@@ -249,8 +249,8 @@ void JobDriver::describe(std::function<void(const Result<std::string>&)> done) {
   std::vector<std::string> ranks;
   for (const msg::Progress& rank : machine_.progress().ranks()) {
     ranks.push_back(fmt::format(
-        R"({{"rank":{},"launches":{},"calls":{},"region_launches":{},"region_copied_aside":{}}})",
-        ranks.size(), rank.launches.total, rank.calls, rank.region.launches,
+        R"({{"rank":{},"launches":{},"calls":{},"steps":{},"region_launches":{},"region_copied_aside":{}}})",
+        ranks.size(), rank.launches.total, rank.calls, rank.steps, rank.region.launches,
         rank.region.copied_aside_bytes));
   }
   std::string live =

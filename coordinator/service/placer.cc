@@ -53,7 +53,8 @@ Result<Placer> Placer::make(const msg::Plan& plan, std::span<const JobEvent> ear
                             Deadline now) {
   const msg::Placement& placement = plan.placement;
   Policy policy{.max_loss_seconds = seconds_or(placement.max_loss_nanoseconds, kNever)};
-  if (plan.every_nanoseconds != 0 || plan.agents.rank.every_launches != 0) {
+  if (plan.every_nanoseconds != 0 || plan.agents.rank.every_launches != 0 ||
+      plan.agents.rank.every_steps != 0) {
     policy.rule = Rule::kFixed;  // The period is not ours to keep, but the guard rails are.
   } else if (placement.rule == msg::PolicyRule::kYoungDaly) {
     policy.rule = Rule::kYoungDaly;

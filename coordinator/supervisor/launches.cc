@@ -103,6 +103,7 @@ Result<LaunchEnd> launch_until_ended(Children& children, Site& site, const Prote
 
     const LaunchEnd end = REPRISE_TRY(launch_once(children, site, parts, plan, launched));
     if (end.outcome != Outcome::kLost) return end;
+    if (plan.no_recovery) return LaunchEnd{Outcome::kFailed, 128 + SIGKILL};
     const JobHistory after = REPRISE_TRY(read_history(directory));
     if (after.ended_as(Outcome::kCompleted) || children.stop_asked()) {
       fruitless = -1;  // The next round sees to either.

@@ -117,7 +117,8 @@ Result<LaunchEnd> launch(Children& children, const RunFlags& flags, Preflight& c
   const JobIdentity& job = directory.identity();
   msg::Plan plan = checked.plan;
   plan.claim = REPRISE_TRY(claim_job(job.directory));
-  const Result<Protection> protection = protect(children, flags, checked, directory, history);
+  const Result<Protection> protection =
+      flags.no_recovery ? Protection{} : protect(children, flags, checked, directory, history);
   if (children.stop_asked()) {
     say("stopped before the job had started; run the same command again");
     return LaunchEnd{Outcome::kStopped, kExitRunAgain, coordinator::StopCause::kSignal};
@@ -174,6 +175,9 @@ Result<int> run_protected(Children& children, const RunFlags& flags, Preflight& 
   const JobIdentity& job = directory.identity();
   const JobHistory before = REPRISE_TRY(read_history(job.directory));
   if (!flags.local_directory.empty()) REPRISE_TRY(link_local_tier(job, flags.local_directory));
+  if (flags.no_recovery && before.epoch != 0 && !before.ended_as(Outcome::kCompleted))
+    return Error{"--no-recovery resumes nothing, and " + job.directory + " holds a job",
+                 "add --fresh"};
   explain_start(before, job, here);
   if (before.epoch == 0) REPRISE_TRY(keep_input(JobPaths(job.directory).input()));
   const Result<LaunchEnd> end = before.ended_as(Outcome::kCompleted)

@@ -4,13 +4,13 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <charconv>
 #include <cmath>
 #include <map>
 #include <optional>
 
 #include "coordinator/policy/policy_file.h"
+#include "coordinator/supervisor/injections.h"
 
 namespace reprise {
 namespace {
@@ -44,73 +44,36 @@ Status one_of(const char* flag, const std::string& value, const std::vector<std:
 
 Status parse_every(std::string_view text, msg::Plan& plan) {
   constexpr std::string_view kLaunches = "launches";
+  constexpr std::string_view kSteps = "steps";
   if (text.ends_with(kLaunches)) {
     plan.agents.rank.every_launches =
         parse_count(text.substr(0, text.size() - kLaunches.size())).value_or(0);
+  } else if (text.ends_with(kSteps)) {
+    plan.agents.rank.every_steps =
+        parse_count(text.substr(0, text.size() - kSteps.size())).value_or(0);
+    if (plan.agents.rank.every_steps != 0) return {};
   } else if (const auto period = parse_duration(text)) {
     plan.every_nanoseconds = period->count();
   }
   if (plan.agents.rank.every_launches != 0 || plan.every_nanoseconds != 0) return {};
   return Error{fmt::format("--every {}: not a period above zero", text),
-               "write it like 30s, 5m or 200launches"};
+               "write it like 30s, 5m, 200launches or 100steps"};
 }
 
-Result<msg::InjectionKind> parse_kind(std::string_view name) {
-  // In the order of the enum.
-  constexpr std::array kNames{"kernel", "sticky",   "kill", "preempt",     "disk-full",
-                              "hang",   "gpu-lost", "node", "coordinator", "nccl"};
-  const auto* found = std::ranges::find(kNames, name);
-  if (found != kNames.end()) return static_cast<msg::InjectionKind>(found - kNames.begin());
-  return Error{fmt::format("this version has no fault of the kind `{}`", name),
-               fmt::format("use one of {}", fmt::join(kNames, ", "))};
-}
-
-Result<msg::PlannedInjection> parse_injection(std::string_view text, uint32_t ranks) {
-  const Error malformed{"not a fault", "write KIND:rank=R,launch=K or KIND:rank=R,after=2s"};
-  msg::PlannedInjection injection;
-  injection.kind = REPRISE_TRY(parse_kind(text.substr(0, text.find(':'))));
-  std::map<std::string_view, std::string_view> fields{};
-  for (size_t at = text.find(':'); at != std::string_view::npos;) {
-    const size_t next = text.find(',', at + 1);
-    const std::string_view field = text.substr(at + 1, next - at - 1);
-    const size_t equals = field.find('=');
-    const std::string_view key = field.substr(0, equals);
-    if (equals == std::string_view::npos || (key != "rank" && key != "launch" && key != "after") ||
-        !fields.emplace(key, field.substr(equals + 1)).second) {
-      return malformed;
-    }
-    at = next;
-  }
-  injection.timed = fields.contains("after");
-  if (injection.timed == fields.contains("launch")) return malformed;
-  const auto rank = parse_count(fields.contains("rank") ? fields["rank"] : "0");
-  const auto launch = parse_count(injection.timed ? "0" : fields["launch"]);
-  if (!rank || !launch) return malformed;
-  if (*rank >= ranks) {
-    return Error{fmt::format("the job has no rank {}", *rank),
-                 fmt::format("name one from 0 to {}", ranks - 1)};
-  }
-  injection.rank = static_cast<uint32_t>(*rank);
-  injection.launch = *launch;
-  if (injection.timed) {
-    injection.after_nanoseconds = REPRISE_TRY(parse_duration(fields["after"])).count();
-  }
-  return injection;
-}
-
-Status parse_injections(const RunFlags& flags, msg::Plan& plan) {
+Status parse_faults(const RunFlags& flags, msg::Plan& plan) {
+  const std::string& text = flags.verify_launches;
+  double& rate = plan.agents.rank.verify_rate;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), rate);
+  if (error != std::errc() || end != text.data() + text.size() || !(rate >= 0 && rate <= 1))
+    return Error{"--verify-launches " + text + ": not a share", "give one from 0 to 1, like 0.01"};
+  if (rate != 0 && (flags.analysis == "off" || flags.no_recovery))
+    return Error{"--verify-launches needs analysis, and recovery", "leave one of the options out"};
   if (flags.unprotected && !flags.injections.empty()) {
     return Error{"--inject cannot be used with --unprotected, which intercepts nothing",
-                 "leave one of them out"};
+                 "use --no-recovery in its place"};
   }
-  std::map<std::string, int> occurrences;
-  for (const std::string& text : flags.injections) {
-    Result<msg::PlannedInjection> injection = parse_injection(text, plan.ranks);
-    if (!injection) return injection.error().within("--inject " + text);
-    const int occurrence = ++occurrences[text];
-    injection->name = occurrence == 1 ? text : fmt::format("{} #{}", text, occurrence);
-    plan.injections.push_back(injection.take());
-  }
+  plan.no_recovery = plan.agents.rank.forwards_preemption = flags.no_recovery;
+  plan.injections = REPRISE_TRY(parse_injections(flags.injections, plan.ranks));
   return {};
 }
 
@@ -128,7 +91,7 @@ Status parse_storing(const RunFlags& flags, msg::Plan& plan) {
     plan.agents.staging_bytes = std::max<uint64_t>(*staging_bytes, 1);
   }
   plan.ranks_store_all = flags.share == "off";
-  plan.cuts_anywhere = flags.cut == "anywhere";
+  plan.cuts_anywhere = flags.cut == "anywhere" || plan.agents.rank.every_steps != 0;
   if (flags.tier == "job" || (flags.tier == "auto" && flags.local_directory.empty())) return {};
   if (flags.local_directory.empty())
     return Error{"--tier " + flags.tier + " needs node-local storage", "name it with --local-dir"};
@@ -275,7 +238,7 @@ Result<msg::Plan> plan_from(const RunFlags& flags) {
   if (!flags.every.empty()) REPRISE_TRY(parse_every(flags.every, plan));
   REPRISE_TRY(parse_placement(flags, plan.placement));
   REPRISE_TRY(parse_storing(flags, plan));
-  REPRISE_TRY(parse_injections(flags, plan));
+  REPRISE_TRY(parse_faults(flags, plan));
   REPRISE_TRY(parse_watching(flags, plan));
   return plan;
 }

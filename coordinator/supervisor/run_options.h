@@ -42,6 +42,7 @@ struct RunFlags {
   std::string local_directory;
   std::string tier = "auto";
   std::string staging_bytes = "auto";
+  std::string verify_launches = "0";
   std::string hosts;
   std::string launcher = "auto";
   std::string address;
@@ -56,6 +57,7 @@ struct RunFlags {
   std::vector<std::string> injections;
   bool fresh = false;
   bool unprotected = false;
+  bool no_recovery = false;
   bool no_probes = false;
   std::vector<std::string> command;
   std::optional<Levelled> levelled;

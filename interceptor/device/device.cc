@@ -51,6 +51,7 @@ Status Device::drain() {
   const CUresult drained = recovering([&] {
     const std::lock_guard lock(turn);
     REPRISE_TRY_CUDA(work.drain());
+    REPRISE_TRY_CUDA(work.zero_scratch());
     return pools.release_spares();
   });
   return driver().check(drained, "cannot drain the device");

@@ -17,6 +17,7 @@
 #include "interceptor/device/managed_memory.h"
 #include "interceptor/device/pools.h"
 #include "interceptor/device/vacated_ranges.h"
+#include "interceptor/device/verifier.h"
 #include "interceptor/device/work.h"
 
 namespace reprise::interceptor {
@@ -37,6 +38,7 @@ class Device {
         profiler(attachment, allocations.map(), captures),
         recipes(attachment, allocations, kernels),
         work(link, attachment, injector, transfers, captures, virtual_memory, profiler, recipes),
+        verifier(link, attachment, work, transfers),
         pools(allocations, work, transfers),
         graph_memory(allocations, pools) {}
 
@@ -55,6 +57,7 @@ class Device {
   Profiler profiler;
   Recipes recipes;
   Work work;
+  Verifier verifier;
   Pools pools;
   GraphMemory graph_memory;
   std::map<CUdevice, PrimaryContext> primary_contexts;

@@ -49,13 +49,30 @@ Status undo_some(DeviceAddress start, const Bytes& before, uint64_t seed) {
   return driver().check(driver().cuMemcpyHtoD(raw(start), now.data(), now.size()), "cannot upload");
 }
 
-CUresult cut_short(uint64_t seed, Injector::Reach reach, Issue issue) {
+// Flips a bit of a byte that has changed. False if none has.
+Result<bool> flip_one(DeviceAddress start, const Bytes& before, uint64_t seed) {
+  const Bytes now = REPRISE_TRY(download({start, start + before.size()}));
+  const size_t first = derive_key(seed, 0) % now.size();
+  for (size_t step = 0; step < now.size(); ++step) {
+    const size_t at = (first + step) % now.size();
+    if (now[at] == before[at]) continue;
+    const std::byte flipped = now[at] ^ std::byte{1} << derive_key(seed, 1) % 8;
+    REPRISE_TRY(
+        driver().check(driver().cuMemcpyHtoD(raw(start) + at, &flipped, 1), "cannot upload"));
+    return true;
+  }
+  return false;
+}
+
+// Runs the launch alone, and then shows `damage` what each of its allocations held before.
+CUresult spoil(Injector::Reach reach, Issue issue,
+               FunctionRef<void(DeviceAddress, const Bytes&)> damage) {
   REPRISE_TRY_CUDA(driver().cuCtxSynchronize());
   const auto before = download_all(reach);
   REPRISE_TRY_CUDA(issue());
   // A real fault from here on is sticky, and the next wait reports it in place of ours.
   if (!before || driver().cuCtxSynchronize() != CUDA_SUCCESS) return CUDA_SUCCESS;
-  for (const auto& [start, bytes] : *before) (void)undo_some(start, bytes, seed);
+  for (const auto& [start, bytes] : *before) damage(start, bytes);
   driver().cuCtxSynchronize();
   return CUDA_SUCCESS;
 }
@@ -93,11 +110,21 @@ void Injector::update_earliest() {
   earliest_ = earliest;
 }
 
-bool Injector::take(Kind kind, uint64_t launch) {
-  const std::lock_guard lock(mutex_);
-  const auto due = std::find_if(pending_.begin(), pending_.end(), [&](const msg::Injection& one) {
-    return one.kind == kind && one.launch <= launch;
+std::vector<msg::Injection>::iterator Injector::find_due(Kind kind, uint64_t launch,
+                                                         bool is_verified) {
+  return std::ranges::find_if(pending_, [&](const msg::Injection& one) {
+    return one.kind == kind && one.launch <= launch && (is_verified || !one.awaits_check);
   });
+}
+
+bool Injector::is_due(Kind kind, uint64_t launch, bool is_verified) {
+  const std::lock_guard lock(mutex_);
+  return find_due(kind, launch, is_verified) != pending_.end();
+}
+
+bool Injector::take(Kind kind, uint64_t launch, bool is_verified) {
+  const std::lock_guard lock(mutex_);
+  const auto due = find_due(kind, launch, is_verified);
   if (due == pending_.end()) return false;
   link_.send(msg::Fired{due->id});
   pending_.erase(due);
@@ -105,7 +132,8 @@ bool Injector::take(Kind kind, uint64_t launch) {
   return true;
 }
 
-CUresult Injector::launch(uint64_t launch, CUstream stream, Reach reach, Issue issue) {
+CUresult Injector::launch(uint64_t launch, CUstream stream, Reach reach, Issue issue,
+                          bool is_verified) {
   if (!is_near(launch)) return issue();
   // The coordinator does the rest of the first four.
   (void)take(Kind::kDiskFull, launch);
@@ -114,12 +142,22 @@ CUresult Injector::launch(uint64_t launch, CUstream stream, Reach reach, Issue i
   if (take(Kind::kKill, launch)) kill(getpid(), SIGKILL);
   if (take(Kind::kHang, launch)) kill(getpid(), SIGSTOP);
   if (take(Kind::kSticky, launch)) REPRISE_TRY_CUDA(store_wildly(stream));
-  // Cutting a launch short waits for the whole device. Where that is unsafe, a later launch is cut.
-  if (!is_near(launch) || !transfers_.may_wait_for(nullptr) || !take(Kind::kKernel, launch))
-    return issue();
-  REPRISE_TRY_CUDA(cut_short(launch, reach, issue));
-  error_owed_ = true;
-  return CUDA_SUCCESS;
+  // The rest wait for the whole device. Where that is unsafe, they are left to a later launch.
+  if (!is_near(launch) || !transfers_.may_wait_for(nullptr)) return issue();
+  if (take(Kind::kKernel, launch)) {
+    REPRISE_TRY_CUDA(spoil(reach, issue, [&](DeviceAddress start, const Bytes& before) {
+      (void)undo_some(start, before, launch);
+    }));
+    error_owed_ = true;
+    return CUDA_SUCCESS;
+  }
+  // So is a corruption, if this launch changes nothing.
+  if (!is_due(Kind::kCorrupt, launch, is_verified)) return issue();
+  bool flipped = false;
+  return spoil(reach, issue, [&](DeviceAddress start, const Bytes& before) {
+    const Result<bool> done = flipped ? false : flip_one(start, before, launch);
+    if (done && *done) flipped = take(Kind::kCorrupt, launch, is_verified);
+  });
 }
 
 CUresult Injector::after_wait(CUresult result) {

@@ -30,7 +30,8 @@ class Injector {
   // Adds all the memory that a launch is given.
   using Reach = FunctionRef<void(std::vector<DeviceRange>&)>;
   // Issues a launch, with any fault that is due at it.
-  CUresult launch(uint64_t launch, CUstream stream, Reach reach, Issue issue);
+  CUresult launch(uint64_t launch, CUstream stream, Reach reach, Issue issue,
+                  bool is_verified = false);
   // What a call that has waited for the device returns, given what the driver returned.
   [[nodiscard]] CUresult after_wait(CUresult result);
 
@@ -38,7 +39,10 @@ class Injector {
   [[nodiscard]] bool is_near(uint64_t launch) const {
     return launch >= earliest_.load(std::memory_order_relaxed);
   }
-  bool take(msg::InjectionKind kind, uint64_t launch);
+  std::vector<msg::Injection>::iterator find_due(msg::InjectionKind kind, uint64_t launch,
+                                                 bool is_verified);
+  bool is_due(msg::InjectionKind kind, uint64_t launch, bool is_verified);
+  bool take(msg::InjectionKind kind, uint64_t launch, bool is_verified = false);
   void update_earliest();
 
   AgentLink& link_;

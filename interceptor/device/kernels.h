@@ -32,6 +32,7 @@ struct Kernel {
   OperationCounter operations;
   uint64_t request = 0;  // For its summary, while that is awaited.
 
+  bool varies = false;  // From run to run, though its summary says that it cannot.
   bool names_variables = false;
   std::optional<CUcontext> bound_in;
   std::vector<DeviceRange> variables;  // In that context.

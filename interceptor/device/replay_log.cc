@@ -19,7 +19,7 @@ bool ReplayLog::has_room(CUcontext context, uint64_t copy_bytes) const {
 }
 
 bool ReplayLog::make_room(CUcontext context, uint64_t copy_bytes, uint64_t budget_bytes) {
-  REPRISE_CHECK(entries_.empty());
+  REPRISE_CHECK(open_.entries.empty());
   Space& space = spaces_[context];
   const uint64_t wanted =
       std::min(budget_bytes, std::max({kLeastSpaceBytes, 2 * space.size_bytes, copy_bytes}));
@@ -32,7 +32,7 @@ bool ReplayLog::make_room(CUcontext context, uint64_t copy_bytes, uint64_t budge
 }
 
 void ReplayLog::free_space() {
-  REPRISE_CHECK(entries_.empty());
+  REPRISE_CHECK(open_.entries.empty());
   for (const auto& [context, space] : spaces_) {
     const ScopedContext scope(context);
     if (space.size_bytes != 0) driver().cuMemFree(space.start);
@@ -55,29 +55,30 @@ CUresult ReplayLog::copy_aside(const Queue& queue, std::span<const DeviceRange> 
 
 void ReplayLog::append(const Operation& operation) {
   for (const CopyOperation& copy : staged_) {
-    put_back_.push_back(copy);
+    open_.put_back.push_back(copy);
     used_bytes_ += copy.size_bytes;
   }
-  entries_.push_back({operation.what, arguments_.size(), operation.arguments.size()});
-  arguments_.insert(arguments_.end(), operation.arguments.begin(), operation.arguments.end());
+  open_.entries.push_back({operation.what, open_.arguments.size(), operation.arguments.size()});
+  open_.arguments.insert(open_.arguments.end(), operation.arguments.begin(),
+                         operation.arguments.end());
 }
 
 CUresult ReplayLog::replay(const Queue& queue) {
   const ScopedContext scope(queue.context);
   CUstream stream = queue.reachable() ? queue.stream : CU_STREAM_LEGACY;
-  for (auto copy = put_back_.rbegin(); copy != put_back_.rend(); ++copy) {
+  for (auto copy = open_.put_back.rbegin(); copy != open_.put_back.rend(); ++copy) {
     REPRISE_TRY_CUDA(enqueue({*copy}, stream));
   }
-  for (const Entry& entry : entries_) {
+  for (const Entry& entry : open_.entries) {
     const ByteView arguments =
-        ByteView(arguments_).subspan(entry.arguments_offset, entry.arguments_bytes);
+        ByteView(open_.arguments).subspan(entry.arguments_offset, entry.arguments_bytes);
     REPRISE_TRY_CUDA(enqueue({entry.what, arguments}, stream));
   }
   return CUDA_SUCCESS;
 }
 
 bool ReplayLog::holds(const void* graph_instance) const {
-  return std::ranges::any_of(entries_, [&](const Entry& entry) {
+  return std::ranges::any_of(open_.entries, [&](const Entry& entry) {
     const auto* graph = std::get_if<GraphOperation>(&entry.what);
     return graph != nullptr && graph->instance == graph_instance;
   });
@@ -85,9 +86,15 @@ bool ReplayLog::holds(const void* graph_instance) const {
 
 void ReplayLog::clear() {
   used_bytes_ = 0;
-  put_back_.clear();
-  entries_.clear();
-  arguments_.clear();
+  std::swap(open_, closed_);
+  open_.put_back.clear();
+  open_.entries.clear();
+  open_.arguments.clear();
+}
+
+void ReplayLog::reopen() {
+  REPRISE_CHECK(open_.entries.empty());
+  std::swap(open_, closed_);
 }
 
 }  // namespace reprise::interceptor

@@ -26,7 +26,9 @@ class ReplayLog {
   // one that every event allows. All of the region's queues must be idle.
   CUresult replay(const Queue& queue);
   [[nodiscard]] bool holds(const void* graph_instance) const;
+  // Also keeps what it held, for reopen(), until the next clear() or copy.
   void clear();
+  void reopen();
 
  private:
   struct Space {
@@ -38,13 +40,17 @@ class ReplayLog {
     size_t arguments_offset;
     size_t arguments_bytes;
   };
+  struct Contents {
+    std::vector<CopyOperation> put_back;
+    std::vector<Entry> entries;
+    Bytes arguments;
+  };
 
   std::map<CUcontext, Space> spaces_;
   uint64_t used_bytes_ = 0;
-  std::vector<CopyOperation> put_back_;
   std::vector<CopyOperation> staged_;  // For the next operation.
-  std::vector<Entry> entries_;
-  Bytes arguments_;
+  Contents open_;
+  Contents closed_;
 };
 
 }  // namespace reprise::interceptor

@@ -47,6 +47,7 @@ bool is_fault(CUresult result) {
 
 CUresult Work::submit(const Queue& queue, const Footprint& footprint, const Operation* replay,
                       Issue issue) {
+  redoable_.reset();
   const Region::Plan* plan = nullptr;
   if (replay != nullptr && footprint.bounded && queue.context != nullptr &&
       attachment_.settings().analysis && !captures_.any()) {
@@ -67,9 +68,9 @@ CUresult Work::submit(const Queue& queue, const Footprint& footprint, const Oper
   if (plan == nullptr && region_open()) REPRISE_TRY_CUDA(settle());
 
   if (footprint.bounded) {
-    footprint.for_each_written_hull([&](DeviceRange range) { wait_for_save(range); });
+    footprint.for_each_written_hull([&](DeviceRange range) { make_way_for_write(range); });
   } else {
-    wait_for_save(kAllMemory);
+    make_way_for_write(kAllMemory);
   }
   if (unproven_.empty()) unproven_launches_from_ = attachment_.block().launches();
 
@@ -97,6 +98,7 @@ void Work::join_region(const Queue& queue, const Footprint& footprint, const Reg
   log_.append(replay);
   lanes_.add(queue, footprint);
   region_->add(footprint, plan);
+  region_is_tight_ &= plan.skipped_bytes == 0 || footprint.may_write == footprint.must_write;
   RankBlock& block = attachment_.block();
   block.copied_aside_bytes.add(plan.copy_bytes);
   block.copy_skipped_bytes.add(plan.skipped_bytes);
@@ -162,12 +164,33 @@ CUresult Work::before_exchange(const Queue& queue, DeviceRange written) {
   return CUDA_SUCCESS;
 }
 
-void Work::before_overwrite(DeviceRange range) {
-  recipes_.note_write(virtual_memory_.as_saved(range));
-  wait_for_save(range);
+CUresult Work::before_download(const Queue& queue) {
+  const bool closes_one = region_open() && region_is_tight_;
+  const Redoable closed{closes_one ? unproven_.front() : queue,
+                        attachment_.block().region_launches.get()};
+  REPRISE_TRY_CUDA(before_exchange(queue, {}));
+  if (closes_one && unproven_.empty()) redoable_ = closed;
+  return CUDA_SUCCESS;
 }
 
-void Work::wait_for_save(DeviceRange range) const {
+void Work::before_overwrite(DeviceRange range) {
+  recipes_.note_write(virtual_memory_.as_saved(range));
+  redoable_.reset();
+  make_way_for_write(range);
+}
+
+CUresult Work::zero_scratch() {
+  for (const auto& [context, range] : scratch_.take()) {
+    const ScopedContext scope(context);
+    before_overwrite(range);
+    REPRISE_TRY_CUDA(driver().cuMemsetD8Async(raw(range.begin), 0, range.size_bytes(), nullptr));
+    REPRISE_TRY_CUDA(driver().cuCtxSynchronize());
+  }
+  return CUDA_SUCCESS;
+}
+
+void Work::make_way_for_write(DeviceRange range) {
+  scratch_.note_write(range);
   const std::optional<SaveBoard>& board = attachment_.board;
   if (!board || board->finished()) return;
   range = virtual_memory_.as_saved(range);
@@ -190,6 +213,7 @@ CUresult Work::wait_for(const Queue& queue) {
 // While a transfer runs, the wait is a poll, which takes a core from others. It can be rare if the
 // work behind the transfer is long, and in a loop that work is about as long as it was last time.
 CUresult Work::settle() {
+  redoable_.reset();
   if (unproven_.empty()) return CUDA_SUCCESS;
   Clock::duration& expected = recent_waits_[unproven_operations_ % recent_waits_.size()];
   for (const Queue& queue : unproven_) {
@@ -245,6 +269,7 @@ CUresult Work::forget(CUstream stream) {
 }
 
 CUresult Work::before_change(const void* graph_instance) {
+  redoable_.reset();
   return log_.holds(graph_instance) ? settle() : CUDA_SUCCESS;
 }
 
@@ -270,6 +295,8 @@ void Work::forget_work() {
 
 void Work::drop_region() {
   if (region_) region_->clear();
+  region_is_tight_ = true;
+  redoable_.reset();
   lanes_.clear();
   log_.clear();
   ++settlements_;
@@ -323,6 +350,29 @@ bool Work::recover(CUresult fault, uint64_t settlements_before) {
     if (fault == CUDA_SUCCESS) return true;
   }
   return false;
+}
+
+bool Work::redo_for(std::string complaint) {
+  const std::optional<Redoable> closed = std::exchange(redoable_, std::nullopt);
+  const uint64_t launches = attachment_.block().launches();
+  msg::Fault report{.kind = msg::FaultKind::kBadResult,
+                    .text = std::move(complaint),
+                    .replayable = closed && !captures_.any() && transfers_.may_wait_for(nullptr),
+                    .first_suspect = launches,
+                    .last_suspect = launches,
+                    .region_launches = closed ? closed->launches : 0};
+  if (link_.decide(report) == msg::Rung::kHandOver) return false;
+  REPRISE_CHECK(closed && report.replayable);
+  attachment_.block().replayed_launches.add(closed->launches);
+  const int64_t start = unix_nanoseconds();
+  const ScopedContext scope(closed->queue.context);
+  log_.reopen();
+  CUresult result = driver().cuCtxSynchronize();
+  if (result == CUDA_SUCCESS) result = log_.replay(closed->queue);
+  if (result == CUDA_SUCCESS) result = driver().cuCtxSynchronize();
+  log_.clear();
+  attachment_.block().replay_nanoseconds.add(record_phase("re-execute", start));
+  return result == CUDA_SUCCESS || recover(result, settlements());
 }
 
 uint64_t Work::unreserved_bytes() const {

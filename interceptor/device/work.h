@@ -17,6 +17,7 @@
 #include "interceptor/device/lanes.h"
 #include "interceptor/device/recipes.h"
 #include "interceptor/device/replay_log.h"
+#include "interceptor/device/scratch_ranges.h"
 #include "interceptor/device/transfers.h"
 #include "interceptor/device/virtual_memory.h"
 #include "interceptor/profile/profiler.h"
@@ -48,6 +49,8 @@ class Work {
   // Makes way for a transfer, collective or callback, which the caller then issues. No region
   // includes these.
   CUresult before_exchange(const Queue& queue, DeviceRange written);
+  // The same for a copy to the host, whose bytes the application may then find wrong.
+  CUresult before_download(const Queue& queue);
   // These bytes are about to be freed, or written by something other than submit().
   void before_overwrite(DeviceRange range);
 
@@ -62,6 +65,9 @@ class Work {
   CUresult before_change(const void* graph_instance);
   // To be told of events, in the driver's order.
   [[nodiscard]] Lanes& lanes() { return lanes_; }
+  [[nodiscard]] ScratchRanges& scratch() { return scratch_; }
+  // With the device idle, and leaving it so.
+  CUresult zero_scratch();
   // Gives up all that we hold in contexts. After drain().
   void release();
 
@@ -71,6 +77,9 @@ class Work {
   // Takes the rung that the coordinator chooses, for a fault seen in a call that began at
   // `settlements_before`. False if the application is to see the error.
   bool recover(CUresult fault, uint64_t settlements_before);
+  // Takes the rung that the coordinator chooses, for a result that the application rejects. True if
+  // the region that the last download closed has been run again.
+  bool redo_for(std::string complaint);
   // The application has seen these first launches end well: all of them, or those of one queue.
   void clear_suspects(const std::optional<Queue>& only, uint64_t launches);
   // A fault that happened somewhere in the work that is not known to be good.
@@ -85,6 +94,12 @@ class Work {
     RangeSet written;
   };
 
+  // A region that one download has closed, with nothing done since.
+  struct Redoable {
+    Queue queue;
+    uint64_t launches;
+  };
+
   // Yields a plan for the open region, with room for its copies, or null if there can be none.
   CUresult plan_for(const Queue& queue, const Footprint& footprint, const Region::Plan*& plan);
   // The queues but `queue` whose exchanges may be writing in these ranges.
@@ -93,8 +108,8 @@ class Work {
   // The operation has been issued, behind its copies.
   void join_region(const Queue& queue, const Footprint& footprint, const Region::Plan& plan,
                    const Operation& replay);
-  // Until a save in progress needs none of these bytes.
-  void wait_for_save(DeviceRange range) const;
+  // They are no longer scratch. Waits until a save in progress needs none of them.
+  void make_way_for_write(DeviceRange range);
   CUresult abandon_plan(const Queue& queue);
   CUresult prove();
   // Waits for every queue, whatever each reports, and gives the first error.
@@ -117,6 +132,10 @@ class Work {
   std::optional<Region> region_;  // Made at first use, when the settings are known.
   Lanes lanes_;
   ReplayLog log_;
+  // A replay then also undoes a stray write: all that it may write is copied or certainly written.
+  bool region_is_tight_ = true;
+  std::optional<Redoable> redoable_;
+  ScratchRanges scratch_;
   std::vector<Queue> unproven_;
   uint64_t unproven_launches_from_ = 0;
   uint64_t unproven_operations_ = 0;

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "common/base/log.h"
 #include "interceptor/session.h"
 
 namespace reprise::interceptor::hooks {
@@ -18,19 +19,21 @@ std::string json_string(std::string_view text) {
   return quoted + '"';
 }
 
-void record(Session& session, std::string_view name, const Judgement& judgement) {
+void record(Session& session, std::string_view name, const Judgement& judgement,
+            bool is_verified = false) {
   const Attachment& attachment = session.attachment;
   session.gate.note_launch(name);
   RankBlock& block = attachment.block();
   if (attachment.verdicts) {
     const std::string line = fmt::format(
-        "{{\"rank\":{},\"launch\":{},\"kernel\":{},\"verdict\":\"{}\",\"reason\":{}}}\n",
+        "{{\"rank\":{},\"launch\":{},\"kernel\":{},\"verdict\":\"{}\",\"reason\":{}{}}}\n",
         attachment.welcome.rank, block.launches(), json_string(name), name_of(judgement.verdict),
-        json_string(judgement.reason()));
+        json_string(judgement.reason()), is_verified ? R"(,"verified":true)" : "");
     if (const Status written = write_all(attachment.verdicts.get(), bytes_of(line)); !written) {
       stop_job({written.error().within("verdicts").cause, "make room in the job directory"});
     }
   }
+  block.sampled_launches.add(session.device.verifier.is_sampled());
   Tally& tally = judgement.verdict == Verdict::kIdempotent      ? block.idempotent
                  : judgement.verdict == Verdict::kNotIdempotent ? block.not_idempotent
                                                                 : block.unknown;
@@ -41,8 +44,8 @@ void record(Session& session, std::string_view name, const Judgement& judgement)
 // beside managed memory is decided from the summary.
 bool waits_for_analysis(const Session& session) {
   const msg::RankSettings& settings = session.attachment.settings();
-  return settings.verdicts || settings.awaits_analysis || session.device.injector.cuts_launches() ||
-         session.device.managed.any();
+  return settings.verdicts || settings.awaits_analysis || settings.verify_rate != 0 ||
+         session.device.injector.cuts_launches() || session.device.managed.any();
 }
 
 CUresult judge_and_issue(Session& session, const Launch& launch, Issue issue) {
@@ -65,18 +68,34 @@ CUresult judge_and_issue(Session& session, const Launch& launch, Issue issue) {
   const auto reach = [&](auto& ranges) {
     kernel.add_reachable(arguments, device.allocations.map(), ranges);
   };
+  std::optional<Verifier::Trial> trial;
+  if (device.verifier.is_sampled()) {
+    const bool is_here = Queue::behind(launch.stream, launch.per_thread).context == queue.context;
+    REPRISE_TRY_CUDA(device.verifier.prepare(
+        {judgement.footprint, launch.plain && !kernel.varies && queue.context != nullptr && is_here,
+         session.gate.is_alone() && !device.managed.any()},
+        trial));
+  }
   REPRISE_TRY_CUDA(
       device.work.submit(queue, judgement.footprint, launch.plain ? &replay : nullptr, [&] {
-        return device.injector.launch(session.attachment.block().launches(), queue.stream, reach,
-                                      [&] { return device.profiler.time(profiled, queue, issue); });
+        return device.injector.launch(
+            session.attachment.block().launches(), queue.stream, reach,
+            [&] { return device.profiler.time(profiled, queue, issue); }, trial.has_value());
       }));
   if (profiled) {
     device.profiler.end_launch(
         *profiled, judgement, [&] { return kernel.operations.count(launch.shape, arguments); },
         reach);
   }
-  record(session, kernel.origin.name, judgement);
-  return CUDA_SUCCESS;
+  record(session, kernel.origin.name, judgement, trial.has_value());
+  if (!trial) return CUDA_SUCCESS;
+  const CUresult checked = device.verifier.check(*trial, issue, kernel.varies);
+  if (kernel.varies) {
+    say("rank {}: three runs of {} gave three results, so it has a data race or its GPU is broken; "
+        "it is verified no more",
+        session.attachment.welcome.rank, kernel.origin.name);
+  }
+  return checked;
 }
 
 CUresult issue_graph(Session& session, CUgraphExec instance, const Queue& queue, Issue issue) {
@@ -112,7 +131,9 @@ CUresult in_order(CUstream stream, bool per_thread, Issue issue, Issue counted) 
     // During a capture, the cut is left to a later launch.
     if (!own.gate.pinned()) {
       const uint64_t number = own.attachment.block().launches();
-      if (own.device.injector.fires(msg::InjectionKind::kPreempt, number)) own.gate.expect_cut();
+      if (own.device.injector.fires(msg::InjectionKind::kPreempt, number) &&
+          !own.attachment.settings().forwards_preemption)
+        own.gate.expect_cut();
       if (own.gate.is_due(number)) continue;
     }
     return own.device.recovering(counted);

@@ -46,7 +46,7 @@ CUresult copy_or_exchange(const auto& copy, const Operation& replay, DeviceRange
     if (!stays_on_device) return CUDA_SUCCESS;
     return submit_on(device, stream, per_thread, device.footprint_scratch, replay, issue);
   });
-  return stays_on_device ? result : exchange(written, stream, per_thread, issue);
+  return stays_on_device ? result : exchange(written, stream, per_thread, issue, true);
 }
 
 }  // namespace
@@ -100,13 +100,16 @@ CUresult hide_reserve(size_t* free_bytes, size_t* total_bytes, Issue issue) {
   });
 }
 
-CUresult exchange(DeviceRange written, CUstream stream, bool per_thread, Issue issue) {
+CUresult exchange(DeviceRange written, CUstream stream, bool per_thread, Issue issue,
+                  bool is_copy) {
   return guarded([&] {
     Device& device = session().device;
     if (device.captures.takes(stream, per_thread)) return issue();
     std::unique_lock lock(device.turn);
     const Queue queue = Queue::behind(stream, per_thread);
-    REPRISE_TRY_CUDA(device.work.before_exchange(queue, written));
+    REPRISE_TRY_CUDA(is_copy && written.size_bytes() == 0
+                         ? device.work.before_download(queue)
+                         : device.work.before_exchange(queue, written));
     const DeviceTimer::Mark mark =
         device.profiler.begin_work(queue, {.kind = msg::SpanKind::kCopy});
     lock.unlock();

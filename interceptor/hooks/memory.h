@@ -21,7 +21,8 @@ CUresult submit_pitched_copy(const CUDA_MEMCPY3D& copy, CUstream stream, bool pe
                              Issue issue);
 CUresult submit_fill(const FillOperation& fill, CUstream stream, bool per_thread, Issue issue);
 // For a call that may carry any bytes to the host.
-CUresult exchange(DeviceRange written, CUstream stream, bool per_thread, Issue issue);
+CUresult exchange(DeviceRange written, CUstream stream, bool per_thread, Issue issue,
+                  bool is_copy = false);
 
 inline CUresult allocate(auto /*real*/, CUdeviceptr* address, size_t size_bytes) {
   return allocate_rows(address, size_bytes, 1);
