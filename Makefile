@@ -1,6 +1,6 @@
 # The front door. CMake is the build; deploy/setup.sh installs what it needs.
 
-.PHONY: build demo test lint bench policy gpu-test gpu-bundle format configure setup
+.PHONY: build demo test lint sanitize bench policy gpu-test gpu-bundle format configure setup
 .NOTPARALLEL:
 
 build: configure
@@ -12,6 +12,10 @@ demo: configure
 
 test: lint
 	ctest --test-dir build --output-on-failure --no-tests=error
+	tests/sanitize.sh
+
+sanitize: setup
+	tests/sanitize.sh
 
 # clang-tidy needs the generated headers. FILES="a.cc b.py" lints only those.
 lint: build
@@ -21,6 +25,7 @@ bench: build
 	bench/run.py
 	build/bench/policies
 	build/bench/scale
+	bench/soak.py
 
 # The policy that is built in. The next build takes it up.
 policy: build

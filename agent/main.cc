@@ -43,10 +43,26 @@ Status keep_rank(MpiKeeper& mpi, const std::string& directory,
   return Agent(mpi, *coordinator, *tracer, std::move(ledger), application).run();
 }
 
+// All run rank 0's command, which must not pass for another's.
+Status check_one_job(MpiKeeper& mpi, const std::string& mark) {
+  const uint32_t odd = REPRISE_TRY(mpi.first_that(REPRISE_TRY(mpi.first_ranks(mark)) != mark));
+  if (odd == mpi.ranks()) return {};
+  mpi.finish();
+  if (mpi.rank() != 0) _exit(kExitOurFailure);
+  return Error{
+      fmt::format("rank {} cannot start, or has another command, directory or --dir than rank 0",
+                  odd),
+      "give all the same, and put what differs in a script that they run; or add "
+      "--launcher mpirun for a job of its own in each"};
+}
+
 Status take_part(const std::string& own_directory) {
+  const std::string mark = variable(kJobMarkVariable);
+  unsetenv(kJobMarkVariable);
   // Before MPI_Init adds to it.
   std::vector<std::string> environment = whole_environment();
   const auto mpi = REPRISE_TRY(MpiKeeper::start());
+  REPRISE_TRY(check_one_job(*mpi, mark));
   const std::string directory = REPRISE_TRY(mpi->first_ranks(own_directory));
   if (directory.empty()) {
     mpi->finish();
@@ -70,5 +86,6 @@ int main(int argc, char** argv) {
   if (kept && Summaries::left_running()) _exit(0);
   if (kept) return 0;
   if (coordinator == nullptr || !coordinator->is_dismissed()) say_line(kept.error().text());
-  _exit(kExitRunAgain);  // MPI's thread may be inside a call that will never return.
+  // MPI's thread may be inside a call that will never return.
+  _exit(coordinator == nullptr ? kExitOurFailure : kExitRunAgain);
 }

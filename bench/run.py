@@ -15,6 +15,7 @@ from statistics import median
 
 from agreement import compare_agreement
 from checkpoints import compare_checkpoints, compare_savings, compare_scaling, compare_throughput
+from corruption import compare_verification
 from kernels import time_kernels
 from measuring import (
     BUILD,
@@ -206,6 +207,7 @@ PARTS = {
         "relaunch",
         "this rung",
     ),
+    "verification": (compare_verification, "Milliseconds per run", "at rate 0", "verified"),
     "sampling": (
         compare_sampling,
         "Milliseconds per run (goal: under 0.5% added)",

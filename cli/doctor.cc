@@ -117,6 +117,7 @@ Finding check_mpi(Children& children, const Installation& installation, const De
       attempt(children,
               {.argv = {installation.program(), "run", "--no-probes", "--device", device.name, "-n",
                         std::to_string(kRanks), "--", "/bin/true"},
+               .environment = kApartFromTheUsersJob,
                .directory = folder->path()},
               limit);
   if (trial.status != 0) return {"mpi", Grade::kFail, trial.complaint(), kRemedy};

@@ -16,6 +16,14 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -g1")
 
 add_compile_options(-Wall -Wextra -Werror -Wno-missing-field-initializers)
 
+set(REPRISE_SANITIZE "" CACHE STRING "For -fsanitize=. Only the unit tests run in such a build")
+if(REPRISE_SANITIZE)
+  set(CMAKE_CXX_FLAGS_RELEASE "-Og -g1")
+  # The usual build has the warnings, and instrumented code draws false ones.
+  add_compile_options(-fsanitize=${REPRISE_SANITIZE} -fno-sanitize-recover=all -w)
+  add_link_options(-fsanitize=${REPRISE_SANITIZE})
+endif()
+
 find_program(CCACHE ccache)
 if(CCACHE)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})

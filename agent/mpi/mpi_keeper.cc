@@ -163,6 +163,17 @@ Result<std::string> MpiKeeper::first_ranks(std::string text) {
   return shared->substr(0, shared->find('\0'));
 }
 
+Result<uint32_t> MpiKeeper::first_that(bool says) {
+  const auto first = std::make_shared<uint32_t>(says ? rank() : ranks());
+  REPRISE_TRY(worker_->call("hear from all ranks", Clock::now() + kStartLimit, [first]() -> Status {
+    if (PMPI_Allreduce(MPI_IN_PLACE, first.get(), 1, MPI_UINT32_T, MPI_MIN, MPI_COMM_WORLD) ==
+        MPI_SUCCESS)
+      return {};
+    return Error{"cannot hear from all ranks", "check that MPI works between these hosts"};
+  }));
+  return *first;
+}
+
 int MpiKeeper::mailbox_fd() const { return worker_->mailbox_fd(); }
 
 void MpiKeeper::hold() {

@@ -28,6 +28,8 @@ class MpiKeeper {
   [[nodiscard]] uint32_t ranks() const;
   // For all ranks, at the start: gives each the text of rank 0.
   Result<std::string> first_ranks(std::string text);
+  // Likewise: the lowest rank that says true, or ranks() if none does.
+  Result<uint32_t> first_that(bool says);
   // For the interceptor to map. The same for the keeper's life.
   [[nodiscard]] int mailbox_fd() const;
 

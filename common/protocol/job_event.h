@@ -12,6 +12,8 @@ namespace reprise {
 
 inline constexpr int kExitRunAgain = 75;
 inline constexpr int kExitOurFailure = 125;
+// Under another launcher, what each `run` tells its agent of the job that it was asked for.
+inline constexpr const char* kJobMarkVariable = "REPRISE_JOB_MARK";
 
 enum class EventKind {
   kStarted,

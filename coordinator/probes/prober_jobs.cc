@@ -45,9 +45,7 @@ Trial Prober::run_job(const Job& job, const std::string& folder,
                  .directory = folder,
                  .user = job.user};
   spec.environment.emplace_back("NCCL_DEBUG=WARN");
-  // The user's options, and their scheduler's job, are not this one's.
-  spec.environment.insert(spec.environment.end(),
-                          {"REPRISE_CONFIG=none", "SLURM_JOB_ID", "SLURM_STEP_NUM_TASKS"});
+  std::ranges::copy(kApartFromTheUsersJob, std::back_inserter(spec.environment));
   if (job.user) spec.environment.push_back("HOME=" + folder);
   if (!options_.criu.empty()) spec.environment.push_back("REPRISE_CRIU=" + options_.criu);
   spec.argv.insert(spec.argv.end(), options.begin(), options.end());

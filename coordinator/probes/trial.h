@@ -10,6 +10,10 @@ namespace reprise {
 
 inline constexpr const char* kLateWords = "it did not end within";
 
+// For a job of our own: the user's options, and their scheduler's job, are not its.
+inline const std::vector<std::string> kApartFromTheUsersJob{
+    "REPRISE_CONFIG=none", "SLURM_JOB_ID", "SLURM_STEP_NUM_TASKS", "OMPI_COMM_WORLD_SIZE"};
+
 struct Trial {
   std::optional<int> status;  // Nothing if it did not end in time.
   std::string out;

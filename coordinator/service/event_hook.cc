@@ -60,8 +60,9 @@ void EventHook::post(const JobEvent& event) {
   });
 }
 
-void EventHook::drain() {
-  if (!worker_.wait_idle(Clock::now() + kLimit))
+void EventHook::drain(bool in_a_hurry) {
+  constexpr std::chrono::seconds kShortLimit{2};
+  if (!worker_.wait_idle(Clock::now() + (in_a_hurry ? kShortLimit : kLimit)))
     say("the --on-event command has not got through the last {} event(s)", waiting_.load());
 }
 

@@ -17,7 +17,7 @@ class EventHook {
 
   void post(const JobEvent& event);
   // Gives the commands that are left a while to end.
-  void drain();
+  void drain(bool in_a_hurry);
 
  private:
   [[nodiscard]] Status run(const JobEvent& event) const;

@@ -79,6 +79,12 @@ Result<StartPoint> JobDisk::prepare(const effect::Prepare& request) {
   return point;
 }
 
+Status JobDisk::renew_partners(uint64_t checkpoint) const {
+  if (checkpoint == 0) return {};
+  const msg::Manifest manifest = REPRISE_TRY(store_.read(checkpoint));
+  return manifest.tier == msg::Tier::kPartner ? store_.spread(manifest) : Status();
+}
+
 void JobDisk::reserve(uint64_t cut) { reserved_ = store_.reserve(cut); }
 
 Status JobDisk::begin_journal(uint64_t cut) {

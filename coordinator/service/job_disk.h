@@ -33,6 +33,9 @@ class JobDisk {
   void reach(std::shared_ptr<HostFiles> hosts);
   [[nodiscard]] Result<Collected> collect(size_t keep, Compaction compaction) const;
 
+  // Makes up for the copies of a checkpoint that a lost host took with it.
+  Status renew_partners(uint64_t checkpoint) const;
+
   Status begin_journal(uint64_t cut);
   void reserve(uint64_t cut);
   Status commit(const effect::Commit& commit);

@@ -295,6 +295,8 @@ void JobDriver::apply(const effect::Record& record) {
       return apply(effect::End{end});
     }
   }
+  if (record.event.kind == EventKind::kRecovery && record.event.rung == RecoveryRung::kRelaunch)
+    on_disk([this, id = record.event.checkpoint] { warn_once(disk_.renew_partners(id)); });
   on_disk([this, logged, kind = record.event.kind] {
     warn_once(logged ? log_.sync() : logged);
     // An abandoned save may have filled the disk.
@@ -379,7 +381,7 @@ LaunchEnd JobDriver::finish() {
     say("ending took more than {} s, waiting for the job directory's disk",
         kLastWritesLimit.count());
   }
-  hook_.drain();
+  hook_.drain(machine_.is_preempted());
   const bool is_short = end_->status == 0 && output_->lost_lines();
   if (stop_cause_ == StopCause::kWish && machine_.is_preempted()) stop_cause_ = StopCause::kSignal;
   return {end_->outcome, is_short ? kExitOurFailure : end_->status, stop_cause_,

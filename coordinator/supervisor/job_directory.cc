@@ -62,7 +62,8 @@ Status write_identity(const JobIdentity& job) {
             {"memory", job.origin.memory},
             {"visible_devices", to_word(job.origin.visible_devices)},
             {"driver", job.origin.driver},
-            {"device_uuids", job.origin.device_uuids}};
+            {"device_uuids", job.origin.device_uuids},
+            {"slurm_job", job.slurm_job}};
   for (const std::string& word : job.command) json["command"].push_back(to_word(word));
   return publish_file(identity_file(job.directory), bytes_of(json.dump(2) + "\n"));
 }
@@ -188,7 +189,8 @@ Result<JobIdentity> read_job_identity(const std::string& directory) {
                     .device = json.at("device"),
                     .save = json.at("save"),
                     .origin = {json.at("memory"), from_word(json.at("visible_devices")),
-                               json.at("driver"), json.at("device_uuids")}};
+                               json.at("driver"), json.at("device_uuids")},
+                    .slurm_job = json.value("slurm_job", "")};
     for (const Json& word : json.at("command")) job.command.push_back(from_word(word));
     if (job.command.empty()) return damaged;
     return job;

@@ -29,6 +29,7 @@ struct JobIdentity {
   std::string device;
   std::string save;
   Origin origin;
+  std::string slurm_job;  // That made it, if one did.
 };
 
 // Refuses a directory that holds no job, or one of a newer format.

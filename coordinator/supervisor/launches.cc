@@ -53,7 +53,7 @@ Result<bool> replace_silent_hosts(Children& children, Site& site, const msg::Pla
     if (children.stop_asked()) break;
     for (const std::string& host : silent) {
       if (++silences[host] == kMostRoundsOfAsking) {
-        say("{} does not answer, and no spare host does; the same command resumes the job", host);
+        say("{} does not answer, and no spare host does", host);
         return false;
       }
       const std::string spare = site.hosts.replace(host);
@@ -83,6 +83,7 @@ Result<LaunchEnd> launch_once(Children& children, const Site& site, const Protec
 Result<LaunchEnd> launch_until_ended(Children& children, Site& site, const ProtectedParts& parts,
                                      msg::Plan plan, bool& launched) {
   const std::string& directory = plan.agents.directory;
+  const uint64_t first_epoch = REPRISE_TRY(read_history(directory)).epoch;
   uint64_t committed = 0;
   for (int fruitless = 0;; ++fruitless) {
     const JobHistory history = REPRISE_TRY(read_history(directory));
@@ -113,13 +114,23 @@ Result<LaunchEnd> launch_until_ended(Children& children, Site& site, const Prote
     if (plan.limits_restarts && restarts > plan.restarts_left)
       return Error{"--max-restarts allows no more", "the same command resumes the job"};
     plan.restarts_left -= std::min<uint64_t>(restarts, plan.restarts_left);
+    // Running it again would not help, as status 75 says that it does.
+    const bool never_ran = after.epoch == first_epoch;
+    if (site.launcher.kind == Launcher::Kind::kOuter && never_ran) {
+      return Error{"the ranks did not all join",
+                   "see above; srun needs --mpi=pmix, and all hosts must reach rank 0's"};
+    }
     if (site.launcher.kind == Launcher::Kind::kOuter) {
       say("the ranks are another launcher's; the same command resumes the job");
       return stopped_by(StopCause::kLoss);
     }
     blame(site.hosts, end.lost_rank);
-    if (!REPRISE_TRY(replace_silent_hosts(children, site, plan)))
+    if (!REPRISE_TRY(replace_silent_hosts(children, site, plan))) {
+      if (never_ran)
+        return Error{"the job cannot start",
+                     "check the hosts' names, and that the launcher reaches them"};
       return stopped_by(StopCause::kLoss);
+    }
     if (after.committed == committed) back_off(children, fruitless);
   }
 }

@@ -43,9 +43,9 @@ Result<int> stand_by(Children& children, const ChildSpec& agent, const std::stri
     if (children.stop_asked() && !std::exchange(told, true)) children.signal(child, SIGTERM);
     children.wait(Deadline::max());
   }
-  const bool finished = children.status_of(child) == 0;
+  const int status = children.status_of(child).value_or(kExitRunAgain);
   REPRISE_TRY(children.end_all());
-  if (finished) return 0;
+  if (status == 0 || status == kExitOurFailure) return status;
   const std::string address = coordinator_address_file(job_directory);
   for (const Deadline limit = Clock::now() + kRecordLimit;
        access(address.c_str(), F_OK) == 0 && Clock::now() < limit;) {

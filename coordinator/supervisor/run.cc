@@ -154,9 +154,28 @@ void explain_end(const JobHistory& history, const msg::Plan& plan) {
   for (const msg::PlannedInjection& injection : plan.injections) {
     if (!history.injected.contains(injection.name)) say("--inject {} never fired", injection.name);
   }
+  if (const msg::Effort& effort = history.effort; plan.agents.rank.verify_rate != 0) {
+    say("verified {} of {} sampled launches; the others cannot be checked",
+        effort.verified_launches, effort.sampled_launches);
+  }
   if (history.end->status == kExitRunAgain) {
     say("status {} is the job's own, and not Reprise's request to be run again", kExitRunAgain);
   }
+}
+
+// A requeue repeats the command line, and would otherwise start the job anew each time.
+bool is_fresh(const RunFlags& flags, const std::optional<SlurmJob>& slurm) {
+  if (!flags.fresh || !slurm || !SlurmJob::was_requeued()) return flags.fresh;
+  const Result<JobIdentity> held = read_job_identity(flags.directory);
+  if (!held || held->slurm_job != slurm->id()) return true;
+  say("--fresh was for this Slurm job's first run, so this one resumes");
+  return false;
+}
+
+// The stop itself commits a checkpoint, so that alone shows nothing of a job that launches kernels.
+bool has_progressed(const JobHistory& before, const JobHistory& now) {
+  return now.committed != before.committed &&
+         (now.launches.total == 0 || now.launches.total != before.launches.total);
 }
 
 Result<int> run_protected(Children& children, const RunFlags& flags, Preflight& checked,
@@ -164,14 +183,16 @@ Result<int> run_protected(Children& children, const RunFlags& flags, Preflight& 
   std::error_code error;
   const std::string here = std::filesystem::current_path(error);
   if (error) return Error{"cannot find the current directory: " + error.message(), "change to one"};
-  JobDirectory directory = REPRISE_TRY(JobDirectory::claim({.directory = flags.directory,
-                                                            .program = checked.program,
-                                                            .command = flags.command,
-                                                            .working_directory = here,
-                                                            .ranks = checked.plan.ranks,
-                                                            .device = checked.device.name,
-                                                            .save = flags.save},
-                                                           flags.fresh));
+  JobDirectory directory = REPRISE_TRY(
+      JobDirectory::claim({.directory = flags.directory,
+                           .program = checked.program,
+                           .command = flags.command,
+                           .working_directory = here,
+                           .ranks = checked.plan.ranks,
+                           .device = checked.device.name,
+                           .save = flags.save,
+                           .slurm_job = checked.site->slurm ? checked.site->slurm->id() : ""},
+                          is_fresh(flags, checked.site->slurm)));
   const JobIdentity& job = directory.identity();
   const JobHistory before = REPRISE_TRY(read_history(job.directory));
   if (!flags.local_directory.empty()) REPRISE_TRY(link_local_tier(job, flags.local_directory));
@@ -193,7 +214,7 @@ Result<int> run_protected(Children& children, const RunFlags& flags, Preflight& 
   if (!written) say_line(written.error().text());
   if (!end) return end.error();
   if (end->outcome == Outcome::kStopped && end->status == kExitRunAgain)
-    checked.site->requeue_after(end->cause, history.committed != before.committed);
+    checked.site->requeue_after(end->cause, has_progressed(before, history));
   return end->status;
 }
 
@@ -209,6 +230,16 @@ Result<int> stand_by(Children& children, const RunFlags& flags, const OuterLaunc
   return stand_by(children, spec, flags.directory);
 }
 
+std::string mark_of(const RunFlags& flags) {
+  std::error_code error;
+  std::string all = std::filesystem::current_path(error);
+  all += '\0' +
+         std::filesystem::weakly_canonical(std::filesystem::absolute(flags.directory, error), error)
+             .string();
+  for (const std::string& word : flags.command) all += '\0' + word;
+  return fmt::format("{}={:x}", kJobMarkVariable, std::hash<std::string>()(all));
+}
+
 Result<int> run_under(Children& children, RunFlags flags, const OuterLaunch& outer) {
   const std::string ranks = std::to_string(outer.ranks);
   if (flags.ranks != "1" && flags.ranks != ranks) {
@@ -219,12 +250,15 @@ Result<int> run_under(Children& children, RunFlags flags, const OuterLaunch& out
   Result<Preflight> checked = check(children, flags, outer);
   if (flags.unprotected)
     return checked ? run_unprotected(children, flags, *checked) : checked.error();
+  if (checked) checked->site->launcher.environment.push_back(mark_of(flags));
   if (outer.rank != 0 && checked) return stand_by(children, flags, outer, checked);
   bool launched = false;
   Result<int> status =
       checked ? run_protected(children, flags, *checked, launched) : checked.error();
   // The others are waiting for this rank inside MPI.
-  if (!launched) REPRISE_TRY(stand_by(children, flags, outer, checked));
+  if (!status && !launched) say_line(status.error().text());
+  if (!launched && (REPRISE_TRY(stand_by(children, flags, outer, checked)) != 0 || !status))
+    return kExitOurFailure;
   return status;
 }
 

@@ -23,7 +23,7 @@ Result<Launcher> choose_launcher(const RunFlags& flags, const std::optional<Oute
       return Error{"--hosts has no use under another launcher", "give that launcher the hosts"};
     return Launcher{.kind = Kind::kOuter, .environment = outer->environment};
   }
-  const bool may_use_srun = slurm && slurm->can_start_steps() && flags.launcher != "mpirun";
+  const bool may_use_srun = slurm && SlurmJob::can_start_steps() && flags.launcher != "mpirun";
   if (std::optional<std::string> srun = may_use_srun ? slurm->srun() : std::nullopt)
     return Launcher{.kind = Kind::kSrun, .program = *srun};
   if (flags.launcher == "srun") {
@@ -42,7 +42,12 @@ Result<std::vector<HostOffer>> choose_hosts(const RunFlags& flags, const Site& s
   for (const HostOffer& offer : offers) slots += offer.slots;
   if (slots != 0 && slots < ranks)
     return Error{fmt::format("--hosts has {} slots for {} ranks", slots, ranks), "name more"};
-  if (!offers.empty() || !site.slurm || !site.slurm->can_start_steps()) return offers;
+  if (!offers.empty() || !site.slurm) return offers;
+  if (!SlurmJob::can_start_steps()) {
+    if (ranks > 1 && site.slurm->nodes().size() > 1)
+      say("this is a step of its Slurm job, so all ranks run on this node");
+    return offers;
+  }
   offers = site.slurm->nodes();
   if (offers.empty() && site.launcher.kind == Kind::kSrun)
     return Error{"Slurm names no nodes for this job", "give them with --hosts"};
@@ -102,7 +107,8 @@ void Site::requeue_after(coordinator::StopCause cause, bool has_progressed) cons
   if (has_progressed)
     return slurm->requeue(out_of_time ? "the time limit is near" : "a node is lost");
   // It would come back to the same end, for ever.
-  say("not requeueing, since this run has committed no checkpoint");
+  say("not requeueing, since this run has saved no progress; see whether the job hangs, and submit "
+      "it again");
 }
 
 }  // namespace reprise

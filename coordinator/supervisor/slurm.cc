@@ -47,9 +47,12 @@ std::vector<uint32_t> tasks_of_each_node() {
 }  // namespace
 
 std::optional<SlurmJob> SlurmJob::find(Children& children) {
-  const std::string id = variable("SLURM_JOB_ID");
+  std::string id = variable("SLURM_JOB_ID");
   Result<std::string> scontrol = find_program("scontrol");
   if (id.empty() || !scontrol) return std::nullopt;
+  // One task of an array has the id that stands for them all.
+  if (const std::string task = variable("SLURM_ARRAY_TASK_ID"); !task.empty())
+    id = variable("SLURM_ARRAY_JOB_ID") + "_" + task;
   return SlurmJob(children, id, scontrol.take());
 }
 
@@ -62,7 +65,12 @@ std::string SlurmJob::show(const std::vector<std::string>& what) const {
   return {};
 }
 
-bool SlurmJob::can_start_steps() const { return variable("SLURM_STEP_ID").empty(); }
+bool SlurmJob::can_start_steps() {
+  constexpr const char* kShellOfSalloc = "4294967290";
+  return variable("SLURM_STEP_ID").empty() || variable("SLURM_STEP_ID") == kShellOfSalloc;
+}
+
+bool SlurmJob::was_requeued() { return std::atoi(variable("SLURM_RESTART_COUNT").c_str()) > 0; }
 
 std::optional<std::string> SlurmJob::srun() const {
   Result<std::string> srun = find_program("srun");

@@ -17,7 +17,9 @@ class SlurmJob {
   static std::optional<SlurmJob> find(Children& children);
 
   // Whether we are a batch script or the like, and so may start steps.
-  [[nodiscard]] bool can_start_steps() const;
+  [[nodiscard]] static bool can_start_steps();
+  [[nodiscard]] static bool was_requeued();
+  [[nodiscard]] const std::string& id() const { return id_; }
   // The program, if it can start MPI ranks.
   [[nodiscard]] std::optional<std::string> srun() const;
   [[nodiscard]] std::vector<HostOffer> nodes() const;

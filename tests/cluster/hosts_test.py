@@ -59,6 +59,7 @@ class OnHosts(JobTest):
         self.hear("b does not answer: c takes its ranks")
         self.hear("relaunch from")
         self.assertTrue(self.runs_ranks("c"))
+        self.wait_until(lambda: self.packs_on("c"))  # Before any new checkpoint.
         self.let_go(7)
         self.end(job)
         self.assert_undisturbed()
@@ -125,6 +126,12 @@ class OnHosts(JobTest):
         self.assert_undisturbed()
         self.assert_recoveries("relaunch")
         self.assertEqual(self.read("err").count("already finished"), 1)
+
+    def test_ranks_of_anothers_mpirun_must_ask_for_one_job(self):
+        script = f"exec {' '.join(RUN)} -- echo shard $OMPI_COMM_WORLD_RANK"
+        self.end(self.launch(["mpirun", "--host", "a,b", "sh", "-c", script]), 125)
+        self.assertIn("rank 1 cannot start, or has another command", self.read("err"))
+        self.assertEqual(self.read("out"), "")
 
     def test_a_job_on_one_host_listens_only_on_loopback(self):
         self.hold(3)

@@ -70,12 +70,15 @@ class UnderSlurm(JobTest):
         self.assert_resumes_without_loss(job)
 
     def test_a_job_saves_and_requeues_itself_before_its_time_limit(self):
-        # A limit is in minutes, and the script uses most of the first run's.
-        shorten = "scontrol update JobId=$SLURM_JOB_ID EndTime=now+20"
-        before = f'[ -n "$SLURM_RESTART_COUNT" ] || {shorten}; exec'
-        job = self.submit_held(sbatch=[*BOTH_NODES, "--time=5"], before=before)
+        # A limit is in minutes, so the script shortens the first run's. The first task is done.
+        shorten = "scontrol update JobId=${SLURM_ARRAY_JOB_ID}_1 EndTime=now+20"
+        before = '[ "$SLURM_ARRAY_TASK_ID" = 1 ] || exec echo >>first-task\n'
+        before += f'[ -n "$SLURM_RESTART_COUNT" ] || {shorten}; exec'
+        options = ["--fresh", "--on-event", '[ -n "$SLURM_RESTART_COUNT" ] || sleep 25']
+        array = self.submit_held(*options, sbatch=[*BOTH_NODES, "-t5", "-a0-1"], before=before)
         self.hear("the time limit is near: requeueing")
-        self.assert_resumes_without_loss(job)
+        self.assert_resumes_without_loss(f"{array}_1")
+        self.assertEqual(self.read("first-task"), "\n")
 
     def test_a_cancelled_job_saves_and_stays_cancelled(self):
         job = self.submit_held()

@@ -29,11 +29,18 @@ add_dependencies(end_to_end_test
   aliasing_program aliasing_static_program bindings_program demo_parts exchange_program
   overlap_program pipeline_program routes_program stepper_program threads_program)
 
-foreach(suite IN ITEMS BadInput Demo Doctor Faults Outside Programs Regions Store)
-  string(TOLOWER ${suite} name)
-  add_test(NAME end_to_end_${name} COMMAND end_to_end_test --gtest_filter=${suite}*)
-  set_tests_properties(end_to_end_${name} PROPERTIES RUN_SERIAL ON TIMEOUT 900)
-endforeach()
+function(end_to_end_suites)
+  foreach(suite IN LISTS ARGN)
+    string(TOLOWER ${suite} name)
+    add_test(NAME end_to_end_${name} COMMAND end_to_end_test --gtest_filter=${suite}*)
+    set_tests_properties(end_to_end_${name} PROPERTIES RUN_SERIAL ON TIMEOUT 900)
+  endforeach()
+endfunction()
+end_to_end_suites(BadInput Demo Doctor Faults Outside Programs Regions Store)
+
+add_test(NAME end_to_end_soak
+  COMMAND Python3::Interpreter -B ${PROJECT_SOURCE_DIR}/bench/soak.py --checkpoints 60 --recoveries 12)
+set_tests_properties(end_to_end_soak PROPERTIES RUN_SERIAL ON TIMEOUT 900)
 
 # Programs and tests for one area of what jobs use.
 file(GLOB areas CONFIGURE_DEPENDS *.cmake)

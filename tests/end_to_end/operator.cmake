@@ -1,7 +1,3 @@
 target_sources(end_to_end_test PRIVATE operator_test.cc trust_test.cc)
 target_link_libraries(end_to_end_test PRIVATE protocol_rpc)
-foreach(suite IN ITEMS Operator Trust)
-  string(TOLOWER ${suite} name)
-  add_test(NAME end_to_end_${name} COMMAND end_to_end_test --gtest_filter=${suite}*)
-  set_tests_properties(end_to_end_${name} PROPERTIES RUN_SERIAL ON TIMEOUT 900)
-endforeach()
+end_to_end_suites(Operator Trust)

@@ -1,0 +1,3 @@
+#include <reprise.h>
+
+void step(void) { reprise_mark_step(); }
