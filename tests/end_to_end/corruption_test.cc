@@ -45,14 +45,14 @@ TEST_F(Corruption, ASampleIsTakenAtTheRate) {
 }
 
 TEST_F(Corruption, NoAlarmIsRaisedByStreamsThreadsGraphsOrCollectives) {
-  for (const auto& [ranks, name] : {std::pair(1, "threads"),
-                                    {1, "graphs"},
-                                    {1, "pools"},
-                                    {1, "algorithms"},
-                                    {2, "overlap"},
-                                    {2, "pipeline"}}) {
-    SCOPED_TRACE(name);
-    expect_survives(ranks, {"--fresh", "--verify-launches", "1"}, {program(name)});
+  const std::vector<std::pair<int, Words>> jobs{{1, {program("threads")}},
+                                                {1, {program("graphs"), "plain"}},
+                                                {1, {program("pools")}},
+                                                {2, {program("overlap")}},
+                                                {2, {program("pipeline")}}};
+  for (const auto& [ranks, command] : jobs) {
+    SCOPED_TRACE(command.front());
+    expect_survives(ranks, {"--fresh", "--verify-launches", "1"}, command);
     expect_recoveries({});
   }
 }

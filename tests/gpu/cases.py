@@ -46,6 +46,8 @@ WITHOUT_NCCL = [
     "Programs.EveryRouteToTheDriverIsIntercepted",
     "Programs.ThreadsOnTheirOwnStreamsSurvive",
     "Programs.FilesRollBack",
+    "Api.ABadResultOfTheLastRegionIsMadeAgain",
+    "Corruption.TakesARollbackWhereAStrayWriteCouldNotBeUndone",
     "Hangs.ALongKernelIsNone",
     "Losses.TheJobRunsOnThroughTheDeathOfItsCoordinator",
     "Losses.SigtermToEveryProcessStillTakesACheckpoint",
