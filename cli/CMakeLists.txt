@@ -1,11 +1,12 @@
 add_subdirectory(report)
 add_subdirectory(policy)
+add_subdirectory(chaos)
 
 add_executable(reprise
   main.cc verbs.cc analyze.cc coordinator_calls.cc doctor.cc host_checks.cc profile.cc settings.cc)
 target_link_libraries(reprise PRIVATE
-  cli_policy cli_report analysis_explain coordinator_supervisor checkpoint_catalog checkpoint_collect cuda_headers
-  CLI11::CLI11 nlohmann_json::nlohmann_json)
+  cli_chaos cli_policy cli_report analysis_explain coordinator_supervisor checkpoint_catalog checkpoint_collect
+  cuda_headers CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_compile_definitions(reprise PRIVATE REPRISE_VERSION="${PROJECT_VERSION}")
 target_compile_options(reprise PRIVATE -O0) # CLI11 and JSON are slow to optimise.
 set_target_properties(reprise PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${REPRISE_BIN_DIR})

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cli/analyze.h"
+#include "cli/chaos/chaos.h"
 #include "cli/doctor.h"
 #include "cli/policy/policy.h"
 #include "cli/profile.h"
@@ -25,6 +26,7 @@ constexpr const char* kExamples = R"(Examples:
   reprise status --dir job --json
   reprise report --dir job --html job.html     where its time went, and what checkpoints cost
   reprise profile -n 4 -- ./train              the same in full detail, from short runs
+  reprise chaos -n 4 -- ./train                compare runs through faults with an undisturbed one
   reprise analyze ./train                      when each of its kernels is idempotent
   reprise policy eval --trace failures.csv     what each placement policy would waste
 
@@ -173,17 +175,21 @@ CLI::App* add_train(CLI::App& policy, TrainFlags& flags) {
   return verb;
 }
 
+void add_trace_reading(CLI::App& verb, failures::TraceFlags& reading) {
+  add_value(verb, "--time-column", reading.time_column, "NAME|N", "When each failure came");
+  add_value(verb, "--time-unit", reading.time_unit, "ns|us|ms|s|min|h|d",
+            "Of times that are numbers");
+  add_value(verb, "--date-order", reading.date_order, "dmy|mdy", "Of dates like 01/02/2024");
+  verb.add_option("--where", reading.where, "The rows that are failures. Repeatable")
+      ->type_name("COLUMN=VALUE");
+}
+
 CLI::App* add_eval(CLI::App& policy, EvalFlags& flags) {
   CLI::App* verb = policy.add_subcommand("eval", "Compare the policies on a trace of failures");
   verb->add_option("--trace", flags.trace, "CSV, TSV, JSON, JSON Lines or the output of sacct")
       ->type_name("FILE")
       ->required();
-  add_value(*verb, "--time-column", flags.reading.time_column, "NAME|N", "When each failure came");
-  add_value(*verb, "--time-unit", flags.reading.time_unit, "ns|us|ms|s|min|h|d",
-            "Of times that are numbers");
-  add_value(*verb, "--date-order", flags.reading.date_order, "dmy|mdy", "Of dates like 01/02/2024");
-  verb->add_option("--where", flags.reading.where, "The rows that are failures. Repeatable")
-      ->type_name("COLUMN=VALUE");
+  add_trace_reading(*verb, flags.reading);
   add_value(*verb, "--dir", flags.directory, "DIR",
             "Take this job's measured costs, and not the reference job's");
   add_value(*verb, "--policy", flags.policy, "FILE",
@@ -197,6 +203,52 @@ CLI::App* add_eval(CLI::App& policy, EvalFlags& flags) {
   add_value(*verb, "--seed", flags.seed, "N", "For drawing those");
   add_value(*verb, "--plot", flags.plot, "FILE", "Write the plot as SVG too");
   verb->add_flag("--json", flags.json, "Report as JSON");
+  return verb;
+}
+
+void add_list(CLI::App& verb, const char* name, std::vector<std::string>& target, const char* type,
+              const std::string& help) {
+  verb.add_option(name, target, help + ". Repeatable")->type_name(type)->allow_extra_args(false);
+}
+
+void add_options_for_run(CLI::App& verb, const CLI::App& run, ChaosFlags& flags) {
+  for (const char* name :
+       {"--every", "--policy", "--hang-timeout", "--device", "--save", "--analysis", "--undo-bytes",
+        "--recipes", "--share", "--cut", "--staging-bytes", "--keep", "--tier", "--profile"}) {
+    const auto take = [&flags, name](const std::string& value) { flags.run_options[name] = value; };
+    verb.add_option_function<std::string>(name, take, "As for run")
+        ->type_name(run.get_option(name)->get_type_name());
+  }
+  verb.add_flag("--no-probes", flags.no_probes, "As for run");
+}
+
+CLI::App* add_chaos(CLI::App& app, const CLI::App& run, ChaosFlags& flags) {
+  CLI::App* verb = app.add_subcommand("chaos",
+                                      "Run a command through faults, and compare it with an "
+                                      "undisturbed run: chaos [OPTIONS] -- COMMAND...");
+  add_value(*verb, "-n,--ranks", flags.ranks, "N", "Ranks");
+  add_value(*verb, "--seed", flags.seed, "S", "The same seed gives the same faults");
+  add_value(*verb, "--runs", flags.runs, "N", "With faults; by default 20, or 1 with --inject");
+  add_value(*verb, "--faults", flags.faults, "KIND,KIND", "The kinds to draw; by default, all");
+  add_value(*verb, "--most", flags.most, "N", "The most faults in one run");
+  add_list(*verb, "--inject", flags.injections, "FAULT", "This fault, in place of drawn ones");
+  add_value(*verb, "--trace", flags.trace, "FILE", "Replay these failures, on a shorter clock");
+  add_trace_reading(*verb, flags.reading);
+  verb->add_flag("--unprotected", flags.unprotected,
+                 "Recover nothing, but start the command again, to test its own checkpoints");
+  add_list(*verb, "--ignore", flags.ignored_lines, "REGEX", "Do not compare lines that match");
+  add_list(*verb, "--mask", flags.masks, "REGEX", "Do not compare the part of a line that matches");
+  add_list(*verb, "--ignore-file", flags.ignored_files, "GLOB", "Do not compare these files");
+  add_value(*verb, "--check", flags.check, "COMMAND",
+            "A shell command that judges each run's output and files, in place of the comparison");
+  add_list(*verb, "--input", flags.inputs, "PATH", "Copy this into each run's directory too");
+  add_value(*verb, "--dir", flags.directory, "DIR", "Where the folder for the runs is made");
+  add_value(*verb, "--timeout", flags.timeout, "TIME",
+            "For each run; by default it follows from the undisturbed time");
+  verb->add_flag("--no-shrink", flags.no_shrink, "Do not look for the fewest faults that fail");
+  verb->add_flag("--json", flags.json, "Report as JSON");
+  add_value(*verb, "--junit", flags.junit, "FILE", "Write JUnit XML too");
+  add_options_for_run(*verb, run, flags);
   return verb;
 }
 
@@ -214,6 +266,8 @@ Result<int> dispatch(std::vector<std::string> words) {
             "Options as lines of `name = value`. Variables such as REPRISE_EVERY come first");
   ProfileFlags profile_flags;
   const CLI::App* profile_verb = add_profile(app, profile_flags);
+  ChaosFlags chaos_flags;
+  const CLI::App* chaos_verb = add_chaos(app, *run, chaos_flags);
   AnalyzeFlags analyze_flags;
   const CLI::App* analyze_verb = add_analyze(app, analyze_flags);
   CLI::App* policy = app.add_subcommand("policy", "Learn and compare placement policies");
@@ -262,8 +316,10 @@ Result<int> dispatch(std::vector<std::string> words) {
 
   // The command is split off first, so that none of its words can be taken for ours.
   const std::string first = words.empty() ? "" : words.front();
-  const bool is_run = first == "run" || first == "profile";
-  std::vector<std::string>& command = (first == "run" ? run_flags : profile_flags.run).command;
+  const bool is_run = first == "run" || first == "profile" || first == "chaos";
+  std::vector<std::string>& command =
+      first == "chaos" ? chaos_flags.command
+                       : (first == "run" ? run_flags : profile_flags.run).command;
   if (const auto dashes = std::find(words.begin(), words.end(), "--");
       is_run && dashes != words.end()) {
     command.assign(dashes + 1, words.end());
@@ -276,10 +332,9 @@ Result<int> dispatch(std::vector<std::string> words) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
     if (app.get_subcommands().empty()) {
-      return Error{
-          error.what(),
-          "the verbs are run, checkpoint, status, ls, verify, gc, report, profile, analyze, "
-          "policy and doctor; see `reprise --help`"};
+      return Error{error.what(),
+                   "the verbs are run, checkpoint, status, ls, verify, gc, report, profile, chaos, "
+                   "analyze, policy and doctor; see `reprise --help`"};
     }
     std::string verb = app.get_subcommands().front()->get_name();
     for (const CLI::App* inner : policy->get_subcommands()) verb += " " + inner->get_name();
@@ -293,6 +348,7 @@ Result<int> dispatch(std::vector<std::string> words) {
     return run_job(run_flags);
   }
   if (profile_verb->parsed()) return profile_command(profile_flags);
+  if (chaos_verb->parsed()) return run_chaos(chaos_flags);
   if (analyze_verb->parsed()) return analyze(analyze_flags);
   if (train->parsed()) return train_policy(train_flags);
   if (eval->parsed()) return evaluate_policies(eval_flags);

@@ -24,19 +24,6 @@ namespace {
 
 using namespace policy;
 
-Result<failures::FailureTrace> read_trace(const EvalFlags& flags) {
-  const std::string& path = flags.trace;
-  struct stat info{};
-  if (stat(path.c_str(), &info) != 0) return errno_error("cannot read " + path, "check --trace");
-  if (S_ISDIR(info.st_mode)) return Error{path + " is a directory", "give --trace a file"};
-  if (std::cmp_greater(info.st_size, failures::kMostTraceBytes)) {
-    return Error{fmt::format("{} is larger than {}", path, size_text(failures::kMostTraceBytes)),
-                 "keep only its failures, or a part of its time"};
-  }
-  auto trace = failures::parse_trace(REPRISE_TRY(read_file(path)), flags.reading);
-  return trace ? std::move(trace) : trace.error().within(path);
-}
-
 // A job fails once, however many of its nodes do at that moment.
 Result<std::vector<double>> moments_of(const EvalFlags& flags, std::vector<double> seconds) {
   seconds.erase(std::unique(seconds.begin(), seconds.end()), seconds.end());
@@ -140,11 +127,24 @@ Status check_plot(const EvalFlags& flags) {
 
 }  // namespace
 
+Result<failures::FailureTrace> read_trace(const std::string& path,
+                                          const failures::TraceFlags& reading) {
+  struct stat info{};
+  if (stat(path.c_str(), &info) != 0) return errno_error("cannot read " + path, "check --trace");
+  if (S_ISDIR(info.st_mode)) return Error{path + " is a directory", "give --trace a file"};
+  if (std::cmp_greater(info.st_size, failures::kMostTraceBytes)) {
+    return Error{fmt::format("{} is larger than {}", path, size_text(failures::kMostTraceBytes)),
+                 "keep only its failures, or a part of its time"};
+  }
+  auto trace = failures::parse_trace(REPRISE_TRY(read_file(path)), reading);
+  return trace ? std::move(trace) : trace.error().within(path);
+}
+
 Result<int> evaluate_policies(const EvalFlags& flags) {
   if (!flags.plot.empty()) REPRISE_TRY(check_plot(flags));
   const Network network =
       flags.policy.empty() ? shipped_policy() : REPRISE_TRY(read_policy(flags.policy));
-  const failures::FailureTrace trace = REPRISE_TRY(read_trace(flags));
+  const failures::FailureTrace trace = REPRISE_TRY(read_trace(flags.trace, flags.reading));
   std::vector<double> moments = REPRISE_TRY(moments_of(flags, trace.seconds));
   const Trial trial = REPRISE_TRY(trial_from(flags, std::move(moments)));
   if (isatty(STDERR_FILENO) != 0) say("simulating, which takes some seconds");

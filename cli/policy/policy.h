@@ -30,6 +30,9 @@ struct EvalFlags {
   bool json = false;
 };
 
+Result<failures::FailureTrace> read_trace(const std::string& path,
+                                          const failures::TraceFlags& reading);
+
 Result<int> train_policy(const TrainFlags& flags);
 Result<int> evaluate_policies(const EvalFlags& flags);
 
