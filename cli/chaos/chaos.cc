@@ -186,6 +186,7 @@ class Campaign {
     reference_ = REPRISE_TRY(run_undisturbed(1));
     if (stopped()) return {};
     reference_.folder = REPRISE_TRY(workspace_.keep_run("undisturbed"));
+    findings_.status = reference_.status;
     if (reference_.status != 0 && reference_.has_own_status) {
       say("undisturbed, the job ends with status {}, so every run must: {}", reference_.status,
           last_words(reference_.folder));

@@ -51,8 +51,13 @@ std::string verdict_of(const Findings& findings) {
   const Tally all = tally(findings).all;
   const std::string result = findings.result();
   if (result == "nothing_fired") return "no fault fired, so nothing has been shown";
-  return fmt::format("{}: the job survived {} of {} faults, in {} runs with seed {}", result,
-                     all.survived, all.injected, findings.runs.size(), findings.seed);
+  // It may have failed before it did what the user meant to test.
+  const std::string caveat =
+      findings.status == 0
+          ? ""
+          : fmt::format("; even undisturbed, it ends with status {}", findings.status);
+  return fmt::format("{}: the job survived {} of {} faults, in {} run(s) with seed {}{}", result,
+                     all.survived, all.injected, findings.runs.size(), findings.seed, caveat);
 }
 
 std::string row_of(const std::string& name, const Tally& row) {

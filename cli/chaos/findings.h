@@ -23,6 +23,7 @@ struct RunFinding {
 
 struct Findings {
   uint64_t seed = 0;
+  int status = 0;  // Of the undisturbed job.
   // Why no fault was tried: the undisturbed runs gave nothing to compare with.
   std::string unfit;
   std::string directory;  // Of those runs, if they are kept.

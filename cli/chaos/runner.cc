@@ -142,6 +142,7 @@ Result<std::string> Runner::check(const RunFolder& run, const RunFolder& referen
   for (uint32_t rank = 0; rank < ranks; ++rank) {
     if (const Result<std::string> text = read_file(job.stdout_file(rank))) output += *text;
   }
+  const std::string before = last_words(run);
   const std::string input = run.path + "/stdout";
   REPRISE_TRY(publish_file(input, bytes_of(output)));
   const ChildSpec spec{.argv = {"/bin/sh", "-c", flags_.check},
@@ -152,7 +153,10 @@ Result<std::string> Runner::check(const RunFolder& run, const RunFolder& referen
       REPRISE_TRY(execute(spec, input, run, Clock::now() + kCheckLimit));
   REPRISE_TRY(children_.end_all());
   if (!status) return fmt::format("--check had not ended after {} minutes", kCheckLimit.count());
-  return status == 0 ? "" : fmt::format("--check ended with status {}", *status);
+  if (status == 0) return std::string();
+  const std::string words = last_words(run);
+  return fmt::format("--check ended with status {}{}", *status,
+                     words == before ? "" : ": " + words);
 }
 
 std::string last_words(const RunFolder& folder) {

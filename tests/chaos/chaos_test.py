@@ -17,6 +17,7 @@ REPRISE = str(BUILD / "bin/reprise")
 STEPPER = str(BUILD / "tests/end_to_end/stepper")
 EXCHANGE = str(BUILD / "tests/end_to_end/exchange")
 RESUMER = str(BUILD / "tests/chaos/resumer")
+QUIET = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.DEVNULL)
 KILL = "--inject kill:launch=7"
 # The journal cannot see a child with a cleared environment, so each start adds a line.
 UNSEEN_WRITE = "env -i /bin/sh -c 'echo started >> starts'"
@@ -72,11 +73,14 @@ class Campaigns(ChaosTest):
             found = self.chaos(f"--seed {seed} --runs 1 --faults kernel --unprotected", RESUMER)
             return found["runs"][0]["faults"]
 
-        self.assertEqual(faults(3), faults(3))
-        self.assertNotEqual(faults(3), faults(4))
+        first = faults(3)
+        self.assertEqual(faults(3), first)
+        self.assertNotEqual(faults(4), first)
 
     def test_a_fault_that_never_fired_is_not_counted(self):
-        found = self.chaos(f"{KILL} --inject nccl:launch=1 --inject disk-full:launch=1", STEPPER, "12")
+        found = self.chaos(
+            f"{KILL} --inject nccl:launch=1 --inject disk-full:launch=1", STEPPER, "12"
+        )
         self.assertEqual((found["injected"], found["survived"], found["never_fired"]), (2, 2, 1))
         self.assertEqual(found["rungs"], {"abandon": 1, "rollback": 1})
         unmet = "--every 1h --inject disk-full:launch=1 --junit junit.xml"
@@ -94,6 +98,7 @@ class Campaigns(ChaosTest):
     def test_a_job_without_launches_that_fails_by_itself(self):
         found = self.chaos("--runs 1 --faults kill,kernel", "sh", "-c", "sleep 0.7; echo a; exit 3")
         self.assertEqual(list(found["kinds"]), ["kill"])
+        self.assertIn("ends with status 3", found["message"])
 
     def test_each_run_has_the_inputs_and_none_of_the_settings(self):
         (self.folder / "data").mkdir()
@@ -109,7 +114,7 @@ class Campaigns(ChaosTest):
 
     def test_an_interruption_leaves_nothing(self):
         words = [REPRISE, "chaos", "--", "sh", "-c", f"touch hold.3; exec {STEPPER} 12"]
-        with subprocess.Popen(words, cwd=self.folder, stdin=subprocess.DEVNULL) as chaos:
+        with subprocess.Popen(words, cwd=self.folder, **QUIET) as chaos:
             while chaos.poll() is None and not list(self.folder.glob("*/run/work/hold.3")):
                 time.sleep(0.05)
             chaos.send_signal(signal.SIGINT)
@@ -123,7 +128,9 @@ class Campaigns(ChaosTest):
 class Failures(ChaosTest):
     def test_one_is_shrunk_to_a_command_that_repeats_it(self):
         faults = f"--inject corrupt:launch=2,verified=yes {KILL} --inject nccl:launch=1"
-        found = self.chaos(f"--every 1h {faults} --junit junit.xml", *stepping(UNSEEN_WRITE), status=1)
+        found = self.chaos(
+            f"--every 1h {faults} --junit junit.xml", *stepping(UNSEEN_WRITE), status=1
+        )
         self.assertEqual((found["injected"], found["survived"]), (2, 0))
         (failure,) = found["failures"]
         self.assertEqual(failure["faults"], ["kill:launch=7"])
