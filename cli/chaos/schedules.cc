@@ -169,8 +169,8 @@ std::vector<Schedule> replay_trace(const Draw& draw, const Target& target,
     ScheduleMaker maker(dice, target);
     do {
       const std::string& kind = draw.kinds[dice.below(draw.kinds.size())];
-      maker.add(kind, by_progress(target, (seconds[next] - begin) / stretch));
-    } while (++next < seconds.size() && seconds[next] < begin + stretch &&
+      maker.add(kind, by_progress(target, (seconds[next++] - begin) / stretch));
+    } while (next < seconds.size() && seconds[next] < begin + stretch &&
              maker.schedule.size() < draw.most_faults);
     schedules.push_back(maker.schedule);
   }

@@ -76,10 +76,11 @@ Status copy_input(const fs::path& from, const fs::path& to, uint64_t& total_byte
   REPRISE_TRY(make_directories(to.parent_path()));
   if (!fs::is_regular_file(status) || is_elf(from)) {
     fs::create_symlink(fs::absolute(from), to, error);
-  } else if ((total_bytes += fs::file_size(from, error)) > kMostInputBytes) {
+  } else if (total_bytes + fs::file_size(from, error) > kMostInputBytes) {
     return Error{fmt::format("with {}, each run would copy over 4 GiB of input", from.string()),
                  "name large inputs by absolute paths"};
   } else {
+    total_bytes += fs::file_size(from, error);
     fs::copy_file(from, to, error);
   }
   if (error) return Error{fmt::format("cannot copy {}: {}", from.string(), error.message())};
