@@ -281,12 +281,7 @@ void Machine::expire() {
 
 Deadline Machine::time_of(uint32_t injection) const {
   const msg::PlannedInjection& planned = plan_.injections[injection];
-  if (!planned.phase.empty()) {
-    const bool is_due = triggers_[injection] == Trigger::kPending &&
-                        planned.phase == name_of(phase_) &&
-                        entries_.at(static_cast<size_t>(phase_)) >= planned.count;
-    return is_due ? phase_began_ : Deadline::max();
-  }
+  if (!planned.phase.empty()) return triggers_[injection] == Trigger::kDue ? now_ : Deadline::max();
   const bool target_runs =
       phase_ >= Phase::kRunning && !halt_wanted_ && !exited_.contains(planned.rank);
   if (!planned.timed || triggers_[injection] != Trigger::kPending ||
@@ -357,10 +352,21 @@ void Machine::conclude() {
   enter(Phase::kEnded);
 }
 
+void Machine::note_reached(Phase phase) {
+  const uint64_t count = ++entries_.at(static_cast<size_t>(phase));
+  for (size_t id = 0; id < triggers_.size(); ++id) {
+    const msg::PlannedInjection& planned = plan_.injections[id];
+    if (triggers_[id] == Trigger::kPending && planned.phase == name_of(phase) &&
+        count >= planned.count)
+      triggers_[id] = Trigger::kDue;
+  }
+}
+
 void Machine::enter(Phase phase) {
   phase_ = phase;
   phase_began_ = now_;
-  ++entries_.at(static_cast<size_t>(phase));
+  // Ranks begin these two before we do, which may be never.
+  if (phase != Phase::kConverging && phase != Phase::kResuming) note_reached(phase);
   for (uint32_t rank = 0; rank < plan_.ranks; ++rank) awaited_.insert(rank);
 }
 

@@ -109,7 +109,7 @@ class Machine {
     Bytes value;
     std::vector<uint32_t> askers;
   };
-  enum class Trigger { kPending, kArmed, kFired };
+  enum class Trigger { kPending, kDue, kArmed, kFired };
 
   static constexpr std::chrono::milliseconds kHangLookPeriod{250};
 
@@ -179,6 +179,8 @@ class Machine {
   void adopt();
 
   void enter(Phase phase);
+  // For injections that are aimed at it.
+  void note_reached(Phase phase);
   // Notes a rank's answer in this phase, and says whether it was the last.
   bool answered(uint32_t rank);
   void send(uint32_t rank, msg::Command::Body body);

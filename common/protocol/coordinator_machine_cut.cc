@@ -58,6 +58,7 @@ void Machine::begin_cut() {
   const bool aims = !advice.aims.empty() && last_cut_ >= next_aimed_cut_ &&
                     (!preempted_ || advice.aims_in_a_hurry);
   enter(aims ? Phase::kAiming : Phase::kConverging);
+  note_reached(Phase::kConverging);
   send_round(cut_->agreement.begin(aims));
   effects_.emplace_back(effect::ReserveCut{last_cut_});
 }
@@ -158,6 +159,7 @@ void Machine::begin_saves() {
 void Machine::resume() {
   if (ending_ || halt_wanted_) return;
   cut_->frozen = false;
+  note_reached(Phase::kResuming);
   send_all(msg::Resume{cut_->id});
   for (uint32_t rank = 0; rank < plan_.ranks; ++rank) {
     if (!exited_.contains(rank)) resuming_.insert(rank);
