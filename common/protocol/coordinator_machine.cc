@@ -199,6 +199,8 @@ void Machine::on(uint32_t rank, msg::Exited exited) {
   if (phase_ >= Phase::kAiming && phase_ <= Phase::kParking) {
     abandon_cut(fmt::format("rank {} has exited", rank));
   }
+  // A rank with no process attached is held by nothing until it is frozen, and will not answer.
+  if (phase_ == Phase::kSnapshotting) on(rank, msg::Snapshotted{cut_->id, "it has exited"});
 }
 
 void Machine::on(uint32_t rank, const msg::Refused& refused) {

@@ -287,6 +287,16 @@ TEST_F(MachineTest, AsksForAnOlderCheckpointIfARestoreFailsTwice) {
   EXPECT_EQ(all<effect::Prepare>().back().below, 4);
 }
 
+TEST_F(MachineTest, DoesNotWaitForTheSnapshotOfARankThatHasExited) {
+  feed(input::CheckpointWanted{});
+  const uint64_t cut = reach_parking();
+  from_all(msg::Parked{cut});
+  from(0, msg::Exited{0});
+  from(1, msg::Snapshotted{cut});
+  EXPECT_THAT(all<effect::CutEnded>().at(0).error, HasSubstr("exited"));
+  EXPECT_EQ(all<msg::Resume>().size(), kRanks);
+}
+
 TEST_F(MachineTest, DeclinesACutOnceARankHasExited) {
   from(0, msg::Exited{0});
   from(1, msg::Due{});
