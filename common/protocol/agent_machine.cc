@@ -163,10 +163,12 @@ void AgentMachine::on(const msg::Survey&) {
 }
 
 void AgentMachine::on(const msg::Adopt&) {
+  const bool is_held = life_.phase >= Phase::kReleasing && life_.phase <= Phase::kResuming;
   life_.resumes_when_frozen = life_.phase == Phase::kReleasing;
   on(msg::Resume{life_.cut});
   on_command({epoch_, msg::Abandon{}});
   for (msg::Report::Body& body : std::exchange(life_.repeatable, {})) report(std::move(body));
+  if (!is_held) report(msg::Resumed{life_.cut});
 }
 
 // ---- From the application

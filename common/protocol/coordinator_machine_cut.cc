@@ -167,7 +167,7 @@ void Machine::resume() {
 }
 
 void Machine::on(uint32_t rank, msg::Resumed resumed) {
-  if (resumed.cut != last_cut_) return;
+  if (cut_ && resumed.cut != last_cut_) return;
   resuming_.erase(rank);
   if (resuming_.empty() && cut_) cut_->released = now_;
 }

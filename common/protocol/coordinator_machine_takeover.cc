@@ -41,7 +41,9 @@ void Machine::on(uint32_t rank, msg::Standing standing) {
 void Machine::adopt() {
   adopting_ = false;
   send_all(msg::Adopt{});
-  enter(Phase::kRunning);
+  // No hang is seen in a rank that is coming back from a snapshot, so that takes a deadline.
+  enter(Phase::kResuming);
+  resuming_ = awaited_;
   tell("a new coordinator has taken over, and no work is lost");
   record({.kind = EventKind::kTakeover, .checkpoint = safe_->checkpoint});
 }

@@ -201,7 +201,7 @@ struct Survey {
 
 struct Adopt {
   # Sent to all ranks or to none. Ends any cut, and the rank runs on. It then repeats the reports
-  # that a coordinator must not miss.
+  # that a coordinator must not miss. Answered by Resumed.
 }
 
 struct Dismiss {

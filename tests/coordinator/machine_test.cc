@@ -306,5 +306,27 @@ TEST_F(MachineTest, DeclinesACutOnceARankHasExited) {
   EXPECT_EQ(end().outcome, Outcome::kCompleted);
 }
 
+class TakeoverTest : public MachineTest {
+ protected:
+  TakeoverTest() {
+    std::destroy_at(&machine_);
+    std::construct_at(&machine_, plan(), Inheritance{.epoch = 1, .cut = 4}, now_);
+    for (uint32_t rank = 0; rank < kRanks; ++rank) feed(input::Joined{rank, 1});
+    from_all(msg::Standing{.runs = true, .generation = 3, .cut = 3});
+    feed(input::Prepared{StartPoint{}});
+  }
+};
+
+TEST_F(TakeoverTest, RunsOnOnceEveryRankHasAnswered) {
+  from_all(msg::Resumed{3});
+  EXPECT_EQ(machine_.phase(), Phase::kRunning);
+}
+
+TEST_F(TakeoverTest, RollsBackIfARankNeverComesBackFromItsSnapshot) {
+  from(0, msg::Resumed{3});
+  wait(900s);
+  EXPECT_EQ(all<msg::Halt>().size(), kRanks);
+}
+
 }  // namespace
 }  // namespace reprise::coordinator

@@ -171,6 +171,17 @@ TEST_F(AgentMachineTest, AFailedDriverRestoreFailsTheStart) {
   EXPECT_EQ(last<msg::Started>().error, "no room");
 }
 
+TEST_F(AgentMachineTest, AnswersAnAdoptionOnceTheApplicationRuns) {
+  run_attached();
+  command(msg::Adopt{});
+  last<msg::Resumed>();
+  reach_frozen();
+  command(msg::Adopt{}, 2);
+  last<msg::Snapshotted>();
+  attach();
+  last<msg::Resumed>();
+}
+
 TEST_F(AgentMachineTest, RefusesASecondProcess) {
   run_attached();
   EXPECT_FALSE(machine.on_connected());
