@@ -41,6 +41,8 @@ void Machine::decide(const Failure& failure) {
     tell(fmt::format("rank {}: {}: {}, so it is the application's own failure; handing it over",
                      rank, cause, why));
     send(rank, msg::Decision{msg::Rung::kHandOver});
+    // Its image could lack the process that the cut was agreed with.
+    if (phase_ == Phase::kParking || phase_ == Phase::kSnapshotting) fail_cut(rank, cause);
   };
   if (plan_.no_recovery) {
     if (failure.fault.kind == msg::FaultKind::kHang)

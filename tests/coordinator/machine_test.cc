@@ -254,6 +254,20 @@ TEST_F(MachineTest, HandsOverACrashThatComesBackAtTheSamePoint) {
   EXPECT_EQ(end().status, 128 + SIGSEGV);
 }
 
+TEST_F(MachineTest, SavesNoRankThatHasLostItsProcessSinceItParked) {
+  const msg::Fault vanished{.kind = msg::FaultKind::kVanished, .text = "a child has died"};
+  from(1, vanished);
+  come_back();
+  feed(input::CheckpointWanted{});
+  const uint64_t cut = reach_parking();
+  from_all(msg::Parked{cut});
+  from(1, vanished);
+  ASSERT_EQ(all<msg::Decision>().size(), 1U);
+  from_all(msg::Snapshotted{cut});
+  EXPECT_THAT(all<effect::BeginJournal>(), IsEmpty());
+  EXPECT_EQ(all<msg::Resume>().size(), kRanks);
+}
+
 TEST_F(MachineTest, NeverBlamesTheJobForAKillAndStillDoesNotLoop) {
   for (int i = 0; i < RecoveryJudge::kMostRecoveries; ++i) {
     from(1, signalled(SIGKILL, 40));
