@@ -26,6 +26,7 @@ bench: build
 	build/bench/policies
 	build/bench/scale
 	bench/soak.py
+	build/tests/simulation/simulate --schedules 100000
 
 # The policy that is built in. The next build takes it up.
 policy: build

@@ -21,8 +21,7 @@ std::string contents_of(const std::string& path) {
   return text ? text.take() : "";
 }
 
-// Libraries keep threads in poll and in timed locks for ever, so those count only in a main thread.
-bool may_wake(const std::string& call_text, bool is_main) {
+bool may_wake(const std::string& call_text) {
   std::istringstream words(call_text);
   long call = -1;
   std::array<std::string, 4> arguments;
@@ -35,14 +34,7 @@ bool may_wake(const std::string& call_text, bool is_main) {
     case SYS_waitid:
       return false;
     case SYS_futex:
-      return is_main && arguments[3] != "0x0";
-    case SYS_poll:
-    case SYS_ppoll:
-    case SYS_epoll_wait:
-    case SYS_epoll_pwait:
-    case SYS_accept:
-    case SYS_accept4:
-      return is_main;
+      return arguments[3] != "0x0";
     default:
       return true;
   }
@@ -70,8 +62,11 @@ void add_thread(const std::string& folder, bool is_main, ProcessSigns& signs) {
   }
   signs.stopped |= state == 'T';
   signs.busy |= state == 'D' || state == 't';
-  signs.sleeps |=
-      state == 'R' || (state == 'S' && may_wake(contents_of(folder + "/syscall"), is_main));
+  // NVIDIA's libraries keep threads that poll for ever.
+  if (!is_main &&
+      (stat.find(" (cuda") != std::string::npos || stat.find(" (NCCL") != std::string::npos))
+    return;
+  signs.sleeps |= state == 'R' || (state == 'S' && may_wake(contents_of(folder + "/syscall")));
 }
 
 }  // namespace

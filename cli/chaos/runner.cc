@@ -10,6 +10,7 @@
 #include "checkpoint/catalog/event_log.h"
 #include "common/base/files.h"
 #include "common/protocol/job_paths.h"
+#include "coordinator/probes/trial.h"
 
 namespace reprise::cli::chaos {
 namespace {
@@ -44,13 +45,12 @@ Runner::Runner(const ChaosFlags& flags, Children& children, Workspace& workspace
       leftovers_(workspace.path(), !needs_machines_memory(workspace, program_)) {}
 
 ChildSpec Runner::spec_for(const RunRequest& request, const RunFolder& folder) const {
-  // The user's settings, and their scheduler's job, are not this one's.
   ChildSpec spec{
       .argv = {program_, "run", "--dir", folder.job(), "-n", flags_.ranks, "--launcher", "mpirun"},
-      .environment = {"REPRISE_CONFIG=none", "SLURM_JOB_ID", "SLURM_STEP_NUM_TASKS",
-                      "PWD=" + folder.work()},
+      .environment = kApartFromTheUsersJob,
       .death_signal = SIGTERM,
       .directory = folder.work()};
+  spec.environment.push_back("PWD=" + folder.work());
   const auto add = [&](const std::string& name, const std::string& value) {
     spec.argv.insert(spec.argv.end(), {name, value});
   };

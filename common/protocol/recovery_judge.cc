@@ -18,7 +18,7 @@ bool may_be_own_bug(const msg::Fault& fault) {
 
 Judgement RecoveryJudge::judge(const Failure& failure) {
   const msg::Fault& fault = failure.fault;
-  if (fault.replayable) return Judgement::kReexecute;
+  if (fault.replayable && fault.kind != msg::FaultKind::kSticky) return Judgement::kReexecute;
 
   // Getting further than before is progress too, or a job between checkpoints would get no credit.
   const uint64_t point = fault.last_suspect + failure.calls;

@@ -67,6 +67,7 @@ TEST_F(Hangs, OneThatComesBackEndsTheJob) {
 TEST_F(Hangs, ALongKernelIsNone) { expect_no_hang("kernel"); }
 TEST_F(Hangs, ALongHostPhaseIsNone) { expect_no_hang("compute"); }
 TEST_F(Hangs, ASleepIsNone) { expect_no_hang("sleep"); }
+TEST_F(Hangs, NorIsThatOfAWorkerThread) { expect_no_hang("worker"); }
 TEST_F(Hangs, SlowStorageIsNone) { expect_no_hang("storage"); }
 
 }  // namespace

@@ -148,6 +148,16 @@ TEST_F(Losses, SigtermToEveryProcessStillTakesACheckpoint) {
   EXPECT_EQ(count("/launches/repeated"), 0);
 }
 
+TEST_F(Losses, AndFailsNoWaitOfTheApplications) {
+  const Words command = {program("pauses"), "sleep", "3"};
+  Process job = start(1, {}, command);
+  ASSERT_TRUE(reaches(job, 4));
+  for (const Descendant& process : descendants()) kill(process.pid, SIGTERM);
+  const Outcome stopped = job.wait();
+  EXPECT_THAT(stopped, ExitedWith(kRunAgain));
+  expect_undisturbed(stopped.out + run(1, {}, command).out, 1, {program("pauses"), "none", "0"});
+}
+
 TEST_F(Losses, AnyOtherSigtermReachesTheApplication) {
   const Outcome outcome = run_through({}, [](Process& job) {
     kill(find("/stepper"), SIGTERM);

@@ -1,11 +1,13 @@
 // pauses HOW SECONDS: eight steps with a collective each. Before that of step 4, the last rank is
-// held up: for so long by `kernel`, `compute`, `sleep` or `storage`, and for ever by `block`,
-// `doze` or `deadlock`. Those three happen only while a file named `fault` exists.
+// held up: for so long by `kernel`, `compute`, `sleep`, `worker` or `storage`, and for ever by
+// `block`, `doze` or `deadlock`. Those three happen only while a file named `fault` exists.
 #include <fcntl.h>
 #include <mpi.h>
+#include <poll.h>
 #include <unistd.h>
 
 #include <string>
+#include <thread>
 
 #include "tests/end_to_end/programs/program.h"
 
@@ -32,7 +34,9 @@ void run_long_kernel(double seconds) {
 void hold_up(const std::string& how, double seconds) {
   const time_t end = time(nullptr) + static_cast<time_t>(seconds) + 1;
   if (how == "kernel") run_long_kernel(seconds);
-  if (how == "sleep") sleep(static_cast<unsigned>(seconds));
+  const auto wait = [&] { CHECK(poll(nullptr, 0, static_cast<int>(seconds * 1000))); };
+  if (how == "sleep") wait();
+  if (how == "worker") std::thread(wait).join();
   while (how == "compute" && time(nullptr) < end) continue;
   for (const int file = open("/dev/zero", O_RDONLY); how == "storage" && time(nullptr) < end;) {
     char byte = 0;
