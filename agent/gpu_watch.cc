@@ -75,8 +75,11 @@ std::optional<std::string> await_trouble(const std::string& name, const std::sto
 
 void GpuWatch::watch(const std::string& uuid) {
   threads_.try_emplace(uuid, [this, uuid](const std::stop_token& stop) {
-    if (std::optional<std::string> trouble = await_trouble(nvml_name(uuid), stop))
-      alarm_(std::move(*trouble));
+    const std::optional<std::string> trouble = await_trouble(nvml_name(uuid), stop);
+    while (trouble && !stop.stop_requested()) {
+      alarm_(*trouble);
+      std::this_thread::sleep_for(std::chrono::milliseconds(kWaitMilliseconds));
+    }
   });
 }
 

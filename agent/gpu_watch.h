@@ -11,7 +11,7 @@ namespace reprise {
 
 class GpuWatch {
  public:
-  // Called on another thread, at most once for each GPU.
+  // Called on another thread, again and again, since a coordinator may die before it acts.
   using Alarm = std::function<void(std::string)>;
   explicit GpuWatch(Alarm alarm) : alarm_(std::move(alarm)) {}
 

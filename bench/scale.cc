@@ -35,7 +35,7 @@ class Agent {
         started_(started),
         line_(kj::mv(line), [this](const msg::Command& command) {
           epoch_ = command.epoch;
-          report(std::visit([this](const auto& body) { return answer(body); }, command.body));
+          report(std::visit([this](const auto& body) { return this->answer(body); }, command.body));
         }) {}
 
   void report(msg::Report::Body body) {
@@ -180,7 +180,7 @@ Status run(std::span<char*> words) {
     const Status ran = run_with(children, directory, ranks);
     REPRISE_TRY(children.end_all());
     REPRISE_TRY(remove_tree(directory));
-    REPRISE_TRY(ran);
+    if (!ran) return ran.error();
   }
   return {};
 }

@@ -1,5 +1,6 @@
 /* What an application may tell Reprise. All of it is optional, needs no library, and does nothing
- * in a program that runs without Reprise. For C99 and C++, from any thread. See docs/api.md. */
+ * in a program that runs without Reprise. For C99 and C++, from any thread but that of a stream's
+ * callback. See docs/api.md. */
 #ifndef REPRISE_H_
 #define REPRISE_H_
 

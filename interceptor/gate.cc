@@ -25,8 +25,8 @@ void Gate::expect_cut() {
 
 void Gate::ask_for_cut() {
   std::unique_lock lock(mutex_);
-  owes_cut_ = holds_ != 0;
-  if (owes_cut_ || closed_) return;
+  if (holds_ != 0) cuts_owed_ = std::max(cuts_owed_, 1);
+  if (holds_ != 0 || closed_) return;
   if (!std::exchange(cut_requested_, true)) link_.send(msg::Due{});
   // A capture must run on to its end, and a cut that aims has its own point.
   if (!pinned() && !position_.aims()) wait_for_admission(lock, {});
@@ -35,16 +35,34 @@ void Gate::ask_for_cut() {
 void Gate::hold_off() {
   const std::lock_guard lock(mutex_);
   ++holds_;
+  pin();
 }
 
 bool Gate::allow() {
   const std::lock_guard lock(mutex_);
-  return holds_ != 0 && --holds_ == 0 && owes_cut_;
+  if (holds_ == 0) return false;
+  unpin();
+  if (--holds_ != 0 || cuts_owed_ == 0) return false;
+  --cuts_owed_;
+  return true;
 }
 
-bool Gate::declines_cut() {
+bool Gate::declines_cut(Clock::duration waited) {
+  constexpr int kTries = 4;
+  constexpr int kMostDoublings = 5;
   const std::lock_guard lock(mutex_);
-  return owes_cut_ = holds_ != 0;
+  // A hold ends by itself, unless a collective within it waits for the cut.
+  const bool is_stuck =
+      std::ranges::any_of(waiters_, [](const Waiter* waiter) { return !waiter->calls.empty(); });
+  if (holds_ == 0 || (!is_stuck && waited < std::chrono::seconds(1 << declines_))) return false;
+  if (!is_stuck) declines_ = std::min(declines_ + 1, kMostDoublings);
+  cuts_owed_ = kTries;
+  return true;
+}
+
+void Gate::note_snapshot() {
+  const std::lock_guard lock(mutex_);
+  cuts_owed_ = declines_ = 0;
 }
 
 void Gate::hold_launch() {

@@ -43,7 +43,7 @@ class Gate {
   void hold_off();
   [[nodiscard]] bool allow();
   // Whether this is the only thread inside.
-  [[nodiscard]] bool is_alone() const { return inside_.load() == 1; }
+  [[nodiscard]] bool is_alone() const { return inside_.load() - pins_.load() == 1; }
 
   // Whether the launch with this number must first wait in hold_launch().
   [[nodiscard]] bool is_due(uint64_t launch) const {
@@ -62,11 +62,14 @@ class Gate {
   void converge(const msg::Converge& round);
   // Holds new calls. Those inside go on.
   void close();
-  // Once it is closed and empty: whether the application holds cuts off. It then owes one.
-  [[nodiscard]] bool declines_cut();
+  // Once it has been closed for so long: whether the cut must give way to the application's hold.
+  // This rank then asks for one at the end of its next few holds, where the others will come too.
+  [[nodiscard]] bool declines_cut(Clock::duration waited);
+  void note_snapshot();
   // Ends any cut, and starts counting towards the next one.
   void open();
   [[nodiscard]] bool closed() const { return closed_.load(); }
+  [[nodiscard]] bool has_calls() const { return inside_.load() != pins_.load(); }
   [[nodiscard]] bool empty() const { return inside_.load() == 0; }
   [[nodiscard]] std::vector<msg::Counter> counters();
 
@@ -96,7 +99,8 @@ class Gate {
   std::vector<Waiter*> waiters_;
   bool cut_requested_ = false;
   uint64_t holds_ = 0;
-  bool owes_cut_ = false;
+  int cuts_owed_ = 0;
+  int declines_ = 0;  // Since the last snapshot.
   bool has_opened_ = false;
   bool has_aimed_ = false;                 // In this cut.
   uint64_t last_due_launch_ = UINT64_MAX;  // By `--every`.

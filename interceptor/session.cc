@@ -72,6 +72,7 @@ void Session::serve(const std::string& agent_link) {
     if (cut_to_park_) {
       park(*std::exchange(cut_to_park_, std::nullopt));
     } else if (std::exchange(release_wanted_, false)) {
+      gate.note_snapshot();
       const Status released = release();
       recorder::detach();
       attachment = {};
@@ -102,7 +103,7 @@ void Session::on_message(const msg::ToInterceptor::Body& body) {
                    kill(getpid(), SIGTERM);
                  },
                  [&](const msg::Probe&) {
-                   link.send(msg::Pulse{!gate.empty() || draining_, device.is_exchanging()});
+                   link.send(msg::Pulse{gate.has_calls() || draining_, device.is_exchanging()});
                  },
                  [](const auto&) { give_up("the agent sent a message out of turn"); },
              },
@@ -138,9 +139,11 @@ void Session::attach(const std::string& agent_link) {
 void Session::park(const msg::Park& park) {
   // Calls in progress may be waiting for answers, which only this thread reads.
   const auto superseded = [&] { return !gate.closed() || cut_to_park_; };
-  while (!superseded() && !gate.empty()) link.pump(1ms);
+  for (const Deadline began = Clock::now(); !superseded() && !gate.empty(); link.pump(1ms)) {
+    if (gate.declines_cut(Clock::now() - began))
+      return link.send(msg::Quiet{.cut = park.cut, .held_off = true});
+  }
   if (superseded()) return;
-  if (gate.declines_cut()) return link.send(msg::Quiet{.cut = park.cut, .held_off = true});
   draining_ = true;
   const bool is_idle = wait_for_device(superseded);
   draining_ = false;
@@ -187,6 +190,8 @@ Session& session() {
   static Session& the_session = *new Session;
   return the_session;
 }
+
+bool has_session() { return session_pid == getpid(); }
 
 bool is_forked_child() { return forked_child; }
 

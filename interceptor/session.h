@@ -47,6 +47,7 @@ Session& session();
 
 // In the child of a process that had a session. Neither CUDA nor MPI works there.
 [[nodiscard]] bool is_forked_child();
+[[nodiscard]] bool has_session();
 
 // Tells the agent that this process ends by its own will. Does nothing if it has no session.
 void say_goodbye();

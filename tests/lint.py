@@ -72,6 +72,11 @@ def digest_of(path: Path) -> str:
     return hashlib.sha256(contents.replace(bytes(ROOT), b"")).hexdigest()
 
 
+@functools.cache
+def includes_capnp(path: Path) -> bool:
+    return path.exists() and b"#include <capnp/" in path.read_bytes()
+
+
 def stamp_for(settings: str, inputs: set[Path]) -> Path:
     lines = [settings, *(f"{path} {digest_of(path)}" for path in sorted(inputs))]
     return STAMPS / hashlib.sha256("\n".join(lines).replace(str(ROOT), "").encode()).hexdigest()
@@ -99,7 +104,7 @@ def tidy_passes(sources: list[str]) -> bool:
         command: list[str | Path] = ["clang-tidy-19", "-p", BUILD, "--quiet"]
         # GCC reports ours. Clang would also report one inside libstdc++'s stable_sort.
         command.append("--extra-arg=-Wno-deprecated-declarations")
-        if any(path.name.endswith(".capnp.h") for path in inputs.get(source, ())):
+        if any(map(includes_capnp, inputs.get(source, ()))):
             command.append(f"--extra-arg=--include={ROOT}/tests/kj_for_clang.h")
         passed = passes(command, [name])
         if passed and stamp:

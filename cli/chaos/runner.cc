@@ -131,6 +131,10 @@ Result<Run> Runner::run(const RunRequest& request) {
         REPRISE_TRY(flags_.unprotected ? follow_unprotected(run, rest) : follow_protected(run));
     if (!again || !run.trouble.empty() || children_.stop_asked()) break;
   }
+  for (const Fate& fate : run.fates) {
+    if (fate.fault.ends_with("verified=yes") && fate.rung == Fate().rung && run.trouble.empty())
+      run.trouble = "verification missed " + fate.fault;
+  }
   REPRISE_TRY(workspace_.end_run());
   return run;
 }

@@ -133,7 +133,7 @@ Status Workspace::take_inputs(const ChaosFlags& flags) {
   for (const std::string& word : possible_paths(command_)) {
     const fs::path path = fs::path(word).lexically_normal();
     if (word.starts_with("/dev/") && !word.starts_with("/dev/shm/")) continue;
-    if (path.is_absolute() && !word.starts_with("/proc/")) outside_[path];
+    if (path.is_absolute() && !word.starts_with("/proc/")) outside_.push_back(path);
     if (is_below_here(path) && path != "." && fs::exists(path, error)) inputs.insert(path);
   }
   for (const std::string& word : possible_paths({"sh", flags.check})) {
@@ -161,26 +161,48 @@ Result<RunFolder> Workspace::begin_run() {
   fs::copy(path_ + "/inputs", run.work(),
            fs::copy_options::recursive | fs::copy_options::copy_symlinks, error);
   if (error) return Error{"cannot fill " + run.work() + ": " + error.message(), "see --dir"};
-  for (auto& [path, time] : outside_) time = written_at(path);
+  outside_before_ = REPRISE_TRY(times_under(outside_));
+  inputs_before_ = REPRISE_TRY(times_under({run.work()}));
   return run;
 }
 
-Status Workspace::end_run() {
-  for (auto at = outside_.begin(); at != outside_.end();) {
-    const auto& [path, time] = *at;
+Result<Workspace::Times> Workspace::times_under(const std::vector<std::string>& paths) {
+  constexpr size_t kMostFiles = 2'000'000;
+  Times times;
+  for (const std::string& path : paths) {
     std::error_code error;
-    if (written_at(path) != time && fs::is_directory(path, error)) {
-      say("what the job writes in {} is not compared; have it write to a relative path", path);
-      at = outside_.erase(at);
-      continue;
+    if (fs::is_regular_file(path, error)) times[path] = written_at(path);
+    if (path == "/") continue;  // More likely a separator.
+    for (fs::recursive_directory_iterator
+             at(path, fs::directory_options::skip_permission_denied, error),
+         end;
+         at != end; at.increment(error)) {
+      if (at->path().filename().string().starts_with(kPrefix)) at.disable_recursion_pending();
+      if (at->is_regular_file(error) && !at->is_symlink(error))
+        times[at->path()] = written_at(at->path());
+      if (times.size() > kMostFiles)
+        return Error{path + " has too many files to watch",
+                     "name it in a script, and not in the command"};
     }
-    if (written_at(path) != time && fs::is_regular_file(path, error)) {
-      const fs::path copy = current().outside() + path;
-      REPRISE_TRY(make_directories(copy.parent_path()));
-      if (!fs::copy_file(path, copy, error))
-        return Error{fmt::format("cannot copy {}: {}", path, error.message())};
-    }
-    ++at;
+  }
+  return times;
+}
+
+Status Workspace::end_run() {
+  for (const auto& [path, time] : REPRISE_TRY(times_under(outside_))) {
+    const auto before = outside_before_.find(path);
+    if (before != outside_before_.end() && before->second == time) continue;
+    const fs::path copy = current().outside() + path;
+    REPRISE_TRY(make_directories(copy.parent_path()));
+    if (std::error_code error; !fs::copy_file(path, copy, error))
+      return Error{fmt::format("cannot copy {}: {}", path, error.message())};
+  }
+  for (const auto& [path, time] : inputs_before_) {
+    if (written_at(path) == time) continue;
+    const fs::path mark =
+        current().outside() + "/written anew" + path.substr(current().work().size());
+    REPRISE_TRY(make_directories(mark.parent_path()));
+    REPRISE_TRY(publish_file(mark, {}));
   }
   return {};
 }

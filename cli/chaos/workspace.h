@@ -18,7 +18,8 @@ struct RunFolder {
   std::string path;
 
   [[nodiscard]] std::string work() const { return path + "/work"; }
-  // Copies of the files elsewhere that the command names, and that the run wrote.
+  // Copies of the files elsewhere that the command names, and that the run wrote; and a mark for
+  // each input that it wrote, since an old result among those must not pass for a new one.
   [[nodiscard]] std::string outside() const { return path + "/outside"; }
   [[nodiscard]] std::string local_tier() const { return path + "/local"; }
   [[nodiscard]] std::string log() const { return path + "/log"; }
@@ -53,13 +54,18 @@ class Workspace {
   [[nodiscard]] std::string input() const;
 
  private:
+  using Times = std::map<std::string, std::filesystem::file_time_type>;
+
+  // When each file at or below these paths was last written.
+  static Result<Times> times_under(const std::vector<std::string>& paths);
   [[nodiscard]] RunFolder current() const { return {path_ + "/run"}; }
   Status take_inputs(const ChaosFlags& flags);
 
   std::string path_;
   std::vector<std::string> command_;
-  // Absolute paths in the command, and when each was last written before this run.
-  std::map<std::string, std::filesystem::file_time_type> outside_;
+  std::vector<std::string> outside_;  // Absolute paths in the command.
+  Times outside_before_;
+  Times inputs_before_;
   bool preserved_ = false;
 };
 

@@ -101,8 +101,8 @@ struct Record {
 struct Prepare {
   uint64_t below = std::numeric_limits<uint64_t>::max();  // This one could not be restored.
   bool first = false;                                     // The job has never run.
-  bool shuns_newest = false;                              // If there is another.
-  bool only_looks = false;                                // The job runs, so nothing is put back.
+  uint64_t shuns_from = 0;  // An older one than this is taken, if there is any.
+  bool only_looks = false;  // The job runs, so nothing is put back.
 };
 struct ReserveCut {
   uint64_t cut;

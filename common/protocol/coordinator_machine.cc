@@ -311,8 +311,12 @@ void Machine::fire_timed_injections() {
 }
 
 void Machine::fire(uint32_t injection) {
-  if (std::exchange(triggers_[injection], Trigger::kFired) == Trigger::kFired) return;
   const msg::PlannedInjection& planned = plan_.injections[injection];
+  if (std::exchange(triggers_[injection], Trigger::kFired) == Trigger::kFired) {
+    // The rank still waits for it, so the coordinator that recorded it has died.
+    if (takes_the_agent(planned.kind)) send(planned.rank, msg::Arm{{injection, planned.kind}});
+    return;
+  }
   tell("injected " + planned.name);
   record({.kind = EventKind::kInjected, .rank = planned.rank, .text = planned.name});
   if (planned.kind == msg::InjectionKind::kPreempt && plan_.no_recovery) {

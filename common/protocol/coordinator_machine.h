@@ -231,6 +231,7 @@ class Machine {
   std::optional<StartPoint> safe_;  // What a rollback would return to, once that is known.
   Deadline safe_since_;
   effect::Prepare next_prepare_;
+  uint64_t restored_ = 0;     // By the latest start.
   uint64_t failed_once_ = 0;  // The checkpoint that is being tried a second time.
   RecoveryJudge judge_;
   HangWatch hangs_;

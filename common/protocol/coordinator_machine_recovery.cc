@@ -50,7 +50,7 @@ void Machine::decide(const Failure& failure) {
     return send(rank, msg::Decision{msg::Rung::kHandOver});
   }
   const Judgement judgement = judge_.judge(failure);
-  next_prepare_.shuns_newest |= judgement == Judgement::kRollbackFurther;
+  if (judgement == Judgement::kRollbackFurther) next_prepare_.shuns_from = restored_;
   switch (judgement) {
     case Judgement::kReexecute:
       send(rank, msg::Decision{msg::Rung::kReexecute});
@@ -75,6 +75,13 @@ void Machine::decide(const Failure& failure) {
       return hand_over("it came back at the same point");
     case Judgement::kHandOverErratic:
       return hand_over(fmt::format("it has failed {} times in a row", RecoveryJudge::kMostCrashes));
+    case Judgement::kHandOverBadResult:
+      tell(fmt::format(
+          "rank {}: {}: it came back, so it is the application's own{}; handing it over", rank,
+          cause,
+          restored_ == 0 ? ""
+                         : fmt::format(", or its cause is older than checkpoint {}", restored_)));
+      return send(rank, msg::Decision{msg::Rung::kHandOver});
     case Judgement::kGiveUp:
       return end(Outcome::kRefused, kExitOurFailure,
                  fmt::format("rank {}: {}: giving up after {} recoveries without progress; remove "
@@ -112,9 +119,10 @@ void Machine::look_for_hang() {
         ", so the application may mean it; waiting on, as long as no --hang-timeout is given");
   }
   // A checkpoint from that very point may hold the hang.
-  next_prepare_.shuns_newest = may_be_own && !safe_->images.empty() &&
-                               safe_->images[rank].launches.total == launches &&
-                               safe_->images[rank].calls == calls;
+  if (may_be_own && !safe_->images.empty() && safe_->images[rank].launches.total == launches &&
+      safe_->images[rank].calls == calls) {
+    next_prepare_.shuns_from = safe_->checkpoint;
+  }
   decide({rank,
           {.kind = msg::FaultKind::kHang,
            .text = hang->text,
@@ -169,6 +177,7 @@ void Machine::handle(input::Prepared& prepared) {
   safe_ = prepared.point.take();
   safe_since_ = now_;
   if (adopting_) return adopt();
+  restored_ = safe_->checkpoint;
   hangs_.restart();
   std::replace(triggers_.begin(), triggers_.end(), Trigger::kArmed, Trigger::kPending);
   enter(Phase::kStarting);

@@ -18,6 +18,7 @@ bool may_be_own_bug(const msg::Fault& fault) {
 
 Judgement RecoveryJudge::judge(const Failure& failure) {
   const msg::Fault& fault = failure.fault;
+  if (fault.kind == msg::FaultKind::kBadResult) return judge_bad_result(failure);
   if (fault.replayable && fault.kind != msg::FaultKind::kSticky) return Judgement::kReexecute;
 
   // Getting further than before is progress too, or a job between checkpoints would get no credit.
@@ -25,12 +26,6 @@ Judgement RecoveryJudge::judge(const Failure& failure) {
   if (uint64_t& furthest = furthest_[failure.rank]; point > furthest) {
     furthest = point;
     crashes_in_a_row_ = recoveries_in_a_row_ = 0;
-  }
-  if (fault.kind == msg::FaultKind::kBadResult && !handing_over_) {
-    // Ranks see one bad loss together, and any of them may be the first to say so.
-    const int times = ++bad_results_[point];
-    handing_over_ = times > 2 || ++recoveries_in_a_row_ > kMostRecoveries;
-    if (!handing_over_) return times == 1 ? Judgement::kRollback : Judgement::kRollbackFurther;
   }
   if (may_be_own_bug(fault)) {
     // Ranks tend to meet one bug together, and a rollback for the second would undo the hand-over.
@@ -49,7 +44,33 @@ Judgement RecoveryJudge::judge(const Failure& failure) {
   return Judgement::kRollback;
 }
 
+// A program goes on after one that is handed over, so none of this bears on other failures.
+Judgement RecoveryJudge::judge_bad_result(const Failure& failure) {
+  // Reading a result again may take launches, so a row of reports is at the point of its first.
+  Row& row = rows_[failure.rank];
+  if (row.replays == 0 || row.calls != failure.calls)
+    row = {failure.calls, failure.fault.last_suspect};
+  if (failure.fault.replayable && row.replays++ < kMostReplays) return Judgement::kReexecute;
+  const uint64_t launches = row.launches;
+  rows_.erase(failure.rank);
+
+  // Ranks see one bad loss together, and any of them may be the first to say so.
+  BadResult& bad = bad_results_[failure.calls];
+  if (bad.launches.try_emplace(failure.rank, launches).first->second != launches)
+    bad = {{{failure.rank, launches}}};
+  if (failure.calls + launches > furthest_bad_result_) {
+    furthest_bad_result_ = failure.calls + launches;
+    bad_results_in_a_row_ = 0;
+  }
+  if (bad.rollbacks == 2 || bad_results_in_a_row_ == kMostRecoveries)
+    return Judgement::kHandOverBadResult;
+  rows_.clear();
+  ++bad_results_in_a_row_;
+  return ++bad.rollbacks == 1 ? Judgement::kRollback : Judgement::kRollbackFurther;
+}
+
 void RecoveryJudge::note_progress() {
+  rows_.clear();
   crashes_in_a_row_ = recoveries_in_a_row_ = 0;
   handing_over_ = false;
 }

@@ -21,14 +21,14 @@ Agents::Agents(JobDriver& driver, const msg::Plan& plan)
       ranks_(plan.ranks),
       next_look_(timeout_.count() == 0 ? Deadline::max() : Clock::now()) {}
 
-void Agents::join(input::Joined joined, msg::Host host) {
+void Agents::join(input::Joined joined, const msg::Host& host) {
   KJ_REQUIRE(joined.rank < ranks_.size() && !ranks_[joined.rank].joined && !driver_.ended(),
              "the job has no such free rank");
   Rank& rank = ranks_[joined.rank];
   rank.joined = true;
   rank.host = host.name;
   rank.silent_looks = 0;
-  driver_.note_host(std::move(host));
+  driver_.note_host(host);
   feed(joined);
 }
 

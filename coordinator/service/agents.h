@@ -17,7 +17,7 @@ class Agents {
 
   JobDriver& driver() { return driver_; }
 
-  void join(input::Joined joined, msg::Host host);
+  void join(input::Joined joined, const msg::Host& host);
   struct Answer {
     std::vector<msg::Command> commands;
     uint64_t earlier = 0;

@@ -59,7 +59,8 @@ void JobDisk::find_fallbacks(const std::vector<uint64_t>& listed, StartPoint& po
 Result<StartPoint> JobDisk::prepare(const effect::Prepare& request) {
   const std::vector<uint64_t> listed = REPRISE_TRY(store_.list());
   Result<StartPoint> chosen = Error{};
-  if (request.shuns_newest && listed.size() > 1) chosen = choose(listed, listed.back());
+  if (!listed.empty() && listed.front() < request.shuns_from)
+    chosen = choose(listed, request.shuns_from);
   if (!chosen) chosen = choose(listed, request.below);
   StartPoint point = REPRISE_TRY(std::move(chosen));
   find_fallbacks(listed, point);

@@ -100,9 +100,8 @@ void JobDriver::on_disk(Worker::Task task) {
   });
 }
 
-void JobDriver::note_host(msg::Host host) {
-  if (!plan_.agents.pack_secret.empty())
-    hosts_.try_emplace(std::string(host.name), std::move(host));
+void JobDriver::note_host(const msg::Host& host) {
+  if (!plan_.agents.pack_secret.empty()) hosts_.try_emplace(host.name, host);
 }
 
 std::vector<msg::Host> JobDriver::host_list() const {
@@ -123,7 +122,7 @@ void JobDriver::feed(Input input) {
   std::vector<Effect> effects = machine_.step(std::move(input), Clock::now());
   costs_.observe(machine_, effects, unix_seconds());
   for (Effect& effect : effects) {
-    if (!ended()) std::visit([this](auto& held) { apply(held); }, effect);
+    if (!ended()) std::visit([this](auto& held) { this->apply(held); }, effect);
   }
   schedule();
   collect_as_requested();

@@ -25,7 +25,7 @@ class JobDriver {
   static Result<std::unique_ptr<JobDriver>> open(const msg::Plan& plan);
 
   // Of each agent, before it is said to have joined.
-  void note_host(msg::Host host);
+  void note_host(const msg::Host& host);
   [[nodiscard]] bool takes_over() const { return takes_over_; }
   void feed(Input input);
   void tick();

@@ -70,7 +70,7 @@ class CoordinatorServer final : public wire::Coordinator::Server {
     KJ_REQUIRE(params.getRanks() == plan_.ranks, "the launcher started another number of ranks");
     msg::Host host;
     msg::from_wire(params.getHost(), host);
-    agents_.join({params.getRank(), params.getEpoch()}, std::move(host));
+    agents_.join({params.getRank(), params.getEpoch()}, host);
     context.getResults().setSilenceNanoseconds(plan_.node_timeout_nanoseconds);
     msg::to_wire(plan_.agents, context.getResults().initSettings());
     context.getResults().setLine(kj::heap<LineServer>(agents_, params.getRank()));
@@ -129,8 +129,8 @@ kj::Promise<void> follow_signals(kj::AsyncInputStream& stream, signalfd_siginfo&
 
 std::optional<uint32_t> serve(JobDriver& driver, const msg::Plan& plan,
                               CoordinatorListener listener, Fd signals) {
+  Agents agents(driver, plan);  // The loop's last act is to release the lines with held calls.
   kj::AsyncIoContext io = kj::setupAsyncIo();
-  Agents agents(driver, plan);
   auto receiver = io.lowLevelProvider->wrapListenSocketFd(listener.socket.get());
   capnp::TwoPartyServer server(kj::heap<CoordinatorServer>(agents, plan));
   Doorkeeper doorkeeper(server, io.provider->getTimer(), listener.address.secret, plan.ranks);

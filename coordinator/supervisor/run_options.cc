@@ -182,7 +182,7 @@ Result<std::chrono::nanoseconds> parse_duration(std::string_view text) {
 }
 
 Result<std::chrono::nanoseconds> parse_period(const char* flag, const std::string& text) {
-  const Result<std::chrono::nanoseconds> period = parse_duration(text);
+  Result<std::chrono::nanoseconds> period = parse_duration(text);
   if (!period) return period.error().within(flag);
   if (period->count() == 0)
     return Error{fmt::format("{} {}: not a time above zero", flag, text),

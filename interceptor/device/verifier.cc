@@ -54,7 +54,8 @@ CUresult Verifier::prepare(const Facts& facts, std::optional<Trial>& trial) {
     to_keep = inputs;
     planned.repairs = false;
   }
-  if (size_bytes_of(to_keep) > budget_bytes || !transfers_.may_wait_for(nullptr))
+  if (size_bytes_of(to_keep) > budget_bytes || !transfers_.may_wait_for(nullptr) ||
+      work_.has_host_work())
     return CUDA_SUCCESS;
 
   REPRISE_TRY_CUDA(work_.drain());

@@ -173,6 +173,18 @@ CUresult Work::before_download(const Queue& queue) {
   return CUDA_SUCCESS;
 }
 
+void Work::note_host_work(const Queue& queue) {
+  if (attachment_.settings().verify_rate != 0) add_once(host_work_, queue);
+}
+
+bool Work::has_host_work() {
+  std::erase_if(host_work_, [](const Queue& queue) {
+    const ScopedContext scope(queue.context);
+    return queue.reachable() && driver().cuStreamQuery(queue.stream) != CUDA_ERROR_NOT_READY;
+  });
+  return !host_work_.empty();
+}
+
 void Work::before_overwrite(DeviceRange range) {
   recipes_.note_write(virtual_memory_.as_saved(range));
   redoable_.reset();
@@ -256,6 +268,7 @@ CUresult Work::drain() {
 
 CUresult Work::forget(CUstream stream) {
   const RelaxedCaptureMode relaxed(captures_);
+  std::erase_if(host_work_, [&](const Queue& queue) { return queue.stream == stream; });
   REPRISE_TRY_CUDA(settle());
   const auto unproven = std::ranges::find(unproven_, stream, &Queue::stream);
   if (unproven != unproven_.end()) {
@@ -279,6 +292,7 @@ void Work::release() {
   profiler_.release();
   transfers_.release();
   exchanges_.clear();
+  host_work_.clear();
   contexts_.clear();
   region_.reset();
 }

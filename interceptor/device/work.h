@@ -51,6 +51,10 @@ class Work {
   CUresult before_exchange(const Queue& queue, DeviceRange written);
   // The same for a copy to the host, whose bytes the application may then find wrong.
   CUresult before_download(const Queue& queue);
+  // Work there may wait for the host, as a callback can. We must then not wait for the whole
+  // device.
+  void note_host_work(const Queue& queue);
+  [[nodiscard]] bool has_host_work();
   // These bytes are about to be freed, or written by something other than submit().
   void before_overwrite(DeviceRange range);
 
@@ -136,6 +140,7 @@ class Work {
   bool region_is_tight_ = true;
   std::optional<Redoable> redoable_;
   ScratchRanges scratch_;
+  std::vector<Queue> host_work_;
   std::vector<Queue> unproven_;
   uint64_t unproven_launches_from_ = 0;
   uint64_t unproven_operations_ = 0;

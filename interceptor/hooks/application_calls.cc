@@ -1,5 +1,7 @@
 // The functions that include/reprise.h looks for. Their names and meanings never change.
 
+#include <unistd.h>
+
 #include "interceptor/session.h"
 
 #define REPRISE_FOR_APPLICATION extern "C" __attribute__((visibility("default")))
@@ -10,7 +12,8 @@ namespace {
 constexpr size_t kMostWordsBytes = 200;
 
 // A data loader's worker may run the same code as its parent, and has no part in the job.
-bool is_ignored() { return is_forked_child() || Pass::held(); }
+const pid_t kLoadedIn = getpid();
+bool is_ignored() { return (getpid() != kLoadedIn && !has_session()) || Pass::held(); }
 
 }  // namespace
 }  // namespace reprise::interceptor
@@ -57,9 +60,10 @@ REPRISE_FOR_APPLICATION void reprise_v1_declare_scratch(const void* start, size_
   Device& device = session().device;
   const std::lock_guard lock(device.turn);
   const std::optional<DeviceRange> allocation = device.allocations.map().find(begin);
-  if (!allocation || size_bytes > raw(allocation->end) - raw(begin)) {
-    stop_job({"reprise_declare_scratch was given bytes that lie in no one allocation",
-              "give it a device pointer, and a size in bytes"});
+  if (!allocation) return;  // As with managed memory.
+  if (size_bytes > raw(allocation->end) - raw(begin)) {
+    stop_job({"reprise_declare_scratch was given more bytes than their allocation has",
+              "give it the size of one buffer, in bytes"});
   }
   // Memory that is not the agent's to save is left as it is.
   if (CUcontext context = device.allocations.context_of(raw(allocation->begin)))

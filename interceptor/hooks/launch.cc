@@ -108,7 +108,10 @@ CUresult issue_graph(Session& session, CUgraphExec instance, const Queue& queue,
           ? device.graphs.judge(instance, device.allocations.map(), waits_for_analysis(session))
           : unanalysed;
   // Its nodes may also carry results to the host.
-  if (!judgement.footprint.bounded) REPRISE_TRY_CUDA(device.work.settle());
+  if (!judgement.footprint.bounded) {
+    REPRISE_TRY_CUDA(device.work.settle());
+    device.work.note_host_work(queue);
+  }
   const Operation replay{GraphOperation{instance}};
   const auto reach = [&](auto& ranges) {
     device.graphs.add_reachable(instance, device.allocations.map(), ranges);

@@ -110,6 +110,7 @@ CUresult exchange(DeviceRange written, CUstream stream, bool per_thread, Issue i
     REPRISE_TRY_CUDA(is_copy && written.size_bytes() == 0
                          ? device.work.before_download(queue)
                          : device.work.before_exchange(queue, written));
+    if (!is_copy) device.work.note_host_work(queue);
     const DeviceTimer::Mark mark =
         device.profiler.begin_work(queue, {.kind = msg::SpanKind::kCopy});
     lock.unlock();

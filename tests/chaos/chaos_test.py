@@ -145,6 +145,21 @@ class Failures(ChaosTest):
         found = self.chaos(f"--every 1h {KILL} --ignore-file starts", *command, status=1)
         self.assertIn("result has an extra", found["failures"][0]["failure"])
 
+    def test_so_is_one_in_a_directory_elsewhere(self):
+        (self.folder / "out").mkdir()
+        (self.folder / "out/r").touch()
+        script = f'{UNSEEN_WRITE}; cat starts > "$0/r"; exec {STEPPER} 12'
+        options = f"{KILL} --every 1h --ignore-file starts"
+        found = self.chaos(options, "sh", "-c", script, str(self.folder / "out"), status=1)
+        self.assertIn("out/r has an extra", found["failures"][0]["failure"])
+
+    def test_an_old_result_does_not_pass_for_a_new_one(self):
+        (self.folder / "result").write_text("done\n")
+        script = f'{HAS_RESTARTED} && exec {STEPPER} 12; {STEPPER} 12 && echo done > "$0"'
+        options = f"{KILL} --every 1h --ignore-file starts"
+        found = self.chaos(options, "sh", "-c", script, "result", status=1)
+        self.assertIn("written anew", found["failures"][0]["failure"])
+
     def test_a_run_that_hangs(self):
         command = stepping(f"{HAS_RESTARTED} && touch hold.3")
         found = self.chaos(f"--every 1h --timeout 6s --no-probes {KILL}", *command, status=1)

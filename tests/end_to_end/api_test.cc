@@ -65,6 +65,19 @@ TEST_F(Api, TheProgramsOwnGoesUpTheRungsAndIsHandedOver) {
   EXPECT_LT(rollbacks[1].at("checkpoint"), rollbacks[0].at("checkpoint"));
 }
 
+TEST_F(Api, OneThatIsHandedOverCostsLaterFaultsNothing) {
+  expect_survives(1, {"--verdicts", "/dev/null", "--inject", "sticky:launch=12"},
+                  helpful("overflow"));
+  EXPECT_THAT(events("recovery"), testing::Contains(testing::Truly([](const json& event) {
+                return event.at("text").get<std::string>().starts_with("CUDA_ERROR");
+              })));
+}
+
+TEST_F(Api, RanksThatHoldInEveryStepAreCutBetweenThem) {
+  expect_survives(2, {"--every", "4steps", "--inject", "kill:launch=10"}, helpful("holds"));
+  expect_never_from_the_beginning();
+}
+
 TEST_F(Api, PythonReachesThemThroughCtypes) {
   expect_survives(1, {}, {"python3", "-B", REPRISE_SOURCE_DIR "/examples/api/reprise_api.py"});
   EXPECT_EQ(events("committed").size(), 1);

@@ -45,11 +45,10 @@ TEST_F(Corruption, ASampleIsTakenAtTheRate) {
 }
 
 TEST_F(Corruption, NoAlarmIsRaisedByStreamsThreadsGraphsOrCollectives) {
-  const std::vector<std::pair<int, Words>> jobs{{1, {program("threads")}},
-                                                {1, {program("graphs"), "plain"}},
-                                                {1, {program("pools")}},
-                                                {2, {program("overlap")}},
-                                                {2, {program("pipeline")}}};
+  const std::vector<std::pair<int, Words>> jobs{
+      {1, {program("threads")}}, {1, {program("graphs"), "plain"}},
+      {1, {program("pools")}},   {1, {program("helpful"), "callback"}},
+      {2, {program("overlap")}}, {2, {program("pipeline")}}};
   for (const auto& [ranks, command] : jobs) {
     SCOPED_TRACE(command.front());
     expect_survives(ranks, {"--fresh", "--verify-launches", "1"}, command);

@@ -58,6 +58,13 @@ TEST_F(Losses, ALostGpuTakesARelaunchAndAFailedCollectiveARollback) {
   expect_never_from_the_beginning();
 }
 
+TEST_F(Losses, TheCoordinatorEndsCleanlyWhileAgentsLive) {
+  surroundings_.environment = {"MALLOC_PERTURB_=165", "GLIBC_TUNABLES=glibc.malloc.tcache_count=0"};
+  const Outcome outcome = run(kRanks, {"--inject", "gpu-lost:launch=4"}, stepper_);
+  expect_undisturbed(outcome.out, kRanks, stepper_);
+  EXPECT_THAT(outcome.err, Not(HasSubstr("the coordinator has gone")));
+}
+
 TEST_F(Losses, NvmlTellsOfALostGpuAndOfFatalXidsOnly) {
   surroundings_.environment = {"LD_LIBRARY_PATH=" + program("nvml"), "NVML_TROUBLE=" + path("xid")};
   const Outcome outcome = run_through({}, [&](Process& job) {

@@ -59,7 +59,7 @@ Result<StartPoint> Disk::choose(uint64_t below) const {
 
 Result<StartPoint> Disk::prepare(const coordinator::effect::Prepare& request) {
   Result<StartPoint> chosen = Error{};
-  if (request.shuns_newest && manifests.size() > 1) chosen = choose(manifests.rbegin()->first);
+  if (request.shuns_from != 0) chosen = choose(request.shuns_from);
   if (!chosen) chosen = choose(request.below);
   if (!chosen || request.only_looks) return chosen;
 

@@ -87,7 +87,7 @@ void Referee::check_prepare(const effect::Prepare& prepare) const {
   const Excuses& excuses = world_.faults.excuses();
   require(prepare.below == UINT64_MAX || excuses.damage || excuses.suspicions >= 2,
           "nothing is lost", "checkpoint {} is given up for one failure", prepare.below);
-  require(!prepare.shuns_newest || excuses.stalls != 0, "nothing is lost",
+  require(prepare.shuns_from == 0 || excuses.stalls != 0, "nothing is lost",
           "the newest checkpoint is passed over");
   for (uint32_t rank = 0; rank < world_.program.ranks() && !prepare.only_looks; ++rank) {
     require(world_.agent(rank).application() == nullptr, "files roll back",
