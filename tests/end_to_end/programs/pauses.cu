@@ -34,7 +34,10 @@ void run_long_kernel(double seconds) {
 void hold_up(const std::string& how, double seconds) {
   const time_t end = time(nullptr) + static_cast<time_t>(seconds) + 1;
   if (how == "kernel") run_long_kernel(seconds);
-  const auto wait = [&] { CHECK(poll(nullptr, 0, static_cast<int>(seconds * 1000))); };
+  const auto wait = [&] {
+    const timespec length{static_cast<time_t>(seconds), 0};
+    CHECK(ppoll(nullptr, 0, &length, nullptr));
+  };
   if (how == "sleep") wait();
   if (how == "worker") std::thread(wait).join();
   while (how == "compute" && time(nullptr) < end) continue;
