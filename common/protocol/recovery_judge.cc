@@ -75,14 +75,19 @@ void RecoveryJudge::note_progress() {
   handing_over_ = false;
 }
 
+// An error of the device may show at any call after its cause, so one bug can show at two launches.
+// So can two faults whose suspects overlap, and it takes a third failure to tell.
 bool RecoveryJudge::seen_before(const Failure& failure) const {
   const msg::Fault& now = failure.fault;
-  return std::any_of(crashes_.begin(), crashes_.end(), [&](const Failure& earlier) {
+  int overlapping = 0;
+  for (const Failure& earlier : crashes_) {
     const msg::Fault& then = earlier.fault;
-    return earlier.rank == failure.rank && then.kind == now.kind && then.code == now.code &&
-           then.first_suspect <= now.last_suspect && now.first_suspect <= then.last_suspect &&
-           (now.kind != msg::FaultKind::kSignal || earlier.calls == failure.calls);
-  });
+    if (earlier.rank != failure.rank || then.kind != now.kind || then.code != now.code) continue;
+    if (then.first_suspect > now.last_suspect || now.first_suspect > then.last_suspect) continue;
+    if (now.kind == msg::FaultKind::kSignal && earlier.calls != failure.calls) continue;
+    if (then.last_suspect == now.last_suspect || ++overlapping == 2) return true;
+  }
+  return false;
 }
 
 }  // namespace reprise::coordinator

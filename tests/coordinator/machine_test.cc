@@ -254,6 +254,19 @@ TEST_F(MachineTest, HandsOverACrashThatComesBackAtTheSamePoint) {
   EXPECT_EQ(end().status, 128 + SIGSEGV);
 }
 
+TEST_F(MachineTest, TakesAThirdFailureToBlameTheJobForAnErrorThatShowsAtOtherLaunches) {
+  const auto showing_at = [](uint64_t launch) {
+    return msg::Fault{.kind = msg::FaultKind::kSticky, .first_suspect = 61, .last_suspect = launch};
+  };
+  for (const uint64_t launch : {61, 121}) {
+    from(1, showing_at(launch));
+    ASSERT_EQ(all<msg::Halt>().size(), kRanks);
+    come_back();
+  }
+  from(1, showing_at(122));
+  EXPECT_EQ(all<msg::Decision>(), std::vector<msg::Decision>{{msg::Rung::kHandOver}});
+}
+
 TEST_F(MachineTest, SavesNoRankThatHasLostItsProcessSinceItParked) {
   const msg::Fault vanished{.kind = msg::FaultKind::kVanished, .text = "a child has died"};
   from(1, vanished);

@@ -126,7 +126,7 @@ TEST_F(BadInput, AnUnsupportedMpiCall) {
 struct Bug {
   const char* name;
   int status;
-  size_t most_recoveries;  // It takes a second failure to tell a crash from a fault.
+  size_t most_recoveries;  // It takes a rank two failures, or three, to tell a crash from a fault.
 };
 
 void PrintTo(const Bug& bug, std::ostream* out) { *out << bug.name; }
@@ -147,7 +147,7 @@ constexpr int kMpiErrRank = 6;
 INSTANTIATE_TEST_SUITE_P(BadInput, OwnBug,
                          testing::Values(Bug{"exit", 7, 0}, Bug{"abort", 9, 0},
                                          Bug{"bad-rank", kMpiErrRank, 0},
-                                         Bug{"crash", 128 + SIGSEGV, 2}, Bug{"wild-store", 3, 2}));
+                                         Bug{"crash", 128 + SIGSEGV, 2}, Bug{"wild-store", 3, 4}));
 
 }  // namespace
 }  // namespace reprise::end_to_end

@@ -44,7 +44,8 @@ class Placement : public JobTest {
   std::vector<std::string> placed(const char* field) {
     std::vector<std::string> values;
     for (const json& event : events("committed")) {
-      if (event.at("checkpoint") != 1 && event.at("text") != "") values.push_back(event.at(field));
+      if (event.at("checkpoint") != 1 && !event.at("text").get<std::string>().empty())
+        values.push_back(event.at(field));
     }
     EXPECT_FALSE(values.empty());
     return values;

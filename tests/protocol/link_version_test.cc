@@ -14,11 +14,11 @@ TEST(LinkVersion, TurnsAwayTheFirstInterceptors) { EXPECT_NE(kLinkVersion, 1); }
 
 // If a figure here changes, raise kLayoutVersion too.
 TEST(LinkVersion, GoesWithTheLayoutOfSharedMemory) {
-  EXPECT_EQ(kLayoutVersion, 3);
+  EXPECT_EQ(kLayoutVersion, 4);
   EXPECT_EQ(sizeof(mpi::Mailbox), 536887360);
   EXPECT_EQ(sizeof(mpi::Call), 144);
   EXPECT_EQ(sizeof(mpi::Answer), 40);
-  EXPECT_EQ(sizeof(RankBlock), 88);
+  EXPECT_EQ(sizeof(RankBlock), 112);
 }
 
 }  // namespace
