@@ -15,7 +15,7 @@ check() {
   [[ -f $folder/build.ninja ]] || cmake -G Ninja -B "$folder" -DREPRISE_SANITIZE="$sanitizers"
   cmake --build "$folder" --target "$@"
   # The sanitizers of GCC 12 do not start under the address randomisation of recent kernels.
-  setarch -R ctest --test-dir "$folder" --output-on-failure --no-tests=error -R "^($*)$"
+  setarch -R ctest --test-dir "$folder" -j 2 --output-on-failure --no-tests=error -R "^($*)$"
 }
 
 check asan address,undefined "${threaded[@]}" "${others[@]}"

@@ -54,12 +54,13 @@ class ScheduleMaker {
   ScheduleMaker(Dice& dice, const Target& target) : dice_(dice), target_(target) {}
 
   // A fault that comes back at the same point is rightly taken for the application's own, so no
-  // rank gets two at one moment.
+  // rank gets two at one moment, nor two of a kind that may well fall on one launch.
   void add(const std::string& kind, const std::string& moment) {
     const uint64_t first = dice_.below(target_.ranks);
     for (uint32_t step = 0; step < target_.ranks; ++step) {
-      const std::string place = fmt::format("rank={},{}", (first + step) % target_.ranks, moment);
-      if (!places_.insert(place).second) continue;
+      const uint64_t rank = (first + step) % target_.ranks;
+      const std::string place = fmt::format("rank={},{}", rank, moment);
+      if (may_coincide(kind, rank, moment) || !places_.insert(place).second) continue;
       const bool awaits_check = kind == "corrupt" && target_.has_phases;
       schedule.push_back(fmt::format("{}:{}{}", kind, place, awaits_check ? ",verified=yes" : ""));
       last_moment_ = moment;
@@ -82,6 +83,16 @@ class ScheduleMaker {
   Schedule schedule;
 
  private:
+  // One that is aimed at a phase or a time waits for a launch, often the first after a checkpoint.
+  [[nodiscard]] bool may_coincide(const std::string& kind, uint64_t rank,
+                                  const std::string& moment) const {
+    const std::string like = fmt::format("{}:rank={},", kind, rank);
+    return needs_launches(kind) && std::ranges::any_of(schedule, [&](const std::string& fault) {
+             return fault.starts_with(like) &&
+                    !(fault.starts_with(like + "launch=") && moment.starts_with("launch="));
+           });
+  }
+
   Dice& dice_;
   const Target& target_;
   std::set<std::string> places_;

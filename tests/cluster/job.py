@@ -42,7 +42,8 @@ class JobTest(unittest.TestCase):
     def wait_until(self, condition):
         deadline = time.monotonic() + int(os.environ.get("REPRISE_TEST_SECONDS", 120))
         while not condition():
-            self.assertLess(time.monotonic(), deadline, self.story())
+            if time.monotonic() > deadline:
+                self.fail(f"waited in vain{self.story()}")
             time.sleep(0.05)
 
     def hear(self, words):

@@ -125,6 +125,7 @@ class Slurm:
             f"job {job} to be requeued",
             timeout,
         )
+        time.sleep(2)  # A credential of the second in which the last was revoked is refused.
         # This is refused if the job has started again by itself.
         self.run(["scontrol", "update", f"JobId={job}", "StartTime=now"], check=False)
 

@@ -16,6 +16,10 @@ class UnderSlurm(JobTest):
         super().setUp()
         self.slurm = self.enterContext(Slurm(kill_wait=20, grace_time=20))
 
+    def story(self):
+        jobs = self.slurm.run(["scontrol", "show", "job"], check=False).stdout
+        return f"{super().story()}jobs:\n{jobs}slurmctld:\n{self.slurm.log()}"
+
     def submit(self, *options, sbatch=BOTH_NODES, before="exec", command=STEPPER):
         words = [*RUN, "-n", str(RANKS), "--node-timeout", "3s", *options, "--", *command]
         files = ["--output=out", "--error=err", "--open-mode=append"]
