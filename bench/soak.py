@@ -13,7 +13,7 @@ import time
 from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
-from statistics import median
+from statistics import median, quantiles
 
 from measuring import BUILD, EXAMPLE, REPRISE, reprise
 
@@ -39,6 +39,11 @@ def sample(pid: int, samples: dict[tuple[str, str], list[float]]) -> None:
             descriptors = len(list(Path(f"/proc/{process}/fd").iterdir()))
             samples[status["Name"], "MiB"].append(int(status["RssAnon"].split()[0]) / 1024)
             samples[status["Name"], "descriptors"].append(descriptors)
+
+
+def running_level(values: list[float]) -> float:
+    """The 80th percentile: an application holds less while frozen, which is half of the time."""
+    return quantiles(values, n=5, method="inclusive")[-1]
 
 
 def main() -> int:
@@ -74,7 +79,8 @@ def main() -> int:
         for what, most in MOST_GROWTH.items():
             values = samples[name, what]
             quarter = len(values) // 4
-            early, late = median(values[quarter : 2 * quarter]), median(values[3 * quarter :])
+            level = running_level if name == EXAMPLE.name else median
+            early, late = level(values[quarter : 2 * quarter]), level(values[3 * quarter :])
             print(f"{name + ', ' + what:32}{early:16.1f}{late:16.1f}")
             passed = passed and late - early <= most
     return 0 if passed else 1

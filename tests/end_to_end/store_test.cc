@@ -86,8 +86,9 @@ TEST_F(Store, ADamagedPackFallsBackToTheOlderCheckpoint) {
       pack = contents;
     }
   }
-  ASSERT_THAT(pack, Not(IsEmpty()));
-  pack[pack.size() / 2] ^= 1;
+  ASSERT_GT(pack.size(), 64U);
+  // Compressed data has single bits that change nothing.
+  for (size_t at = pack.size() / 2; at < pack.size() / 2 + 32; ++at) pack[at] ^= 0x55;
   write("job/store/" + name, pack);
 
   const Outcome verified = verb("verify");

@@ -73,7 +73,8 @@ TEST_F(Trust, ConnectionsWithoutTheSecretAreClosedAndHoldNothingUp) {
   wrong.secret.back() ^= 1;
   EXPECT_TRUE(is_closed(connect_to_coordinator(wrong).take()));
   std::vector<Fd> silent(300);
-  for (Fd& socket : silent) socket = connect_to_coordinator({address.port, ""}).take();
+  wrong.secret.clear();
+  for (Fd& socket : silent) socket = connect_to_coordinator(wrong).take();
   EXPECT_THAT(verb("checkpoint"), ExitedWith(0));
   EXPECT_TRUE(is_closed(silent.front()));
 
