@@ -20,6 +20,8 @@ toolkit=(
   nvidia-cuda-nvcc==13.0.88 nvidia-nvvm==13.0.88 nvidia-cuda-crt==13.0.88
   nvidia-cuda-runtime==13.0.96 nvidia-cuda-cccl==13.0.85 nvidia-cuda-nvrtc==13.0.88
 )
+# A toolkit's own may be too old for the libraries that a job brings.
+disassembler=nvidia-cuda-nvdisasm==13.2.86
 # What a toolkit may lack, by one of its headers.
 declare -A extras=(
   [nccl.h]=nvidia-nccl-cu13==2.28.9
@@ -82,6 +84,7 @@ install_wheels() {
   mkdir -p "$wheels/cuda"
   cp -al "$wheels"/nvidia/*/* "$wheels/cuda/"
   for library in "$wheels"/cuda/lib/lib*.so.*; do
+    [[ -e $library ]] || continue
     ln -sf "${library##*/}" "${library%.so.*}.so"
   done
   # The proof goes last, so that an interrupted run starts again.
@@ -107,6 +110,7 @@ install_cuda() {
     done
     install_wheels "include/$header" "${extras[$header]}"
   done
+  [[ -x $deps/cuda/bin/nvdisasm ]] || install_wheels bin/nvdisasm "$disassembler"
 }
 
 install_criu() {

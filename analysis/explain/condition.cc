@@ -110,7 +110,7 @@ class Explainer {
   }
   [[nodiscard]] std::string place(const Access& access) const {
     const std::string& source = summary_.sources[access.source];
-    return source.empty() ? fmt::format("PTX line {}", access.line) : source;
+    return source.empty() ? place_in(summary_.listing, access.line) : source;
   }
 
   [[nodiscard]] std::string why_always() const {

@@ -1,6 +1,8 @@
 #include "analysis/footprint/kernel_summary.h"
 
 #include <algorithm>
+#include <array>
+#include <charconv>
 #include <cstring>
 
 namespace reprise {
@@ -9,7 +11,7 @@ namespace {
 using expression::Node;
 using expression::Op;
 
-constexpr uint32_t kFormat = 0x52505304;
+constexpr uint32_t kFormat = 0x52505305;
 
 class Writer {
  public:
@@ -113,6 +115,13 @@ bool is_well_formed(const KernelSummary& summary) {
 
 }  // namespace
 
+std::string place_in(Listing listing, uint32_t line) {
+  if (listing == Listing::kPtx) return "PTX line " + std::to_string(line);
+  std::array<char, 8> digits{};
+  return "SASS offset 0x" +
+         std::string(digits.data(), std::to_chars(digits.begin(), digits.end(), line, 16).ptr);
+}
+
 KernelSummary KernelSummary::unknown(std::string reason) {
   KernelSummary summary;
   if (!reason.empty()) summary.unknown_reason = std::move(reason);
@@ -125,6 +134,8 @@ Bytes KernelSummary::serialize() const {
   writer.put_all(unknown_reason);
   writer.put(uint8_t{deterministic});
   writer.put(atomics);
+  writer.put(listing);
+  writer.put_all(tensor_maps);
   writer.put_all(nodes);
   writer.put_all(accesses);
   writer.put(uint64_t{pointers.size()});
@@ -153,6 +164,8 @@ Result<KernelSummary> KernelSummary::parse(ByteView bytes) {
   reader.get_all(summary.unknown_reason);
   summary.deterministic = reader.get<uint8_t>() != 0;
   summary.atomics = reader.get<Atomics>();
+  summary.listing = reader.get<Listing>();
+  reader.get_all(summary.tensor_maps);
   reader.get_all(summary.nodes);
   reader.get_all(summary.accesses);
   for (auto count = reader.get<uint64_t>(); count > 0 && !reader.ran_out(); --count) {

@@ -106,6 +106,12 @@ struct Arithmetic {
   std::vector<Term> terms;
 };
 
+// What a kernel was analysed from.
+enum class Listing : uint8_t { kPtx, kSass };
+
+// "PTX line 31", or for the instruction at that offset in its function, "SASS offset 0x1f0".
+[[nodiscard]] std::string place_in(Listing listing, uint32_t line);
+
 struct KernelSummary {
   // What addresses are relative to: a 64-bit argument, a member of one, or a module variable.
   struct Pointer {
@@ -132,10 +138,18 @@ struct KernelSummary {
     expression::NodeId offset = 0;
     uint32_t size_bytes = 0;
     uint32_t traits = 0;
-    uint32_t line = 0;    // Of the instruction in the PTX.
+    uint32_t line = 0;    // Of the instruction, as place_in() takes it.
     uint32_t source = 0;  // An index into `sources`.
 
     bool operator==(const Access&) const = default;
+  };
+
+  // A tensor map among the arguments. Whoever evaluates the summary adds two 64-bit words to the
+  // arguments for it: the first address of the tensor that it describes, and how many bytes from
+  // there it spans. The accesses through the map are relative to those.
+  struct TensorMap {
+    uint32_t argument_offset = 0;
+    uint32_t bounds_offset = 0;  // Of the two words, which is past the kernel's own arguments.
   };
 
   // For whom its atomic operations must be atomic. Known even for most kernels not understood.
@@ -149,6 +163,8 @@ struct KernelSummary {
   std::vector<Access> accesses;
   // Each is "file:line". The first is empty, for code without line information.
   std::vector<std::string> sources{std::string()};
+  Listing listing = Listing::kPtx;
+  std::vector<TensorMap> tensor_maps;
   Atomics atomics = Atomics::kUnseen;
   Arithmetic arithmetic;
 

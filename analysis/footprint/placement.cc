@@ -27,7 +27,7 @@ bool is_certain(const Reach& reach, const Geometry& geometry) {
 std::string site_of(const Access& access, const KernelSummary& summary) {
   std::string site = summary.pointers[access.pointer].name;
   if (access.line == 0) return site;
-  site += " (PTX line " + std::to_string(access.line);
+  site += " (" + place_in(summary.listing, access.line);
   if (access.source < summary.sources.size() && !summary.sources[access.source].empty()) {
     site += ", " + summary.sources[access.source];
   }

@@ -36,8 +36,7 @@ Register Kernel::new_register(Type type) {
 
 std::string Kernel::describe(Site site) const {
   const std::string& source = sources[site.source];
-  return listing + " line " + std::to_string(site.line) +
-         (source.empty() ? "" : " (" + source + ")");
+  return place_in(listing, site.line) + (source.empty() ? "" : " (" + source + ")");
 }
 
 }  // namespace reprise::ir

@@ -158,7 +158,8 @@ struct Kernel {
   std::vector<Argument> arguments;
   std::vector<Variable> variables;
   std::vector<std::string> sources{std::string()};  // As in a KernelSummary.
-  std::string listing;                              // What lines are lines of, such as "PTX".
+  Listing listing = Listing::kPtx;
+  std::vector<KernelSummary::TensorMap> tensor_maps;  // Their bounds are among the arguments.
 
   Register new_register(Type type = {});
   // "PTX line 31 (scale.cu:7)"

@@ -347,7 +347,7 @@ Kernel lower(const ptx::Module& module, const ptx::Function& kernel) {
     if (kernel.params[index].alignment > kMostArgumentAlignment)
       refuse("argument " + std::to_string(index) + " is aligned to more than 16 bytes");
   }
-  Lowering shared{module, {.listing = "PTX"}};
+  Lowering shared{module, {}};
   Kernel& lowered = shared.kernel;
   const ptx::Layout layout = ptx::pack(kernel.params);
   for (size_t index = 0; index < kernel.params.size(); ++index) {

@@ -35,6 +35,8 @@ class Summarizer {
 
   KernelSummary run() {
     summary_.sources = kernel_.sources;
+    summary_.listing = kernel_.listing;
+    summary_.tensor_maps = kernel_.tensor_maps;
     find_first_reads();
     for (const Reference& reference : references_) {
       summary_.deterministic &= commutes(reference);
@@ -168,6 +170,10 @@ class Summarizer {
   }
 
   [[nodiscard]] std::string name_of_argument_at(uint32_t offset) const {
+    for (const KernelSummary::TensorMap& map : kernel_.tensor_maps) {
+      if (map.bounds_offset == offset)
+        return "the tensor map in " + name_of_argument_at(map.argument_offset);
+    }
     for (size_t index = 0; index < kernel_.arguments.size(); ++index) {
       const Argument& argument = kernel_.arguments[index];
       if (offset < argument.offset || offset >= argument.offset + argument.size_bytes) continue;

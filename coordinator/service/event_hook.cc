@@ -1,14 +1,13 @@
 #include "coordinator/service/event_hook.h"
 
-#include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <csignal>
 
 #include "checkpoint/catalog/event_log.h"
 #include "common/base/log.h"
+#include "common/base/spawn.h"
 
 namespace reprise::coordinator {
 namespace {
@@ -16,34 +15,6 @@ namespace {
 constexpr std::chrono::seconds kLimit{30};
 constexpr std::chrono::milliseconds kPoll{5};
 constexpr size_t kMostWaiting = 1000;
-
-// In a process group of its own, with none of our signal settings or descriptors. Its stdout is our
-// stderr, since ours is the job's.
-Result<pid_t> spawn(std::vector<std::string> words, int input) {
-  posix_spawn_file_actions_t files;
-  posix_spawn_file_actions_init(&files);
-  posix_spawn_file_actions_adddup2(&files, input, STDIN_FILENO);
-  posix_spawn_file_actions_adddup2(&files, STDERR_FILENO, STDOUT_FILENO);
-  posix_spawn_file_actions_addclosefrom_np(&files, STDERR_FILENO + 1);
-  posix_spawnattr_t settings;
-  posix_spawnattr_init(&settings);
-  sigset_t signals;
-  sigemptyset(&signals);
-  posix_spawnattr_setsigmask(&settings, &signals);
-  sigfillset(&signals);
-  posix_spawnattr_setsigdefault(&settings, &signals);
-  posix_spawnattr_setflags(&settings,
-                           POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
-  std::vector<char*> argv(words.size() + 1);
-  std::ranges::transform(words, argv.begin(), [](std::string& word) { return word.data(); });
-  pid_t child = 0;
-  const int error = posix_spawn(&child, argv[0], &files, &settings, argv.data(), environ);
-  posix_spawnattr_destroy(&settings);
-  posix_spawn_file_actions_destroy(&files);
-  if (error == 0) return child;
-  errno = error;
-  return errno_error("could not be started");
-}
 
 }  // namespace
 
@@ -71,10 +42,11 @@ Status EventHook::run(const JobEvent& event) const {
   const Fd input = REPRISE_TRY(make_memory_file("event", 0));
   REPRISE_TRY(write_all(input.get(), bytes_of(format_event(event) + "\n")));
   lseek(input.get(), 0, SEEK_SET);
+  // Its stdout is our stderr, since ours is the job's.
   const pid_t child =
       REPRISE_TRY(spawn({"/usr/bin/env", fmt::format("REPRISE_EVENT={}", name_of(event.kind)),
                          "REPRISE_DIR=" + job_directory_, "/bin/sh", "-c", command_},
-                        input.get()));
+                        {input.get(), STDERR_FILENO, STDERR_FILENO}));
   int status = 0;
   for (const Deadline limit = Clock::now() + kLimit; waitpid(child, &status, WNOHANG) == 0;) {
     if (Clock::now() >= limit) {
