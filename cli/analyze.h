@@ -10,6 +10,11 @@ namespace reprise::cli {
 struct AnalyzeFlags {
   std::string file;
   std::string kernel;
+  std::string arch;
+  std::string analysis = "auto";
+  std::string sample;
+  std::string seed = "0";
+  bool time = false;
   bool json = false;
 };
 

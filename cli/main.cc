@@ -160,6 +160,11 @@ CLI::App* add_analyze(CLI::App& app, AnalyzeFlags& flags) {
       ->required();
   verb->add_option("--kernel", flags.kernel, "Only kernels whose name contains this")
       ->type_name("TEXT");
+  add_value(*verb, "--arch", flags.arch, "sm_90", "Only the code that this GPU would run");
+  add_value(*verb, "--analysis", flags.analysis, "auto|ptx|sass", "Read PTX or machine code");
+  add_value(*verb, "--sample", flags.sample, "N", "Only this many kernels, chosen at random");
+  add_value(*verb, "--seed", flags.seed, "S", "Chooses the sample");
+  verb->add_flag("--time", flags.time, "Analyse each kernel alone, and give its time");
   verb->add_flag("--json", flags.json, "Report as JSON");
   return verb;
 }

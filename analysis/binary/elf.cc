@@ -20,13 +20,51 @@ namespace {
 // The second holds relocatable code, of a build with -rdc.
 constexpr std::array kFatbinSections{".nv_fatbin", "__nv_relfatbin"};
 
+bool holds_fatbins(const Section& section) {
+  return section.header.sh_type != SHT_NOBITS &&
+         std::ranges::any_of(kFatbinSections, [&](const char* name) {
+           return std::strcmp(section.name, name) == 0;
+         });
+}
+
+// What only begins like a fatbin is other data, and no error.
+void add_fatbins_among(ByteView data, std::vector<ByteView>& images) {
+  constexpr std::string_view kStart{"\x50\xed\x55\xba\x01\x00\x10\x00", 8};
+  constexpr size_t kHeaderBytes = 16;
+  while (const void* found = memmem(data.data(), data.size(), kStart.data(), kStart.size())) {
+    data = data.subspan(static_cast<const std::byte*>(found) - data.data());
+    if (data.size() < kHeaderBytes) return;
+    uint64_t payload_bytes = 0;
+    std::memcpy(&payload_bytes, &data[kStart.size()], sizeof payload_bytes);
+    if (payload_bytes > data.size() - kHeaderBytes) payload_bytes = 0;
+    const ByteView image = data.first(kHeaderBytes + payload_bytes);
+    if (payload_bytes != 0 && ptx_entries(image)) images.push_back(image);
+    data = data.subspan(image.size());
+  }
+}
+
+// A library that loads its modules itself, as cuFFT does, keeps them with its other data.
+void add_images_of_data(const ElfFile& file, ByteView bytes, std::vector<ByteView>& images) {
+  uint64_t used = 0;
+  for (const Section& section : file.sections) {
+    const GElf_Shdr& header = section.header;
+    const bool is_data = header.sh_type == SHT_PROGBITS && !holds_fatbins(section) &&
+                         (header.sh_flags & (SHF_ALLOC | SHF_EXECINSTR)) == SHF_ALLOC;
+    if (!is_data || header.sh_offset < used || header.sh_offset > bytes.size() ||
+        header.sh_size > bytes.size() - header.sh_offset) {
+      continue;
+    }
+    add_fatbins_among(bytes.subspan(header.sh_offset, header.sh_size), images);
+    used = header.sh_offset + header.sh_size;
+  }
+}
+
 Status add_images_of_elf(ByteView bytes, const std::string& what, std::vector<ByteView>& images) {
   const ElfFile file = REPRISE_TRY(open_elf(bytes, what));
   if (file.header.e_machine == EM_CUDA) images.push_back(bytes);
   for (const Section& section : file.sections) {
     const GElf_Shdr& header = section.header;
-    const auto is_named = [&](const char* name) { return std::strcmp(section.name, name) == 0; };
-    if (header.sh_type == SHT_NOBITS || std::ranges::none_of(kFatbinSections, is_named)) continue;
+    if (!holds_fatbins(section)) continue;
     // Sections that overlapped could give one module any number of times.
     const size_t used = images.empty() || images.back().data() < bytes.data()
                             ? 0
@@ -38,6 +76,7 @@ Status add_images_of_elf(ByteView bytes, const std::string& what, std::vector<By
     const auto found = REPRISE_TRY(split_fatbins(bytes.subspan(header.sh_offset, header.sh_size)));
     images.insert(images.end(), found.begin(), found.end());
   }
+  if (file.header.e_machine != EM_CUDA) add_images_of_data(file, bytes, images);
   return {};
 }
 
@@ -92,27 +131,21 @@ Result<std::vector<ByteView>> module_images(ByteView file) {
   return images;
 }
 
-Result<std::vector<std::string>> cubin_kernels(ByteView cubin) {
-  constexpr unsigned char kEntryFlag = 0x10;  // In st_other.
+Result<std::map<std::string, size_t>> code_hashes(ByteView cubin) {
+  constexpr std::string_view kPrefix = ".text.";
   const std::string what = "a cubin";
   const ElfFile file = REPRISE_TRY(open_elf(cubin, what));
-  const auto table = std::ranges::find_if(
-      file.sections, [](const Section& section) { return section.header.sh_type == SHT_SYMTAB; });
-  std::vector<std::string> names;
-  if (table == file.sections.end()) return names;
-  Elf_Data* data = elf_getdata(table->handle, nullptr);
-  if (data == nullptr) return unreadable(what);
-  size_t names_bytes = 0;
-  GElf_Sym symbol;
-  for (int i = 0; gelf_getsym(data, i, &symbol); ++i) {
-    if (GELF_ST_TYPE(symbol.st_info) != STT_FUNC || (symbol.st_other & kEntryFlag) == 0) continue;
-    if (symbol.st_shndx == SHN_UNDEF) continue;
-    const char* name = elf_strptr(file.elf.get(), table->header.sh_link, symbol.st_name);
-    if (name == nullptr) return unreadable(what);
-    names_bytes += names.emplace_back(name).size();
-    if (names_bytes > cubin.size()) return unreadable(what);
+  std::map<std::string, size_t> hashes;
+  size_t read_bytes = 0;
+  for (const Section& section : file.sections) {
+    if (std::strncmp(section.name, kPrefix.data(), kPrefix.size()) != 0) continue;
+    const std::string name = section.name + kPrefix.size();
+    const std::string_view code = text_of(REPRISE_TRY(contents(section, what)));
+    read_bytes += name.size() + code.size();
+    if (read_bytes > cubin.size()) return unreadable(what);
+    hashes[name] = std::hash<std::string_view>()(code);
   }
-  return names;
+  return hashes;
 }
 
 unsigned cubin_arch(ByteView cubin) {

@@ -2,6 +2,7 @@
 // and it may be stripped.
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -17,11 +18,12 @@ namespace reprise::binary {
 Result<std::vector<Bytes>> embedded_fatbins(const std::string& path);
 
 // The module images in the bytes of a program, library, object file, static archive, fatbin, cubin
-// or PTX file. They point into `file`. Empty if it is host code alone.
+// or PTX file, fatbins among its data included. They point into `file`. Empty if it is host code
+// alone.
 Result<std::vector<ByteView>> module_images(ByteView file);
 
-// The mangled names of a cubin's kernels.
-Result<std::vector<std::string>> cubin_kernels(ByteView cubin);
+// A hash of the instructions of each function in a cubin, by its mangled name.
+Result<std::map<std::string, size_t>> code_hashes(ByteView cubin);
 
 // 80 for sm_80, or 0 if its header does not say.
 [[nodiscard]] unsigned cubin_arch(ByteView cubin);

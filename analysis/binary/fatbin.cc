@@ -124,7 +124,10 @@ Result<std::vector<PtxEntry>> entries_of_kind(ByteView image, uint16_t kind) {
   for (ByteView rest = image.subspan(fatbin.header_bytes, fatbin.payload_bytes); !rest.empty();) {
     const auto header = REPRISE_TRY(whole_record<EntryHeader>(rest));
     const ByteView payload = rest.subspan(header.header_bytes, header.payload_bytes);
-    if (header.kind == kind) entries.push_back(REPRISE_TRY(fatbin_entry(header, payload)));
+    if (header.kind == kind) {
+      entries.push_back(REPRISE_TRY(fatbin_entry(header, payload)));
+      entries.back().suffix = "\0afa"[(header.flags & kVariantFlags) >> 20];
+    }
     variants[header.arch].insert(header.flags & kVariantFlags);
     rest = rest.subspan(header.header_bytes + header.payload_bytes);
   }

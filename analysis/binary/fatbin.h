@@ -22,6 +22,7 @@ struct PtxEntry {
   // The image has other code for this arch, as sm_90a beside compute_90, which may be another
   // program.
   bool has_variant = false;
+  char suffix = '\0';  // 'a' for sm_90a and 'f' for sm_100f, if a fatbin says so.
 };
 
 // The extent of the image at `pointer`: a fatbin, a cubin, or PTX text that ends in a NUL. nvcc's

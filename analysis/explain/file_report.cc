@@ -4,23 +4,28 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
+#include <random>
 #include <set>
 
-#include "analysis/binary/elf.h"
-#include "analysis/binary/fatbin.h"
-#include "analysis/binary/limits.h"
+#include "analysis/summary/cubin_analysis.h"
 #include "analysis/summary/module_analysis.h"
 
 namespace reprise::explain {
 namespace {
 
-constexpr size_t kMaxFailures = 16;
-constexpr size_t kMaxTargets = 64;
+using binary::PtxEntry;
+using Kernels = std::span<const Catalog::Kernel>;
+
+// For one run of the disassembler, whose listing is about eight times as long as the code.
+constexpr size_t kBatchKernels = 256;
+constexpr uint64_t kBatchCodeBytes = kMiB;
 
 Explanation without_ptx(unsigned arch) {
   const std::string target = arch == 0 ? "XX" : std::to_string(arch);
-  return {.reason = fmt::format("it has only machine code (SASS), and no PTX; give a build with "
-                                "-gencode arch=compute_{0},code=compute_{0} too",
+  return {.reason = fmt::format("it has only machine code (SASS), and no PTX; leave out --analysis "
+                                "ptx, or give a build with -gencode "
+                                "arch=compute_{0},code=compute_{0} too",
                                 target)};
 }
 
@@ -41,128 +46,180 @@ Explanation across(const std::map<unsigned, Explanation>& targets) {
   return all;
 }
 
-class Reporter {
- public:
-  Reporter(std::string_view filter, uint64_t file_bytes)
-      : filter_(filter), room_bytes_(binary::kMaxPtxBytes + binary::kMaxExpansion * file_bytes) {}
+// In their order. The standard library's distributions would differ from one build to another.
+std::vector<Catalog::Kernel> sample_of(Kernels kernels, size_t count, uint64_t seed) {
+  std::vector<size_t> order(kernels.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::mt19937_64 random(seed);
+  for (size_t drawn = 0; drawn < count; ++drawn) {
+    std::swap(order[drawn], order[drawn + random() % (order.size() - drawn)]);
+  }
+  order.resize(count);
+  std::ranges::sort(order);
+  std::vector<Catalog::Kernel> sample;
+  sample.reserve(count);
+  for (const size_t index : order) sample.push_back(kernels[index]);
+  return sample;
+}
 
-  FileReport run(const std::vector<ByteView>& images) {
-    for (size_t index = 0; index < images.size(); ++index) {
-      const Status added = add_module(images[index]);
-      if (added) continue;
-      report_.failures.push_back(images.size() == 1
-                                     ? added.error()
-                                     : added.error().within(fmt::format("module {}", index)));
-      if (report_.failures.size() == kMaxFailures) break;
+void drop_repeats(std::vector<KernelReport>& kernels) {
+  std::set<std::array<std::string, 3>> seen;
+  std::erase_if(kernels, [&](const KernelReport& kernel) {
+    return kernel.listing == Listing::kPtx &&
+           !seen.insert({kernel.mangled, kernel.source, kernel.explanation.condition()}).second;
+  });
+}
+
+// Kernels that are analysed together: from one module's PTX, or from one cubin.
+class Batch {
+ public:
+  Batch(const Request& request, const Catalog::Module& module, Kernels kernels,
+        std::span<KernelReport> reports)
+      : request_(request), module_(module), kernels_(kernels), reports_(reports) {}
+
+  [[nodiscard]] Task task() const {
+    Task task{.run = [*this] { run(); }};
+    if (kernels_.front().cubin) {
+      for (const Catalog::Kernel& kernel : kernels_) task.code_bytes += kernel.code_bytes;
+      task.held_bytes = cubin().text_size_bytes;
+    } else {
+      for (const PtxEntry& entry : module_.code.ptx) task.code_bytes += entry.text_size_bytes;
+      task.held_bytes = task.code_bytes;
     }
-    for (const auto& [mangled, arch] : machine_code_) {
-      if (!listed_.contains(mangled)) {
-        report_.kernels.push_back({demangled(mangled), mangled, {}, without_ptx(arch)});
-        continue;
-      }
-      for (const size_t index : listed_[mangled]) {
-        report_.kernels[index].explanation.reason +=
-            "; the file also has it without PTX, as -rdc links it, and launches of that are "
-            "unknown";
-      }
-    }
-    return std::move(report_);
+    return task;
   }
 
  private:
-  struct Kernel {
-    KernelReport report;
-    std::map<unsigned, Explanation> targets;
-  };
-
-  [[nodiscard]] bool is_wanted(const std::string& mangled) const {
-    return mangled.find(filter_) != std::string::npos ||
-           demangled(mangled).find(filter_) != std::string::npos;
+  [[nodiscard]] const PtxEntry& cubin() const {
+    return module_.code.cubins[kernels_.front().cubin.value_or(0)];
   }
 
-  Result<std::string> unpack(const binary::PtxEntry& entry) {
-    if (entry.text_size_bytes > binary::kMaxPtxBytes) return binary::ptx_too_long();
-    if (entry.text_size_bytes > room_bytes_) {
-      return Error{
-          fmt::format("its modules unpack to over {} times its size", binary::kMaxExpansion),
-          "give them one at a time, or rebuild it if it is damaged"};
+  void run() const {
+    for (size_t index = 0; index < kernels_.size(); ++index) {
+      reports_[index] = {demangled(kernels_[index].mangled), kernels_[index].mangled};
     }
-    room_bytes_ -= entry.text_size_bytes;
-    return binary::decompress(entry);
+    const Status done = kernels_.front().cubin ? analyse_machine_code() : analyse_ptx();
+    if (done) return;
+    for (KernelReport& report : reports_) report.explanation = {.reason = done.error().text()};
   }
 
-  Status add_module(ByteView image) {
-    kernels_.clear();
-    positions_.clear();
-    const std::vector<binary::PtxEntry> sources = REPRISE_TRY(binary::ptx_entries(image));
-    if (sources.size() > kMaxTargets) {
-      return Error{fmt::format("a module has PTX for over {} targets", kMaxTargets),
-                   "rebuild it with fewer"};
-    }
-    for (const binary::PtxEntry& entry : sources) REPRISE_TRY(add_ptx(image, entry));
-    for (Kernel& kernel : kernels_) {
-      kernel.report.explanation = across(kernel.targets);
-      for (const auto& target : kernel.targets) kernel.report.targets.push_back(target.first);
-      add_kernel(std::move(kernel.report));
-    }
-    const std::vector<binary::PtxEntry> cubins = REPRISE_TRY(binary::cubin_entries(image));
-    for (const binary::PtxEntry& entry : cubins) {
-      const std::string cubin = REPRISE_TRY(unpack(entry));
-      std::vector<std::string> names = REPRISE_TRY(binary::cubin_kernels(bytes_of(cubin)));
-      for (std::string& name : names) {
-        if (positions_.contains(name) || !is_wanted(name)) continue;
-        unsigned& arch = machine_code_[std::move(name)];
-        arch = std::max(arch, entry.arch != 0 ? entry.arch : binary::cubin_arch(bytes_of(cubin)));
-      }
+  void add_time(KernelReport& report, Clock::time_point start) const {
+    if (!request_.times_each) return;
+    report.time = report.time.value_or(Clock::duration()) + (Clock::now() - start);
+  }
+
+  Status analyse_ptx() const {
+    std::vector<std::map<unsigned, Explanation>> explanations(kernels_.size());
+    for (const PtxEntry& entry : module_.code.ptx) REPRISE_TRY(add_target(entry, explanations));
+    for (size_t index = 0; index < kernels_.size(); ++index) {
+      KernelReport& report = reports_[index];
+      report.explanation = across(explanations[index]);
+      for (const auto& target : explanations[index]) report.targets.push_back(target.first);
+      if (!kernels_[index].is_also_without_ptx) continue;
+      report.explanation.reason +=
+          "; the file also has it without PTX, as -rdc links it, and --analysis sass reads that";
     }
     return {};
   }
 
-  Status add_ptx(ByteView image, const binary::PtxEntry& entry) {
-    const ptx::Module module = REPRISE_TRY(ptx::parse(REPRISE_TRY(unpack(entry))));
+  Status add_target(const PtxEntry& entry,
+                    std::vector<std::map<unsigned, Explanation>>& explanations) const {
+    std::map<std::string_view, size_t> positions;
+    for (size_t index = 0; index < kernels_.size(); ++index) {
+      positions[kernels_[index].mangled] = index;
+    }
+    const ptx::Module module = REPRISE_TRY(ptx::parse(REPRISE_TRY(binary::decompress(entry))));
     auto fields = ptx::named_fields(module);
     // The summary is the one that a job would get, with the same refusals.
-    ModuleAnalysis analysis = ModuleAnalysis::of(image);
+    ModuleAnalysis analysis = ModuleAnalysis::of(module_.image);
     for (const ptx::Function& function : module.functions) {
-      if (!function.is_kernel || !function.has_body || !is_wanted(function.name)) continue;
-      const auto [position, is_new] = positions_.try_emplace(function.name, kernels_.size());
-      if (is_new) {
-        kernels_.push_back(
-            {{demangled(function.name), function.name, module.source_text(function.source)}});
-      }
-      kernels_[position->second].targets[entry.arch] =
-          explain(analysis.summarize(function.name, static_cast<int>(entry.arch)),
-                  ArgumentNames(module, function, std::move(fields[function.name])));
+      const auto position = positions.find(function.name);
+      if (!function.is_kernel || !function.has_body || position == positions.end()) continue;
+      KernelReport& report = reports_[position->second];
+      std::map<unsigned, Explanation>& known = explanations[position->second];
+      if (known.empty()) report.source = module.source_text(function.source);
+      const Clock::time_point start = Clock::now();
+      const KernelSummary summary = analysis.summarize(function.name, static_cast<int>(entry.arch));
+      add_time(report, start);
+      known[entry.arch] =
+          explain(summary, ArgumentNames(module, function, std::move(fields[function.name])));
+      if (known.rbegin()->first == entry.arch) report.arch = target_name("compute", entry);
     }
     return {};
   }
 
-  void add_kernel(KernelReport kernel) {
-    std::vector<size_t>& namesakes = listed_[kernel.mangled];
-    const bool is_known = std::ranges::any_of(namesakes, [&](size_t index) {
-      const KernelReport& other = report_.kernels[index];
-      return other.source == kernel.source &&
-             other.explanation.condition() == kernel.explanation.condition();
-    });
-    if (is_known) return;
-    namesakes.push_back(report_.kernels.size());
-    report_.kernels.push_back(std::move(kernel));
+  Status analyse_machine_code() const {
+    const bool is_wanted = request_.choice.analysis != Analysis::kPtx;
+    for (KernelReport& report : reports_) {
+      report.listing = Listing::kSass;
+      report.arch = target_name("sm", cubin());
+      if (!is_wanted) report.explanation = without_ptx(cubin().arch);
+    }
+    if (!is_wanted) return {};
+    if (!request_.disassembler) return request_.disassembler.error();
+    const Clock::time_point start = Clock::now();
+    const std::string bytes = REPRISE_TRY(binary::decompress(cubin()));
+    CubinAnalysis analysis = REPRISE_TRY(CubinAnalysis::of(
+        Bytes(bytes_of(bytes).begin(), bytes_of(bytes).end()), *request_.disassembler));
+    std::vector<const binary::Cubin::Kernel*> kernels;
+    for (const Catalog::Kernel& it : kernels_) {
+      kernels.push_back(&analysis.cubin().kernels.at(it.position));
+    }
+    // If this fails, each is tried alone, so that one kernel does not cost the others.
+    if (kernels.size() > 1) std::ignore = analysis.read_ahead(kernels);
+    for (size_t index = 0; index < kernels.size(); ++index) {
+      const Result<KernelSummary> summary = analysis.summarize(*kernels[index]);
+      if (summary) add_time(reports_[index], start);
+      reports_[index].explanation =
+          summary ? explain(*summary, ArgumentNames(*kernels[index], summary->tensor_maps))
+                  : Explanation{.reason = summary.error().text()};
+    }
+    return {};
   }
 
-  std::string_view filter_;
-  uint64_t room_bytes_;
-  FileReport report_;
-  std::map<std::string, std::vector<size_t>> listed_;
-  std::map<std::string, unsigned> machine_code_;  // With the newest architecture of each.
-  // Of the current module.
-  std::vector<Kernel> kernels_;
-  std::map<std::string, size_t> positions_;
+  const Request& request_;
+  const Catalog::Module& module_;
+  Kernels kernels_;
+  std::span<KernelReport> reports_;
 };
+
+// How many from the first on make one batch.
+size_t batch_size(Kernels kernels) {
+  const Catalog::Kernel& first = kernels.front();
+  uint64_t code_bytes = first.code_bytes;
+  size_t count = 1;
+  for (const Catalog::Kernel& kernel : kernels.subspan(1)) {
+    code_bytes += kernel.code_bytes;
+    if (kernel.module != first.module || kernel.cubin != first.cubin) break;
+    if (first.cubin && (count == kBatchKernels || code_bytes > kBatchCodeBytes)) break;
+    ++count;
+  }
+  return count;
+}
 
 }  // namespace
 
-Result<FileReport> report_on(ByteView file, std::string_view filter) {
-  return Reporter(filter, file.size()).run(REPRISE_TRY(binary::module_images(file)));
+Result<FileReport> report_on(ByteView file, const Request& request) {
+  Catalog catalog = REPRISE_TRY(catalog_of(file, request.choice, request.filter, request.workers));
+  FileReport report{.modules = catalog.module_counts, .failures = std::move(catalog.failures)};
+  if (request.sample && *request.sample < catalog.kernels.size()) {
+    report.sampled_from = catalog.kernels.size();
+    catalog.kernels = sample_of(catalog.kernels, *request.sample, request.seed);
+  }
+  const Kernels kernels = catalog.kernels;
+  report.kernels.resize(kernels.size());
+  std::vector<Task> tasks;
+  for (size_t first = 0; first < kernels.size();) {
+    const size_t count = request.times_each ? 1 : batch_size(kernels.subspan(first));
+    const Batch batch(request, catalog.modules[kernels[first].module],
+                      kernels.subspan(first, count),
+                      std::span(report.kernels).subspan(first, count));
+    tasks.push_back(batch.task());
+    first += count;
+  }
+  request.workers.run("analysing code", tasks);
+  if (!report.sampled_from) drop_repeats(report.kernels);
+  return report;
 }
 
 }  // namespace reprise::explain

@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <set>
 
-#include "analysis/footprint/kernel_summary.h"
 #include "common/base/fd.h"
 
 // __cxa_demangle cannot be stopped, and a short damaged name may stand for terabytes.
@@ -152,28 +151,56 @@ std::vector<std::string> parameter_names(std::string_view source, std::string_vi
 
 ArgumentNames::ArgumentNames(const ptx::Module& module, const ptx::Function& kernel,
                              std::vector<ptx::NamedField> fields)
-    : layout_(ptx::pack(kernel.params)),
-      names_(parameter_names(source_of(module, kernel), plain_name(kernel.name))),
-      fields_(std::move(fields)) {
-  if (names_.size() != kernel.params.size()) names_.assign(kernel.params.size(), {});
-  const std::vector<std::string> types = parameter_types(kernel.name);
-  for (size_t index = 0; index < names_.size(); ++index) {
+    : fields_(std::move(fields)) {
+  const ptx::Layout layout = ptx::pack(kernel.params);
+  auto declared = parameter_names(source_of(module, kernel), plain_name(kernel.name));
+  if (declared.size() != kernel.params.size()) declared.assign(kernel.params.size(), {});
+  for (size_t index = 0; index < declared.size(); ++index) {
     const ptx::Variable& param = kernel.params[index];
-    std::string& name = names_[index];
+    std::string& name = declared[index];
     if (name.empty() && !param.name.ends_with(fmt::format("param_{}", index))) name = param.name;
     if (name.empty() || name.size() > kMaxNameBytes) name = fmt::format("arg{}", index);
-    is_struct_.push_back(param.is_array);
-    if (types.size() != names_.size() || param.is_array || types[index].ends_with('*')) continue;
+    add_argument(layout.offsets[index], std::move(name), param.is_array);
+  }
+  note_unsigned(kernel.name);
+}
+
+ArgumentNames::ArgumentNames(const binary::Cubin::Kernel& kernel,
+                             std::span<const KernelSummary::TensorMap> tensor_maps) {
+  for (const binary::Cubin::Parameter& parameter : kernel.parameters) {
+    add_argument(parameter.offset, fmt::format("arg{}", names_.size()),
+                 parameter.size_bytes > sizeof(uint64_t));
+  }
+  note_unsigned(kernel.name);
+  for (const KernelSummary::TensorMap& map : tensor_maps) {
+    const std::string name = at(map.argument_offset);
+    const uint64_t size_offset = map.bounds_offset + sizeof(uint64_t);
+    add_argument(map.bounds_offset, name + ".tensor", false);
+    add_argument(size_offset, name + ".bytes", false);
+    unsigned_offsets_.insert(size_offset);
+  }
+}
+
+void ArgumentNames::add_argument(uint64_t offset, std::string name, bool is_struct) {
+  offsets_.push_back(offset);
+  names_.push_back(std::move(name));
+  is_struct_.push_back(is_struct);
+}
+
+void ArgumentNames::note_unsigned(const std::string& mangled) {
+  const std::vector<std::string> types = parameter_types(mangled);
+  if (types.size() != names_.size()) return;
+  for (size_t index = 0; index < types.size(); ++index) {
+    if (is_struct_[index] || types[index].ends_with('*')) continue;
     if (types[index].starts_with("unsigned") || types[index] == "bool") {
-      unsigned_offsets_.insert(layout_.offsets[index]);
+      unsigned_offsets_.insert(offsets_[index]);
     }
   }
 }
 
 const ptx::NamedField* ArgumentNames::field_at(uint64_t offset) const {
   const auto found = std::ranges::find_if(fields_, [&](const ptx::NamedField& field) {
-    return field.argument < names_.size() &&
-           layout_.offsets[field.argument] + field.offset == offset;
+    return field.argument < names_.size() && offsets_[field.argument] + field.offset == offset;
   });
   return found == fields_.end() ? nullptr : &*found;
 }
@@ -185,10 +212,14 @@ bool ArgumentNames::is_unsigned(uint64_t offset) const {
 
 std::string ArgumentNames::at(uint64_t offset) const {
   if (const ptx::NamedField* field = field_at(offset)) return field->name;
-  const auto after = std::ranges::upper_bound(layout_.offsets, offset);
-  if (after == layout_.offsets.begin()) return fmt::format("args@{}", offset);
-  const size_t index = after - layout_.offsets.begin() - 1;
-  offset -= layout_.offsets[index];
+  // The last that starts at or before it. Those of a damaged cubin may be in any order.
+  size_t index = offsets_.size();
+  for (size_t other = 0; other < offsets_.size(); ++other) {
+    if (offsets_[other] > offset) continue;
+    if (index == offsets_.size() || offsets_[other] >= offsets_[index]) index = other;
+  }
+  if (index == offsets_.size()) return fmt::format("args@{}", offset);
+  offset -= offsets_[index];
   return offset == 0 && !is_struct_[index] ? names_[index]
                                            : fmt::format("{}@{}", names_[index], offset);
 }

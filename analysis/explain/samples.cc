@@ -15,6 +15,7 @@ constexpr size_t kSamples = 16;
 // An offset that only 32 bits confine does not fit.
 constexpr int64_t kRoomBytes = kGiB;
 constexpr uint64_t kSpacingBytes = 1024 * kGiB;
+constexpr uint64_t kTensorUnitBytes = 4 * kKiB;
 constexpr int64_t kMaxThreshold = 1 << 20;
 
 uint64_t address_of(size_t pointer) { return (pointer + 1) * kSpacingBytes + kSpacingBytes / 2; }
@@ -23,6 +24,9 @@ class Sampler {
  public:
   explicit Sampler(const KernelSummary& summary) : summary_(summary), evaluator_(summary) {
     for (const Node& node : summary.nodes) note(node);
+    for (const KernelSummary::TensorMap& map : summary.tensor_maps) {
+      argument_bytes_ = std::max(argument_bytes_, size_t{map.bounds_offset} + 16);
+    }
     for (size_t index = 0; index < summary.pointers.size(); ++index) {
       const KernelSummary::Pointer& pointer = summary.pointers[index];
       const uint64_t address = address_of(index);
@@ -101,6 +105,10 @@ class Sampler {
       const KernelSummary::Pointer& pointer = summary_.pointers[index];
       const uint64_t address = address_of(index);
       if (pointer.symbol.empty()) std::memcpy(&bytes[pointer.argument_offset], &address, 8);
+    }
+    for (const KernelSummary::TensorMap& map : summary_.tensor_maps) {
+      const uint64_t size_bytes = (round + 1) * kTensorUnitBytes;
+      std::memcpy(&bytes[size_t{map.bounds_offset} + 8], &size_bytes, 8);
     }
     return bytes;
   }

@@ -5,6 +5,7 @@ import os
 import re
 import struct
 import subprocess
+import sys
 import tempfile
 import unittest
 from pathlib import Path
@@ -26,8 +27,10 @@ BY_HAND = (
 )
 
 
-def analyze(*words: str | Path, stdin: str = "") -> subprocess.CompletedProcess[str]:
-    command = [BUILD / "bin/reprise", "analyze", *words]
+def analyze(
+    *words: str | Path, stdin: str = "", under: tuple[str, ...] = ()
+) -> subprocess.CompletedProcess[str]:
+    command = [*under, BUILD / "bin/reprise", "analyze", *words]
     return subprocess.run(command, input=stdin, capture_output=True, text=True, check=False)
 
 
@@ -54,8 +57,8 @@ class Case(unittest.TestCase):
         self.assertEqual(len(by_name), len(kernels))
         return by_name
 
-    def assert_refused(self, path: Path, cause: str) -> None:
-        outcome = analyze(path)
+    def assert_refused(self, path: Path, cause: str, *flags: str) -> None:
+        outcome = analyze(path, *flags)
         self.assertEqual((outcome.returncode, outcome.stdout), (125, ""), cause)
         self.assertRegex(outcome.stderr, f"^reprise: .*{re.escape(str(path))}.*{cause}.*; .+\n$")
 
@@ -123,10 +126,12 @@ class Files(Case):
         ]:
             self.assertEqual(self.kernels(path)["scale"]["condition"], "never", path)
 
-    def test_machine_code_is_listed_with_the_remedy(self) -> None:
-        kernel = self.kernels(FILES / "program.cubin")["scale"]
-        self.assertFalse(kernel["analysed"])
-        self.assertIn("-gencode arch=compute_80,code=compute_80", kernel["reason"])
+    def test_a_fatbin_among_other_data(self) -> None:
+        module = fatbin(BY_HAND.encode())
+        data = self.file(b"odd" + module[:16] + b"\xff" * len(module) + module + module[:40])
+        wrapped = self.scratch / "data.o"
+        subprocess.run(["ld", "-r", "-b", "binary", "-o", wrapped, data], check=True)
+        self.assertEqual(list(self.kernels(wrapped)), ["move"])
 
     def test_text_however_it_was_saved(self) -> None:
         condition = "to[0, 8) does not overlap from[8, 16)"
@@ -158,6 +163,128 @@ class Files(Case):
         self.assert_refused(self.file((FILES / "program.o").read_bytes()[:900]), "not a whole ELF")
         self.assert_refused(self.file((FILES / "libprogram.a").read_bytes()[:900]), "cut short")
         self.assert_refused(self.file((FILES / "targets.fatbin").read_bytes()[:200]), "damaged")
+
+
+class Choice(Case):
+    def code(self, *words: str | Path) -> set[tuple[str, str]]:
+        return {(it["code"], it["arch"]) for it in self.kernels(*words).values()}
+
+    def test_without_a_gpu_ptx_comes_first_and_then_the_closest_to_sm_90(self) -> None:
+        self.assertEqual(self.code(FILES / "program.o"), {("ptx", "compute_75")})
+        self.assertEqual(self.code(FILES / "program.o", "--analysis", "sass"), {("sass", "sm_75")})
+        self.assertEqual(self.code(FILES / "machine.fatbin"), {("sass", "sm_90a")})
+
+    def test_a_gpu_gets_what_it_would_run(self) -> None:
+        for name, gpu, code in [
+            ("machine.fatbin", "75", ("sass", "sm_75")),
+            ("machine.fatbin", "8.6", ("sass", "sm_80")),
+            ("machine.fatbin", "sm_90", ("sass", "sm_90a")),
+            ("machine.fatbin", "sm_90a", ("sass", "sm_90a")),
+            ("machine.fatbin", "compute_100", ("sass", "sm_100a")),
+            ("program.cubin", "89", ("sass", "sm_80")),
+            ("program.o", "75", ("sass", "sm_75")),
+            ("program.o", "90", ("ptx", "compute_75")),
+            ("targets.fatbin", "75", ("ptx", "compute_75")),
+            ("targets.fatbin", "90", ("ptx", "compute_80")),
+        ]:
+            self.assertEqual(self.code(FILES / name, "--arch", gpu), {code}, (name, gpu))
+
+    def test_code_that_the_file_lacks_is_refused_with_what_it_has(self) -> None:
+        has = "only sm_75, sm_80, sm_90, sm_90a, sm_100a"
+        for gpu in ("70", "103", "120"):
+            self.assert_refused(FILES / "machine.fatbin", f"sm_{gpu} runs, {has}", "--arch", gpu)
+        self.assert_refused(FILES / "targets.fatbin", "no machine code", "--analysis", "sass")
+
+    def test_modules_that_are_left_out_are_counted(self) -> None:
+        names = ("machine.fatbin", "targets.fatbin", "machine.fatbin")
+        path = self.file(b"".join((FILES / name).read_bytes() for name in names))
+        outcome = analyze(path, "--json", "--arch", "90", "--analysis", "sass")
+        report = json.loads(outcome.stdout)
+        self.assertEqual(report["modules"], {"all": 3, "without_code": 0, "only_ptx": 1})
+        self.assertEqual(sorted(it["name"] for it in report["kernels"]), ["differs", "same"])
+        self.assertIn("left out 1 of 3 modules", outcome.stderr)
+
+    def test_machine_code_that_is_not_read_is_listed_with_the_remedy(self) -> None:
+        kernel = self.kernels(FILES / "program.cubin", "--analysis", "ptx")["scale"]
+        self.assertFalse(kernel["analysed"])
+        self.assertIn("-gencode arch=compute_80,code=compute_80", kernel["reason"])
+
+    def test_without_the_disassembler(self) -> None:
+        missing = ("env", f"REPRISE_NVDISASM={self.scratch}/missing")
+        outcome = analyze(FILES / "program.cubin", under=missing)
+        self.assertEqual(outcome.returncode, 0)
+        self.assertIn("1 not analysed", outcome.stdout)
+        self.assertRegex(outcome.stderr, "machine code of 1 kernel was not analysed.*NVDISASM")
+        outcome = analyze(FILES / "program.cubin", "--analysis", "sass", under=missing)
+        self.assertEqual((outcome.returncode, outcome.stdout), (125, ""))
+        self.assertEqual(analyze(FILES / "program.o", under=missing).stderr, "")
+
+    def test_a_disassembler_that_fails_is_the_reason(self) -> None:
+        failing = ("env", "REPRISE_NVDISASM=/bin/false")
+        report = json.loads(analyze(FILES / "machine.fatbin", "--json", under=failing).stdout)
+        self.assertEqual(
+            [(it["reason"], it["kernels"]) for it in report["unknown"]], [("nvdisasm failed", 2)]
+        )
+
+    def test_bad_values(self) -> None:
+        for flag, values in {
+            "--arch": ["hopper", "sm_", "9", "90x", "1000"],
+            "--analysis": ["off"],
+            "--sample": ["0", "-1", "2k"],
+            "--seed": ["x", "1" * 30],
+        }.items():
+            for value in values:
+                outcome = analyze(FILES / "program.o", f"{flag}={value}")
+                self.assertEqual((outcome.returncode, outcome.stdout), (125, ""), value)
+                self.assertRegex(outcome.stderr, f"`{value}`.*; give ")
+
+
+class Libraries(Case):
+    def test_samples_are_seeded_nested_and_reach_every_kernel(self) -> None:
+        path = self.file(HEADER + "".join(f".entry k{i}() {{ ret; }}" for i in range(8)))
+
+        def sample(size: int, seed: int) -> list[str]:
+            return list(self.kernels(path, "--sample", str(size), "--seed", str(seed)))
+
+        self.assertEqual(sample(3, 1), sorted(sample(3, 1)))
+        self.assertLess(set(sample(3, 1)), set(sample(5, 1)))
+        self.assertEqual(
+            {name for seed in range(12) for name in sample(3, seed)}, set(sample(9, 0))
+        )
+        report = json.loads(analyze(path, "--json", "--sample", "3", "--seed", "5").stdout)
+        self.assertEqual((len(report["kernels"]), report["sample"]), (3, {"of": 8, "seed": 5}))
+
+    def test_the_report_is_the_same_on_one_core(self) -> None:
+        texts = [BY_HAND.replace("move", f"move{i}") for i in range(20)]
+        modules = [(FILES / "machine.fatbin").read_bytes(), *(fatbin(it.encode()) for it in texts)]
+        path = self.file(b"".join(modules))
+        one_core = ("taskset", "-c", str(min(os.sched_getaffinity(0))))
+        self.assertIn("22 kernels", analyze(path).stdout)
+        self.assertEqual(analyze(path).stdout, analyze(path, under=one_core).stdout)
+
+    def test_like_reasons_are_counted_together(self) -> None:
+        chase = BY_HAND.removeprefix(HEADER).replace("[%a], %c", "[%c], %a")
+        path = self.file(BY_HAND + "".join(chase.replace("move", name) for name in "ab"))
+        reason = "the store has an address that is not an argument or a variable plus an offset"
+        self.assertEqual(
+            json.loads(analyze(path, "--json").stdout)["unknown"],
+            [{"reason": reason, "kernels": 2, "example": "a"}],
+        )
+        self.assertIn(f"not analysed:\n      2  {reason}\n", analyze(path).stdout)
+
+    def test_the_benchmark(self) -> None:
+        def measure(*flags: str) -> Any:
+            script = Path(__file__).resolve().parents[2] / "bench/libraries.py"
+            command = [sys.executable, "-B", script, "--reprise", BUILD / "bin/reprise", "--json"]
+            return json.loads(subprocess.check_output([*command, FILES / "kernels.cubin", *flags]))
+
+        kernels = self.kernels(FILES / "kernels.cubin", "--sample", "5")
+        figures = measure("--sample", "5")
+        self.assertEqual(figures["kernels"], len(self.kernels(FILES / "explain_kernels.ptx")))
+        self.assertEqual(figures["analysed"], sum(it["analysed"] for it in kernels.values()))
+        low, high = figures["interval"]
+        self.assertTrue(low - 1e-9 <= figures["share"] <= high + 1e-9 and 0.4 < high - low < 0.7)
+        self.assertGreater(measure("--time", "--sample", "2")["seconds"]["median"], 0)
 
 
 class Limits(Case):

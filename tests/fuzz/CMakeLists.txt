@@ -24,8 +24,8 @@ target_compile_options(fuzz_driver PRIVATE -Og)
 set(files ${PROJECT_BINARY_DIR}/tests/explain)
 set(seeds
   ${files}/program.o ${files}/libprogram.a ${files}/libprogram.so ${files}/program.cubin
-  ${files}/targets.fatbin ${files}/explain_kernels.ptx ${files}/explain_debug.ptx
-  ${PROJECT_BINARY_DIR}/tests/analysis/analysis_kernels.ptx)
+  ${files}/kernels.cubin ${files}/targets.fatbin ${files}/explain_kernels.ptx
+  ${files}/explain_debug.ptx ${PROJECT_BINARY_DIR}/tests/analysis/analysis_kernels.ptx)
 
 # Only the parsers are built again for every run of the tests, and as one file.
 reprise_fuzzer(fuzz_parsers analysis_binary)

@@ -6,6 +6,7 @@
 #include <ctime>
 
 #include "analysis/explain/file_report.h"
+#include "analysis/explain/tally.h"
 #include "common/base/files.h"
 #include "tests/fuzz/mutator.h"
 
@@ -42,7 +43,10 @@ struct Tally {
 
 void try_current(Tally& tally) {
   const std::clock_t start = std::clock();
-  const Result<explain::FileReport> report = explain::report_on(current.bytes);
+  // Cubins are parsed, but NVIDIA's program is not what is tested.
+  explain::Request request{.disassembler = Error{"there is no disassembler"}};
+  if (current.number % 5 == 0) request.choice.gpu = 80;
+  const Result<explain::FileReport> report = explain::report_on(current.bytes, request);
   const double seconds = static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
   tally.slowest = std::max(tally.slowest, {seconds, current.number});
   if (!report || !report->failures.empty()) {
@@ -55,6 +59,9 @@ void try_current(Tally& tally) {
   for (const explain::KernelReport& kernel : report->kernels) {
     REPRISE_CHECK(!kernel.explanation.reason.empty());
     tally.analysed += kernel.explanation.idempotency != explain::Idempotency::kUnknown;
+  }
+  for (const explain::ReasonCount& count : explain::tally_unknown(report->kernels)) {
+    REPRISE_CHECK(!count.kind.empty());
   }
 }
 
