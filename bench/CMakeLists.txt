@@ -11,9 +11,13 @@ reprise_cuda_program(kernels kernels.cu MPI NCCL
   FLAGS -Xcompiler=-fno-tree-vectorize,-fno-math-errno,-ffinite-math-only,-fno-signed-zeros)
 
 reprise_library(recorded_launches SOURCES recorded_launches.cc USES base)
+reprise_library(compiled_ptx
+  SOURCES compiled_ptx.cc recorded_sass.cc USES analysis_summary PkgConfig::xxhash)
+target_compile_definitions(compiled_ptx PRIVATE
+  REPRISE_PTXAS="${nvcc_dir}/ptxas" REPRISE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 add_executable(latency latency.cc latency_mix.cc latency_recording.cc)
-target_link_libraries(latency PRIVATE analysis_summary recorded_launches)
+target_link_libraries(latency PRIVATE analysis_summary compiled_ptx recorded_launches)
 target_compile_definitions(latency PRIVATE REPRISE_BUILD_DIR="${PROJECT_BINARY_DIR}")
 add_dependencies(latency analysis_kernels_ptx train_program)
 

@@ -1,6 +1,6 @@
 // Times LaunchEvaluator::judge, one call at a time. docs/benchmarks.md gives the method.
 //
-//     latency [--kernels] [RECORDING...]
+//     latency [--kernels] [--arch ARCH] [RECORDING...]
 #include <algorithm>
 #include <cstdio>
 #include <cstring>
@@ -186,32 +186,49 @@ int64_t clock_cost_ns() {
   return times[times.size() / 2];
 }
 
+void time_recordings(const std::vector<Recording>& recordings, const std::string& source,
+                     bool each_kernel) {
+  if (recordings.empty()) return;
+  Samples samples;
+  size_t kernels = 0;
+  for (const Recording& recording : recordings) {
+    kernels += recording.kernels.size();
+    for (size_t replay = 0; replay < kReplays; ++replay) time_recording(recording, samples);
+  }
+  print((std::to_string(kernels) + " recorded" + source).c_str(), samples, each_kernel);
+}
+
 Status run(std::span<char*> words) {
+  const std::string usage = "use: latency [--kernels] [--arch ARCH] [RECORDING...]";
   bool each_kernel = false;
-  std::vector<Recording> recordings;
-  size_t recorded_kernels = 0;
-  for (const std::string_view word : words) {
+  std::optional<Target> target;
+  std::vector<std::string> folders;
+  for (size_t i = 0; i < words.size(); ++i) {
+    const std::string word = words[i];
     if (word == "--kernels") {
       each_kernel = true;
+    } else if (word == "--arch") {
+      target = REPRISE_TRY(Target::parse(++i < words.size() ? words[i] : "", "3"));
     } else if (word.starts_with("-")) {
-      return Error{"unknown option " + std::string(word),
-                   "use: latency [--kernels] [RECORDING...]"};
+      return Error{"unknown option " + word, usage};
     } else {
-      recordings.push_back(REPRISE_TRY(read_recording(std::string(word))));
-      recorded_kernels += recordings.back().kernels.size();
+      folders.push_back(word);
     }
+  }
+  if (target && folders.empty()) return Error{"--arch is for recordings", usage};
+  std::vector<Recording> from_ptx;
+  std::vector<Recording> from_sass;
+  for (const std::string& folder : folders) {
+    from_ptx.push_back(REPRISE_TRY(read_recording(folder)));
+    if (target) from_sass.push_back(REPRISE_TRY(read_recording(folder, target)));
   }
   std::printf("Times are in ns, and include %ld for reading the clock.\n", clock_cost_ns());
   const std::vector<MixedKernel> mix = REPRISE_TRY(kernel_mix());
   Samples samples;
   for (const Novelty novelty : {kRepeated, kPointers, kSizes}) time_mix(mix, novelty, samples);
   print((std::to_string(mix.size()) + " kernels of our own").c_str(), samples, each_kernel);
-  if (recordings.empty()) return {};
-  samples = {};
-  for (const Recording& recording : recordings) {
-    for (size_t replay = 0; replay < kReplays; ++replay) time_recording(recording, samples);
-  }
-  print((std::to_string(recorded_kernels) + " recorded kernels").c_str(), samples, each_kernel);
+  time_recordings(from_ptx, " kernels", each_kernel);
+  if (target) time_recordings(from_sass, ", " + target->name(), each_kernel);
   return {};
 }
 

@@ -2,12 +2,14 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "analysis/footprint/allocation_map.h"
 #include "analysis/footprint/kernel_summary.h"
 #include "analysis/footprint/launch_shape.h"
+#include "bench/compiled_ptx.h"
 
 namespace reprise::bench {
 
@@ -28,6 +30,7 @@ struct Recording {
   std::vector<Launch> launches;
 };
 
-Result<Recording> read_recording(const std::string& folder);
+// With a target, summaries are of the machine code for it, and ptxas must accept all the PTX.
+Result<Recording> read_recording(const std::string& folder, std::optional<Target> target = {});
 
 }  // namespace reprise::bench

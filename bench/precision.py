@@ -92,6 +92,8 @@ def launches_of(folder: Path, options: argparse.Namespace) -> list[Launch]:
         refuse(f"{folder} holds no recording; make one with `precision.py record`")
     checker = str(built(options, "tests/precision/check_recording"))
     command = [checker, *(["--fast"] if options.fast else []), str(folder)]
+    if options.arch is not None:
+        command += [str(options.arch), str(3 if options.level is None else options.level)]
     done = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
     if done.returncode != 0:
         refuse(f"{folder} could not be checked (status {done.returncode})")
@@ -154,7 +156,8 @@ def misses_of(launches: list[Launch]) -> list[Report]:
 def reasons_of(launches: list[Launch]) -> list[Report]:
     groups = defaultdict(list)
     for launch in filter(Launch.is_missed, launches):
-        general = re.sub(r"\b\d+\b", "N", re.sub(r" \(PTX line [^)]*\)", "", launch.reason))
+        placeless = re.sub(r" \((PTX line|SASS offset) [^)]*\)", "", launch.reason)
+        general = re.sub(r"(?<!\.)\b(0x[0-9a-f]+|\d+)\b", "N", placeless)
         groups[f"{launch.verdict}: {general}"].append(launch)
     return [
         {"reason": reason, "launches": len(group), "kernels": len(by_kernel(group))}
@@ -212,6 +215,8 @@ def print_report(report: Report) -> None:
 
 
 def check(options: argparse.Namespace) -> int:
+    if options.level is not None and options.arch is None:
+        refuse("-O is for machine code; give --arch too")
     with ThreadPoolExecutor(max(options.jobs, 1)) as pool:
         groups = pool.map(lambda folder: launches_of(folder, options), options.recordings)
         launches = [launch for group in groups for launch in group]
@@ -237,6 +242,8 @@ def main() -> int:
 
     verb = verbs.add_parser("check", help="count false negatives; exit with 1 on a violation")
     verb.add_argument("--fast", action="store_true", help="reuse what the oracle last saw")
+    verb.add_argument("--arch", type=int, help="judge from SASS for this architecture, such as 90")
+    verb.add_argument("-O", dest="level", type=int, choices=range(4), help="for ptxas (default 3)")
     verb.add_argument("--held-out", action="store_true", help="show the held-out kernels too")
     verb.add_argument("--jobs", type=int, default=1, help="recordings to check at once")
     verb.add_argument("--json", action="store_true")

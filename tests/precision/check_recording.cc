@@ -1,4 +1,5 @@
-// check_recording [--fast] FOLDER: holds the analysis against the oracle on each recorded launch.
+// check_recording [--fast] FOLDER [ARCH LEVEL]: holds the analysis against the oracle on each
+// recorded launch. With ARCH and LEVEL, the analysis is of what ptxas makes of the PTX.
 //
 // It prints a line for each, for bench/precision.py, with tabs between: the launch's number, what
 // the oracle found (idempotent, not_idempotent, or why it could not say), our verdict, its reason,
@@ -13,7 +14,7 @@
 #include <cstring>
 #include <sstream>
 
-#include "bench/recorded_launches.h"
+#include "bench/recorded_sass.h"
 #include "common/base/fd.h"
 #include "common/base/files.h"
 #include "common/base/log.h"
@@ -63,7 +64,7 @@ Result<Memory> memory_of(const RecordedLaunch& launch, Contents contents) {
   return memory;
 }
 
-Result<Subject> subject_of(const RecordedLaunch& launch) {
+Result<Subject> subject_of(const RecordedLaunch& launch, const bench::RecordedSass& sass) {
   Subject subject = REPRISE_TRY(Subject::load(REPRISE_TRY(read_file(launch.ptx_path))));
   std::vector<DeviceAddress> addresses;
   for (const exec::ModuleVariable& variable : subject.variables()) {
@@ -73,6 +74,9 @@ Result<Subject> subject_of(const RecordedLaunch& launch) {
     addresses.push_back(found->range.begin);
   }
   if (!addresses.empty()) subject.place_variables(addresses);
+  if (const auto module = sass.kernels.find(launch.ptx_path); module != sass.kernels.end()) {
+    for (const auto& [name, compiled] : module->second) subject.judge_from(name, compiled);
+  }
   return subject;
 }
 
@@ -145,12 +149,18 @@ std::string instance_of(const RecordedLaunch& recorded) {
   return key;
 }
 
-Status check(const std::string& folder, bool is_fast) {
+Status check(const std::string& folder, bool is_fast, std::optional<bench::Target> target) {
   const std::vector<RecordedLaunch> launches = REPRISE_TRY(bench::read_launches(folder));
+  bench::RecordedSass sass;
+  if (target) sass = REPRISE_TRY(bench::RecordedSass::of(folder, launches, *target));
   std::map<std::string, Subject> subjects;
   for (const RecordedLaunch& recorded : launches) {
+    if (sass.rejections.contains(recorded.ptx_path)) {
+      fmt::print("{}\tptxas: {}\t\t\n", recorded.number, sass.rejections.at(recorded.ptx_path));
+      continue;
+    }
     const std::string key = instance_of(recorded);
-    if (!subjects.contains(key)) subjects.emplace(key, REPRISE_TRY(subject_of(recorded)));
+    if (!subjects.contains(key)) subjects.emplace(key, REPRISE_TRY(subject_of(recorded, sass)));
     const std::string path = fmt::format("{}/seen.{}", folder, recorded.number);
     const Row row =
         REPRISE_TRY((is_fast ? check_fast : check_fully)(subjects.at(key), recorded, path));
@@ -161,16 +171,19 @@ Status check(const std::string& folder, bool is_fast) {
   return {};
 }
 
+Status run(std::span<char*> words) {
+  const bool is_fast = !words.empty() && std::strcmp(words[0], "--fast") == 0;
+  words = words.subspan(is_fast ? 1 : 0);
+  if (words.size() == 1) return check(words[0], is_fast, std::nullopt);
+  if (words.size() != 3) return Error{"usage: check_recording [--fast] FOLDER [ARCH LEVEL]"};
+  return check(words[0], is_fast, REPRISE_TRY(bench::Target::parse(words[1], words[2])));
+}
+
 }  // namespace
 }  // namespace reprise::soundness
 
 int main(int argc, char** argv) {
-  const bool is_fast = argc > 1 && std::strcmp(argv[1], "--fast") == 0;
-  if (argc != (is_fast ? 3 : 2)) {
-    reprise::say("usage: check_recording [--fast] FOLDER");
-    return 2;
-  }
-  const reprise::Status status = reprise::soundness::check(argv[argc - 1], is_fast);
+  const reprise::Status status = reprise::soundness::run(std::span(argv, argc).subspan(1));
   if (!status) reprise::say("{}", status.error().text());
   return status ? 0 : 1;
 }

@@ -77,6 +77,8 @@ class Precision(unittest.TestCase):
         self.record()
         self.assertIn("not empty", precision("record", self.recording, "--", PROGRAM).stderr)
         self.assertIn("without --fast", precision("check", "--fast", self.recording).stderr)
+        self.assertIn("give --arch too", precision("check", "-O", "1", self.recording).stderr)
+        self.assertIn("give 80, 90", precision("check", "--arch", "9", self.recording).stderr)
         launches = self.recording / "launches"
         launches.write_text(launches.read_text()[:-40])
         done = precision("check", self.recording)

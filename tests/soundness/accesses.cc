@@ -114,15 +114,36 @@ Value FunctionBuilder::payload() {
   return draft_.stores_small_values ? out_.r32("and.b32", {value, 15}) : value;
 }
 
+// Where the digest would die, something that a compiler cannot drop depends on all its bits. A
+// fence touches no memory, so it adds nothing to a footprint that could cover for a missed access.
+void FunctionBuilder::keep_loads() {
+  if (!draft_.is_for_ptxas) return;
+  out_.only_if(out_.pred("setp.eq.s32", {digest_, scalar(Role::kOffset)}));
+  out_.emit("membar.cta");
+}
+
+// Without it a compiler may give the next load what this thread last stored or loaded there, where
+// the oracle gives it what a racing thread stored.
+void FunctionBuilder::forget_memory() {
+  if (draft_.is_for_ptxas && draft_.has_stored) out_.emit("membar.cta");
+}
+
+// Launches alias their buffers, and what a read-only load of written bytes gives is undefined.
+Value FunctionBuilder::steering_load(const Place& place) {
+  forget_memory();
+  return load(place, !draft_.is_for_ptxas);
+}
+
 // Gives the first word, or all of something narrower.
-Value FunctionBuilder::load(const Place& place) {
+Value FunctionBuilder::load(const Place& place, bool may_be_read_only) {
   const bool is_wide = place.size_bytes >= 8 && dice_.percent(40);
   const unsigned each_bytes = is_wide ? 8 : std::min(place.size_bytes, 4U);
   std::vector<Value> parts(place.size_bytes / each_bytes);
   for (Value& part : parts) part = out_.fresh(is_wide ? PtxWriter::k64 : PtxWriter::k32);
   if (parts.size() > 1) use(Feature::kVector);
-  const char* manner =
-      place.space == ".global" && dice_.percent(10) ? dice_.pick({".cg", ".cs", ".nc"}) : "";
+  const char* manner = place.space == ".global" && dice_.percent(10)
+                           ? dice_.pick({".cg", ".cs", may_be_read_only ? ".nc" : ".ca"})
+                           : "";
   const char sign = dice_.pick({'u', 'u', 's'});
   out_.emit(fmt::format("ld{}{}{}.{}{}", place.space, manner, vector_suffix(parts.size()), sign,
                         8 * each_bytes),
@@ -148,12 +169,13 @@ void FunctionBuilder::store(const Place& place, const Value* guard) {
   out_.emit(fmt::format("st{}{}.u{}", place.space, vector_suffix(parts.size()), 8 * each_bytes),
             {operand_of(place), vector_of(parts)});
   scope_.stored.push_back(place);
+  draft_.has_stored = true;
 }
 
 Value FunctionBuilder::load_word() {
   const Value from = dice_.pick(scope_.inputs);
   const Value at = known_index();
-  return load(element(from, at, dice_.pick({4, 4, 4, 4, 2, 1})));
+  return steering_load(element(from, at, dice_.pick({4, 4, 4, 4, 2, 1})));
 }
 
 void FunctionBuilder::plain_access() {
@@ -174,6 +196,7 @@ void FunctionBuilder::atomic() {
   const Value to = pointer(true);
   const Value at = dice_.percent(50) ? index() : out_.r32("mov.u32", {dice_.between(0, 2)});
   const Value address = operand_of(element(to, at, 4));
+  draft_.has_stored = true;
   const uint64_t kind = dice_.below(8);
   if (kind < 4) {
     for (int64_t count = dice_.pick({1, 2}); count > 0; --count) {
@@ -212,10 +235,15 @@ void FunctionBuilder::loaded_address() {
   const bool writes = dice_.percent(50);
   const Value from = operand_of(element(dice_.pick(scope_.inputs), special("tid.x"), 8));
   const uint64_t kind = dice_.below(5);
+  forget_memory();
   Place place{out_.r64(kind < 2 ? "ld.global.u64"
                                 : dice_.pick({"ld.global.u8", "ld.global.s8", "ld.global.u32"}),
                        {from}),
               0, 1};
+  if (draft_.is_for_ptxas) {
+    digest(out_.r32("cvt.u32.u64", {place.base}));
+    digest(out_.r32("cvt.u32.u64", {out_.r64("shr.u64", {place.base, 32})}));
+  }
   const Value after = out_.new_label();
   if (dice_.percent(60)) {
     const std::string test = fmt::format("setp.{}", dice_.pick({"lt.u", "le.u", "lt.s", "gt.u"}));
@@ -264,7 +292,7 @@ void FunctionBuilder::symbol_access() {
   if (writes) {
     store(place);
     scope_.stored.pop_back();  // A read near it could leave the table.
-  } else if (const Value word = load(place); dice_.percent(25)) {
+  } else if (const Value word = steering_load(place); dice_.percent(25)) {
     scope_.indices.push_back(out_.r32("and.b32", {word, 15}));
   }
 }

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "tests/soundness/huge_launch.h"
-#include "tests/soundness/launch_generator.h"
 #include "tests/soundness/sequence_generator.h"
 
 namespace reprise::soundness {
@@ -30,6 +29,8 @@ std::string row_of(std::string_view name, const Counts& counts) {
   return fmt::format("{:<18}{:>10}{:>10}{:>12}{:>12}\n", name, counts.completed, counts.bounded,
                      counts.judged_idempotent, counts.really_idempotent);
 }
+
+std::string code_of(const Campaign::Case& it) { return it.describe_code ? it.describe_code() : ""; }
 
 }  // namespace
 
@@ -66,16 +67,21 @@ void Campaign::fail(std::vector<Violation> violations, std::string_view options,
 void Campaign::run_launch_case(uint64_t seed) {
   Dice dice(seed);
   const GeneratedModule module = generate_module(dice, 1);
-  const GeneratedKernel& kernel = module.kernels[0];
   Subject subject = load_generated(module, tampering_);
-  LaunchSeries series(dice, subject, kernel);
+  const int launches = dice.below(200) == 0 ? kLaunchesOfLongSeries : kLaunchesPerKernel;
+  check_launches(dice, {module, subject, fmt::format("--seed {}", seed)}, launches, {});
+}
+
+void Campaign::check_launches(Dice& dice, const Case& it, uint64_t launches,
+                              const Witness& witness) {
+  const GeneratedKernel& kernel = it.module.kernels[0];
+  LaunchSeries series(dice, it.subject, kernel);
   ++kernels_;
-  for (int left = dice.below(200) == 0 ? kLaunchesOfLongSeries : kLaunchesPerKernel; left > 0;
-       --left) {
+  for (; launches > 0; --launches) {
     const Trial* trial = series.next();
     if (trial == nullptr) continue;
     const Memory other = with_other_contents(dice, trial->memory);
-    Findings findings = check_launch(subject, trial->launch, trial->memory,
+    Findings findings = check_launch(it.subject, trial->launch, trial->memory,
                                      {.seed = dice.next(),
                                       .other_contents = &other,
                                       .indices_may_stray = kernel.has_loaded_index,
@@ -86,29 +92,34 @@ void Campaign::run_launch_case(uint64_t seed) {
           {Rule::kWellFormed, "the oracle cannot run it: " + outcome.detail});
     }
     count(findings, trial->features);
+    if (witness) witness(*trial, findings);
     if (findings.violations.empty()) continue;
-    return fail(std::move(findings.violations), fmt::format("--seed {} --launches 1", seed),
-                fmt::format("{}\nJudged {}: {}\n", describe(trial->launch, kernel),
-                            name_of(findings.verdict), findings.reason),
-                module.ptx);
+    return fail(std::move(findings.violations), it.options + " --launches 1",
+                fmt::format("{}\nJudged {}: {}\n{}", describe(trial->launch, kernel),
+                            name_of(findings.verdict), findings.reason, code_of(it)),
+                it.module.ptx);
   }
 }
 
 void Campaign::run_huge_case(uint64_t seed) {
   Dice dice(seed << 32);
   const GeneratedModule module = generate_module(dice, 1);
-  const GeneratedKernel& kernel = module.kernels[0];
   Subject subject = load_generated(module, tampering_);
+  check_huge_launches(dice, {module, subject, fmt::format("--seed {}", seed)});
+}
+
+void Campaign::check_huge_launches(Dice& dice, const Case& it) {
+  const GeneratedKernel& kernel = it.module.kernels[0];
   for (int left = kLaunchesPerKernel; left > 0; --left) {
     const HugeLaunch huge = generate_huge_launch(dice, kernel);
-    Findings findings = check_sample(subject, huge);
+    Findings findings = check_sample(it.subject, huge);
     if (findings.undisturbed.accesses != 0) {
       ++huge_.bounded;
       huge_.judged_idempotent += findings.verdict == Verdict::kIdempotent;
     }
     if (findings.violations.empty()) continue;
-    return fail(std::move(findings.violations), fmt::format("--seed {} --huge 1", seed),
-                describe(huge.launch, kernel) + "\n", module.ptx);
+    return fail(std::move(findings.violations), it.options + " --huge 1",
+                describe(huge.launch, kernel) + "\n" + code_of(it), it.module.ptx);
   }
 }
 

@@ -4,7 +4,7 @@
 
 #include <array>
 
-#include "tests/soundness/kernel_generator.h"
+#include "tests/soundness/launch_generator.h"
 #include "tests/soundness/region_checker.h"
 
 namespace reprise::soundness {
@@ -30,6 +30,15 @@ struct HugeCounts {
 
 class Campaign {
  public:
+  // A module of one kernel, loaded.
+  struct Case {
+    const GeneratedModule& module;
+    Subject& subject;
+    std::string options;                         // That repeat it, but for the kind of case.
+    std::function<std::string()> describe_code;  // Lines for the report of a failure. May be empty.
+  };
+  using Witness = std::function<void(const Trial&, const Findings&)>;
+
   explicit Campaign(Tampering tampering = {}, RegionTampering region_tampering = {})
       : tampering_(std::move(tampering)), region_tampering_(std::move(region_tampering)) {}
 
@@ -39,6 +48,10 @@ class Campaign {
   void run_huge_case(uint64_t seed);
   // One module, and several sequences of operations.
   void run_region_case(uint64_t seed);
+
+  // The first two, for a kernel that the caller has made. `witness` may be empty.
+  void check_launches(Dice& dice, const Case& it, uint64_t launches, const Witness& witness);
+  void check_huge_launches(Dice& dice, const Case& it);
 
   [[nodiscard]] const std::vector<Failure>& failures() const { return failures_; }
   [[nodiscard]] uint64_t launches() const { return launches_; }

@@ -238,11 +238,15 @@ Value FunctionBuilder::twiddled(const Value& from) {
                                      {out_.compute(PtxWriter::kF32, "cvt.rn.f32.s32", {from}),
                                       scalar(Role::kFloat)})});
       break;
-    default:
-      value = out_.r32(
+    default: {
+      const std::string_view name =
           dice_.pick({"mul.lo.s32", "mul.hi.s32", "mul.hi.u32", "mul24.lo.s32", "add.sat.s32",
-                      "xor.b32", "or.b32", "and.b32", "div.s32", "rem.s32", "rem.u32", "max.u32"}),
-          {from, other});
+                      "xor.b32", "or.b32", "and.b32", "div.s32", "rem.s32", "rem.u32", "max.u32"});
+      // A compiler that sees a divisor to be zero may give any result.
+      const bool divides = name.starts_with("div") || name.starts_with("rem");
+      value = out_.r32(
+          name, {from, divides && draft_.is_for_ptxas ? out_.r32("or.b32", {other, 1}) : other});
+    }
   }
   if (dice_.percent(25)) return value;
   return dice_.percent(50) ? out_.r32("and.b32", {value, 63}) : out_.r32("rem.s32", {value, 23});

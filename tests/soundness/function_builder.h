@@ -22,6 +22,8 @@ struct KernelDraft {
   bool may_have_exited = false;      // Some threads, so their part of shared memory is not set.
   unsigned functions = 0;
   std::string functions_ptx;
+  bool is_for_ptxas = false;
+  bool has_stored = false;  // To global memory, anywhere in the text so far.
 };
 
 // Each of the module's arrays has so many words.
@@ -102,7 +104,10 @@ class FunctionBuilder {
   static Value operand_of(const Place& place);
   void digest(const Value& value);
   Value payload();
-  Value load(const Place& place);
+  void keep_loads();
+  Value load(const Place& place, bool may_be_read_only = true);
+  Value steering_load(const Place& place);
+  void forget_memory();
   void store(const Place& place, const Value* guard = nullptr);
   Value load_word();
   void plain_access();

@@ -46,7 +46,7 @@ void FunctionBuilder::read_back() {
   const Value after = out_.new_label();
   if (is_guarded && dice_.percent(70))
     out_.jump_if(dice_.percent(70) ? guard : condition(), false, after);
-  const Value word = load(place);
+  const Value word = steering_load(place);
   if (dice_.percent(15)) scope_.indices.push_back(out_.r32("and.b32", {word, 7}));
   if (dice_.percent(60)) store(dice_.percent(70) ? place : any_place(true));
   out_.place(after);

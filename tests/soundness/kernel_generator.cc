@@ -35,6 +35,14 @@ Value slot_of(std::string_view parcel, size_t slot) {
   return Value::named(fmt::format("[{}+{}]", parcel, 8 * slot));
 }
 
+void add_kernel(KernelDraft draft, GeneratedModule& module) {
+  draft.kernel.dimensions = draft.dice.pick({1, 1, 1, 1, 1, 1, 2, 2, 3});
+  draft.element_bytes = draft.dice.pick({4, 4, 4, 4, 4, 4, 1, 2, 8, 16});
+  draft.stores_small_values = draft.dice.percent(25);
+  module.ptx += FunctionBuilder(draft).build_kernel();
+  module.kernels.push_back(std::move(draft.kernel));
+}
+
 }  // namespace
 
 std::string_view name_of(Feature feature) {
@@ -150,6 +158,7 @@ std::string FunctionBuilder::build_kernel() {
   statements(1, 3);
   if (dice_.percent(70)) store(any_place(true));
   out_.place(end_);
+  keep_loads();
   out_.emit("ret");
   return fmt::format("{}.visible .entry {}({})\n{}", draft_.functions_ptx, draft_.kernel.name,
                      parameters, out_.body());
@@ -172,6 +181,7 @@ std::string FunctionBuilder::build_function(const std::string& name, const Funct
   const Value result = returns_index ? affine(scope_.indices[0]) : digest_;
   statements(returns_index ? 0 : 1, 2);
   out_.place(end_);
+  if (returns_index) keep_loads();
   out_.emit("st.param.b32", {slot_of("result", 0), result});
   out_.emit("ret");
   return fmt::format(".func (.param .b32 result) {}(.param .align 8 .b8 given[{}])\n{}", name,
@@ -205,21 +215,25 @@ void FunctionBuilder::call() {
   }
 }
 
-GeneratedModule generate_module(Dice& dice, unsigned kernels) {
-  GeneratedModule module;
-  module.ptx = fmt::format(
+std::string module_header() {
+  return fmt::format(
       ".version 8.0\n.target sm_80\n.address_size 64\n"
       ".global .align 16 .b8 table_a[{0}];\n.global .align 16 .b8 table_b[{0}];\n"
       ".const .align 16 .b8 table_c[{0}];\n",
       4 * kTableWords);
+}
+
+GeneratedModule generate_module(Dice& dice, unsigned kernels) {
+  GeneratedModule module{module_header()};
   for (unsigned i = 0; i < kernels; ++i) {
-    KernelDraft draft{dice, {.name = fmt::format("kernel{}", i)}};
-    draft.kernel.dimensions = dice.pick({1, 1, 1, 1, 1, 1, 2, 2, 3});
-    draft.element_bytes = dice.pick({4, 4, 4, 4, 4, 4, 1, 2, 8, 16});
-    draft.stores_small_values = dice.percent(25);
-    module.ptx += FunctionBuilder(draft).build_kernel();
-    module.kernels.push_back(std::move(draft.kernel));
+    add_kernel({dice, {.name = fmt::format("kernel{}", i)}}, module);
   }
+  return module;
+}
+
+GeneratedModule generate_for_ptxas(Dice& dice, std::string kernel) {
+  GeneratedModule module{module_header()};
+  add_kernel({.dice = dice, .kernel = {.name = std::move(kernel)}, .is_for_ptxas = true}, module);
   return module;
 }
 

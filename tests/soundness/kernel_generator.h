@@ -101,4 +101,12 @@ struct GeneratedModule {
 
 [[nodiscard]] GeneratedModule generate_module(Dice& dice, unsigned kernels);
 
+// A module of one kernel in which a compiler may neither drop a load nor change the value of one
+// that steers an access. So its machine code must touch what the oracle sees its PTX touch.
+[[nodiscard]] GeneratedModule generate_for_ptxas(Dice& dice, std::string kernel);
+
+// What each module begins with. The rest of several modules may follow one such header, if their
+// kernels' names differ.
+[[nodiscard]] std::string module_header();
+
 }  // namespace reprise::soundness

@@ -83,10 +83,12 @@ void FunctionBuilder::race_in_shared() {
   const Value given = out_.r32("add.s32", {linear, special("ctaid.x")});
   if (dice_.percent(50))
     out_.only_if(dice_.percent(70) ? out_.pred("setp.eq.s32", {thread, 0}) : condition());
-  out_.emit("st.shared.u32", {address, given});
+  // A compiler would give a thread its own value back.
+  const char* manner = draft_.is_for_ptxas ? ".volatile" : "";
+  out_.emit(fmt::format("st{}.shared.u32", manner), {address, given});
   if (dice_.percent(80)) out_.emit("bar.sync", {0});
   const Value read = dice_.pick({Value(0), Value(0), slot, out_.r32("xor.b32", {thread, 32})});
-  Value taken = out_.r32("ld.shared.u32", {shared_word(tile, read)});
+  Value taken = out_.r32(fmt::format("ld{}.shared.u32", manner), {shared_word(tile, read)});
   taken.varies = taken.is_loaded = true;
   const Value to = pointer(true);
   store(element(to, out_.r32("and.b32", {taken, 127}), draft_.element_bytes));

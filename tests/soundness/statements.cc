@@ -96,6 +96,7 @@ void FunctionBuilder::leave() {
   const Value test = condition();
   draft_.may_have_exited = true;
   if (dice_.percent(70)) return out_.jump_if(test, false, end_);
+  keep_loads();
   out_.only_if(test, false);
   out_.emit(dice_.percent(85) ? "exit" : "trap");
 }
@@ -352,7 +353,8 @@ void FunctionBuilder::bisection() {
                              : out_.r32(fmt::format("div.{}32", sign), {middle, 2});
   if (halves_width) middle = out_.r32("add.s32", {low, middle});
   const Value keys = dice_.pick(scope_.inputs);
-  const Value key = load(element(keys, dice_.pick({middle, middle, middle, low, high}), 4));
+  const Value key =
+      steering_load(element(keys, dice_.pick({middle, middle, middle, low, high}), 4));
   const Value goes_up = out_.pred(
       "setp.eq.s32", {out_.r32("and.b32", {out_.r32("xor.b32", {key, known_index()}), 1}), 0});
   out_.emit("selp.b32",

@@ -41,11 +41,17 @@ std::vector<Bytes> Subject::place_variables(const std::vector<DeviceAddress>& ad
   return contents;
 }
 
+void Subject::judge_from(const std::string& kernel, bench::CompiledKernel compiled) {
+  REPRISE_CHECK(!evaluators_.contains(kernel));
+  compiled_[kernel] = std::move(compiled);
+}
+
 LaunchEvaluator& Subject::evaluator_of(const std::string& kernel) {
   if (const auto known = evaluators_.find(kernel); known != evaluators_.end()) return known->second;
+  const KernelSummary made = compiled_.contains(kernel) ? compiled_.at(kernel).summary
+                                                        : analysis_.summarize(kernel, target_);
   // Through bytes, as from the agent to the interceptor.
-  Result<KernelSummary> summary =
-      KernelSummary::parse(analysis_.summarize(kernel, target_).serialize());
+  Result<KernelSummary> summary = KernelSummary::parse(made.serialize());
   REPRISE_CHECK(summary.ok());
   if (tampering_.summary) tampering_.summary(*summary);
   LaunchEvaluator& evaluator = evaluators_.emplace(kernel, summary.take()).first->second;
@@ -58,8 +64,10 @@ Judgement Subject::judge(const KernelLaunch& launch, const Memory& memory) {
 }
 
 Judgement Subject::judge(const KernelLaunch& launch, const AllocationMap& allocations) {
-  Judgement judgement =
-      evaluator_of(launch.kernel).judge(launch.shape, launch.arguments, allocations);
+  const Bytes arguments = compiled_.contains(launch.kernel)
+                              ? compiled_.at(launch.kernel).repack(launch.arguments)
+                              : launch.arguments;
+  Judgement judgement = evaluator_of(launch.kernel).judge(launch.shape, arguments, allocations);
   if (tampering_.judgement) tampering_.judgement(judgement);
   return judgement;
 }

@@ -7,6 +7,7 @@
 
 #include "analysis/footprint/launch_evaluator.h"
 #include "analysis/summary/module_analysis.h"
+#include "bench/compiled_ptx.h"
 #include "cpu_device/exec/oracle.h"
 #include "tests/soundness/memory.h"
 
@@ -38,6 +39,8 @@ class Subject {
   // The .const variables. No kernel can write them, so footprints may leave them out.
   [[nodiscard]] const ByteSet& constants() const { return constants_; }
 
+  // Before its first launch: the kernel is to be judged from its machine code, and not its PTX.
+  void judge_from(const std::string& kernel, bench::CompiledKernel compiled);
   // Each kernel is summarised once, and has one evaluator.
   [[nodiscard]] Judgement judge(const KernelLaunch& launch, const Memory& memory);
   [[nodiscard]] Judgement judge(const KernelLaunch& launch, const AllocationMap& allocations);
@@ -56,6 +59,7 @@ class Subject {
   std::vector<std::string> constant_names_;
   std::vector<DeviceRange> variables_;
   ByteSet constants_;
+  std::map<std::string, bench::CompiledKernel> compiled_;
   std::map<std::string, LaunchEvaluator> evaluators_;
 };
 

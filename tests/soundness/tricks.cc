@@ -83,7 +83,7 @@ void FunctionBuilder::search_loop() {
   counted_loop(dice_.between(0, 1), count, [&](const Value& counter) {
     const Value keys = dice_.pick(scope_.inputs);
     const Value ahead = out_.r32("add.s32", {position, leap});
-    const Value key = load(element(
+    const Value key = steering_load(element(
         keys, dice_.pick({counter, counter, position, ahead, out_.r32("cvt.u32.u64", {narrow})}),
         4));
     const Value stepped = out_.r32("add.s32", {position, dice_.between(1, 3)});
@@ -115,7 +115,7 @@ void FunctionBuilder::first_match() {
   const Scope outer = scope_;
   scope_.diverges = true;
   counted_loop(0, count, [&](const Value& counter) {
-    const Value key = load(element(dice_.pick(scope_.inputs), counter, 4));
+    const Value key = steering_load(element(dice_.pick(scope_.inputs), counter, 4));
     const Value matches = out_.pred("setp.eq.s32", {out_.r32("and.b32", {key, 7}), 0});
     out_.emit("mov.u32", {found, counter});
     out_.jump_if(matches, true, done);
