@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "analysis/explain/bounds.h"
 #include "analysis/explain/extent.h"
 
 namespace reprise::explain {
@@ -31,32 +32,6 @@ std::string listed(const Words& words, std::string_view comma, std::string_view 
     text += words[index];
   }
   return text;
-}
-
-bool touches(const Sample& sample, size_t pointer) {
-  return sample.read[pointer] || sample.written[pointer];
-}
-
-// Why one of the accesses has no bound, or nothing. Only those that depend on something obscure are
-// in doubt: the arguments and the launch's sizes settle the others.
-std::string without_bound(const KernelSummary& summary, const Guards& guards) {
-  KernelSummary doubtful = summary;
-  std::erase_if(doubtful.accesses, [&](const Access& access) {
-    return !guards.is_obscure(access.offset) || has(access, Access::kIndexed);
-  });
-  for (const bool ignoring_guards : {false, true}) {
-    if (doubtful.accesses.empty()) break;
-    if (ignoring_guards) {
-      for (Access& access : doubtful.accesses) access.guard = doubtful.nodes.size();
-      doubtful.nodes.push_back({.value = 1});
-    }
-    for (const Sample& sample : sample_launches(doubtful)) {
-      if (sample.verdict == Verdict::kUnknown) return sample.reason;
-      std::erase_if(doubtful.accesses,
-                    [&](const Access& access) { return touches(sample, access.pointer); });
-    }
-  }
-  return {};
 }
 
 class Explainer {
@@ -352,7 +327,7 @@ Explanation explain(const KernelSummary& summary, const ArgumentNames& names) {
   if (std::string why = without_bound(summary, guards); !why.empty()) return {.reason = why};
   std::vector<Sample> samples = sample_launches(summary);
   if (std::ranges::count(samples, Verdict::kUnknown, &Sample::verdict) == std::ssize(samples)) {
-    return {.reason = samples.front().reason};
+    return Explainer::left_to_launches("its arguments must agree in a way that no sample did");
   }
   try {
     return Explainer(summary, names, guards, std::move(samples)).run();

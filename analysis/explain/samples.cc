@@ -11,48 +11,27 @@ namespace {
 using expression::Node;
 using expression::Op;
 
-constexpr size_t kSamples = 16;
-// An offset that only 32 bits confine does not fit.
-constexpr int64_t kRoomBytes = kGiB;
+constexpr size_t kUnusualLaunches = 16;
 constexpr uint64_t kSpacingBytes = 1024 * kGiB;
 constexpr uint64_t kTensorUnitBytes = 4 * kKiB;
 constexpr int64_t kMaxThreshold = 1 << 20;
 
 uint64_t address_of(size_t pointer) { return (pointer + 1) * kSpacingBytes + kSpacingBytes / 2; }
 
-class Sampler {
+class LaunchMaker {
  public:
-  explicit Sampler(const KernelSummary& summary) : summary_(summary), evaluator_(summary) {
+  explicit LaunchMaker(const KernelSummary& summary) : summary_(summary) {
     for (const Node& node : summary.nodes) note(node);
     for (const KernelSummary::TensorMap& map : summary.tensor_maps) {
       argument_bytes_ = std::max(argument_bytes_, size_t{map.bounds_offset} + 16);
     }
-    for (size_t index = 0; index < summary.pointers.size(); ++index) {
-      const KernelSummary::Pointer& pointer = summary.pointers[index];
-      const uint64_t address = address_of(index);
-      if (pointer.symbol.empty()) {
-        allocations_.add(
-            {DeviceAddress{address - kRoomBytes}, DeviceAddress{address + kRoomBytes}});
-        argument_bytes_ = std::max<size_t>(argument_bytes_, pointer.argument_offset + 8);
-      } else {
-        evaluator_.bind(pointer.symbol,
-                        {DeviceAddress{address}, DeviceAddress{address + kRoomBytes}});
-      }
+    for (const KernelSummary::Pointer& pointer : summary.pointers) {
+      if (!pointer.symbol.empty()) continue;
+      argument_bytes_ = std::max(argument_bytes_, size_t{pointer.argument_offset} + 8);
     }
   }
 
-  Sample take(size_t round) {
-    Sample sample{.shape = shape(round), .arguments = arguments(round)};
-    const Judgement& judgement = evaluator_.judge(sample.shape, sample.arguments, allocations_);
-    sample.verdict = judgement.verdict;
-    sample.reason = judgement.reason();
-    sample.read.resize(summary_.pointers.size());
-    sample.written.resize(summary_.pointers.size());
-    if (judgement.verdict == Verdict::kUnknown) return sample;
-    gather(judgement.footprint.may_read_first, sample.read);
-    gather(judgement.footprint.may_write, sample.written);
-    return sample;
-  }
+  Launch make(size_t round) { return {shape(round), arguments(round)}; }
 
  private:
   void note(const Node& node) {
@@ -87,18 +66,25 @@ class Sampler {
   }
 
   // Equal sizes come first, since they suit most kernels.
-  Bytes arguments(size_t round) {
+  int64_t usual_value(const Node& argument, size_t round) {
     constexpr std::array<int64_t, 4> kEqualSizes{64, 37, 7, 2};
+    const auto value = static_cast<int64_t>(1 + random_() % (round % 2 == 0 ? 12 : 90));
+    if (round < kEqualSizes.size()) return kEqualSizes[round];
+    const std::vector<int64_t>& special = thresholds_[argument.value];
+    return !special.empty() && random_() % 3 == 0 ? special[random_() % special.size()] : value;
+  }
+
+  int64_t unusual_value(size_t round) {
+    constexpr std::array<int64_t, 4> kSizes{1, 256, 4096, 32};
+    return kSizes[round < kSizes.size() ? round : random_() % 2 * (random_() % kSizes.size())];
+  }
+
+  Bytes arguments(size_t round) {
     Bytes bytes(argument_bytes_);
     for (const Node& node : summary_.nodes) {
       if (node.op != Op::kArgument) continue;
-      auto value = static_cast<int64_t>(1 + random_() % (round % 2 == 0 ? 12 : 90));
-      const std::vector<int64_t>& special = thresholds_[node.value];
-      if (round < kEqualSizes.size()) {
-        value = kEqualSizes[round];
-      } else if (!special.empty() && random_() % 3 == 0) {
-        value = special[random_() % special.size()];
-      }
+      const int64_t value =
+          round < kSamples ? usual_value(node, round) : unusual_value(round - kSamples);
       std::memcpy(&bytes[node.value], &value, node.type.bits / 8);
     }
     for (size_t index = 0; index < summary_.pointers.size(); ++index) {
@@ -113,20 +99,7 @@ class Sampler {
     return bytes;
   }
 
-  static void gather(const std::vector<Box>& boxes,
-                     std::vector<std::optional<Sample::Hull>>& hulls) {
-    for (const Box& box : boxes) {
-      const size_t pointer = raw(box.begin) / kSpacingBytes - 1;
-      const auto begin = static_cast<int64_t>(raw(box.begin) - address_of(pointer));
-      const auto end = static_cast<int64_t>(raw(box.hull().end) - address_of(pointer));
-      const Sample::Hull known = hulls.at(pointer).value_or(Sample::Hull{begin, end});
-      hulls[pointer] = {std::min(known.begin, begin), std::max(known.end, end)};
-    }
-  }
-
   const KernelSummary& summary_;
-  LaunchEvaluator evaluator_;
-  AllocationMap allocations_;
   size_t argument_bytes_ = 0;
   std::array<bool, 3> uses_axis_{};
   // For each argument, values that turn a test of it.
@@ -134,13 +107,51 @@ class Sampler {
   std::mt19937 random_;
 };
 
+void gather(const std::vector<Box>& boxes,
+                   std::vector<std::optional<Sample::Hull>>& hulls) {
+  for (const Box& box : boxes) {
+    const size_t pointer = raw(box.begin) / kSpacingBytes - 1;
+    const auto begin = static_cast<int64_t>(raw(box.begin) - address_of(pointer));
+    const auto end = static_cast<int64_t>(raw(box.hull().end) - address_of(pointer));
+    const Sample::Hull known = hulls.at(pointer).value_or(Sample::Hull{begin, end});
+    hulls[pointer] = {std::min(known.begin, begin), std::max(known.end, end)};
+  }
+}
+
 }  // namespace
 
+std::vector<Launch> made_up_launches(const KernelSummary& summary) {
+  LaunchMaker maker(summary);
+  std::vector<Launch> launches(kSamples + kUnusualLaunches);
+  for (size_t round = 0; round < launches.size(); ++round) launches[round] = maker.make(round);
+  return launches;
+}
+
 std::vector<Sample> sample_launches(const KernelSummary& summary) {
-  Sampler sampler(summary);
-  std::vector<Sample> samples;
-  samples.reserve(kSamples);
-  for (size_t round = 0; round < kSamples; ++round) samples.push_back(sampler.take(round));
+  LaunchEvaluator evaluator(summary);
+  AllocationMap allocations;
+  for (size_t index = 0; index < summary.pointers.size(); ++index) {
+    const std::string& symbol = summary.pointers[index].symbol;
+    const DeviceAddress address{address_of(index)};
+    if (symbol.empty()) {
+      allocations.add({DeviceAddress{raw(address) - kRoomBytes}, address + kRoomBytes});
+    } else {
+      evaluator.bind(symbol, {address, address + kRoomBytes});
+    }
+  }
+  LaunchMaker maker(summary);
+  std::vector<Sample> samples(kSamples);
+  for (size_t round = 0; round < kSamples; ++round) {
+    Sample& sample = samples[round] = {maker.make(round)};
+    const Judgement& judgement = evaluator.judge(sample.shape, sample.arguments, allocations);
+    sample.verdict = judgement.verdict;
+    sample.reason = judgement.reason();
+    sample.read.resize(summary.pointers.size());
+    sample.written.resize(summary.pointers.size());
+    if (judgement.verdict == Verdict::kUnknown) continue;
+    gather(judgement.footprint.may_read_first, sample.read);
+    gather(judgement.footprint.may_write, sample.written);
+  }
   return samples;
 }
 

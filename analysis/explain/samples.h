@@ -10,14 +10,21 @@
 
 namespace reprise::explain {
 
-struct Sample {
+constexpr size_t kSamples = 16;
+// On each side of a pointer. An offset that only 32 bits confine does not fit.
+constexpr int64_t kRoomBytes = kGiB;
+
+struct Launch {
+  LaunchShape shape;
+  Bytes arguments;
+};
+
+struct Sample : Launch {
   // Bytes from a pointer.
   struct Hull {
     int64_t begin = 0;
     int64_t end = 0;
   };
-  LaunchShape shape;
-  Bytes arguments;
   Verdict verdict = Verdict::kUnknown;
   std::string reason;
   // For each of the summary's pointers.
@@ -25,7 +32,11 @@ struct Sample {
   std::vector<std::optional<Hull>> written;
 };
 
-// Always the same for one summary.
+// Always the same for one summary. The first kSamples have modest sizes. The others, with very
+// small and large ones, are for kernels to which none of those makes sense.
+[[nodiscard]] std::vector<Launch> made_up_launches(const KernelSummary& summary);
+
+// The first kSamples of those, judged.
 [[nodiscard]] std::vector<Sample> sample_launches(const KernelSummary& summary);
 
 }  // namespace reprise::explain

@@ -1,5 +1,6 @@
 reprise_ptx(explain_kernels kernels.cu FLAGS -arch=compute_75 -lineinfo)
 reprise_ptx(explain_debug kernels.cu FLAGS -arch=compute_75 -G)
+reprise_ptx(explain_bounds bounds.cu FLAGS -arch=compute_75)
 
 # One small program in each form that nvcc can leave it in.
 set(program ../binary/program.cu)
@@ -19,7 +20,7 @@ add_custom_command(OUTPUT libprogram.a libprogram.so
   DEPENDS ${here}/program.o VERBATIM)
 add_custom_target(explain_files DEPENDS libprogram.a program.cubin targets.fatbin machine.fatbin
                                         kernels.cubin)
-add_dependencies(explain_files explain_kernels_ptx explain_debug_ptx)
+add_dependencies(explain_files explain_kernels_ptx explain_debug_ptx explain_bounds_ptx)
 
 reprise_test(explain_test
   SOURCES condition_reader.cc explain_test.cc tally_test.cc

@@ -90,6 +90,13 @@ class Conditions(Case):
         for name, kernel in kernels.items():
             self.assertEqual(kernel["analysed"], expected[name] != "unknown", name)
 
+    def test_each_access_needs_a_bound_and_nonsense_arguments_cost_none(self) -> None:
+        kernels = self.kernels(FILES / "explain_bounds.ptx")
+        self.assertEqual(
+            {name: it["analysed"] for name, it in kernels.items()},
+            {"tail": True, "strided": True, "hidden": False, "chosen": False},
+        )
+
     def test_text_gives_the_lines_of_the_kernel_and_of_the_cause(self) -> None:
         source = Path(__file__).resolve().with_name("kernels.cu")
         line = next(i for i, it in enumerate(source.read_text().split("\n"), 1) if "saxpy" in it)
