@@ -17,9 +17,11 @@ namespace {
 using binary::PtxEntry;
 using Kernels = std::span<const Catalog::Kernel>;
 
-// For one run of the disassembler, whose listing is about eight times as long as the code.
+// For one run of the disassembler.
 constexpr size_t kBatchKernels = 256;
 constexpr uint64_t kBatchCodeBytes = kMiB;
+// About how much longer a listing is than its code.
+constexpr uint64_t kListingFactor = 8;
 
 Explanation without_ptx(unsigned arch) {
   const std::string target = arch == 0 ? "XX" : std::to_string(arch);
@@ -81,7 +83,8 @@ class Batch {
     Task task{.run = [*this] { run(); }};
     if (kernels_.front().cubin) {
       for (const Catalog::Kernel& kernel : kernels_) task.code_bytes += kernel.code_bytes;
-      task.held_bytes = cubin().text_size_bytes;
+      task.code_bytes = std::min(task.code_bytes, cubin().text_size_bytes);
+      task.held_bytes = cubin().text_size_bytes + kListingFactor * task.code_bytes;
     } else {
       for (const PtxEntry& entry : module_.code.ptx) task.code_bytes += entry.text_size_bytes;
       task.held_bytes = task.code_bytes;
