@@ -112,8 +112,8 @@ std::string judge_accesses(KernelSummary& summary, const Guards& guards, size_t 
     const bool is_usual = round < kSamples;
     std::vector<bool> matters(accesses.size());
     for (size_t index = 0; index < accesses.size(); ++index) {
-      matters[index] = is_usual ? is_obscure(index) || !was_near[index]
-                                : was_far[index] && !was_near[index];
+      matters[index] =
+          is_usual ? is_obscure(index) || !was_near[index] : was_far[index] && !was_near[index];
     }
     if (std::ranges::count(matters, true) == 0) break;
     const std::vector<Reach> reaches = gauge.measure(launches[round], matters);

@@ -107,8 +107,7 @@ class LaunchMaker {
   std::mt19937 random_;
 };
 
-void gather(const std::vector<Box>& boxes,
-                   std::vector<std::optional<Sample::Hull>>& hulls) {
+void gather(const std::vector<Box>& boxes, std::vector<std::optional<Sample::Hull>>& hulls) {
   for (const Box& box : boxes) {
     const size_t pointer = raw(box.begin) / kSpacingBytes - 1;
     const auto begin = static_cast<int64_t>(raw(box.begin) - address_of(pointer));
