@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures how much of a library's machine code is analysed, or how quickly. See docs/analyze.md."""
+"""How much of a library's machine code is analysed, or how quickly. See docs/analyze.md."""
 
 import argparse
 import json

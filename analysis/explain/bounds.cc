@@ -26,7 +26,7 @@ class Gauge {
 
   // With `matters`, an access that goes far is looked at more closely if it is set.
   std::vector<Reach> measure(const Launch& launch, const std::vector<bool>& matters = {}) {
-    const std::vector<Reach> rough = survey(launch, {});
+    std::vector<Reach> rough = survey(launch, {});
     std::vector<Surveyor::Goal> goals(rough.size());
     Indices doubted;
     for (size_t index = 0; index < matters.size(); ++index) {

@@ -81,6 +81,7 @@ class Cataloger {
 
   [[nodiscard]] Error lacking() const {
     std::vector<std::string> names;
+    names.reserve(targets_.size());
     for (const auto& [is_ptx, arch, name] : targets_) names.push_back(name);
     const std::string gpu = choice_.gpu ? fmt::format(" that sm_{} runs", *choice_.gpu) : "";
     const bool has_ptx = catalog_.module_counts.only_ptx > 0;
