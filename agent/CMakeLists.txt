@@ -11,7 +11,7 @@ add_custom_command(OUTPUT ${analyser_version}
   DEPENDS analyser_version.cmake ${analyser_sources} VERBATIM)
 
 reprise_library(agent_summaries
-  SOURCES summaries.cc summary_cache.cc ${analyser_version}
+  SOURCES analyst.cc summaries.cc summary_cache.cc ${analyser_version}
   USES analysis_summary protocol PkgConfig::xxhash)
 
 reprise_library(agent_watches SOURCES activity.cc gpu_watch.cc process_signs.cc USES protocol)

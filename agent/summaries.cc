@@ -5,13 +5,10 @@
 
 #include <condition_variable>
 #include <deque>
-#include <map>
 #include <mutex>
 #include <thread>
 
-#include "agent/summary_cache.h"
-#include "analysis/summary/module_analysis.h"
-#include "common/base/mapping.h"
+#include "agent/analyst.h"
 
 namespace reprise {
 namespace {
@@ -24,56 +21,14 @@ struct Order {
   Fd image;
 };
 
-// What only the thread touches.
-class Analyst {
- public:
-  Bytes summarize(const Order& order) try {
-    if (std::exchange(connection_, order.connection) != order.connection) named_.clear();
-    if (order.image) name_image(order.request.image, order.image);
-    const auto named = named_.find(order.request.image);
-    if (named == named_.end()) {
-      return KernelSummary::unknown("the kernel's module could not be read").serialize();
-    }
-    const SummaryCache::Key key{named->second, order.request.kernel, order.request.ptx_target};
-    Bytes& summary = summaries_[key];
-    if (summary.empty()) summary = find_or_make(key);
-    return summary;
-  } catch (const std::bad_alloc&) {
-    return KernelSummary::unknown("its analysis ran out of memory").serialize();
-  }
-
- private:
-  void name_image(uint64_t id, const Fd& image) {
-    const Result<Mapping> contents = Mapping::of(image.get());
-    if (!contents) return;
-    const ContentHash hash = content_hash(contents->bytes());
-    if (!modules_.contains(hash)) modules_.emplace(hash, ModuleAnalysis::of(contents->bytes()));
-    named_[id] = hash;
-  }
-
-  Bytes find_or_make(const SummaryCache::Key& key) {
-    if (std::optional<Bytes> kept = cache_.find(key); kept && KernelSummary::parse(*kept)) {
-      return std::move(*kept);
-    }
-    Bytes made = modules_.at(key.image).summarize(key.kernel, key.ptx_target).serialize();
-    cache_.keep(key, made);
-    return made;
-  }
-
-  const SummaryCache cache_ = SummaryCache::of_this_user();
-  uint64_t connection_ = 0;
-  std::map<uint64_t, ContentHash> named_;
-  std::map<ContentHash, ModuleAnalysis> modules_;
-  std::map<SummaryCache::Key, Bytes> summaries_;
-};
-
 }  // namespace
 
 // The thread keeps it alive, so that it can be left behind.
 struct Summaries::Desk {
   void work() {
     pthread_setname_np(pthread_self(), "analysis");
-    Analyst analyst;
+    Analyst analyst(SummaryCache::of_this_user());
+    uint64_t served = 0;
     for (std::unique_lock lock(mutex);;) {
       busy = false;
       changed.wait(lock, [&] { return closed || !orders.empty(); });
@@ -82,7 +37,8 @@ struct Summaries::Desk {
       const Order order = std::move(orders.front());
       orders.pop_front();
       lock.unlock();
-      Bytes summary = analyst.summarize(order);
+      if (std::exchange(served, order.connection) != order.connection) analyst.forget_names();
+      Bytes summary = analyst.summarize(order.request, order.image).serialize();
       lock.lock();
       if (order.connection != connection) continue;
       answers.push_back({.request = order.request.request, .data = std::move(summary)});

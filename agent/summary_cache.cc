@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <thread>
 #include <utility>
 
 #include "common/base/directory.h"
@@ -53,8 +54,9 @@ SummaryCache SummaryCache::of_this_user() {
 }
 
 SummaryCache::Place SummaryCache::place_of(const Key& key) const {
-  const ContentHash name = content_hash(bytes_of(fmt::format(
-      "{}\n{:x} {:x} {} {}", analyser_, key.image[0], key.image[1], key.ptx_target, key.kernel)));
+  const ContentHash name =
+      content_hash(bytes_of(fmt::format("{}\n{}\n{:x} {:x} {} {}", analyser_, key.sass,
+                                        key.image[0], key.image[1], key.ptx_target, key.kernel)));
   const std::string shelf = fmt::format("{}/{:02}", folder_, name[0] % kShelves);
   return {name, shelf, fmt::format("{}/{:016x}{:016x}", shelf, name[0], name[1])};
 }
@@ -91,6 +93,20 @@ void SummaryCache::keep(const Key& key, ByteView summary) const {
     unlink(draft.c_str());
   }
   trim(place.shelf);
+}
+
+// One empty file serves all keys, each of which locks a byte of it. A holder's death frees that.
+Fd SummaryCache::claim(const Key& key, Deadline deadline) const {
+  if (folder_.empty() || !make_directories(folder_)) return {};
+  Result<Fd> file = open_file(folder_ + "/claims", O_RDWR | O_CREAT | O_NOFOLLOW | O_NONBLOCK);
+  if (!file) return {};
+  const struct flock byte{.l_type = F_WRLCK,
+                          .l_whence = SEEK_SET,
+                          .l_start = static_cast<off_t>(place_of(key).name[1] >> 2),
+                          .l_len = 1};
+  while (fcntl(file->get(), F_OFD_SETLK, &byte) != 0 && errno == EAGAIN && Clock::now() < deadline)
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  return file.take();
 }
 
 // This also takes, in time, the drafts of killed writers and the entries of older analysers.

@@ -9,6 +9,7 @@
 #include <optional>
 #include <string>
 
+#include "common/base/fd.h"
 #include "common/base/types.h"
 
 namespace reprise {
@@ -25,6 +26,8 @@ class SummaryCache {
     ContentHash image;
     std::string kernel;
     int ptx_target = 0;
+    // Empty for PTX. For SASS, all else that the summary depends on, such as the disassembler.
+    std::string sass;
 
     auto operator<=>(const Key&) const = default;
   };
@@ -39,6 +42,9 @@ class SummaryCache {
 
   [[nodiscard]] std::optional<Bytes> find(const Key& key) const;
   void keep(const Key& key, ByteView summary) const;
+  // Waits while another holds a claim on the key, so that it can keep its summary first, but no
+  // longer than the deadline. The claim lasts as long as the result.
+  [[nodiscard]] Fd claim(const Key& key, Deadline deadline) const;
 
  private:
   struct Place {

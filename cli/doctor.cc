@@ -161,6 +161,7 @@ Result<int> doctor(const VerbFlags& verb, const DoctorFlags& flags) {
   report.add_essential(check_shared_memory());
   report.add(check_locked_memory());
   report.add(check_descriptors());
+  report.add(check_disassembler());
   for (const Finding& finding : check_directory(verb.directory)) report.add_essential(finding);
 
   const Result<DeviceChoice> device = choose_device(flags.device, installation, {}, kRanks);

@@ -12,6 +12,7 @@
 #include <filesystem>
 #include <random>
 
+#include "analysis/binary/disassembler.h"
 #include "checkpoint/process/init_process.h"
 #include "checkpoint/process/process_tree.h"
 #include "common/base/progress.h"
@@ -112,6 +113,13 @@ Finding check_descriptors() {
   if (limit.rlim_max >= kCriuDescriptors) return {"descriptors", Grade::kPass, text};
   return {"descriptors", Grade::kWarn, fmt::format("{}; CRIU may need {}", text, kCriuDescriptors),
           "as root, run `ulimit -Hn 65536`, or start the container with `--ulimit nofile=65536`"};
+}
+
+Finding check_disassembler() {
+  const Result<binary::Disassembler> found = binary::Disassembler::find();
+  if (found) return {"disassembler", Grade::kPass, found->path() + ", " + found->version()};
+  const Error loss = binary::without_disassembler(found.error());
+  return {"disassembler", Grade::kWarn, loss.cause, loss.remedy};
 }
 
 std::vector<Finding> check_directory(const std::string& directory) {

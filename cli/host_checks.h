@@ -14,6 +14,7 @@ Finding check_ptrace(bool criu_works);
 Finding check_shared_memory();
 Finding check_locked_memory();
 Finding check_descriptors();
+Finding check_disassembler();
 // Its space and speed, or those of the folder in which it would be made.
 std::vector<Finding> check_directory(const std::string& directory);
 

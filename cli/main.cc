@@ -47,7 +47,8 @@ void add_job_options(CLI::App& verb, RunFlags& flags, const char* every_help) {
   add_value(verb, "--device", flags.device, "auto|gpu|cpu",
             "auto takes the CPU device if there is no GPU");
   add_value(verb, "--save", flags.save, "auto|driver", "driver leaves device memory to the driver");
-  add_value(verb, "--analysis", flags.analysis, "auto|ptx|off", "How kernels are analysed");
+  add_value(verb, "--analysis", flags.analysis, "auto|ptx|sass|off",
+            "What kernels are analysed from");
   add_value(verb, "--undo-bytes", flags.undo_bytes, "SIZE",
             "The most that a rank copies aside for re-execution");
   add_value(verb, "--recipes", flags.recipes, "auto|always|never",
@@ -124,6 +125,8 @@ CLI::App* add_run(CLI::App& app, RunFlags& flags) {
                 "Let the application meet injected faults, to test its own checkpoints");
   add_value(*run, "--verify-launches", flags.verify_launches, "RATE",
             "Run this share of launches twice, to find silent corruption");
+  add_value(*run, "--check-footprints", flags.check_footprints, "RATE",
+            "Hash device memory around this share of launches, to test their verdicts");
   run->add_option(
          "--inject", flags.injections,
          "One fault, once: kernel, corrupt, sticky, nccl, kill, hang, gpu-lost, node, coordinator, "

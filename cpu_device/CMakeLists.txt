@@ -38,7 +38,7 @@ cpu_device_library(driver cuda 1
     driver/address_space.cc driver/backing.cc driver/flawed.cc driver/module.cc
     driver/recording.cc driver/state.cc driver/stream.cc
     driver/api_checkpoint.cc driver/api_contexts.cc driver/api_copies.cc driver/api_devices.cc
-    driver/api_linker.cc
+    driver/api_linker.cc driver/api_tensor_maps.cc
     driver/api_launches.cc driver/api_link.cc driver/api_lookup.cc driver/api_memory.cc
     driver/api_modules.cc driver/api_streams.cc driver/api_virtual_memory.cc
     driver/api_graph_nodes.cc driver/api_graph_queries.cc

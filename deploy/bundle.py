@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
-"""Packs the built Reprise, its GPU suite, CRIU, Open MPI and Python into one relocatable archive.
+"""Packs the built Reprise, its GPU suite, CRIU, nvdisasm, Open MPI and Python into one archive.
 
-The archive is laid out as a checkout, so that each part finds the others as it does there. What
+It is laid out as a checkout, so that each part finds the others wherever it is unpacked. What
 comes from the system is under system/. Left to the machine: the C and C++ libraries, and NVIDIA's.
 """
 
@@ -143,6 +143,11 @@ class Bundle:
         ]:
             place(path, self.top / ".deps/criu" / path.relative_to(source))
 
+    def add_disassembler(self) -> None:
+        """Untouched: it needs only the C library."""
+        for path in matching(ROOT, [".deps/cuda/bin/nvdisasm"]):
+            place(path, self.top / path.relative_to(ROOT))
+
     def add_libraries(self) -> None:
         """Each program then looks beside itself, so that no variable leaks into the jobs."""
         folder = self.system / "lib"
@@ -198,6 +203,7 @@ def main() -> None:
         bundle.add_mpi()
         bundle.add_python()
         bundle.add_criu(Path(scratch))
+        bundle.add_disassembler()
         bundle.add_libraries()
         bundle.add_licences()
         with tarfile.open(archive, "w:gz", compresslevel=6) as packed:

@@ -11,6 +11,8 @@ add_library(reprise_interceptor SHARED
   hooks/exports.cc hooks/launch.cc hooks/lookup.cc hooks/memory.cc hooks/nccl.cc)
 target_sources(reprise_interceptor PRIVATE device_buffers.cc)
 target_sources(reprise_interceptor PRIVATE
+  device/auditor.cc device/image_excerpt.cc device/tensor_maps.cc)
+target_sources(reprise_interceptor PRIVATE
   device/graph_memory.cc device/managed_memory.cc hooks/nccl_routes.cc)
 target_sources(reprise_interceptor PRIVATE
   device/graphs.cc device/lanes.cc device/modules.cc device/operation.cc device/recipes.cc

@@ -115,9 +115,9 @@ void Session::attach(const std::string& agent_link) {
   if (!given) stop_job(given.error());
   attachment = given.take();
   // A later run of the job may have other options.
-  if (std::exchange(analysed_, attachment.settings().analysis) != attachment.settings().analysis) {
-    device.kernels.forget_launched();
-  }
+  const msg::RankSettings& settings = attachment.settings();
+  const std::tuple analysis(settings.analysis, settings.listing, settings.disassembler);
+  if (std::exchange(analysis_, analysis) != analysis) device.kernels.forget_launched();
   device.injector.expect(attachment.welcome.injections);
   if (attachment.welcome.converge.cut != 0) gate.converge(attachment.welcome.converge);
   if (const Status back = reacquire(); !back) {

@@ -6,6 +6,7 @@
 
 #include <optional>
 #include <string>
+#include <tuple>
 
 #include "interceptor/agent_link.h"
 #include "interceptor/communicators.h"
@@ -40,7 +41,7 @@ class Session {
   std::optional<msg::Park> cut_to_park_;
   bool release_wanted_ = false;
   bool draining_ = false;
-  bool analysed_ = false;
+  std::tuple<bool, msg::ListingChoice, std::string> analysis_;  // How the summaries were made.
 };
 
 Session& session();

@@ -13,85 +13,32 @@
 #include <set>
 
 #include "analysis/binary/limits.h"
+#include "common/base/image_format.h"
 
 namespace reprise::binary {
 namespace {
 
-constexpr uint32_t kWrapperMagic = 0x466243b1;
-constexpr uint32_t kFatbinMagic = 0xba55ed50;
-constexpr uint16_t kPtxKind = 1;
-constexpr uint16_t kCubinKind = 2;
+using namespace image_format;
+
 constexpr uint64_t kLz4Flag = 0x2000;
 constexpr uint64_t kZstdFlag = 0x8000;
 constexpr uint64_t kVariantFlags = 0x300000;  // Of the targets that end in `a` and in `f`.
 
-struct Wrapper {
-  uint32_t magic;
-  uint32_t version;
-  const void* fatbin;
-};
-
-struct FatbinHeader {
-  uint32_t magic;
-  uint16_t version;
-  uint16_t header_bytes;
-  uint64_t payload_bytes;
-};
-
-struct EntryHeader {
-  uint16_t kind;
-  uint16_t version;
-  uint32_t header_bytes;
-  uint64_t payload_bytes;
-  uint32_t compressed_bytes;
-  uint32_t options_offset;
-  uint32_t isa_version;
-  uint32_t arch;
-  uint32_t name_offset;
-  uint32_t name_bytes;
-  uint64_t flags;
-  uint64_t reserved;
-  uint64_t decompressed_bytes;
-};
-static_assert(sizeof(EntryHeader) == 64);
-
 Error damaged(std::string_view what) {
   return {fmt::format("the device code is damaged: {}", what), "rebuild it with nvcc"};
-}
-
-template <typename T>
-T read_at(const void* start, uint64_t offset = 0) {
-  T value;
-  std::memcpy(&value, static_cast<const std::byte*>(start) + offset, sizeof value);
-  return value;
 }
 
 // The header at the start of `bytes`, provided that its payload is there too.
 template <typename Header>
 Result<Header> whole_record(ByteView bytes) {
   if (bytes.size() < sizeof(Header)) return damaged("a fatbin header is cut short");
-  const auto header = read_at<Header>(bytes.data());
-  if (header.header_bytes < sizeof(Header) || header.header_bytes > bytes.size() ||
-      header.payload_bytes > bytes.size() - header.header_bytes) {
-    return damaged("a size in a fatbin header does not fit the image");
-  }
-  return header;
+  const std::optional<Header> header = header_of<Header>(bytes);
+  if (!header) return damaged("a size in a fatbin header does not fit the image");
+  return *header;
 }
 
 bool starts_with(ByteView bytes, uint32_t magic) {
   return bytes.size() >= sizeof magic && read_at<uint32_t>(bytes.data()) == magic;
-}
-
-uint64_t cubin_size(const void* cubin) {
-  const auto header = read_at<Elf64_Ehdr>(cubin);
-  uint64_t end = std::max(header.e_shoff + uint64_t{header.e_shnum} * header.e_shentsize,
-                          header.e_phoff + uint64_t{header.e_phnum} * header.e_phentsize);
-  for (uint64_t i = 0; i < header.e_shnum; ++i) {
-    const auto section = read_at<Elf64_Shdr>(cubin, header.e_shoff + i * header.e_shentsize);
-    const bool is_stored = section.sh_type != SHT_NOBITS && section.sh_type < SHT_LOPROC;
-    if (is_stored) end = std::max(end, section.sh_offset + section.sh_size);
-  }
-  return end;
 }
 
 Result<PtxEntry> text_entry(ByteView image) {
@@ -117,14 +64,14 @@ Result<PtxEntry> fatbin_entry(const EntryHeader& header, ByteView payload) {
                   payload.first(header.compressed_bytes), header.decompressed_bytes};
 }
 
-Result<std::vector<PtxEntry>> entries_of_kind(ByteView image, uint16_t kind) {
+Result<std::vector<PtxEntry>> entries_where(ByteView image, bool (*is_wanted)(uint16_t kind)) {
   const auto fatbin = REPRISE_TRY(whole_record<FatbinHeader>(image));
   std::vector<PtxEntry> entries;
   std::map<unsigned, std::set<uint64_t>> variants;
   for (ByteView rest = image.subspan(fatbin.header_bytes, fatbin.payload_bytes); !rest.empty();) {
     const auto header = REPRISE_TRY(whole_record<EntryHeader>(rest));
     const ByteView payload = rest.subspan(header.header_bytes, header.payload_bytes);
-    if (header.kind == kind) {
+    if (is_wanted(header.kind)) {
       entries.push_back(REPRISE_TRY(fatbin_entry(header, payload)));
       entries.back().suffix = "\0afa"[(header.flags & kVariantFlags) >> 20];
     }
@@ -138,21 +85,9 @@ Result<std::vector<PtxEntry>> entries_of_kind(ByteView image, uint16_t kind) {
 }  // namespace
 
 Result<ByteView> image_at(const void* pointer) {
-  // Text may be shorter than a magic number, and no magic number holds a NUL.
-  const auto magic_at = [](const void* start) {
-    const bool is_short = start == nullptr || strnlen(static_cast<const char*>(start), 4) < 4;
-    return is_short ? 0 : read_at<uint32_t>(start);
-  };
-  if (magic_at(pointer) == kWrapperMagic) pointer = read_at<Wrapper>(pointer).fatbin;
-  if (pointer == nullptr) return Error{"the module image is a null pointer"};
-
-  const auto* start = static_cast<const std::byte*>(pointer);
-  if (magic_at(pointer) == kFatbinMagic) {
-    const auto header = read_at<FatbinHeader>(pointer);
-    return ByteView(start, header.header_bytes + header.payload_bytes);
-  }
-  if (magic_at(pointer) == read_at<uint32_t>(ELFMAG)) return ByteView(start, cubin_size(pointer));
-  return bytes_of(static_cast<const char*>(pointer));
+  const ByteView image = extent_at(pointer);
+  if (image.data() == nullptr) return Error{"the module image is a null pointer"};
+  return image;
 }
 
 Result<std::vector<ByteView>> split_fatbins(ByteView section) {
@@ -173,15 +108,20 @@ Result<std::vector<ByteView>> split_fatbins(ByteView section) {
 bool is_fatbin(ByteView bytes) { return starts_with(bytes, kFatbinMagic); }
 
 Result<std::vector<PtxEntry>> ptx_entries(ByteView image) {
-  if (is_fatbin(image)) return entries_of_kind(image, kPtxKind);
+  if (is_fatbin(image)) return entries_where(image, [](uint16_t kind) { return kind == kPtxKind; });
   if (text_of(image).starts_with(ELFMAG)) return std::vector<PtxEntry>();
   return std::vector{REPRISE_TRY(text_entry(image))};
 }
 
 Result<std::vector<PtxEntry>> cubin_entries(ByteView image) {
-  if (is_fatbin(image)) return entries_of_kind(image, kCubinKind);
+  if (is_fatbin(image))
+    return entries_where(image, [](uint16_t kind) { return kind == kCubinKind; });
   if (!text_of(image).starts_with(ELFMAG)) return std::vector<PtxEntry>();
   return std::vector{PtxEntry{.stored = image, .text_size_bytes = image.size()}};
+}
+
+Result<std::vector<PtxEntry>> source_entries(ByteView fatbin) {
+  return entries_where(fatbin, [](uint16_t kind) { return kind != kCubinKind; });
 }
 
 const PtxEntry* best_entry(const std::vector<PtxEntry>& entries, unsigned arch) {

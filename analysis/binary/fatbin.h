@@ -1,4 +1,4 @@
-// The PTX inside a module image, as given to cuModuleLoadData or cuLibraryLoadData.
+// The PTX and the cubins inside a module image, as given to cuModuleLoadData or cuLibraryLoadData.
 //
 // Nothing that takes a ByteView reads outside it, whatever the bytes are. Views that are returned
 // point into the image.
@@ -37,6 +37,9 @@ Result<std::vector<PtxEntry>> ptx_entries(ByteView image);
 
 // The machine code in the image, each an ELF file. ptx_text() does not apply to them.
 Result<std::vector<PtxEntry>> cubin_entries(ByteView image);
+
+// All else in a fatbin, which a driver may compile: PTX, or code for link-time optimisation.
+Result<std::vector<PtxEntry>> source_entries(ByteView fatbin);
 
 [[nodiscard]] bool is_fatbin(ByteView bytes);
 

@@ -4,3 +4,4 @@ reprise_library(analysis_summary
           polynomial.cc promotion.cc ptx_arithmetic.cc ptx_emitter.cc ptx_lowering.cc ptx_memory.cc
           read_back.cc reciprocals.cc references.cc summarize.cc tracer.cc
   USES analysis_binary analysis_footprint)
+target_sources(analysis_summary PRIVATE argument_layout.cc)

@@ -4,9 +4,11 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 
 #include "analysis/binary/fatbin.h"
 #include "analysis/summary/arithmetic.h"
+#include "analysis/summary/cubin_analysis.h"
 #include "analysis/summary/ptx_lowering.h"
 #include "analysis/summary/summarize.h"
 
@@ -53,12 +55,81 @@ struct Target {
   bool callees_have_system_atomics = false;  // Any function that is not a kernel may be called.
 };
 
+struct OpenCubin {
+  CubinAnalysis analysis;
+  unsigned ptx_target;
+};
+
+Result<OpenCubin> open_cubin(const binary::PtxEntry& entry,
+                             const binary::Disassembler& disassembler) {
+  const std::string whole = REPRISE_TRY(binary::decompress(entry));
+  const ByteView bytes = bytes_of(whole);
+  return OpenCubin{REPRISE_TRY(CubinAnalysis::of({bytes.begin(), bytes.end()}, disassembler)),
+                   binary::cubin_ptx_target(bytes)};
+}
+
+struct Candidates {
+  std::vector<binary::PtxEntry> entries;
+  bool are_siblings = false;
+};
+
+Result<Candidates> candidates_in(ByteView image, const ModuleAnalysis::Loaded& loaded) {
+  Candidates running{REPRISE_TRY(binary::running_cubins(image, loaded.code))};
+  if (!running.entries.empty() || !loaded.takes_sibling) return running;
+  return Candidates{REPRISE_TRY(binary::sibling_cubins(image, loaded.code)), true};
+}
+
+struct Choice {
+  OpenCubin* cubin;
+  const binary::Cubin::Kernel* kernel;
+};
+
 }  // namespace
 
 struct ModuleAnalysis::State {
+  Result<Choice> choose(std::string_view name, const Loaded& loaded,
+                        const binary::Disassembler& disassembler);
+
   Bytes image;
   std::map<int, Target> targets;
+  std::map<const std::byte*, Result<OpenCubin>> cubins;  // By where they are in the image.
 };
+
+Result<Choice> ModuleAnalysis::State::choose(std::string_view name, const Loaded& loaded,
+                                             const binary::Disassembler& disassembler) {
+  const auto [entries, are_siblings] = REPRISE_TRY(candidates_in(image, loaded));
+  const unsigned ptx_target = loaded.code.ptx_target;
+  std::optional<Choice> choice;
+  for (const binary::PtxEntry& entry : entries) {
+    if (!cubins.contains(entry.stored.data()))
+      cubins.emplace(entry.stored.data(), open_cubin(entry, disassembler));
+    Result<OpenCubin>& cubin = cubins.at(entry.stored.data());
+    if (!cubin) return cubin.error();
+    const auto& kernels = cubin->analysis.cubin().kernels;
+    const auto kernel = std::ranges::find(kernels, name, &binary::Cubin::Kernel::name);
+    if (kernel == kernels.end() || (are_siblings && cubin->ptx_target != ptx_target)) continue;
+    if (choice) {
+      return Error{fmt::format(
+          "its module has two cubins for sm_{}, and the driver does not say which it runs",
+          entry.arch)};
+    }
+    choice = {&*cubin, &*kernel};
+    if (are_siblings) break;  // They are all one program.
+  }
+  if (!choice && are_siblings) {
+    return Error{
+        fmt::format("its module has no cubin made from the PTX for compute_{}", ptx_target),
+        fmt::format("build with -gencode arch=compute_{0},code=sm_{0} too", ptx_target)};
+  }
+  if (!choice) return Error{"it is in no cubin that the driver runs"};
+  if (!choice->cubin->analysis.cubin().is_linked)
+    return Error{"its cubin is relocatable, so the driver runs what it has linked from that"};
+  if (choice->cubin->ptx_target != 0 && choice->cubin->ptx_target != ptx_target) {
+    return Error{fmt::format("its cubin was made for compute_{}, and the driver runs compute_{}",
+                             choice->cubin->ptx_target, ptx_target)};
+  }
+  return *choice;
+}
 
 ModuleAnalysis::ModuleAnalysis(std::unique_ptr<State> state) : state_(std::move(state)) {}
 ModuleAnalysis::ModuleAnalysis(ModuleAnalysis&&) noexcept = default;
@@ -94,6 +165,20 @@ KernelSummary ModuleAnalysis::summarize(std::string_view mangled_kernel, int ptx
                         ? KernelSummary::Atomics::kSystemWide
                         : KernelSummary::Atomics::kWithinDevice;
   return summary;
+}
+
+bool ModuleAnalysis::may_have_cubin(const Loaded& loaded) const {
+  const Result<Candidates> candidates = candidates_in(state_->image, loaded);
+  return candidates && !candidates->entries.empty();
+}
+
+Result<KernelSummary> ModuleAnalysis::summarize_sass(std::string_view mangled_kernel,
+                                                     const Loaded& loaded,
+                                                     const binary::Disassembler& disassembler) {
+  const Result<Choice> choice = state_->choose(mangled_kernel, loaded, disassembler);
+  if (!choice) return KernelSummary::unknown(choice.error().text());
+  return with_layout(REPRISE_TRY(choice->cubin->analysis.summarize(*choice->kernel)),
+                     choice->kernel->parameters, loaded.parameters);
 }
 
 }  // namespace reprise

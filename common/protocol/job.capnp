@@ -26,6 +26,13 @@ enum ProfileMode {
   kernels @5;
 }
 
+enum ListingChoice {
+  # What kernels are analysed from.
+  ptx @0;
+  sass @1;
+  either @2;  # The cubin that runs, or else the PTX.
+}
+
 struct RankSettings {
   # The part of the job's settings that the interceptor needs.
   everyLaunches @0 :UInt64;  # Report Due this many launches after each cut. 0: never.
@@ -39,6 +46,9 @@ struct RankSettings {
   verifyRate @8 :Float64;  # The share of launches that are run twice.
   everySteps @9 :UInt64;  # Rank 0 reports Due at every so many marked steps. 0: never.
   forwardsPreemption @10 :Bool;  # An injected one is a SIGTERM to the application.
+  listing @11 :ListingChoice;
+  disassembler @12 :Text;  # Its version. When that changes, kernels are analysed anew.
+  auditRate @13 :Float64;  # The share of operations whose footprints are checked.
 }
 
 struct AgentSettings {

@@ -11,7 +11,7 @@ namespace reprise {
 // Of what passes between them outside the schema: the MPI mailbox and its calls, the rank block,
 // the save board, the span ring and kernel summaries. Raise it when the layout or meaning of any of
 // them changes.
-constexpr uint32_t kLayoutVersion = 4;
+constexpr uint32_t kLayoutVersion = 5;
 
 constexpr uint32_t kLinkVersion = kLayoutVersion << 16 | msg::kProtocolVersion;
 

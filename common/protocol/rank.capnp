@@ -78,14 +78,23 @@ struct FreeSlab {
   id @0 :UInt64;
 }
 
+struct KernelParameter {
+  offset @0 :UInt32;
+  sizeBytes @1 :UInt32;
+}
+
 struct Summarize {
-  # Carries the module's image as a descriptor, the first time on a connection that `image` is
-  # named. The Reply comes when the analysis is done, and never on a later connection. Its data, or
-  # else the file that it carries, is a KernelSummary.
+  # Carries as a descriptor what matters of the module's image, unless `image` already stands for
+  # that on this connection. The Reply comes when the analysis is done, and never on a later
+  # connection. Its data, or else the file that it carries, is a KernelSummary.
   request @0 :UInt64;
   image @1 :UInt64;
   kernel @2 :Text;
   ptxTarget @3 :Int32;
+  binaryTarget @4 :Int32;
+  prefersPtx @5 :Bool;  # The driver was told to compile PTX even where it has a cubin.
+  parameters @6 :List(KernelParameter);
+  listing @7 :Job.ListingChoice;
 }
 
 struct Regenerated {

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "analysis/binary/disassembler.h"
 #include "checkpoint/catalog/event_log.h"
 #include "checkpoint/catalog/profile_files.h"
 #include "checkpoint/store/store.h"
@@ -33,6 +34,21 @@ struct Preflight {
   ProtectedParts parts;
 };
 
+// Each agent finds its own, but this host's stands for all.
+Status check_disassembler(msg::RankSettings& settings, bool leads) {
+  if (settings.listing == msg::ListingChoice::kPtx) return {};
+  const Result<binary::Disassembler> found = binary::Disassembler::find();
+  if (found) {
+    settings.disassembler = found->version();
+  } else if (settings.listing == msg::ListingChoice::kSass) {
+    return Error{"--analysis sass cannot read machine code: " + found.error().cause,
+                 found.error().remedy + "; or use --analysis ptx"};
+  } else if (leads) {
+    say_line(binary::without_disassembler(found.error()).text());
+  }
+  return {};
+}
+
 // Under another launcher, rank 0 speaks for all.
 Result<Preflight> check(Children& children, const RunFlags& flags,
                         const std::optional<OuterLaunch>& outer) {
@@ -47,6 +63,7 @@ Result<Preflight> check(Children& children, const RunFlags& flags,
     if (leads) REPRISE_TRY(check_report_files(flags));
     if (leads && !flags.local_directory.empty())
       REPRISE_TRY(check_local_directory(flags.local_directory));
+    REPRISE_TRY(check_disassembler(checked.plan.agents.rank, leads));
     checked.parts.coordinator =
         REPRISE_TRY(installation.part("libexec/reprise/reprise-coordinator"));
     checked.parts.agent = REPRISE_TRY(installation.part("libexec/reprise/reprise-agent"));

@@ -60,12 +60,30 @@ Status parse_every(std::string_view text, msg::Plan& plan) {
                "write it like 30s, 5m, 200launches or 100steps"};
 }
 
+Result<double> parse_share(const std::string& option, const std::string& text) {
+  double share = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), share);
+  if (error != std::errc() || end != text.data() + text.size() || !(share >= 0 && share <= 1))
+    return Error{option + " " + text + ": not a share", "give one from 0 to 1, like 0.01"};
+  return share;
+}
+
+Status parse_audit(const RunFlags& flags, msg::RankSettings& settings) {
+  settings.audit_rate = REPRISE_TRY(parse_share("--check-footprints", flags.check_footprints));
+  if (settings.audit_rate == 0) return {};
+  if (flags.analysis == "off" || flags.unprotected)
+    return Error{"--check-footprints needs analysis", "leave one of the options out"};
+  if (!flags.injections.empty()) {
+    return Error{"--check-footprints would take an injected fault for a wrong footprint",
+                 "leave one of the options out"};
+  }
+  settings.awaits_analysis = true;
+  return {};
+}
+
 Status parse_faults(const RunFlags& flags, msg::Plan& plan) {
-  const std::string& text = flags.verify_launches;
-  double& rate = plan.agents.rank.verify_rate;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), rate);
-  if (error != std::errc() || end != text.data() + text.size() || !(rate >= 0 && rate <= 1))
-    return Error{"--verify-launches " + text + ": not a share", "give one from 0 to 1, like 0.01"};
+  const double rate = REPRISE_TRY(parse_share("--verify-launches", flags.verify_launches));
+  plan.agents.rank.verify_rate = rate;
   if (rate != 0 && (flags.analysis == "off" || flags.no_recovery))
     return Error{"--verify-launches needs analysis, and recovery", "leave one of the options out"};
   if (flags.unprotected && !flags.injections.empty()) {
@@ -208,12 +226,9 @@ Result<msg::Plan> plan_from(const RunFlags& flags) {
     return Error{fmt::format("-n {}: not a number of ranks", flags.ranks),
                  fmt::format("give one from 1 to {}", kMostRanks)};
   }
-  if (flags.analysis == "sass") {
-    return Error{"--analysis sass is not available yet", "use one of auto, ptx, off"};
-  }
   REPRISE_TRY(check_device_flag(flags.device));
   REPRISE_TRY(one_of("--save", flags.save, {"auto", "driver"}));
-  REPRISE_TRY(one_of("--analysis", flags.analysis, {"auto", "ptx", "off"}));
+  REPRISE_TRY(one_of("--analysis", flags.analysis, {"auto", "ptx", "sass", "off"}));
   REPRISE_TRY(one_of("--profile", flags.profile, {"sampled", "off"}));
   const Result<uint64_t> undo_bytes = parse_size(flags.undo_bytes);
   if (!undo_bytes) return undo_bytes.error().within("--undo-bytes");
@@ -223,7 +238,10 @@ Result<msg::Plan> plan_from(const RunFlags& flags) {
       .analysis = flags.analysis != "off",
       .undo_bytes = *undo_bytes,
       .verdicts = !flags.verdicts_file.empty(),
-      .profile = flags.profile == "off" ? msg::ProfileMode::kOff : msg::ProfileMode::kSampled};
+      .profile = flags.profile == "off" ? msg::ProfileMode::kOff : msg::ProfileMode::kSampled,
+      .listing = flags.analysis == "auto"   ? msg::ListingChoice::kEither
+                 : flags.analysis == "sass" ? msg::ListingChoice::kSass
+                                            : msg::ListingChoice::kPtx};
   if (flags.levelled) {
     plan.agents.rank.profile = flags.levelled->mode;
     plan.agents.rank.awaits_analysis = true;
@@ -239,6 +257,7 @@ Result<msg::Plan> plan_from(const RunFlags& flags) {
   REPRISE_TRY(parse_placement(flags, plan.placement));
   REPRISE_TRY(parse_storing(flags, plan));
   REPRISE_TRY(parse_faults(flags, plan));
+  REPRISE_TRY(parse_audit(flags, plan.agents.rank));
   REPRISE_TRY(parse_watching(flags, plan));
   return plan;
 }

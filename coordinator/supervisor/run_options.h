@@ -43,6 +43,7 @@ struct RunFlags {
   std::string tier = "auto";
   std::string staging_bytes = "auto";
   std::string verify_launches = "0";
+  std::string check_footprints = "0";
   std::string hosts;
   std::string launcher = "auto";
   std::string address;

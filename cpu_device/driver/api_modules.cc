@@ -66,8 +66,8 @@ CUresult give_attribute(int* value, CUfunction_attribute attribute, const Functi
       return give(value, kMultiprocessorRegisters / kMultiprocessorThreads);
     case CU_FUNC_ATTRIBUTE_PTX_VERSION:
       return give(value, function.kernel->arch);
-    case CU_FUNC_ATTRIBUTE_BINARY_VERSION:
-      return give(value, kArch);
+    case CU_FUNC_ATTRIBUTE_BINARY_VERSION:  // No machine code runs here.
+      return give(value, 0);
     default:
       return attribute < CU_FUNC_ATTRIBUTE_MAX ? give(value, 0) : CUDA_ERROR_INVALID_VALUE;
   }

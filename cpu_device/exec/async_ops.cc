@@ -6,6 +6,7 @@
 
 #include "cpu_device/exec/addresses.h"
 #include "cpu_device/exec/scheduler.h"
+#include "cpu_device/exec/tensor_map.h"
 
 namespace reprise::exec {
 namespace {
@@ -167,6 +168,35 @@ void bulk_copy(Decoder& d) {
   act<add_bytes<-1>>(d, generic_address(d, 3, Space::kShared), size);
 }
 
+// The tensor operand is [map, {coordinates}].
+void tensor_copy(Decoder& d) {
+  const bool to_global = d.take("bulk_group");
+  const size_t rank = d.take_one_of({"1d", "2d", "3d", "4d", "5d"}).value_or(kMaxTensorRank) + 1;
+  d.take("tile");
+  const ptx::Operand& tensor = d.operand(to_global ? 0 : 1);
+  if (!d.take("global") || take_space(d) != Space::kShared || tensor.elements.size() != 2 ||
+      tensor.elements[1].elements.size() != rank || rank > kMaxTensorRank || tensor.value != 0) {
+    d.refuse();
+    return;
+  }
+  const auto coordinate = [&](size_t axis) {
+    return axis < rank ? d.read(tensor.elements[1].elements[axis], kU32) : d.constant(0);
+  };
+  const auto pair = [&](Slot low, Slot high) {
+    return d.map([](uint32_t a, uint32_t b) { return uint64_t{b} << 32 | a; }, low, high);
+  };
+  const Slot box = d.resize(generic_address(d, to_global ? 1 : 0, Space::kShared), kU32, false);
+  const Slot size = d.emit_value(
+      {.run = to_global ? run_tensor_store : run_tensor_load,
+       .sources = {d.read(tensor.elements[0], kU64), pair(coordinate(0), coordinate(1)),
+                   pair(coordinate(2), coordinate(3)), pair(coordinate(4), box)},
+       .immediate = rank},
+      false);
+  if (to_global) return;
+  if (!d.take("mbarrier::complete_tx::bytes")) d.refuse();
+  act<add_bytes<-1>>(d, generic_address(d, 2, Space::kShared), size);
+}
+
 // `operands` does not count a cache policy.
 void small_copy(Decoder& d, size_t operands) {
   const ptx::Operand& size = d.operand(2);
@@ -210,6 +240,7 @@ void copy(Decoder& d) {
   const size_t operands = d.operand_count() - (d.take("L2::cache_hint") ? 1 : 0);
   if (operands != d.operand_count()) d.operand(operands);
   take_access_hints(d);
+  if (is_bulk && d.take("tensor")) return tensor_copy(d);
   is_bulk ? bulk_copy(d) : small_copy(d, operands);
 }
 

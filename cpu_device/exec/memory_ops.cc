@@ -340,7 +340,7 @@ void fence(Decoder& d) {
 }
 
 void prefetch(Decoder& d) {
-  d.take_all({"global", "local", "L1", "L2"});
+  d.take_all({"global", "local", "param", "L1", "L2", "tensormap"});
   d.take_all_starting("L2::");
   d.operand(0);
 }

@@ -10,6 +10,7 @@
 #include <mutex>
 
 #include "interceptor/device/allocations.h"
+#include "interceptor/device/auditor.h"
 #include "interceptor/device/graph_memory.h"
 #include "interceptor/device/graphs.h"
 #include "interceptor/device/injector.h"
@@ -39,6 +40,7 @@ class Device {
         recipes(attachment, allocations, kernels),
         work(link, attachment, injector, transfers, captures, virtual_memory, profiler, recipes),
         verifier(link, attachment, work, transfers),
+        auditor(attachment, allocations, work, transfers),
         pools(allocations, work, transfers),
         graph_memory(allocations, pools) {}
 
@@ -58,6 +60,7 @@ class Device {
   Recipes recipes;
   Work work;
   Verifier verifier;
+  Auditor auditor;
   Pools pools;
   GraphMemory graph_memory;
   std::map<CUdevice, PrimaryContext> primary_contexts;

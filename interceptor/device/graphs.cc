@@ -178,7 +178,7 @@ void Graphs::add_reachable(CUgraphExec instance, const AllocationMap& allocation
   };
   for (const Node& node : known->second.nodes) {
     if (const auto* launch = std::get_if<KernelNode>(&node)) {
-      kernels_.find(launch->function).add_reachable(launch->arguments, allocations, ranges);
+      kernels_.add_reachable(kernels_.find(launch->function), launch->arguments, ranges);
     } else if (const auto* fill = std::get_if<FillOperation>(&node)) {
       add(fill->to);
     } else if (const auto* copy = std::get_if<CUDA_MEMCPY3D>(&node)) {

@@ -2,6 +2,10 @@
 
 #include <cstring>
 
+#include "common/base/environment.h"
+#include "common/base/image_format.h"
+#include "interceptor/device/image_excerpt.h"
+
 namespace reprise::interceptor {
 namespace {
 
@@ -19,28 +23,62 @@ bool read_parameters(CUfunction function, bool is_library_kernel,
   }
 }
 
-// The target of the PTX that the code which really runs was compiled from, or 0.
-int ptx_target(CUfunction function, bool is_library_kernel) {
-  int target = 0;
+// 0 if the driver does not say.
+int attribute_of(const Kernel& kernel, CUfunction_attribute attribute) {
+  int value = 0;
   CUdevice device = 0;
-  if (!is_library_kernel) {
-    driver().cuFuncGetAttribute(&target, CU_FUNC_ATTRIBUTE_PTX_VERSION, function);
+  if (!kernel.origin.is_library_kernel) {
+    driver().cuFuncGetAttribute(&value, attribute, kernel.function);
   } else if (driver().cuCtxGetDevice(&device) == CUDA_SUCCESS) {
-    driver().cuKernelGetAttribute(&target, CU_FUNC_ATTRIBUTE_PTX_VERSION, as_kernel(function),
-                                  device);
+    driver().cuKernelGetAttribute(&value, attribute, as_kernel(kernel.function), device);
   }
-  return target;
+  return value;
 }
 
-Result<Fd> as_memory_file(ByteView bytes) {
-  Fd fd = REPRISE_TRY(make_memory_file("module", 0));
-  REPRISE_TRY(write_all(fd.get(), bytes));
-  return fd;
+// A library's kernel has one handle for all devices, and may run another cubin on each kind.
+bool devices_are_alike() {
+  int count = 0;
+  driver().cuDeviceGetCount(&count);
+  for (CUdevice device = 1; device < count; ++device) {
+    for (const CUdevice_attribute part : {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
+                                          CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR}) {
+      int first = 0;
+      int own = 0;
+      driver().cuDeviceGetAttribute(&first, part, 0);
+      driver().cuDeviceGetAttribute(&own, part, device);
+      if (own != first) return false;
+    }
+  }
+  return true;
+}
+
+bool driver_prefers_ptx() {
+  return std::ranges::any_of(std::array{"CUDA_FORCE_PTX_JIT", "CUDA_FORCE_JIT"},
+                             [](const char* name) {
+                               const std::string value = variable(name);
+                               return !value.empty() && value != "0";
+                             });
+}
+
+msg::Summarize request_for(const Kernel& kernel, msg::ListingChoice listing) {
+  msg::Summarize request{.image = kernel.origin.image->id,
+                         .kernel = kernel.origin.name,
+                         .ptx_target = attribute_of(kernel, CU_FUNC_ATTRIBUTE_PTX_VERSION),
+                         .prefers_ptx = driver_prefers_ptx(),
+                         .listing = listing};
+  if (!kernel.origin.is_library_kernel || devices_are_alike())
+    request.binary_target = attribute_of(kernel, CU_FUNC_ATTRIBUTE_BINARY_VERSION);
+  for (const auto& [offset, size_bytes] : kernel.parameters) {
+    request.parameters.push_back(
+        {static_cast<uint32_t>(offset), static_cast<uint32_t>(size_bytes)});
+  }
+  return request;
 }
 
 void give_summary(Kernel& kernel, KernelSummary summary) {
   kernel.request = 0;
   kernel.atomics = summary.atomics;
+  if (summary.unknown_reason.empty()) kernel.tensor_maps = summary.tensor_maps;
   kernel.operations = OperationCounter(std::move(summary.arithmetic));
   kernel.evaluator = LaunchEvaluator(std::move(summary));
   kernel.names_variables = !kernel.evaluator.symbols().empty();
@@ -70,19 +108,9 @@ CUresult bind_in_current_context(Kernel& kernel) {
 
 }  // namespace
 
-void Kernel::add_reachable(ByteView arguments, const AllocationMap& allocations,
-                           std::vector<DeviceRange>& ranges) const {
-  ranges.insert(ranges.end(), variables.begin(), variables.end());
-  for (DeviceAddress word{}; arguments.size() >= sizeof word;
-       arguments = arguments.subspan(sizeof word)) {
-    std::memcpy(&word, arguments.data(), sizeof word);
-    if (const std::optional<DeviceRange> range = allocations.find(word)) ranges.push_back(*range);
-  }
-}
-
 ByteView Kernel::pack(void** one_by_one, void** extra, Bytes& scratch) const {
   if (one_by_one != nullptr && !parameters.empty()) {
-    scratch.assign(parameters.back().offset + parameters.back().size_bytes, std::byte{0});
+    scratch.assign(argument_bytes(), std::byte{0});
     for (const Parameter& parameter : parameters) {
       std::memcpy(&scratch[parameter.offset], *one_by_one++, parameter.size_bytes);
     }
@@ -99,7 +127,10 @@ ByteView Kernel::pack(void** one_by_one, void** extra, Bytes& scratch) const {
 
 void Kernels::add_module(Handle module, const void* image, bool embedded) {
   remove_module(module);
-  modules_.add(module, image, embedded);
+  const msg::RankSettings& settings = attachment_.settings();
+  const bool reads_cubins = settings.analysis && settings.listing != msg::ListingChoice::kPtx;
+  modules_.add(module, reads_cubins || !image_format::is_cubin_at(image) ? image : nullptr,
+               embedded);
 }
 
 void Kernels::add_module_file(Handle module, const char* path) {
@@ -157,18 +188,17 @@ Kernel Kernels::describe(CUfunction function) {
 
 void Kernels::request_summary(Kernel& kernel) {
   Modules::Image& image = *kernel.origin.image;
+  msg::Summarize request = request_for(kernel, attachment_.settings().listing);
+  const std::tuple wanted(link_.connection(), request.ptx_target, request.binary_target);
   Fd contents;
-  if (image.sent_on_connection != link_.connection()) {
-    Result<Fd> made = as_memory_file(image.bytes);
+  if (image.sent != wanted) {
+    Result<Fd> made = excerpt_of(image.bytes, request);
     if (!made) return give_summary(kernel, KernelSummary::unknown(made.error().text()));
     contents = made.take();
-    image.sent_on_connection = link_.connection();
+    image.sent = wanted;
   }
   const int fd = contents.get();
-  const int target = ptx_target(kernel.function, kernel.origin.is_library_kernel);
-  kernel.request = link_.post(
-      msg::Summarize{.image = image.id, .kernel = kernel.origin.name, .ptx_target = target},
-      std::span(&fd, contents ? 1 : 0));
+  kernel.request = link_.post(std::move(request), std::span(&fd, contents ? 1 : 0));
 }
 
 void Kernels::collect(Kernel& kernel, bool wait) {
@@ -192,6 +222,43 @@ bool Kernels::bind(Kernel& kernel, CUcontext context) {
   if (bind_in_current_context(kernel) != CUDA_SUCCESS) return false;
   kernel.bound_in = context;
   return true;
+}
+
+const Judgement& Kernels::judge_with_tensors(Kernel& kernel, const LaunchShape& shape,
+                                             ByteView arguments) {
+  const auto refuse = [&](std::string_view reason) -> const Judgement& {
+    refusal_.reason_parts = {reason};
+    return refusal_;
+  };
+  if (arguments.size() < kernel.argument_bytes())
+    return refuse("it has fewer arguments than the kernel takes");
+  with_bounds_.assign(arguments.begin(), arguments.end());
+  for (const KernelSummary::TensorMap& map : kernel.tensor_maps) {
+    const std::optional<Tensor> tensor = tensor_maps_.find(arguments, map.argument_offset);
+    if (!tensor) {
+      return refuse(
+          "a tensor map among its arguments was not seen being encoded by the driver, or was "
+          "changed afterwards");
+    }
+    if (tensor->span_bytes == 0)
+      return refuse("a tensor map among its arguments is interleaved, or larger than any device");
+    with_bounds_.resize(std::max(with_bounds_.size(), map.bounds_offset + sizeof *tensor));
+    std::memcpy(&with_bounds_[map.bounds_offset], &*tensor, sizeof *tensor);
+  }
+  return kernel.evaluator.judge(shape, with_bounds_, allocations_);
+}
+
+void Kernels::add_reachable(const Kernel& kernel, ByteView arguments,
+                            std::vector<DeviceRange>& ranges) {
+  const auto add = [&](DeviceAddress address) {
+    if (const std::optional<DeviceRange> range = allocations_.find(address))
+      ranges.push_back(*range);
+  };
+  ranges.insert(ranges.end(), kernel.variables.begin(), kernel.variables.end());
+  for (size_t at = 0; at + sizeof(DeviceAddress) <= arguments.size(); at += sizeof(DeviceAddress)) {
+    add(image_format::read_at<DeviceAddress>(arguments.data(), at));
+    if (const std::optional<Tensor> tensor = tensor_maps_.find(arguments, at)) add(tensor->begin);
+  }
 }
 
 }  // namespace reprise::interceptor

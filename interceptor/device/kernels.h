@@ -15,6 +15,7 @@
 #include "interceptor/agent_link.h"
 #include "interceptor/device/captures.h"
 #include "interceptor/device/modules.h"
+#include "interceptor/device/tensor_maps.h"
 
 namespace reprise::interceptor {
 
@@ -32,16 +33,18 @@ struct Kernel {
   OperationCounter operations;
   uint64_t request = 0;  // For its summary, while that is awaited.
 
+  std::vector<KernelSummary::TensorMap> tensor_maps;
+
   bool varies = false;  // From run to run, though its summary says that it cannot.
   bool names_variables = false;
   std::optional<CUcontext> bound_in;
   std::vector<DeviceRange> variables;  // In that context.
 
+  [[nodiscard]] size_t argument_bytes() const {
+    return parameters.empty() ? 0 : parameters.back().offset + parameters.back().size_bytes;
+  }
   // A launch's arguments as one block. `scratch` holds them if the caller gave them one by one.
   [[nodiscard]] ByteView pack(void** one_by_one, void** extra, Bytes& scratch) const;
-  // Adds its variables, and every allocation that a word of the arguments points into.
-  void add_reachable(ByteView arguments, const AllocationMap& allocations,
-                     std::vector<DeviceRange>& ranges) const;
 };
 
 class Kernels {
@@ -78,8 +81,14 @@ class Kernels {
   const Judgement& judge(Kernel& kernel, CUcontext context, const LaunchShape& shape,
                          ByteView arguments) {
     if (kernel.names_variables && !bind(kernel, context)) return unbound_;
+    if (!kernel.tensor_maps.empty()) return judge_with_tensors(kernel, shape, arguments);
     return kernel.evaluator.judge(shape, arguments, allocations_);
   }
+  // Adds its variables, and every allocation that a word of the arguments, or a tensor map among
+  // them, points into.
+  void add_reachable(const Kernel& kernel, ByteView arguments, std::vector<DeviceRange>& ranges);
+
+  [[nodiscard]] TensorMaps& tensor_maps() { return tensor_maps_; }
 
   // Changes whenever a kernel is forgotten.
   [[nodiscard]] uint64_t generation() const { return generation_; }
@@ -89,6 +98,7 @@ class Kernels {
   void request_summary(Kernel& kernel);
   void collect(Kernel& kernel, bool wait);
   [[nodiscard]] bool bind(Kernel& kernel, CUcontext context);
+  const Judgement& judge_with_tensors(Kernel& kernel, const LaunchShape& shape, ByteView arguments);
 
   AgentLink& link_;
   const Attachment& attachment_;
@@ -97,6 +107,9 @@ class Kernels {
   Modules modules_;
   std::unordered_map<Handle, Kernel> launched_;
   uint64_t generation_ = 0;
+  TensorMaps tensor_maps_;
+  Bytes with_bounds_;  // Only the evaluator sees these arguments.
+  Judgement refusal_;
   const Judgement unbound_{.reason_parts = {"the driver does not say where its variables lie"}};
 };
 

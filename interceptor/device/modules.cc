@@ -1,51 +1,13 @@
 #include "interceptor/device/modules.h"
 
 #include <dlfcn.h>
-#include <elf.h>
-
-#include <cstring>
 
 #include "common/base/files.h"
+#include "common/base/image_format.h"
 
 namespace reprise::interceptor {
-namespace {
 
-// Just enough of the formats to tell an image's length, which the driver API does not give.
-struct FatbinWrapper {
-  static constexpr uint32_t kMagic = 0x466243b1;
-  uint32_t magic;
-  uint32_t version;
-  const void* fatbin;
-};
-struct FatbinHeader {
-  static constexpr uint32_t kMagic = 0xba55ed50;
-  uint32_t magic;
-  uint16_t version;
-  uint16_t header_bytes;
-  uint64_t body_bytes;
-};
-
-template <typename T>
-T read_as(const void* at) {
-  T value;
-  std::memcpy(&value, at, sizeof value);
-  return value;
-}
-
-// Empty for a cubin, which holds no PTX.
-ByteView analysable_part(const void* image) {
-  if (read_as<uint32_t>(image) == FatbinWrapper::kMagic) {
-    image = read_as<FatbinWrapper>(image).fatbin;
-  }
-  if (read_as<uint32_t>(image) == FatbinHeader::kMagic) {
-    const auto header = read_as<FatbinHeader>(image);
-    return {static_cast<const std::byte*>(image), header.header_bytes + header.body_bytes};
-  }
-  if (std::memcmp(image, ELFMAG, SELFMAG) == 0) return {};
-  return bytes_of(static_cast<const char*>(image));
-}
-
-}  // namespace
+using namespace image_format;
 
 Modules::Image& Modules::new_image(Handle module) {
   Origin& origin = origins_[module] = {.image = std::make_shared<Image>()};
@@ -55,13 +17,12 @@ Modules::Image& Modules::new_image(Handle module) {
 
 bool Modules::is_embedded(const void* image) {
   Dl_info object{};
-  return read_as<uint32_t>(image) == FatbinWrapper::kMagic &&
-         dladdr(read_as<FatbinWrapper>(image).fatbin, &object) != 0;
+  return magic_at(image) == kWrapperMagic && dladdr(read_at<Wrapper>(image).fatbin, &object) != 0;
 }
 
 void Modules::add(Handle module, const void* image, bool embedded) {
   Image& added = new_image(module);
-  added.bytes = analysable_part(image);
+  added.bytes = extent_at(image);
   // Libraries embed hundreds of megabytes of fatbins, which stay until they unload their modules.
   if (embedded) return;
   added.copy = text_of(added.bytes);

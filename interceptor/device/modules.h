@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <string>
+#include <tuple>
 #include <unordered_map>
 
 #include "common/base/types.h"
@@ -17,9 +18,10 @@ class Modules {
 
   struct Image {
     uint64_t id = 0;
-    ByteView bytes;    // Empty if it can hold no PTX.
+    ByteView bytes;    // Empty if it was not kept.
     std::string copy;  // Holds `bytes`, unless they are part of a loaded program.
-    uint64_t sent_on_connection = 0;
+    // The connection on which the agent last got a part of it, and the targets of that part.
+    std::tuple<uint64_t, int, int> sent;
   };
   struct Origin {
     std::shared_ptr<Image> image;  // Null if it was not seen being loaded.
@@ -30,7 +32,8 @@ class Modules {
 
   // Whether it is part of a loaded program. This takes the loader's lock, so hold none of ours.
   [[nodiscard]] static bool is_embedded(const void* image);
-  // `image` is as the driver took it. Unless it is embedded, it may be freed afterwards.
+  // `image` is as the driver took it. Unless it is embedded, it may be freed afterwards. With a
+  // null one, nothing is kept.
   void add(Handle module, const void* image, bool embedded);
   void add_file(Handle module, const char* path);
   // `handle` was got from `parent`. Without a `name`, it is another handle to the same thing. True

@@ -174,7 +174,8 @@ CUresult Work::before_download(const Queue& queue) {
 }
 
 void Work::note_host_work(const Queue& queue) {
-  if (attachment_.settings().verify_rate != 0) add_once(host_work_, queue);
+  const msg::RankSettings& settings = attachment_.settings();
+  if (settings.verify_rate != 0 || settings.audit_rate != 0) add_once(host_work_, queue);
 }
 
 bool Work::has_host_work() {

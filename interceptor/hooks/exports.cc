@@ -15,6 +15,7 @@
 #include "interceptor/hooks/nccl_communicators.h"
 #include "interceptor/hooks/nccl_routes.h"
 #include "interceptor/hooks/pools.h"
+#include "interceptor/hooks/tensor_maps.h"
 #include "interceptor/hooks/virtual_memory.h"
 #include "interceptor/session.h"
 

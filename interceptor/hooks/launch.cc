@@ -26,9 +26,10 @@ void record(Session& session, std::string_view name, const Judgement& judgement,
   RankBlock& block = attachment.block();
   if (attachment.verdicts) {
     const std::string line = fmt::format(
-        "{{\"rank\":{},\"launch\":{},\"kernel\":{},\"verdict\":\"{}\",\"reason\":{}{}}}\n",
+        "{{\"rank\":{},\"launch\":{},\"kernel\":{},\"verdict\":\"{}\",\"reason\":{}{}{}}}\n",
         attachment.welcome.rank, block.launches(), json_string(name), name_of(judgement.verdict),
-        json_string(judgement.reason()), is_verified ? R"(,"verified":true)" : "");
+        json_string(judgement.reason()), is_verified ? R"(,"verified":true)" : "",
+        session.device.auditor.take_checked() ? R"(,"checked":true)" : "");
     if (const Status written = write_all(attachment.verdicts.get(), bytes_of(line)); !written) {
       stop_job({written.error().within("verdicts").cause, "make room in the job directory"});
     }
@@ -65,9 +66,7 @@ CUresult judge_and_issue(Session& session, const Launch& launch, Issue issue) {
 
   const Operation replay{LaunchOperation{launch.function, launch.shape, launch.shared_bytes},
                          arguments};
-  const auto reach = [&](auto& ranges) {
-    kernel.add_reachable(arguments, device.allocations.map(), ranges);
-  };
+  const auto reach = [&](auto& ranges) { device.kernels.add_reachable(kernel, arguments, ranges); };
   std::optional<Verifier::Trial> trial;
   if (device.verifier.is_sampled()) {
     const bool is_here = Queue::behind(launch.stream, launch.per_thread).context == queue.context;
@@ -76,11 +75,14 @@ CUresult judge_and_issue(Session& session, const Launch& launch, Issue issue) {
          session.gate.is_alone() && !device.managed.any()},
         trial));
   }
+  const auto watched = [&] {
+    return device.auditor.watch({kernel.origin.name, judgement, session.gate.is_alone()}, issue);
+  };
   REPRISE_TRY_CUDA(
       device.work.submit(queue, judgement.footprint, launch.plain ? &replay : nullptr, [&] {
         return device.injector.launch(
             session.attachment.block().launches(), queue.stream, reach,
-            [&] { return device.profiler.time(profiled, queue, issue); }, trial.has_value());
+            [&] { return device.profiler.time(profiled, queue, watched); }, trial.has_value());
       }));
   if (profiled) {
     device.profiler.end_launch(
@@ -117,9 +119,12 @@ CUresult issue_graph(Session& session, CUgraphExec instance, const Queue& queue,
     device.graphs.add_reachable(instance, device.allocations.map(), ranges);
   };
   std::optional<Profiler::Launch> profiled = device.profiler.begin_launch(kGraphName, {});
+  const auto watched = [&] {
+    return device.auditor.watch({kGraphName, judgement, session.gate.is_alone()}, issue);
+  };
   REPRISE_TRY_CUDA(device.work.submit(queue, judgement.footprint, &replay, [&] {
     return device.injector.launch(session.attachment.block().launches(), queue.stream, reach,
-                                  [&] { return device.profiler.time(profiled, queue, issue); });
+                                  [&] { return device.profiler.time(profiled, queue, watched); });
   }));
   if (profiled) device.profiler.end_launch(*profiled, judgement, [] { return -1.0; }, reach);
   record(session, kGraphName, judgement);

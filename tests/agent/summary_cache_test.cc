@@ -42,6 +42,7 @@ TEST_F(Cache, GivesOnlyWhatTheSameAnalyserKeptUnderTheSameKey) {
   EXPECT_FALSE(cache().find(key(2)));
   EXPECT_FALSE(cache().find({{1, 0}, "other", 90}));
   EXPECT_FALSE(cache().find({{1, 0}, "kernel", 75}));
+  EXPECT_FALSE(cache().find({{1, 0}, "kernel", 90, "a disassembler"}));
   EXPECT_FALSE(SummaryCache(folder_, "a later one").find(key(1)));
 }
 
@@ -81,6 +82,18 @@ TEST_F(Cache, OneThatCannotBeWrittenKeepsNothing) {
     EXPECT_FALSE(unusable.find(key(1)));
   }
   EXPECT_EQ(files().size(), 1);
+}
+
+TEST_F(Cache, AClaimHoldsUpOthersOfItsKeyUntilItEndsOrTheirDeadline) {
+  const Deadline far = Clock::now() + std::chrono::minutes(1);
+  Fd first = cache().claim(key(1), far);
+  const Fd unrelated = cache().claim(key(2), far);
+  const Deadline soon = Clock::now() + std::chrono::milliseconds(50);
+  const Fd late = cache().claim(key(1), soon);
+  EXPECT_TRUE(Clock::now() >= soon);
+  first.reset();
+  const Fd next = cache().claim(key(1), far);
+  EXPECT_TRUE(Clock::now() < far);
 }
 
 TEST_F(Cache, StaysWithinItsSize) {

@@ -45,7 +45,7 @@ TEST_F(Doctor, PassesASoundMachineAndRunUsesWhatItFound) {
                            "pinned_memory",  "memory_pools",  "restore_agent",
                            "restore_driver", "nccl_agent",    "nccl_driver",
                            "forked_child",   "without_root",  "visible_devices",
-                           "graphs"}) {
+                           "graphs",         "disassembler"}) {
     EXPECT_EQ(result_of(name), "pass") << checks_[name];
   }
   EXPECT_THAT(text_of("pytorch_launches"), HasSubstr("needs PyTorch"));
@@ -84,8 +84,11 @@ TEST_F(Doctor, WarnsOfWhatOnlySomeJobsNeed) {
 
 TEST_F(Doctor, NamesWhatTheHostLacks) {
   surroundings_.environment.emplace_back("REPRISE_CRIU=/bin/false");
+  surroundings_.environment.emplace_back("REPRISE_NVDISASM=/bin/true");
   EXPECT_EQ(examine(), "reexecute");
   EXPECT_EQ(result_of("criu"), "fail");
+  EXPECT_EQ(result_of("disassembler"), "warn");
+  EXPECT_THAT(text_of("disassembler"), HasSubstr("kernels without PTX"));
   EXPECT_EQ(result_of("restore_agent"), "skip");
   write("job", "a file");
   EXPECT_EQ(examine(), "none");

@@ -11,6 +11,7 @@ endforeach()
 target_link_libraries(conformance_nccl PRIVATE cpu_nccl)
 
 reprise_cuda_program(features programs/features.cu FLAGS -ldl)
+reprise_cuda_program(vendor programs/vendor.cu FLAGS -ldl)
 
 add_test(NAME gpu_bundle COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/bundle_test.py)
 set_tests_properties(gpu_bundle PROPERTIES RUN_SERIAL ON TIMEOUT 1200)

@@ -24,7 +24,9 @@ RUNTIME = [
     "libstdc++.so.6",
     "libgcc_s.so.1",
 ]
-NEEDS_A_GPU = {"pytorch", "static_runtime", "cublas", "profile/cupti"}
+NEEDS_A_GPU = {"pytorch", "static_runtime", "cublas", "profile/cupti"} | {
+    f"footprints/{name}" for name in ("pytorch", "cublas", "cublaslt", "cudnn", "cufft", "curand")
+}
 INSIDE = """
 set -e
 mount --rbind "$0" "$0"

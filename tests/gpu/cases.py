@@ -7,6 +7,7 @@ import shutil
 import sys
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -16,6 +17,8 @@ from harness import BUILD, REPRISE, ROOT, Failed, NotYetSupported, Skipped, Tria
 from machine import Machine
 
 FEATURES = BUILD / "tests/gpu/features"
+VENDOR = BUILD / "tests/gpu/vendor"
+VENDOR_LIBRARIES = ["cublas", "cublaslt", "cudnn", "cufft", "curand"]
 CPU_DEVICE = str(BUILD / "lib/reprise/cpu_device")
 LARGE_BYTES = 20 * 10**9
 SMALL_BYTES = 128 * 2**20
@@ -63,6 +66,11 @@ WITHOUT_NCCL = [
     "ProgramsDevice.CooperativeLaunchesAndAsynchronousCopiesSurvive",
     "ProgramsDevice.CopiesInThreeDimensionsSurvive",
     "ProgramsMpi.PendingRequestsOnDeviceBuffersSurvive",
+]
+WITH_SM_90 = [
+    "Sass.TensorMapsBoundTheCopiesThroughThem",
+    "Footprints.AWriteOutsideOneStopsTheJob",
+    "Footprints.AnIdempotentLaunchThatDiffersOnASecondRunStopsTheJob",
 ]
 
 
@@ -140,6 +148,26 @@ def survives_kill(command: list[str | Path], every: int, trial: Trial, machine: 
         raise Failed("its output is not that of an undisturbed run")
 
 
+def footprints(
+    command: list[str | Path], options: list[str], rate: float, trial: Trial, machine: Machine
+) -> str:
+    """A wrong footprint ends the job. An unknown launch has none, so some must be known."""
+    options = [*options, "--check-footprints", str(rate), "--verdicts", "verdicts.jsonl"]
+    options += ["--no-probes", "--every", "10h", "--hang-timeout", "off"]
+    trial.succeed(REPRISE, "run", "--device", machine.device, *options, "--", *command)
+    lines = list(map(json.loads, (trial.folder / "verdicts.jsonl").read_text().splitlines()))
+    checked = Counter(line["verdict"] for line in lines if line.get("checked"))
+    unknown = Counter(line["reason"] for line in lines if line["verdict"] == "unknown")
+    trial.data = {"launches": len(lines), "checked": checked, "unknown": unknown}
+    if not checked:
+        reason = f"; the commonest reason: {unknown.most_common(1)[0][0]}" if unknown else ""
+        raise Failed(f"none of {len(lines)} launches could be checked{reason}")
+    return (
+        f"{checked.total()} of {len(lines)} launches checked, {checked['idempotent']} of them "
+        f"idempotent; {unknown.total()} unknown"
+    )
+
+
 def profile(timer: str, trial: Trial, machine: Machine) -> str:
     command: list[str | Path] = [REPRISE, "profile", "--json", "--device", machine.device]
     command += ["--no-probes", "--every", "10h", "--kernel-times", timer, "--", FEATURES, "graphs"]
@@ -195,9 +223,17 @@ def all_cases() -> list[Case]:
     def feature(name: str, *needs: str) -> Case:
         return Case(name, partial(survives_kill, [FEATURES, name], 7), (*needs, "cudart"))
 
+    def vendor(library: str) -> Case:
+        run = partial(footprints, [VENDOR, library], [], 1)
+        return Case(f"footprints/{library}", run, ("gpu", "cudart", library))
+
+    own: list[str | Path] = [BUILD / "tests/end_to_end/aliasing_sm80"]
     return [
         Case("probes", probes, limit_seconds=270),
         Case("pytorch", partial(survives_kill, torch, 1000), ("gpu", "pytorch")),
+        Case("footprints/pytorch", partial(footprints, torch, [], 0.05), ("gpu", "pytorch"), 240),
+        *map(vendor, VENDOR_LIBRARIES),
+        Case("footprints/own", partial(footprints, own, ["--analysis", "sass"], 1), ("cudart",)),
         Case("conformance/driver", partial(conformance, "driver")),
         Case("conformance/nccl", partial(conformance, "nccl"), ("nccl",)),
         Case("static_runtime", partial(survives_kill, static, 1), ("gpu",)),
@@ -209,6 +245,7 @@ def all_cases() -> list[Case]:
         Case("profile/cupti", partial(profile, "auto"), ("gpu", "cudart", "cupti")),
         *(Case(test, partial(end_to_end, test), ("cudart",)) for test in WITHOUT_NCCL),
         *(Case(test, partial(end_to_end, test), ("cudart", "nccl")) for test in WITH_NCCL),
+        *(Case(test, partial(end_to_end, test), ("cudart", "sm_90")) for test in WITH_SM_90),
         Case("benchmarks/launches", partial(benchmark, "launches"), ("cudart",), alone=True),
         Case("benchmarks/training", partial(benchmark, "training"), ("cudart", "nccl"), alone=True),
         Case(

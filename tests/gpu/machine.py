@@ -13,6 +13,10 @@ LIBRARIES = {
     "cudart": "libcudart.so.13",
     "nccl": "libnccl.so.2",
     "cublas": "libcublas.so.13",
+    "cublaslt": "libcublasLt.so.13",
+    "cudnn": "libcudnn.so.9",
+    "cufft": "libcufft.so.12",
+    "curand": "libcurand.so.10",
     "cupti": "libcupti.so.13",
 }
 FIND_TORCH = "import importlib.util as u; print(u.find_spec('torch').origin)"
@@ -67,6 +71,12 @@ def first_gpu() -> tuple[str, int]:
     return f"{name.value.decode()}, with {', '.join(files)}", size.value
 
 
+def has_tensor_maps() -> bool:
+    major, major_attribute = ctypes.c_int(0), 75
+    ctypes.CDLL("libcuda.so.1").cuDeviceGetAttribute(ctypes.byref(major), major_attribute, 0)
+    return major.value >= 9
+
+
 @dataclass
 class Machine:
     has: set[str]
@@ -81,14 +91,21 @@ class Machine:
     def survey() -> "Machine":
         description, gpu_bytes = first_gpu()
         if gpu_bytes == 0:
-            return Machine({"cudart", "nccl"}, 0, description)  # The CPU device brings these.
+            # The CPU device brings these.
+            return Machine({"cudart", "nccl", "sm_90"}, 0, description)
         torch = output_of("python3", "-c", FIND_TORCH)
         folders = library_folders(torch)
         has = {name for name, library in LIBRARIES.items() if offer(library, folders)}
+        has |= {"sm_90"} if has_tensor_maps() else set()
         return Machine(has | {"gpu"} | ({"pytorch"} if torch else set()), gpu_bytes, description)
 
     def require(self, *needs: str) -> None:
-        names = {"gpu": "a GPU", "pytorch": "PyTorch in python3", **LIBRARIES}
+        names = {
+            "gpu": "a GPU",
+            "sm_90": "compute capability 9.0",
+            "pytorch": "PyTorch in python3",
+            **LIBRARIES,
+        }
         for need in needs:
             if need not in self.has:
                 raise Skipped(f"it needs {names[need]}")

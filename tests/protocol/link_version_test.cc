@@ -14,7 +14,7 @@ TEST(LinkVersion, TurnsAwayTheFirstInterceptors) { EXPECT_NE(kLinkVersion, 1); }
 
 // If a figure here changes, raise kLayoutVersion too.
 TEST(LinkVersion, GoesWithTheLayoutOfSharedMemory) {
-  EXPECT_EQ(kLayoutVersion, 4);
+  EXPECT_EQ(kLayoutVersion, 5);
   EXPECT_EQ(sizeof(mpi::Mailbox), 536887360);
   EXPECT_EQ(sizeof(mpi::Call), 144);
   EXPECT_EQ(sizeof(mpi::Answer), 40);
