@@ -1,7 +1,7 @@
 add_subdirectory(memory)
 add_subdirectory(mpi)
 
-file(GLOB analyser_sources CONFIGURE_DEPENDS
+file(GLOB_RECURSE analyser_sources CONFIGURE_DEPENDS
   ../analysis/binary/*.cc ../analysis/binary/*.h ../analysis/summary/*.cc ../analysis/summary/*.h
   ../analysis/footprint/*.cc ../analysis/footprint/*.h)
 set(analyser_version ${REPRISE_GENERATED_DIR}/agent/analyser_version.cc)

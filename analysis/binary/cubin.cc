@@ -21,6 +21,7 @@ constexpr uint8_t kSizedFormat = 4;
 constexpr uint8_t kParameterBank = 0x0a;
 constexpr uint8_t kParameter = 0x17;
 constexpr uint8_t kLargeParameter = 0x45;
+constexpr uint8_t kBlocksAreClusters = 0x5b;
 
 // Zero past the end.
 template <typename T>
@@ -47,6 +48,7 @@ Status read_attributes(ByteView bytes, Cubin::Kernel& kernel) {
     const ByteView value = bytes.subspan(4, size);
     bytes = bytes.subspan(4 + size);
     if (kind == kParameterBank) kernel.parameters_at = field<uint16_t>(value, 4);
+    if (kind == kBlocksAreClusters) kernel.blocks_are_clusters = true;
     if (kind != kParameter && kind != kLargeParameter) continue;
     const size_t ordinal = field<uint16_t>(value, 4);
     // Each parameter has an attribute, so what is left bounds their number.

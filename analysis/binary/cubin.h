@@ -23,6 +23,7 @@ struct Cubin {
     uint64_t code_bytes = 0;
     std::vector<Parameter> parameters;
     uint32_t parameters_at = 0;  // In bank 0.
+    bool blocks_are_clusters = false;
     Bytes constants;             // Bank 2, which the compiler fills and nothing changes.
   };
 

@@ -27,10 +27,11 @@ struct NotUnderstood {
 struct Register {
   uint32_t index = 0;
 };
-// An operation without operands: a constant, a thread index or a size of the launch.
+// An operation without operands: a constant, an argument, a thread index or a size of the launch.
 struct Leaf {
   Op op = Op::kConstant;
   int64_t value = 0;
+  Type type;
 };
 using Operand = std::variant<Leaf, Register>;
 
@@ -137,6 +138,8 @@ struct Instruction {
   std::optional<Register> guard;
   Site site;
   uint32_t operations = 0;  // Floating-point ones, for the profile.
+  // Whether what it writes is used only where its guard holds, so that the old value is of no use.
+  bool is_fresh = false;
 };
 
 struct Uses {
@@ -159,7 +162,7 @@ struct Kernel {
   std::vector<Variable> variables;
   std::vector<std::string> sources{std::string()};  // As in a KernelSummary.
   Listing listing = Listing::kPtx;
-  std::vector<KernelSummary::TensorMap> tensor_maps;  // Their bounds are among the arguments.
+  std::vector<KernelSummary::TensorMap> tensor_maps;
 
   Register new_register(Type type = {});
   // "PTX line 31 (scale.cu:7)"

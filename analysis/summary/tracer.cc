@@ -77,7 +77,7 @@ class Tracer {
             lasting.insert(read->index);
         }
         for (const Register written : uses.written) {
-          if (instruction.guard) lasting.insert(written.index);
+          if (instruction.guard && !instruction.is_fresh) lasting.insert(written.index);
           last_written_in[written.index] = &block;
         }
       }
@@ -229,6 +229,7 @@ class Tracer {
     for (uint32_t position = block.begin; position < block.end; ++position) {
       const Instruction& instruction = kernel_.instructions[position];
       site_ = instruction.site;
+      is_fresh_ = instruction.is_fresh;
       guard_ = instruction.guard ? graph_.truth(get(*instruction.guard)) : Graph::kTrue;
       const size_t known = events_.size();
       execute(instruction, path.condition);
@@ -249,7 +250,7 @@ class Tracer {
 
   NodeId get(const Operand& operand) {
     if (const auto* leaf = std::get_if<Leaf>(&operand)) {
-      return graph_.make({.op = leaf->op, .value = leaf->value});
+      return graph_.make({.op = leaf->op, .type = leaf->type, .value = leaf->value});
     }
     const NodeId value = registers_[std::get<Register>(operand).index];
     return value != kUnset ? value : graph_.opaque({Origin::kScheduling});
@@ -263,7 +264,7 @@ class Tracer {
   }
 
   void set(Register to, NodeId value) {
-    registers_[to.index] = pick(guard_, value, registers_[to.index]);
+    registers_[to.index] = is_fresh_ ? value : pick(guard_, value, registers_[to.index]);
   }
 
   void execute(const Instruction& instruction, NodeId condition) {
@@ -394,6 +395,7 @@ class Tracer {
   bool exchanges_in_step_ = true;
   Site site_;                    // Of the current instruction.
   NodeId guard_ = Graph::kTrue;  // Of the current instruction.
+  bool is_fresh_ = false;        // The same.
   std::vector<Event> events_;
   uint32_t next_counter_ = expression::kFirstCounter;
 };
