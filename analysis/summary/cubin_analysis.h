@@ -11,6 +11,11 @@
 
 namespace reprise {
 
+// From the kernel's part of a listing, as sass::split_listing gives it.
+[[nodiscard]] KernelSummary summarize_listing(const binary::Cubin& cubin,
+                                              const binary::Cubin::Kernel& kernel,
+                                              std::string_view listing);
+
 class CubinAnalysis {
  public:
   // Nothing is disassembled until a kernel is asked for.

@@ -1,5 +1,9 @@
 #include "analysis/summary/idioms.h"
 
+#include <algorithm>
+
+#include "analysis/summary/polynomial.h"
+
 namespace reprise::ir {
 namespace {
 
@@ -69,15 +73,33 @@ std::optional<NodeId> as_sign_mask(Graph& graph, const Node& node) {
   return std::nullopt;
 }
 
-// Whether the upper half of `id` is 0 wherever that of `tested` is.
-bool is_narrow(const Graph& graph, NodeId id, NodeId tested) {
+// Whether the upper half of `id` is 0 wherever `tested` is.
+bool shows_narrow(const Graph& graph, NodeId tested, NodeId id) {
+  const Node upper = graph[tested];
   const Node node = graph[id];
-  const Node joint = graph[tested];
-  if (id == tested || node.op == Op::kShape) return true;
+  const auto with = upper.inputs().size() == 2 ? graph.constant_of(upper.operands[1]) : std::nullopt;
+  if (upper.op == Op::kShiftRight && upper.type == Type{32, 1} && with == 31)
+    return node.op == Op::kExtend && node.type == upper.type && node.operands[0] == upper.operands[0];
+  const bool is_masked = upper.op == Op::kAnd && with == -(int64_t{1} << 32);
+  if ((!is_masked && (upper.op != Op::kShiftRight || with != 32)) || upper.type.bits != 64) return false;
+  const Node joint = graph[upper.operands[0]];
+  return upper.operands[0] == id || (joint.op == Op::kOr && joint.type.bits == 64 &&
+                                     (joint.operands[0] == id || joint.operands[1] == id));
+}
+
+// Whether the upper half of `id` is 0 wherever the condition holds.
+bool is_narrow(Graph& graph, NodeId id, NodeId condition) {
+  const Node node = graph[id];
+  if (node.op == Op::kShape) return true;
   if (node.op == Op::kConstant) return node.value >> 32 == 0;
   if (node.op == Op::kExtend && node.type.bits <= 32 && node.type.is_signed == 0) return true;
-  return joint.op == Op::kOr && joint.type.bits == 64 &&
-         (joint.operands[0] == id || joint.operands[1] == id);
+  return std::ranges::any_of(graph.facts(condition), [&](const Fact& fact) {
+    const Node test = graph[fact.test];
+    // The low 32 bits of a shifted number are its upper half, and those of a masked one are not.
+    return fact.outcome && test.op == Op::kEqual && test.operands[1] == Graph::kFalse &&
+           test.type.bits >= (graph[test.operands[0]].op == Op::kAnd ? 64 : 32) &&
+           shows_narrow(graph, test.operands[0], id);
+  });
 }
 
 }  // namespace
@@ -95,27 +117,21 @@ std::optional<NodeId> as_decision(Graph& graph, const Node& node) {
 
 std::optional<NodeId> as_wide_division(Graph& graph, NodeId condition, NodeId if_true,
                                        NodeId if_false) {
-  const auto [test_id, yes, no] = graph[condition].operands;
-  const Node test = graph[test_id];
-  if (yes > Graph::kTrue || no > Graph::kTrue || test.op != Op::kEqual || test.type.bits != 64 ||
-      test.operands[1] != Graph::kFalse)
-    return std::nullopt;
-  if (yes == Graph::kFalse) std::swap(if_true, if_false);
-  const Node upper = graph[test.operands[0]];
-  const Node wide = graph[if_false];
-  const bool is_masked =
-      upper.op == Op::kAnd && graph.constant_of(upper.operands[1]) == -(int64_t{1} << 32);
-  const bool is_shifted = upper.op == Op::kShiftRight && graph.constant_of(upper.operands[1]) == 32;
-  if ((!is_masked && !is_shifted) || upper.type.bits != 64 || wide.type.bits != 64 ||
-      (wide.op != Op::kDivide && wide.op != Op::kRemainder)) {
-    return std::nullopt;
+  for (const bool holds : {false, true}) {
+    const NodeId result = holds ? if_false : if_true;
+    const Node wide = graph[result];
+    if ((wide.op != Op::kDivide && wide.op != Op::kRemainder) || wide.type.bits != 64) continue;
+    Node narrow = graph[holds ? if_true : if_false];
+    if (narrow.op == Op::kExtend && narrow.type == Type{32}) narrow = graph[narrow.operands[0]];
+    if (narrow.op != wide.op || narrow.type != Type{32}) continue;
+    const NodeId where = holds ? condition : graph.opposite(condition);
+    const auto fits = [&](size_t index) {
+      return are_equal(graph, narrow.operands[index], wide.operands[index], 32) &&
+             is_narrow(graph, wide.operands[index], where);
+    };
+    if (fits(0) && fits(1)) return result;
   }
-  if (!is_narrow(graph, wide.operands[0], upper.operands[0]) ||
-      !is_narrow(graph, wide.operands[1], upper.operands[0]))
-    return std::nullopt;
-  const NodeId narrow = graph.make(wide.op, Type{32}, wide.operands[0], wide.operands[1]);
-  return if_true == graph.make(Op::kExtend, Type{32}, narrow) ? std::optional(if_false)
-                                                              : std::nullopt;
+  return std::nullopt;
 }
 
 NodeId without_sentinels(Graph& graph, NodeId value, NodeId condition, bool holds) {

@@ -7,7 +7,6 @@
 #include <optional>
 
 #include "analysis/binary/fatbin.h"
-#include "analysis/summary/arithmetic.h"
 #include "analysis/summary/cubin_analysis.h"
 #include "analysis/summary/ptx_lowering.h"
 #include "analysis/summary/summarize.h"
@@ -151,16 +150,7 @@ KernelSummary ModuleAnalysis::summarize(std::string_view mangled_kernel, int ptx
     return KernelSummary::unknown("its module's PTX does not define it");
   }
   const ptx::Function* kernel = target.kernels.at(mangled_kernel);
-  KernelSummary summary;
-  Arithmetic arithmetic;
-  try {
-    ir::Kernel lowered = ir::lower(*module, *kernel);
-    arithmetic = ir::count_operations(lowered);
-    summary = ir::summarize(std::move(lowered));
-  } catch (const ir::NotUnderstood& failure) {
-    summary = KernelSummary::unknown(failure.reason);
-  }
-  summary.arithmetic = std::move(arithmetic);
+  KernelSummary summary = ir::summarize([&] { return ir::lower(*module, *kernel); });
   summary.atomics = target.callees_have_system_atomics || has_system_atomics(*kernel)
                         ? KernelSummary::Atomics::kSystemWide
                         : KernelSummary::Atomics::kWithinDevice;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "analysis/summary/arithmetic.h"
 #include "analysis/summary/data_flow.h"
 #include "analysis/summary/promotion.h"
 
@@ -213,9 +214,7 @@ class Summarizer {
   KernelSummary summary_{.unknown_reason = {}, .deterministic = true};
 };
 
-}  // namespace
-
-KernelSummary summarize(Kernel kernel) {
+KernelSummary summarize_accesses(Kernel kernel) {
   promote_local_variables(kernel);
   Graph graph;
   const std::vector<Event> events = trace(kernel, graph);
@@ -227,6 +226,22 @@ KernelSummary summarize(Kernel kernel) {
   } catch (const NotUnderstood&) {
     return Summarizer(kernel, graph, events, references, Effort::kPlain).run();
   }
+}
+
+}  // namespace
+
+KernelSummary summarize(const std::function<Kernel()>& lower) {
+  KernelSummary summary;
+  Arithmetic arithmetic;
+  try {
+    Kernel lowered = lower();
+    arithmetic = count_operations(lowered);
+    summary = summarize_accesses(std::move(lowered));
+  } catch (const NotUnderstood& failure) {
+    summary = KernelSummary::unknown(failure.reason);
+  }
+  summary.arithmetic = std::move(arithmetic);
+  return summary;
 }
 
 }  // namespace reprise::ir

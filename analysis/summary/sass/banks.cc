@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cstring>
 
 namespace reprise::sass {
@@ -158,7 +159,7 @@ std::optional<Term> Banks::among_arguments(Term offset) {
   const Sum narrow = terms_.sum_of(offset);
   if (arguments_end_ == 0 || narrow.constant < kernel_.parameters_at) return std::nullopt;
   Sum wide{64, narrow.constant - kernel_.parameters_at};
-  for (const auto [term, factor] : narrow.factors)
+  for (const auto& [term, factor] : narrow.factors)
     wide.add(terms_.sum_of(terms_.widen(term, true)), static_cast<int32_t>(factor));
   return terms_.term_of(wide);
 }

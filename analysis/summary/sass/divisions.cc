@@ -122,6 +122,10 @@ std::optional<Term> Divisions::corrected_long(Term kept, Term changed) {
   return terms_[changed].kind == Kind::kHigh ? std::optional(long_->quotient[1]) : std::nullopt;
 }
 
+Term Divisions::is_negative(Term term) {
+  return terms_.less(true, terms_.width(term) == 64 ? pairs_.split(term)[1] : term, Terms::kZero);
+}
+
 // The number whose magnitude this is.
 std::optional<Term> Divisions::without_sign(Term magnitude) {
   const Definition& it = terms_[magnitude];
@@ -129,12 +133,12 @@ std::optional<Term> Divisions::without_sign(Term magnitude) {
   if (it.is(Op::kMax) && it.type.is_signed != 0 && it.operands[1] == terms_.scale(it.operands[0], -1))
     return it.operands[0];
   if (it.is(Op::kSelect) && it.operands[1] == terms_.scale(it.operands[2], -1) &&
-      it.operands[0] == terms_.less(true, it.operands[2], terms_.constant(0, it.bits)))
+      it.operands[0] == is_negative(it.operands[2]))
     return it.operands[2];
   return std::nullopt;
 }
 
-std::optional<Term> Divisions::with_sign(Term is_negative, Term negated, Term magnitude) {
+std::optional<Term> Divisions::with_sign(Term condition, Term negated, Term magnitude) {
   const Definition& it = terms_[magnitude];
   if ((!it.is(Op::kDivide) && !it.is(Op::kRemainder)) || it.type.is_signed != 0 ||
       negated != terms_.scale(magnitude, -1))
@@ -142,11 +146,22 @@ std::optional<Term> Divisions::with_sign(Term is_negative, Term negated, Term ma
   const auto dividend = without_sign(it.operands[0]);
   const auto divisor = without_sign(it.operands[1]);
   if (!dividend || !divisor) return std::nullopt;
-  Term expected = terms_.less(true, *dividend, Terms::kZero);
+  Term expected = is_negative(*dividend);
   if (it.op == Op::kDivide)
-    expected = terms_.bitwise(Op::kXor, expected, terms_.less(true, *divisor, Terms::kZero));
-  if (expected != is_negative) return std::nullopt;
+    expected = terms_.bitwise(Op::kXor, expected, is_negative(*divisor));
+  if (expected != condition) return std::nullopt;
   return terms_.operation(it.op, true, *dividend, *divisor);
+}
+
+std::optional<Term> Divisions::half_with_sign(Term condition, Term negated, Term magnitude) {
+  const Definition& half = terms_[magnitude];
+  if (half.kind != Kind::kHigh && half.kind != Kind::kCopy) return std::nullopt;
+  const size_t which = half.kind == Kind::kHigh ? 1 : 0;
+  const Term whole = half.operands[0];
+  const Term opposite = terms_.scale(whole, -1);
+  if (terms_.width(whole) != 64 || pairs_.split(opposite)[which] != negated) return std::nullopt;
+  const auto known = with_sign(condition, opposite, whole);
+  return known ? std::optional(pairs_.split(*known)[which]) : std::nullopt;
 }
 
 // Whether the term may be anything, for all that the summary knows, if the divisor is 0.
@@ -175,6 +190,7 @@ Term Divisions::select(Term condition, Term if_true, Term if_false) {
     return no;
   if (long_ && long_->condition == test) return corrected_long(yes, no).value_or(plain);
   if (const auto known = corrected(test, yes, no)) return *known;
+  if (const auto known = half_with_sign(test, yes, no)) return *known;
   return with_sign(test, yes, no).value_or(plain);
 }
 

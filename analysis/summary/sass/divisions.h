@@ -52,7 +52,9 @@ class Divisions {
   bool comes_from(Term term, Term estimate);
   std::optional<Term> corrected(Term condition, Term kept, Term changed);
   std::optional<Term> corrected_long(Term kept, Term changed);
-  std::optional<Term> with_sign(Term is_negative, Term negated, Term magnitude);
+  Term is_negative(Term term);
+  std::optional<Term> with_sign(Term condition, Term negated, Term magnitude);
+  std::optional<Term> half_with_sign(Term condition, Term negated, Term magnitude);
   std::optional<Term> without_sign(Term magnitude);
   bool is_lost_without(Term term, Term divisor, int depth);
 

@@ -146,6 +146,7 @@ class Emitter {
                terms_.subtract(dividend, terms_.multiply(factor, divisor)), addend);
       }
     }
+    if (sum.factors.size() == terms_[term].operands.size()) return term;
     const Term stated = terms_.term_of(sum);
     return terms_[stated].kind == Kind::kSum ? stated : copy_of(stated, sum.bits);
   }
@@ -228,13 +229,23 @@ class Emitter {
   void add_phis(uint32_t block) {
     for (const Arrival& phi : phis_[block]) add(ir::Move{{phi.term}, phi.arriving});
     for (const Arrival& phi : phis_[block]) {
-      // On its own, an upper half that takes carries has no closed form.
-      const std::map<Term, Term>& wholes = machine_.pairs.whole_phis();
-      if (const auto whole = wholes.find(phi.term); whole != wholes.end() && is_needed(whole->second))
-        add(ir::Compute{{phi.term}, Op::kShiftRight, {}, {Register{whole->second}, ir::constant(32)}});
+      if (const auto whole = whole_of(phi))
+        add(ir::Compute{{phi.term}, Op::kShiftRight, {}, {Register{*whole}, ir::constant(32)}});
       if (only_falls(phi))
         add(ir::Compute{{phi.term}, Op::kAnd, ir::kPredicate, {phi.arriving, operand(phi.inputs[0])}});
     }
+  }
+
+  // On its own, an upper half that takes carries has no closed form.
+  std::optional<Term> whole_of(const Arrival& phi) {
+    for (auto [it, end] = machine_.pairs.whole_phis().equal_range(phi.term); it != end; ++it) {
+      for (size_t way = 0; is_needed(it->second) && way < phi.inputs.size(); ++way) {
+        const Definition& input = terms_[phi.inputs[way]];
+        if (input.kind == Kind::kHigh && input.operands[0] == terms_.phi_of(it->second)->input(way))
+          return it->second;
+      }
+    }
+    return std::nullopt;
   }
 
   // Whether it is a condition that a loop can clear but never set, so that it implies its first value.

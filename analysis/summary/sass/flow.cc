@@ -129,7 +129,7 @@ class Inliner {
     Labels labels;
     for (const uint32_t index : reached_from(first)) labels[index] = new_label();
     if (labels.begin()->first != first) add({&function_.instructions[first], Role::kAlways}, labels[first]);
-    for (const auto [index, label] : labels) {
+    for (const auto& [index, label] : labels) {
       skeleton_.labels[label] = stops_.size();
       add_instruction(function_.instructions[index], labels, call);
     }

@@ -195,7 +195,7 @@ class IntegerInstruction {
   bool give_sum(const std::vector<Addend>& addends) {
     const Term carry = carry_in();
     Term sum = carry;
-    for (const auto [value, is_subtracted] : addends) sum = terms_.add(sum, value, is_subtracted ? -1 : 1);
+    for (const auto& [value, is_subtracted] : addends) sum = terms_.add(sum, value, is_subtracted ? -1 : 1);
     if (!has_carry_out()) {
       const Definition& carried = terms_[carry];
       if (carried.kind != Kind::kHigh) return give(sum);
@@ -203,7 +203,7 @@ class IntegerInstruction {
     }
     Term whole = terms_.widen(carry);
     size_t used = 0;
-    for (const auto [value, is_subtracted] : addends) {
+    for (const auto& [value, is_subtracted] : addends) {
       // The adder inverts, and adds one, so even subtracting 0 carries.
       whole = terms_.add(whole, terms_.widen(value), is_subtracted ? -1 : 1);
       if (is_subtracted) whole = terms_.plus(whole, kHighUnit);

@@ -4,6 +4,8 @@
 #include <bit>
 #include <charconv>
 
+#include "analysis/summary/sass/instructions.h"
+
 namespace reprise::sass {
 namespace {
 
@@ -223,7 +225,8 @@ void Machine::blur(const std::function<void()>& body) {
   blurred_results_.clear();
   body();
   std::vector<Term> sources;
-  for (const Term source : std::exchange(blurred_sources_, std::nullopt).value()) {
+  const std::set<Term> seen = std::exchange(blurred_sources_, std::nullopt).value_or(std::set<Term>());
+  for (const Term source : seen) {
     // Of what the body has made, only a load from a constant bank brings in anything new.
     const std::vector<Term>& from = terms[source].operands;
     if (source < first_new ||

@@ -1,5 +1,7 @@
 // Loads, stores and atomics, between registers and memory.
 
+#include <algorithm>
+
 #include "analysis/summary/sass/instructions.h"
 
 namespace reprise::sass {

@@ -136,15 +136,12 @@ bool Pairs::match_known(Parts& parts, Term addend, Term low) {
 
 bool Pairs::match_by_shape(Parts& parts, Term addend, Term low, Fit least) {
   const uint64_t factor = parts.wide.factor_of(addend);
-  const Definition& shape = terms_[low];
-  const bool is_inverted = shape.kind == Kind::kSum && shape.operands.size() == 1 &&
-                           shape.value == UINT32_MAX && shape.factors[0] == UINT32_MAX;
-  for (const auto [high, times] : parts.rest.factors) {
-    if (times != ((is_inverted ? -factor : factor) & UINT32_MAX)) continue;
-    const Joined found = by_shape(is_inverted ? shape.operands[0] : low, high);
+  for (const auto& [high, times] : parts.rest.factors) {
+    if (times != (factor & UINT32_MAX)) continue;
+    const Joined found = by_shape(low, high);
     if (found.fit < least) continue;
-    take(parts.rest, is_inverted ? terms_.complement(high) : high, factor);
-    replace(parts, addend, is_inverted ? terms_.complement(found.whole) : found.whole);
+    parts.rest.add(high, -factor);
+    replace(parts, addend, found.whole);
     return true;
   }
   return false;
@@ -159,7 +156,7 @@ bool Pairs::match_product(Parts& parts, Term addend) {
     const Term one = product.operands[side];
     const Term other = product.operands[1 - side];
     const Term other_low = low(other);
-    for (const auto [partial, times] : parts.rest.factors) {
+    for (const auto& [partial, times] : parts.rest.factors) {
       if (!terms_[partial].is(Op::kMultiply)) continue;
       for (const Term operand : terms_[partial].operands) {
         for (const Term upper : {operand, terms_.scale(operand, -1)}) {
@@ -189,13 +186,13 @@ bool Pairs::match_factor(Parts& parts, Term addend) {
 
 bool Pairs::match_one(Parts& parts, Fit least) {
   terms_.spend(1 + parts.wide.factors.size() * parts.rest.factors.size() / 8);
-  for (const auto [addend, factor] : parts.wide.factors) {
+  for (const auto& [addend, factor] : parts.wide.factors) {
     const auto lower = widened(addend);
     if (least == Fit::kStrong && (lower ? match_known(parts, addend, *lower)
                                         : match_product(parts, addend)))
       return true;
   }
-  for (const auto [addend, factor] : parts.wide.factors) {
+  for (const auto& [addend, factor] : parts.wide.factors) {
     const auto lower = widened(addend);
     if (lower && match_by_shape(parts, addend, *lower, least)) return true;
     if (least == Fit::kSameBlock && match_factor(parts, addend)) return true;
@@ -214,7 +211,7 @@ Pairs::Joined Pairs::absorb(Term whole, Term high) {
     if (round == 0) fit = *found;
   }
   parts.wide.constant += parts.rest.constant << 32;
-  for (const auto [upper, factor] : parts.rest.factors) {
+  for (const auto& [upper, factor] : parts.rest.factors) {
     const auto window = windows_.find(upper);
     if (window != windows_.end() && factor == 1) {
       parts.wide.add(window->second, 1);
@@ -296,7 +293,7 @@ Pairs::Joined Pairs::as_phi(Term low, Term high) {
   if (!are_both && worst < Fit::kWeak) return {};
   whole.input = [by](size_t way) { return by(way).whole; };
   const Term term = terms_.phi(std::move(whole), 64);
-  if (are_both && best == Fit::kStrong) whole_phis_.try_emplace(high, term);
+  if (are_both) whole_phis_.emplace(high, term);
   return {term, are_both ? best : worst};
 }
 

@@ -25,7 +25,7 @@ class Pairs {
   void note_window(Term whole, Term high) { windows_[high] = whole; }
 
   // Each is a 64-bit phi, by the phi that is its upper half.
-  [[nodiscard]] const std::map<Term, Term>& whole_phis() const { return whole_phis_; }
+  [[nodiscard]] const std::multimap<Term, Term>& whole_phis() const { return whole_phis_; }
 
  private:
   // How sure it is that two halves belong together.
@@ -68,7 +68,7 @@ class Pairs {
   std::map<std::pair<Term, Term>, Joined> joins_;
   std::map<std::pair<Term, Term>, Joined> shapes_;
   std::map<Term, Term> windows_;
-  std::map<Term, Term> whole_phis_;
+  std::multimap<Term, Term> whole_phis_;
   int depth_ = 0;
 };
 

@@ -31,7 +31,7 @@ void Sum::add(Term term, uint64_t factor) {
 
 void Sum::add(const Sum& other, uint64_t factor) {
   constant = (constant + other.constant * factor) & ones(bits);
-  for (const auto [term, times] : other.factors) add(term, times * factor);
+  for (const auto& [term, times] : other.factors) add(term, times * factor);
 }
 
 uint64_t Sum::factor_of(Term term) const {
@@ -212,7 +212,7 @@ Term Terms::term_of(const Sum& sum) {
   if (sum.constant == 0 && sum.factors.size() == 1 && sum.factors.begin()->second == 1)
     return sum.factors.begin()->first;
   Definition it{.bits = sum.bits, .value = sum.constant};
-  for (const auto [term, factor] : sum.factors) {
+  for (const auto& [term, factor] : sum.factors) {
     it.operands.push_back(term);
     it.factors.push_back(factor);
   }
@@ -249,6 +249,12 @@ Term Terms::extend(Term term, Type type, uint8_t bits) {
   if (type.bits >= bits) return term;
   if ((it.possible >> (type.bits - 1) & 1) == 0) type.is_signed = 0;
   if (bits == it.bits && type.is_signed == 0 && it.possible >> type.bits == 0) return term;
+  if (type.bits == 32 && it.kind == Kind::kSum && it.value == UINT32_MAX &&
+      !it.factors.empty() &&
+      std::ranges::all_of(it.factors, [](uint64_t factor) { return factor > uint64_t{1} << 31; })) {
+    const Term inverse = constant(type.is_signed != 0 ? UINT64_MAX : UINT32_MAX, bits);
+    return subtract(inverse, extend(complement(term), type, bits));
+  }
   return plain(Op::kExtend, type, {term}, bits);
 }
 
