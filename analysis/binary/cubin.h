@@ -24,7 +24,7 @@ struct Cubin {
     std::vector<Parameter> parameters;
     uint32_t parameters_at = 0;  // In bank 0.
     bool blocks_are_clusters = false;
-    Bytes constants;             // Bank 2, which the compiler fills and nothing changes.
+    Bytes constants;  // Bank 2, which the compiler fills and nothing changes.
   };
 
   // `offset` is in bank 3 for a __constant__ variable.

@@ -130,8 +130,7 @@ std::string_view take_operand(std::string_view& text) {
   for (int depth = 0; size < text.size(); ++size) {
     const char next = text[size];
     depth += next == '(' || next == '[' ? 1 : next == ')' || next == ']' ? -1 : 0;
-    if (depth <= 0 && (next == ',' || (next == ' ' && !text.substr(size).starts_with(" ["))))
-      break;
+    if (depth <= 0 && (next == ',' || (next == ' ' && !text.substr(size).starts_with(" [")))) break;
   }
   const std::string_view taken = text.substr(0, size);
   text = trimmed(text.substr(std::min(text.size(), size + 1)));

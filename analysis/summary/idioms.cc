@@ -77,11 +77,14 @@ std::optional<NodeId> as_sign_mask(Graph& graph, const Node& node) {
 bool shows_narrow(const Graph& graph, NodeId tested, NodeId id) {
   const Node upper = graph[tested];
   const Node node = graph[id];
-  const auto with = upper.inputs().size() == 2 ? graph.constant_of(upper.operands[1]) : std::nullopt;
+  const auto with =
+      upper.inputs().size() == 2 ? graph.constant_of(upper.operands[1]) : std::nullopt;
   if (upper.op == Op::kShiftRight && upper.type == Type{32, 1} && with == 31)
-    return node.op == Op::kExtend && node.type == upper.type && node.operands[0] == upper.operands[0];
+    return node.op == Op::kExtend && node.type == upper.type &&
+           node.operands[0] == upper.operands[0];
   const bool is_masked = upper.op == Op::kAnd && with == -(int64_t{1} << 32);
-  if ((!is_masked && (upper.op != Op::kShiftRight || with != 32)) || upper.type.bits != 64) return false;
+  if ((!is_masked && (upper.op != Op::kShiftRight || with != 32)) || upper.type.bits != 64)
+    return false;
   const Node joint = graph[upper.operands[0]];
   return upper.operands[0] == id || (joint.op == Op::kOr && joint.type.bits == 64 &&
                                      (joint.operands[0] == id || joint.operands[1] == id));

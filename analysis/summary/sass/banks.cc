@@ -139,7 +139,8 @@ Term Banks::read_word(unsigned bank, uint64_t offset) {
 
 Term Banks::read(unsigned bank, uint64_t offset, Type type) {
   if (offset % (type.bits / 8) != 0) throw NotUnderstood{"it reads a constant that is misaligned"};
-  if (bank == 0 && offset >= kernel_.parameters_at && offset - kernel_.parameters_at < arguments_end_)
+  if (bank == 0 && offset >= kernel_.parameters_at &&
+      offset - kernel_.parameters_at < arguments_end_)
     return read_argument(offset - kernel_.parameters_at, type);
   const Term word = read_word(bank, offset / 4 * 4);
   return terms_.extend(terms_.shift_right(word, terms_.constant(offset % 4 * 8), false), type, 32);
@@ -192,7 +193,8 @@ std::optional<std::array<Term, 2>> Banks::tensor_at(Term address) {
     const uint64_t bounds = round_up(arguments_end_, 8) + 16 * maps.size();
     map = maps.insert(map, {static_cast<uint32_t>(*offset), static_cast<uint32_t>(bounds)});
   }
-  return std::array{terms_.argument(map->bounds_offset, {}), terms_.argument(map->bounds_offset + 8, {})};
+  return std::array{terms_.argument(map->bounds_offset, {}),
+                    terms_.argument(map->bounds_offset + 8, {})};
 }
 
 }  // namespace reprise::sass

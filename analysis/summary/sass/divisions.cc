@@ -39,7 +39,8 @@ std::optional<Term> Divisions::high_product(Term left, Term right, std::array<Te
   if (addend[0] != Terms::kZero) return std::nullopt;
   for (const auto& [inverse, other] : {std::pair(left, right), std::pair(right, left)}) {
     const auto rough = divisor_at(Stage::kTruncated, inverse);
-    if (rough && addend[1] == inverse && other == terms_.scale(terms_.multiply(inverse, *rough), -1))
+    if (rough && addend[1] == inverse &&
+        other == terms_.scale(terms_.multiply(inverse, *rough), -1))
       return stage(Stage::kRefined, *rough);
     const auto divisor = divisor_at(Stage::kRefined, inverse);
     if (divisor && addend[1] == Terms::kZero) return first_quotient(other, *divisor);
@@ -48,7 +49,8 @@ std::optional<Term> Divisions::high_product(Term left, Term right, std::array<Te
 }
 
 Term Divisions::first_quotient(Term dividend, Term divisor) {
-  const std::array quotients{terms_.obscure({dividend, divisor}), terms_.obscure({dividend, divisor}),
+  const std::array quotients{terms_.obscure({dividend, divisor}),
+                             terms_.obscure({dividend, divisor}),
                              terms_.operation(Op::kDivide, false, dividend, divisor)};
   const auto left_by = [&](Term quotient) {
     return terms_.subtract(dividend, terms_.multiply(quotient, divisor));
@@ -97,8 +99,9 @@ void Divisions::note_long_comparison(std::array<Term, 2> halves, Term right) {
   if (!it.dividend) {
     // The first remainder is the dividend less a product that all comes from the estimate.
     Sum dividend = terms_.sum_of(left);
-    if (std::erase_if(dividend.factors,
-                      [&](const auto& addend) { return comes_from(addend.first, it.estimate); }) == 0)
+    if (std::erase_if(dividend.factors, [&](const auto& addend) {
+          return comes_from(addend.first, it.estimate);
+        }) == 0)
       return;
     it.dividend = terms_.term_of(dividend);
     it.quotient = pairs_.split(terms_.obscure({left}, 64));
@@ -130,7 +133,8 @@ Term Divisions::is_negative(Term term) {
 std::optional<Term> Divisions::without_sign(Term magnitude) {
   const Definition& it = terms_[magnitude];
   if (it.possible >> (it.bits - 1) == 0) return magnitude;
-  if (it.is(Op::kMax) && it.type.is_signed != 0 && it.operands[1] == terms_.scale(it.operands[0], -1))
+  if (it.is(Op::kMax) && it.type.is_signed != 0 &&
+      it.operands[1] == terms_.scale(it.operands[0], -1))
     return it.operands[0];
   if (it.is(Op::kSelect) && it.operands[1] == terms_.scale(it.operands[2], -1) &&
       it.operands[0] == is_negative(it.operands[2]))
@@ -147,8 +151,7 @@ std::optional<Term> Divisions::with_sign(Term condition, Term negated, Term magn
   const auto divisor = without_sign(it.operands[1]);
   if (!dividend || !divisor) return std::nullopt;
   Term expected = is_negative(*dividend);
-  if (it.op == Op::kDivide)
-    expected = terms_.bitwise(Op::kXor, expected, is_negative(*divisor));
+  if (it.op == Op::kDivide) expected = terms_.bitwise(Op::kXor, expected, is_negative(*divisor));
   if (expected != condition) return std::nullopt;
   return terms_.operation(it.op, true, *dividend, *divisor);
 }

@@ -19,10 +19,15 @@ bool uses_stack(const ir::Instruction& step, bool loads) {
 class Emitter {
  public:
   Emitter(Machine& machine, const std::vector<Visit>& visits)
-      : machine_(machine), terms_(machine.terms), visits_(visits), kernel_(machine.lowered),
-        at_home_(machine.steps.size()), phis_(visits.size()),
+      : machine_(machine),
+        terms_(machine.terms),
+        visits_(visits),
+        kernel_(machine.lowered),
+        at_home_(machine.steps.size()),
+        phis_(visits.size()),
         reads_stack_(!machine.findings.has_plain_stack ||
-                     std::ranges::any_of(machine.steps, [](const auto& it) { return uses_stack(it, true); })) {}
+                     std::ranges::any_of(machine.steps,
+                                         [](const auto& it) { return uses_stack(it, true); })) {}
 
   ir::Kernel run() {
     find_needed();
@@ -101,14 +106,17 @@ class Emitter {
     if (it.is(Op::kShiftRight) && terms_[it.operands[0]].kind == Kind::kHigh) {
       const uint64_t places = terms_.constant_of(it.operands[1]).value_or(32);
       if (places >= 32) return term;
-      return copy_of(terms_.shift_right(terms_[it.operands[0]].operands[0], terms_.constant(32 + places),
-                                        it.type.is_signed != 0), 32);
+      return copy_of(terms_.shift_right(terms_[it.operands[0]].operands[0],
+                                        terms_.constant(32 + places), it.type.is_signed != 0),
+                     32);
     }
     if (!it.is(Op::kSelect) || !terms_[it.operands[0]].is(Op::kLess)) return term;
     const Definition& test = terms_[it.operands[0]];
     const bool is_least = test.operands[0] == it.operands[1] && test.operands[1] == it.operands[2];
-    if (!is_least && (test.operands[0] != it.operands[2] || test.operands[1] != it.operands[1])) return term;
-    return terms_.operation(is_least ? Op::kMin : Op::kMax, test.type.is_signed != 0, it.operands[1], it.operands[2]);
+    if (!is_least && (test.operands[0] != it.operands[2] || test.operands[1] != it.operands[1]))
+      return term;
+    return terms_.operation(is_least ? Op::kMin : Op::kMax, test.type.is_signed != 0,
+                            it.operands[1], it.operands[2]);
   }
 
   Term copy_of(Term term, uint8_t bits) {
@@ -134,8 +142,10 @@ class Emitter {
       const Definition& it = terms_[addend];
       if (it.is(Op::kThread) && it.value < expression::kBlockInGrid) {
         const Term block = terms_.leaf(Op::kThread, expression::kBlockInGrid + it.value);
-        const Term first = terms_.multiply(block, terms_.leaf(Op::kShape, expression::kBlockSize + it.value));
-        try_as(terms_.leaf(Op::kThread, expression::kThreadInGrid + it.value), terms_.add(first, addend), first);
+        const Term first =
+            terms_.multiply(block, terms_.leaf(Op::kShape, expression::kBlockSize + it.value));
+        try_as(terms_.leaf(Op::kThread, expression::kThreadInGrid + it.value),
+               terms_.add(first, addend), first);
       }
       for (const Term factor : it.is(Op::kMultiply) ? it.operands : std::vector{addend}) {
         const Definition& quotient = terms_[factor];
@@ -167,18 +177,22 @@ class Emitter {
   // Leaves are not kept in registers, of which each costs the summary time wherever paths meet.
   ir::Operand operand(Term term) {
     const Definition& it = terms_[term];
-    const bool is_leaf = it.is(Op::kThread) || it.is(Op::kShape) || (it.is(Op::kArgument) && it.bits == 64);
-    return is_leaf ? ir::Leaf{it.op, static_cast<int64_t>(it.value), it.type} : machine_.as_operand(term);
+    const bool is_leaf =
+        it.is(Op::kThread) || it.is(Op::kShape) || (it.is(Op::kArgument) && it.bits == 64);
+    return is_leaf ? ir::Leaf{it.op, static_cast<int64_t>(it.value), it.type}
+                   : machine_.as_operand(term);
   }
 
   void add_sum(Register to, const Definition& it) {
     const auto signed_value = [&](uint64_t value) {
-      return ir::constant(it.bits == 32 ? static_cast<int32_t>(value) : static_cast<int64_t>(value));
+      return ir::constant(it.bits == 32 ? static_cast<int32_t>(value)
+                                        : static_cast<int64_t>(value));
     };
     std::optional<ir::Operand> sum;
     for (size_t index = 0; index < it.operands.size(); ++index) {
       ir::Operand addend = operand(it.operands[index]);
-      if (it.factors[index] != 1) addend = compute(Op::kMultiply, addend, signed_value(it.factors[index]));
+      if (it.factors[index] != 1)
+        addend = compute(Op::kMultiply, addend, signed_value(it.factors[index]));
       sum = sum ? compute(Op::kAdd, *sum, addend) : addend;
     }
     add(ir::Compute{to, Op::kAdd, {}, {sum.value_or(ir::constant(0)), signed_value(it.value)}});
@@ -189,7 +203,8 @@ class Emitter {
     const uint64_t pair = it.value / 8 * 8;
     if (it.type.bits == 32 && is_needed(terms_.argument(pair, {}))) {
       const ir::Leaf whole{Op::kArgument, static_cast<int64_t>(pair)};
-      return add(ir::Compute{to, Op::kShiftRight, {}, {whole, ir::constant(it.value == pair ? 0 : 32)}});
+      return add(
+          ir::Compute{to, Op::kShiftRight, {}, {whole, ir::constant(it.value == pair ? 0 : 32)}});
     }
     add(ir::Move{to, ir::Leaf{it.op, static_cast<int64_t>(it.value), it.type}});
   }
@@ -210,14 +225,16 @@ class Emitter {
         return add(ir::Compute{to, Op::kShiftRight, {}, {in[0], ir::constant(32)}});
       case Kind::kObscure:
       case Kind::kVaries:
-        return add(ir::Obscure{to, it.kind == Kind::kVaries ? ir::Origin::kScheduling : ir::Origin::kComputed, in});
+        return add(ir::Obscure{
+            to, it.kind == Kind::kVaries ? ir::Origin::kScheduling : ir::Origin::kComputed, in});
       case Kind::kVariable:
         return add(ir::AddressOf{to, number});
       case Kind::kWindow:
         return add(ir::MakeGeneric{to, static_cast<ir::Space>(number), ir::constant(0)});
       case Kind::kConstant:
         add(ir::AddressOf{to, number});
-        return add(ir::Access{.space = ir::Space::kConstant, .address = to, .loaded = {to}, .size_bytes = 1});
+        return add(ir::Access{
+            .space = ir::Space::kConstant, .address = to, .loaded = {to}, .size_bytes = 1});
       default:
         if (it.is(Op::kArgument)) return add_argument(to, it);
         if (in.empty()) return add(ir::Move{to, operand(term)});
@@ -232,7 +249,8 @@ class Emitter {
       if (const auto whole = whole_of(phi))
         add(ir::Compute{{phi.term}, Op::kShiftRight, {}, {Register{*whole}, ir::constant(32)}});
       if (only_falls(phi))
-        add(ir::Compute{{phi.term}, Op::kAnd, ir::kPredicate, {phi.arriving, operand(phi.inputs[0])}});
+        add(ir::Compute{
+            {phi.term}, Op::kAnd, ir::kPredicate, {phi.arriving, operand(phi.inputs[0])}});
     }
   }
 
@@ -248,7 +266,8 @@ class Emitter {
     return std::nullopt;
   }
 
-  // Whether it is a condition that a loop can clear but never set, so that it implies its first value.
+  // Whether it is a condition that a loop can clear but never set, so that it implies its first
+  // value.
   bool only_falls(const Arrival& phi) {
     const Phi& it = *terms_.phi_of(phi.term);
     return terms_.width(phi.term) == 1 && it.is_in_loop_header && it.first_ways == 1 &&
@@ -279,7 +298,8 @@ class Emitter {
     }
     if (visit.jump) send(index, *visit.jump);
     if (visit.next) send(index, *visit.next);
-    if (visit.jump) add(ir::Jump{*visit.jump}, visit.next ? std::optional(Register{visit.jumps}) : std::nullopt);
+    if (visit.jump)
+      add(ir::Jump{*visit.jump}, visit.next ? std::optional(Register{visit.jumps}) : std::nullopt);
     const uint32_t next = visit.next.value_or(visit.jump ? index + 1 : visits_.size());
     if (next != index + 1) add(ir::Jump{next});
   }
@@ -299,6 +319,8 @@ class Emitter {
 
 }  // namespace
 
-ir::Kernel emit(Machine& machine, const std::vector<Visit>& visits) { return Emitter(machine, visits).run(); }
+ir::Kernel emit(Machine& machine, const std::vector<Visit>& visits) {
+  return Emitter(machine, visits).run();
+}
 
 }  // namespace reprise::sass

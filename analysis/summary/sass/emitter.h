@@ -12,7 +12,7 @@ struct Visit {
     Registers registers;
   };
 
-  std::vector<Way> ways;  // By which it is reached, in the order in which phis number them.
+  std::vector<Way> ways;    // By which it is reached, in the order in which phis number them.
   uint32_t first_step = 0;  // Which does nothing, and is the home of its phis.
   uint32_t end_step = 0;
   Term jumps = Terms::kFalse;

@@ -15,16 +15,18 @@ using Is = Operand::Kind;
 // With the floating-point operations that each counts for.
 const std::map<std::string_view, uint32_t>& computing_opcodes() {
   static const std::map<std::string_view, uint32_t> kOpcodes{
-      {"BMSK", 0},  {"BREV", 0},   {"DADD", 1},   {"DFMA", 2},    {"DMNMX", 1},    {"DMUL", 1},
-      {"DSETP", 0}, {"F2F", 0},    {"F2FP", 0},   {"F2I", 0},     {"F2IP", 0},     {"FADD", 1},
-      {"FADD2", 2}, {"FCHK", 0},   {"FFMA", 2},   {"FFMA2", 4},   {"FLO", 0},      {"FMNMX", 1},
-      {"FMNMX3", 2}, {"FMUL", 1},  {"FMUL2", 2},  {"FRND", 0},    {"FSEL", 0},     {"FSET", 0},
-      {"FSETP", 0}, {"HADD2", 2},  {"HFMA2", 4},  {"HMNMX2", 2},  {"HMUL2", 2},    {"HSET2", 0},
-      {"HSETP2", 0}, {"I2F", 0},   {"I2FP", 0},   {"I2I", 0},     {"I2IP", 0},     {"IABS", 0},
-      {"IADD3", 0}, {"IDP", 0},    {"IMAD", 0},   {"IMNMX", 0},   {"ISETP", 0},    {"LEA", 0},
-      {"LOP3", 0},  {"MOV", 0},    {"MUFU", 1},   {"PLOP3", 0},   {"POPC", 0},     {"PRMT", 0},
-      {"SEL", 0},   {"SGXT", 0},   {"SHF", 0},    {"VABSDIFF", 0}, {"VABSDIFF4", 0}, {"VHMNMX", 2},
-      {"VIADD", 0}, {"VIADDMNMX", 0}, {"VIMNMX", 0}, {"VIMNMX3", 0}};
+      {"BMSK", 0},      {"BREV", 0},     {"DADD", 1},      {"DFMA", 2},   {"DMNMX", 1},
+      {"DMUL", 1},      {"DSETP", 0},    {"F2F", 0},       {"F2FP", 0},   {"F2I", 0},
+      {"F2IP", 0},      {"FADD", 1},     {"FADD2", 2},     {"FCHK", 0},   {"FFMA", 2},
+      {"FFMA2", 4},     {"FLO", 0},      {"FMNMX", 1},     {"FMNMX3", 2}, {"FMUL", 1},
+      {"FMUL2", 2},     {"FRND", 0},     {"FSEL", 0},      {"FSET", 0},   {"FSETP", 0},
+      {"HADD2", 2},     {"HFMA2", 4},    {"HMNMX2", 2},    {"HMUL2", 2},  {"HSET2", 0},
+      {"HSETP2", 0},    {"I2F", 0},      {"I2FP", 0},      {"I2I", 0},    {"I2IP", 0},
+      {"IABS", 0},      {"IADD3", 0},    {"IDP", 0},       {"IMAD", 0},   {"IMNMX", 0},
+      {"ISETP", 0},     {"LEA", 0},      {"LOP3", 0},      {"MOV", 0},    {"MUFU", 1},
+      {"PLOP3", 0},     {"POPC", 0},     {"PRMT", 0},      {"SEL", 0},    {"SGXT", 0},
+      {"SHF", 0},       {"VABSDIFF", 0}, {"VABSDIFF4", 0}, {"VHMNMX", 2}, {"VIADD", 0},
+      {"VIADDMNMX", 0}, {"VIMNMX", 0},   {"VIMNMX3", 0}};
   return kOpcodes;
 }
 
@@ -32,7 +34,8 @@ std::optional<double> real_of(const Operand& operand) {
   std::string_view text = operand.name;
   if (text.starts_with('+')) text.remove_prefix(1);
   double value = 0;
-  if (operand.kind != Is::kReal || std::from_chars(text.begin(), text.end(), value).ec != std::errc())
+  if (operand.kind != Is::kReal ||
+      std::from_chars(text.begin(), text.end(), value).ec != std::errc())
     return std::nullopt;
   return value;
 }
@@ -44,14 +47,18 @@ std::optional<uint32_t> half_bits(const Operand& operand) {
   const int exponent = std::max(size == 0 ? -14 : std::ilogb(size), -14);
   const double units = std::ldexp(size, 10 - exponent);
   if (exponent > 15 || units != std::floor(units)) return std::nullopt;
-  return (std::signbit(*value) ? 0x8000 : 0) + ((exponent + 14) << 10) + static_cast<uint32_t>(units);
+  return (std::signbit(*value) ? 0x8000 : 0) + ((exponent + 14) << 10) +
+         static_cast<uint32_t>(units);
 }
 
 // Compilers load a constant as -0 * 0 plus two halves, when the integer units are busy.
 std::optional<Term> constant_of_halves(Machine& machine, const Fields& fields) {
-  const auto is_zero = [](const Operand* it) { return it->kind == Is::kRegister && it->slot == kFixed; };
+  const auto is_zero = [](const Operand* it) {
+    return it->kind == Is::kRegister && it->slot == kFixed;
+  };
   if (!machine.is("HFMA2") || !machine.text().has_only({"MMA"}) || fields.in.size() != 4 ||
-      !is_zero(fields.in[0]) || !fields.in[0]->negated || !is_zero(fields.in[1]) || fields.in[1]->negated)
+      !is_zero(fields.in[0]) || !fields.in[0]->negated || !is_zero(fields.in[1]) ||
+      fields.in[1]->negated)
     return std::nullopt;
   const auto high = half_bits(*fields.in[2]);
   const auto low = half_bits(*fields.in[3]);
@@ -64,12 +71,13 @@ std::optional<Term> step_of_division(Machine& machine, const Fields& fields) {
   const Operand& from = *fields.in[0];
   const std::string mnemonic = machine.text().mnemonic();
   Divisions& divisions = machine.divisions;
-  if (mnemonic == "I2F.RP" || mnemonic == "I2F.U32.RP") return divisions.rounded_up(machine.bare(from));
+  if (mnemonic == "I2F.RP" || mnemonic == "I2F.U32.RP")
+    return divisions.rounded_up(machine.bare(from));
   if (mnemonic == "MUFU.RCP") return divisions.reciprocal(machine.bare(from));
   if (mnemonic == "F2I.FTZ.U32.TRUNC.NTZ") return divisions.truncated(machine.bare(from));
   if (mnemonic != "I2F.U64.RP" || !machine.is_in_long_division()) return std::nullopt;
-  return divisions.rounded_up_long(from.kind == Is::kInteger ? machine.terms.constant(from.value, 64)
-                                                             : machine.bare_pair(from));
+  return divisions.rounded_up_long(
+      from.kind == Is::kInteger ? machine.terms.constant(from.value, 64) : machine.bare_pair(from));
 }
 
 std::optional<Term> float_bits(Machine& machine, const Operand& operand, uint8_t bits) {
@@ -77,7 +85,8 @@ std::optional<Term> float_bits(Machine& machine, const Operand& operand, uint8_t
   if (!operand.suffix.empty() || (operand.kind == Is::kInteger && bits == 64)) return std::nullopt;
   if (operand.kind == Is::kReal && bits == 64) {
     const auto value = real_of(operand);
-    return value ? std::optional(terms.constant(std::bit_cast<uint64_t>(*value), 64)) : std::nullopt;
+    return value ? std::optional(terms.constant(std::bit_cast<uint64_t>(*value), 64))
+                 : std::nullopt;
   }
   Term value = bits == 64 ? machine.bare_pair(operand) : machine.bare(operand);
   if (operand.absolute) value = terms.extend(value, {static_cast<uint8_t>(bits - 1)}, bits);
@@ -90,7 +99,8 @@ bool lower_comparison(Machine& machine, const Fields& fields) {
       fields.predicates_in.size() != 1 || text.modifiers.empty())
     return false;
   // Which of less, equal and greater make it true. One that a NaN does is the opposite of the rest.
-  static const std::map<std::string_view, unsigned> kOutcomes{{"LT", 1}, {"EQ", 2}, {"LE", 3}, {"GT", 4}, {"NE", 5}, {"GE", 6}};
+  static const std::map<std::string_view, unsigned> kOutcomes{{"LT", 1}, {"EQ", 2}, {"LE", 3},
+                                                              {"GT", 4}, {"NE", 5}, {"GE", 6}};
   std::string_view relation = text.modifiers[0];
   const bool is_unordered = relation.ends_with('U');
   const auto found = kOutcomes.find(relation.substr(0, relation.size() - (is_unordered ? 1 : 0)));
@@ -117,7 +127,8 @@ std::pair<unsigned, unsigned> words_of(const Machine& machine) {
   const Instruction& text = machine.text();
   const auto words = [](bool is_wide) { return is_wide ? 2U : 1U; };
   const bool has_long = text.has_any({"S64", "U64"});
-  if (machine.opcode()[0] == 'D' || machine.is("FADD2") || machine.is("FMUL2") || machine.is("FFMA2"))
+  if (machine.opcode()[0] == 'D' || machine.is("FADD2") || machine.is("FMUL2") ||
+      machine.is("FFMA2"))
     return {2, 2};
   if (machine.is("IMAD")) return {words(text.has("WIDE")), words(text.has_any({"WIDE", "HI"}))};
   if (machine.is("I2F")) return {words(text.has("F64")), words(has_long)};
@@ -140,7 +151,8 @@ bool only_computes(std::string_view opcode) { return computing_opcodes().contain
 bool lower_floats(Machine& machine) {
   const auto operations = computing_opcodes().find(machine.opcode());
   if (operations == computing_opcodes().end()) return false;
-  const bool compares = machine.opcode().find("SETP") != std::string_view::npos || machine.is("FCHK");
+  const bool compares =
+      machine.opcode().find("SETP") != std::string_view::npos || machine.is("FCHK");
   const Fields fields = compares ? machine.fields(2) : machine.fields();
   if (compares && lower_comparison(machine, fields)) return true;
   std::optional<Term> known = constant_of_halves(machine, fields);

@@ -75,7 +75,8 @@ class Inliner {
   using Labels = std::map<uint32_t, uint32_t>;  // For each instruction that is reached.
 
   [[noreturn]] void refuse(const Instruction& it, const std::string& why) const {
-    throw ir::NotUnderstood{it.mnemonic() + " at " + skeleton_.describe({it.offset, it.source}) + " " + why};
+    throw ir::NotUnderstood{it.mnemonic() + " at " + skeleton_.describe({it.offset, it.source}) +
+                            " " + why};
   }
 
   [[nodiscard]] uint32_t index_of(const Instruction& from, std::string_view label) const {
@@ -98,13 +99,15 @@ class Inliner {
     for (std::vector<uint32_t> pending{first}; !pending.empty();) {
       const uint32_t index = pending.back();
       pending.pop_back();
-      if (index == function_.instructions.size()) refuse(function_.instructions.back(), "is the last");
+      if (index == function_.instructions.size())
+        refuse(function_.instructions.back(), "is the last");
       if (!reached.insert(index).second) continue;
       const Instruction& it = function_.instructions[index];
       const bool jumps = is_jump(it) && !never_jumps(it);
       if (jumps) pending.push_back(target_of(it));
       for (const std::string& label : it.targets) pending.push_back(index_of(it, label));
-      const bool leaves = jumps || ends_thread(it) || calls_outside(it) || it.opcode == "RET" || !it.targets.empty();
+      const bool leaves = jumps || ends_thread(it) || calls_outside(it) || it.opcode == "RET" ||
+                          !it.targets.empty();
       if (!leaves || is_conditional(it)) pending.push_back(index + 1);
     }
     return reached;
@@ -120,7 +123,8 @@ class Inliner {
     if (stops_.size() == kMaxStops) refuse(it, "makes the kernel too long");
     ir::Instruction shadow{.site = {it.offset, it.source}};
     if (stop.role >= Role::kAlways) shadow.action = ir::Jump{label};
-    if (stop.role == Role::kCase || (stop.role > Role::kAlways && is_conditional(it))) shadow.guard.emplace();
+    if (stop.role == Role::kCase || (stop.role > Role::kAlways && is_conditional(it)))
+      shadow.guard.emplace();
     skeleton_.instructions.push_back(std::move(shadow));
     stops_.push_back(std::move(stop));
   }
@@ -128,7 +132,8 @@ class Inliner {
   void add_routine(uint32_t first, const Call& call) {
     Labels labels;
     for (const uint32_t index : reached_from(first)) labels[index] = new_label();
-    if (labels.begin()->first != first) add({&function_.instructions[first], Role::kAlways}, labels[first]);
+    if (labels.begin()->first != first)
+      add({&function_.instructions[first], Role::kAlways}, labels[first]);
     for (const auto& [index, label] : labels) {
       skeleton_.labels[label] = stops_.size();
       add_instruction(function_.instructions[index], labels, call);
@@ -150,7 +155,8 @@ class Inliner {
     if (is_conditional(it)) add({&it, Role::kNoCall}, after);
     for (const std::string& label : it.targets) {
       const uint32_t target = index_of(it, label);
-      add({&it, &label == &it.targets.back() ? Role::kAlways : Role::kCase, function_.instructions[target].offset},
+      add({&it, &label == &it.targets.back() ? Role::kAlways : Role::kCase,
+           function_.instructions[target].offset},
           labels.at(target));
     }
     if (it.opcode == "CALL") add_call(it, {call.depth + 1, after, it.offset + kInstructionBytes});
@@ -167,8 +173,10 @@ class Inliner {
     add_routine(first, call);
   }
 
-  // Of a routine that only computes, by way of branches, as for the rare cases of a float's division.
-  [[nodiscard]] std::optional<std::vector<const Instruction*>> rare_arithmetic(uint32_t first) const {
+  // Of a routine that only computes, by way of branches, as for the rare cases of a float's
+  // division.
+  [[nodiscard]] std::optional<std::vector<const Instruction*>> rare_arithmetic(
+      uint32_t first) const {
     static const std::set<std::string_view> kNoWork{"BRA", "BREAK", "BSSY", "BSYNC", "NOP", "RET"};
     std::vector<const Instruction*> body;
     bool branches = false;
@@ -176,7 +184,8 @@ class Inliner {
       const Instruction& it = function_.instructions[index];
       const std::string_view opcode = it.opcode;
       branches |= opcode == "BRA";
-      if (!kNoWork.contains(opcode) && !only_computes(opcode) && opcode != "UMOV") return std::nullopt;
+      if (!kNoWork.contains(opcode) && !only_computes(opcode) && opcode != "UMOV")
+        return std::nullopt;
       body.push_back(&it);
     }
     return branches ? std::optional(body) : std::nullopt;
@@ -189,6 +198,8 @@ class Inliner {
 
 }  // namespace
 
-Flow find_flow(const Function& function, std::string_view entry) { return Inliner(function).run(entry); }
+Flow find_flow(const Function& function, std::string_view entry) {
+  return Inliner(function).run(entry);
+}
 
 }  // namespace reprise::sass

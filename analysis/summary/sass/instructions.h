@@ -28,7 +28,8 @@ Term shared_address(Machine& machine, const Operand& operand);
 // on all that it reads.
 Term load_detached(Machine& machine, ir::Space space, Term address, uint32_t size_bytes,
                    Term only_if = Terms::kTrue);
-void store_detached(Machine& machine, ir::Space space, Term address, uint32_t size_bytes, Term value);
+void store_detached(Machine& machine, ir::Space space, Term address, uint32_t size_bytes,
+                    Term value);
 // Of bytes that the sources choose in some way.
 Term load_shared_somewhere(Machine& machine, std::vector<Term> sources);
 

@@ -10,7 +10,11 @@ namespace {
 class IntegerInstruction {
  public:
   IntegerInstruction(Machine& machine, Fields fields)
-      : machine_(machine), terms_(machine.terms), pairs_(machine.pairs), text_(machine.text()), fields_(std::move(fields)) {}
+      : machine_(machine),
+        terms_(machine.terms),
+        pairs_(machine.pairs),
+        text_(machine.text()),
+        fields_(std::move(fields)) {}
 
   bool move() {
     // A second operand chooses among the lanes of a quad.
@@ -32,14 +36,16 @@ class IntegerInstruction {
     Term sum = terms_.constant(0, 64);
     for (size_t index = 0; index < count(); ++index) {
       // Whether it has a sign is known only from how it is printed.
-      if (in(index).kind == Operand::Kind::kInteger && in(index).value > INT32_MAX) machine_.refuse();
+      if (in(index).kind == Operand::Kind::kInteger && in(index).value > INT32_MAX)
+        machine_.refuse();
       sum = terms_.add(sum, wide(index));
     }
     return give_pair(sum);
   }
 
   bool multiply_add() {
-    if (count() != 3 || !text_.has_only({"U32", "MOV", "IADD", "SHL", "X", "WIDE", "HI"})) return false;
+    if (count() != 3 || !text_.has_only({"U32", "MOV", "IADD", "SHL", "X", "WIDE", "HI"}))
+      return false;
     if (has("WIDE") || has("HI")) return multiply_wide();
     const Term left = word(0);
     return give_sum({{terms_.multiply(left, word(1))}, addend(2)});
@@ -59,12 +65,14 @@ class IntegerInstruction {
       const Term whole = has("SX32") ? terms_.widen(low, true) : pairs_.join(low, word(2));
       shifted = pairs_.split(terms_.scale(whole, factor))[1];
     }
-    return give_sum({{in(0).inverted ? terms_.complement(shifted) : shifted, in(0).negated}, addend(1)});
+    return give_sum(
+        {{in(0).inverted ? terms_.complement(shifted) : shifted, in(0).negated}, addend(1)});
   }
 
   // Of the pair that the first and third operands make.
   bool shift() {
-    if (count() != 3 || !text_.has_only({"L", "R", "W", "HI", "U32", "S32", "U64", "S64"})) return false;
+    if (count() != 3 || !text_.has_only({"L", "R", "W", "HI", "U32", "S32", "U64", "S64"}))
+      return false;
     const bool is_signed = text_.has_any({"S32", "S64"});
     const bool is_wide = text_.has_any({"U64", "S64"});
     const Term low = word(0);
@@ -73,7 +81,8 @@ class IntegerInstruction {
     if (has("W")) places = terms_.bitwise(Op::kAnd, places, terms_.constant(is_wide ? 63 : 31));
     if (has("L") && !has("HI")) return give(terms_.shift_left(low, places));
     if (has("R") && has("HI")) return give(terms_.shift_right(high, places, is_signed));
-    if (!is_wide && !has("W")) places = terms_.operation(Op::kMin, false, places, terms_.constant(32));
+    if (!is_wide && !has("W"))
+      places = terms_.operation(Op::kMin, false, places, terms_.constant(32));
     const Term whole = pairs_.join(low, high);
     if (has("L")) return give(pairs_.split(terms_.shift_left(whole, places))[1]);
     const Term shifted = terms_.shift_right(whole, places, is_signed);
@@ -116,8 +125,10 @@ class IntegerInstruction {
 
   // With EX, the operands are upper halves, and the last predicate has compared the lower ones.
   bool compare() {
-    if (count() != 2 || fields_.predicates_in.size() != (has("EX") ? 2 : 1) || text_.modifiers.empty() ||
-        !text_.has_only({"LT", "LE", "GT", "GE", "EQ", "NE", "U32", "S32", "AND", "OR", "XOR", "EX"}))
+    if (count() != 2 || fields_.predicates_in.size() != (has("EX") ? 2 : 1) ||
+        text_.modifiers.empty() ||
+        !text_.has_only(
+            {"LT", "LE", "GT", "GE", "EQ", "NE", "U32", "S32", "AND", "OR", "XOR", "EX"}))
       return false;
     const std::string& relation = text_.modifiers[0];
     const Term left = word(0);
@@ -195,11 +206,13 @@ class IntegerInstruction {
   bool give_sum(const std::vector<Addend>& addends) {
     const Term carry = carry_in();
     Term sum = carry;
-    for (const auto& [value, is_subtracted] : addends) sum = terms_.add(sum, value, is_subtracted ? -1 : 1);
+    for (const auto& [value, is_subtracted] : addends)
+      sum = terms_.add(sum, value, is_subtracted ? -1 : 1);
     if (!has_carry_out()) {
       const Definition& carried = terms_[carry];
       if (carried.kind != Kind::kHigh) return give(sum);
-      return give(pairs_.split(pairs_.add_high(carried.operands[0], terms_.subtract(sum, carry)))[1]);
+      return give(
+          pairs_.split(pairs_.add_high(carried.operands[0], terms_.subtract(sum, carry)))[1]);
     }
     Term whole = terms_.widen(carry);
     size_t used = 0;
@@ -220,7 +233,8 @@ class IntegerInstruction {
   }
 
   bool multiply_wide() {
-    if (!in(0).is_plain() || !in(1).is_plain() || in(2).kind == Operand::Kind::kInteger) return false;
+    if (!in(0).is_plain() || !in(1).is_plain() || in(2).kind == Operand::Kind::kInteger)
+      return false;
     const Term left = word(0);
     const Term right = word(1);
     if (machine_.is_in_long_division() && (has("HI") || has_carry_out())) return false;
@@ -238,7 +252,8 @@ class IntegerInstruction {
     if (has("HI") && has("X")) return false;
     const Term addend = wide(2);
     const Term sum = terms_.add(terms_.add(product, addend), terms_.widen(carry_in()));
-    if (has_carry_out()) machine_.write(*fields_.predicates_out[0], terms_.less(false, sum, addend));
+    if (has_carry_out())
+      machine_.write(*fields_.predicates_out[0], terms_.less(false, sum, addend));
     if (has("WIDE")) return give_pair(sum);
     machine_.write(*fields_.to, pairs_.split(sum)[1]);
     return true;
@@ -292,11 +307,11 @@ bool give_comparison(Machine& machine, const Fields& fields, Term holds) {
 bool lower_integers(Machine& machine) {
   using It = IntegerInstruction;
   static const std::map<std::string_view, bool (It::*)()> kWays{
-      {"MOV", &It::move},         {"IADD3", &It::add},        {"VIADD", &It::add},
-      {"IMAD", &It::multiply_add}, {"LEA", &It::shift_add},    {"SHF", &It::shift},
-      {"IABS", &It::magnitude},   {"IMNMX", &It::extremum},   {"VIMNMX", &It::extremum},
-      {"VIMNMX3", &It::extremum}, {"VIADDMNMX", &It::extremum}, {"SEL", &It::select},
-      {"FSEL", &It::select},      {"ISETP", &It::compare}};
+      {"MOV", &It::move},          {"IADD3", &It::add},          {"VIADD", &It::add},
+      {"IMAD", &It::multiply_add}, {"LEA", &It::shift_add},      {"SHF", &It::shift},
+      {"IABS", &It::magnitude},    {"IMNMX", &It::extremum},     {"VIMNMX", &It::extremum},
+      {"VIMNMX3", &It::extremum},  {"VIADDMNMX", &It::extremum}, {"SEL", &It::select},
+      {"FSEL", &It::select},       {"ISETP", &It::compare}};
   const auto way = kWays.find(machine.opcode());
   if (way == kWays.end()) return false;
   It instruction(machine, machine.is("ISETP") ? machine.fields(2) : machine.fields());

@@ -51,16 +51,19 @@ Term apply_table(Terms& terms, uint8_t table, const Inputs& inputs) {
 
 bool lower_table(Machine& machine) {
   const Fields fields = machine.fields();
-  if (fields.in.size() != 4 || fields.in[3]->kind != Is::kInteger || fields.predicates_out.size() > 1 ||
-      fields.predicates_in.size() != 1 || !machine.text().has_only({"LUT", "PAND"}))
+  if (fields.in.size() != 4 || fields.in[3]->kind != Is::kInteger ||
+      fields.predicates_out.size() > 1 || fields.predicates_in.size() != 1 ||
+      !machine.text().has_only({"LUT", "PAND"}))
     return false;
   Terms& terms = machine.terms;
-  const Inputs inputs{machine.word(*fields.in[0]), machine.word(*fields.in[1]), machine.word(*fields.in[2])};
+  const Inputs inputs{machine.word(*fields.in[0]), machine.word(*fields.in[1]),
+                      machine.word(*fields.in[2])};
   const Term other = machine.predicate(*fields.predicates_in[0]);
   const Term value = apply_table(terms, fields.in[3]->value, inputs);
   for (const Operand* to : fields.predicates_out) {
     const Term is_set = terms.opposite(terms.equal(value, Terms::kZero));
-    machine.write(*to, terms.bitwise(machine.text().has("PAND") ? Op::kAnd : Op::kOr, is_set, other));
+    machine.write(*to,
+                  terms.bitwise(machine.text().has("PAND") ? Op::kAnd : Op::kOr, is_set, other));
   }
   machine.write(*fields.to, value);
   return true;
@@ -92,7 +95,9 @@ bool lower_permutation(Machine& machine) {
   const auto selector = terms.constant_of(machine.word(*fields.in[1]));
   if (!selector) return false;
   const std::array sources{machine.word(*fields.in[0]), machine.word(*fields.in[2])};
-  const auto digit = [&](unsigned place) { return static_cast<unsigned>(*selector >> 4 * place & 15); };
+  const auto digit = [&](unsigned place) {
+    return static_cast<unsigned>(*selector >> 4 * place & 15);
+  };
   Term value = Terms::kZero;
   for (unsigned place = 0, length = 1; place < 4; place += length) {
     const unsigned first = digit(place);
@@ -104,7 +109,8 @@ bool lower_permutation(Machine& machine) {
     for (unsigned above = place + length; above < 4; ++above)
       is_signed &= digit(above) == first + length - 1 + 8;
     // An unset register gives bytes that nothing uses.
-    const Term source = sources[first / 4 % 2] == Terms::kUnset ? Terms::kZero : sources[first / 4 % 2];
+    const Term source =
+        sources[first / 4 % 2] == Terms::kUnset ? Terms::kZero : sources[first / 4 % 2];
     Term field = terms.shift_right(source, terms.constant(uint64_t{8} * (first % 4)), false);
     if (first >= 8) field = terms.sign_of(terms.extend(field, {8, 1}, 32));
     field = terms.extend(field, {static_cast<uint8_t>(8 * length), is_signed}, 32);
@@ -152,8 +158,9 @@ bool lower_packing(Machine& machine, bool packs) {
   const Operand& all = machine.operand(packs ? 1 : 0);
   const Operand& mask = machine.operand(packs ? 3 : 2);
   const Operand& source = machine.operand(packs ? 2 : 1);
-  const std::string byte = !packs ? source.suffix
-                           : machine.text().modifiers.empty() ? "" : machine.text().modifiers[0];
+  const std::string byte = !packs                             ? source.suffix
+                           : machine.text().modifiers.empty() ? ""
+                                                              : machine.text().modifiers[0];
   if ((all.name != "PR" && all.name != "UPR") || mask.kind != Is::kInteger ||
       static_cast<uint64_t>(mask.value) >> kPredicateCount != 0 ||
       (!byte.empty() && byte != "B1" && byte != "B2" && byte != "B3"))

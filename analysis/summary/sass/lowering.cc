@@ -19,8 +19,12 @@ constexpr int kMaxPasses = 32;
 class Pass {
  public:
   Pass(const Flow& flow, Machine& machine, bool is_patient)
-      : flow_(flow), machine_(machine), terms_(machine.terms), is_patient_(is_patient),
-        visits_(flow.blocks.size()), headers_(flow.blocks.size()) {}
+      : flow_(flow),
+        machine_(machine),
+        terms_(machine.terms),
+        is_patient_(is_patient),
+        visits_(flow.blocks.size()),
+        headers_(flow.blocks.size()) {}
 
   // Empty if something that it supposed was wrong.
   std::optional<ir::Kernel> run() {
@@ -39,7 +43,8 @@ class Pass {
     const ir::Block& block = flow_.blocks[index];
     Visit& visit = visits_[index];
     visit.first_step = machine_.steps.size();
-    const Instruction& first = *flow_.stops[std::min<size_t>(block.begin, flow_.stops.size() - 1)].instruction;
+    const Instruction& first =
+        *flow_.stops[std::min<size_t>(block.begin, flow_.stops.size() - 1)].instruction;
     machine_.steps.push_back({.site = {first.offset, first.source}});
     if (index > 0) merge(index);
     for (uint32_t position = block.begin; position < block.end; ++position) {
@@ -65,7 +70,9 @@ class Pass {
     terms_.spend(end * ways.size() / 64);
     std::map<std::vector<Term>, Term> known;
     for (Slot slot = 0; slot < end; ++slot) {
-      const auto is_other = [&](const Visit::Way& it) { return it.registers[slot] != merged[slot]; };
+      const auto is_other = [&](const Visit::Way& it) {
+        return it.registers[slot] != merged[slot];
+      };
       const bool changes = changing.contains(slot);
       if (!changes && std::ranges::none_of(ways, is_other)) continue;
       std::vector<Term> inputs;
@@ -74,9 +81,10 @@ class Pass {
       if (changes) inputs.push_back(slot);
       const auto [entry, is_new] = known.try_emplace(std::move(inputs));
       if (is_new) {
-        entry->second = terms_.phi({index, visits_[index].first_step, ways.size(), changes,
-                                    [&ways, slot](size_t way) { return ways[way].registers[slot]; }},
-                                   Registers::bits_of(slot));
+        entry->second =
+            terms_.phi({index, visits_[index].first_step, ways.size(), changes,
+                        [&ways, slot](size_t way) { return ways[way].registers[slot]; }},
+                       Registers::bits_of(slot));
       }
       merged.set(slot, entry->second);
     }
@@ -96,11 +104,13 @@ class Pass {
     }
     if (changing.size() == known) return;
     was_wrong_ = true;
-    for (Slot slot = 0; !is_patient_ && slot < machine_.registers.size(); ++slot) changing.insert(slot);
+    for (Slot slot = 0; !is_patient_ && slot < machine_.registers.size(); ++slot)
+      changing.insert(slot);
   }
 
   void work() {
-    for (const auto lower : {lower_integers, lower_logic, lower_floats, lower_memory, lower_warps, lower_transfers}) {
+    for (const auto lower :
+         {lower_integers, lower_logic, lower_floats, lower_memory, lower_warps, lower_transfers}) {
       if (lower(machine_)) return;
     }
     machine_.refuse();
@@ -143,7 +153,8 @@ class Pass {
     if (!text.has_only({"U", "ANY", "CONV"})) machine_.refuse();
     if (!text.has("ANY") || holds <= Terms::kTrue) return holds;
     machine_.begin(kUnguarded, false);
-    return terms_.either(holds, terms_.obscure({machine_.pinned(ir::Origin::kExchanged, {holds})}, 1));
+    return terms_.either(holds,
+                         terms_.obscure({machine_.pinned(ir::Origin::kExchanged, {holds})}, 1));
   }
 
   // A failed assertion ends the launch with a sticky error, as a trap does.
@@ -152,14 +163,16 @@ class Pass {
     const std::string name = target.kind == Operand::Kind::kRegister
                                  ? machine_.banks.function_at(machine_.bare_pair(target))
                                  : target.name;
-    if (name != "__assertfail") machine_.refuse(name.empty() ? "calls through a pointer" : "calls " + name);
+    if (name != "__assertfail")
+      machine_.refuse(name.empty() ? "calls through a pointer" : "calls " + name);
   }
 
   // The register of an indirect branch, plus its constant, counts from the next instruction.
   Term leads_to(uint32_t offset) {
     const Instruction& text = machine_.text();
     const Term distance = machine_.bare(machine_.operand(0));
-    const uint32_t entry = offset - text.offset - 16 - (text.operands.size() > 1 ? text.operands[1].value : 0);
+    const uint32_t entry =
+        offset - text.offset - 16 - (text.operands.size() > 1 ? text.operands[1].value : 0);
     const auto known = machine_.banks.is_entry(distance, entry);
     return known && known != Terms::kFalse ? *known : terms_.obscure({distance}, 1);
   }
@@ -177,9 +190,11 @@ class Pass {
 
 }  // namespace
 
-ir::Kernel lower(const binary::Cubin& cubin, const binary::Cubin::Kernel& kernel, const Function& function) {
+ir::Kernel lower(const binary::Cubin& cubin, const binary::Cubin::Kernel& kernel,
+                 const Function& function) {
   if (!cubin.is_linked) throw ir::NotUnderstood{"its machine code has yet to be linked"};
-  if (kernel.blocks_are_clusters) throw ir::NotUnderstood{"its grid counts clusters, and not blocks"};
+  if (kernel.blocks_are_clusters)
+    throw ir::NotUnderstood{"its grid counts clusters, and not blocks"};
   const Flow flow = find_flow(function, kernel.name);
   Findings findings;
   for (int pass = 0; pass < kMaxPasses; ++pass) {

@@ -21,7 +21,8 @@ void Registers::set(Slot slot, Term value) {
   values_[slot] = value;
 }
 
-Machine::Machine(const binary::Cubin& cubin, const binary::Cubin::Kernel& kernel, Findings& findings)
+Machine::Machine(const binary::Cubin& cubin, const binary::Cubin::Kernel& kernel,
+                 Findings& findings)
     : lowered{.listing = Listing::kSass},
       banks(cubin, kernel, terms, pairs, lowered),
       findings(findings),
@@ -44,7 +45,8 @@ std::string_view Machine::opcode() const {
 
 void Machine::refuse(std::string_view why) const {
   throw ir::NotUnderstood{text_->mnemonic() + " at " +
-                          lowered.describe({text_->offset, text_->source}) + " " + std::string(why)};
+                          lowered.describe({text_->offset, text_->source}) + " " +
+                          std::string(why)};
 }
 
 const Operand& Machine::operand(size_t index) const {
@@ -144,7 +146,8 @@ void Machine::gather(const Operand& operand, unsigned words, std::vector<Term>& 
 Term Machine::narrow_address(const Operand& operand) {
   Term address = terms.constant(operand.value);
   for (const Operand& part : operand.parts) {
-    static const std::map<std::string_view, uint64_t> kScales{{"", 1}, {"X4", 4}, {"X8", 8}, {"X16", 16}};
+    static const std::map<std::string_view, uint64_t> kScales{
+        {"", 1}, {"X4", 4}, {"X8", 8}, {"X16", 16}};
     const auto scale = kScales.find(part.suffix);
     if (scale == kScales.end()) refuse("has an address that is not modelled");
     address = terms.add(address, bare(part), scale->second);
@@ -192,10 +195,11 @@ ir::Operand Machine::as_operand(Term term) const {
 void Machine::add_step(decltype(ir::Instruction::action) action, Term only_if) {
   if (steps.size() == kMaxSteps) refuse("makes the kernel too long");
   const Term guard = terms.both(guard_, only_if);
-  steps.push_back({.action = std::move(action),
-                   .guard = guard == Terms::kTrue ? std::nullopt : std::optional(ir::Register{guard}),
-                   .site = {text_->offset, text_->source},
-                   .is_fresh = true});
+  steps.push_back(
+      {.action = std::move(action),
+       .guard = guard == Terms::kTrue ? std::nullopt : std::optional(ir::Register{guard}),
+       .site = {text_->offset, text_->source},
+       .is_fresh = true});
 }
 
 Term Machine::pinned(ir::Origin origin, const std::vector<Term>& sources) {
@@ -225,7 +229,8 @@ void Machine::blur(const std::function<void()>& body) {
   blurred_results_.clear();
   body();
   std::vector<Term> sources;
-  const std::set<Term> seen = std::exchange(blurred_sources_, std::nullopt).value_or(std::set<Term>());
+  const std::set<Term> seen =
+      std::exchange(blurred_sources_, std::nullopt).value_or(std::set<Term>());
   for (const Term source : seen) {
     // Of what the body has made, only a load from a constant bank brings in anything new.
     const std::vector<Term>& from = terms[source].operands;
@@ -236,7 +241,8 @@ void Machine::blur(const std::function<void()>& body) {
   const Term all = terms.obscure(std::move(sources));
   registers = before;
   guard_ = guard;
-  for (const Slot slot : blurred_results_) write(slot, terms.obscure({all}, Registers::bits_of(slot)));
+  for (const Slot slot : blurred_results_)
+    write(slot, terms.obscure({all}, Registers::bits_of(slot)));
 }
 
 }  // namespace reprise::sass

@@ -1,7 +1,8 @@
 // One thread's registers, holding terms, and the steps that it has made so far. A step is what must
 // stay at its place: an access, a barrier, an exchange with other threads. Its registers are terms.
 //
-// The instructions are lowered against this. All of it is about the current one, and obeys its guard.
+// The instructions are lowered against this. All of it is about the current one, and obeys its
+// guard.
 #pragma once
 
 #include <set>
@@ -59,7 +60,8 @@ class Machine {
   Findings& findings;
   Registers registers;
   std::vector<ir::Instruction> steps;
-  // The operands of unsigned comparisons, by their results and relations, for those that extend them.
+  // The operands of unsigned comparisons, by their results and relations, for those that extend
+  // them.
   std::map<std::pair<Term, std::string>, std::array<Term, 2>> comparisons;
 
   void begin(const Instruction& instruction, bool is_in_long_division);

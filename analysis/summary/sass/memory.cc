@@ -17,8 +17,8 @@ constexpr uint64_t kBytesPerBlock = uint64_t{1} << 24;
 // They say how to cache or order, and not which bytes.
 bool is_hint(std::string_view modifier) {
   static const std::set<std::string_view> kHints{
-      "CONSTANT", "CTA", "E",      "EF",      "EL",      "EN", "EU",  "GPU",     "LTC64B", "LTC128B", "LTC256B",
-      "LU",       "NA",  "PRIVATE", "SM",     "STRONG",  "SYS", "WEAK"};
+      "CONSTANT", "CTA",     "E",  "EF", "EL",      "EN", "EU",     "GPU", "LTC64B",
+      "LTC128B",  "LTC256B", "LU", "NA", "PRIVATE", "SM", "STRONG", "SYS", "WEAK"};
   return kHints.contains(modifier);
 }
 
@@ -28,15 +28,17 @@ struct Size {
 
   [[nodiscard]] unsigned words() const { return (bytes + 3) / 4; }
   // Eight bytes are kept together, since they may be one number.
-  [[nodiscard]] Type element() const { return {static_cast<uint8_t>(8 * std::min(bytes, 8U)), is_signed}; }
+  [[nodiscard]] Type element() const {
+    return {static_cast<uint8_t>(8 * std::min(bytes, 8U)), is_signed};
+  }
 };
 
 Size size_of(const Machine& machine, std::initializer_list<std::string_view> others = {}) {
   static const std::map<std::string_view, Size> kSizes{
-      {"U8", {1}},  {"S8", {1, true}}, {"U16", {2}},   {"S16", {2, true}}, {"32", {4}},
-      {"S32", {4}}, {"U32", {4}},      {"F32", {4}},   {"F16x2", {4}},     {"BF16x2", {4}},
-      {"64", {8}},  {"S64", {8}},      {"U64", {8}},   {"F64", {8}},       {"F32x2", {8}},
-      {"F16x4", {8}}, {"BF16x4", {8}}, {"128", {16}},  {"F32x4", {16}},    {"F16x8", {16}},
+      {"U8", {1}},     {"S8", {1, true}}, {"U16", {2}},  {"S16", {2, true}}, {"32", {4}},
+      {"S32", {4}},    {"U32", {4}},      {"F32", {4}},  {"F16x2", {4}},     {"BF16x2", {4}},
+      {"64", {8}},     {"S64", {8}},      {"U64", {8}},  {"F64", {8}},       {"F32x2", {8}},
+      {"F16x4", {8}},  {"BF16x4", {8}},   {"128", {16}}, {"F32x4", {16}},    {"F16x8", {16}},
       {"BF16x8", {16}}};
   Size size;
   for (const std::string& modifier : machine.text().modifiers) {
@@ -81,9 +83,10 @@ class MemoryInstruction {
   }
 
   void update() {
-    const Size size = size_of(machine_, {"ADD", "AND", "CAS", "CAST", "DEC", "EXCH", "FTZ", "INC", "MAX",
-                                         "MIN", "OR", "POPC", "RN", "SPIN", "XOR"});
-    const Fields fields = machine_.opcode().starts_with("RED") ? machine_.fields(0) : machine_.fields();
+    const Size size = size_of(machine_, {"ADD", "AND", "CAS", "CAST", "DEC", "EXCH", "FTZ", "INC",
+                                         "MAX", "MIN", "OR", "POPC", "RN", "SPIN", "XOR"});
+    const Fields fields =
+        machine_.opcode().starts_with("RED") ? machine_.fields(0) : machine_.fields();
     if (fields.in.empty() || !fields.predicates_in.empty()) machine_.refuse();
     ir::Access access = begin(address(*fields.in[0]), size);
     if (space_ == Space::kLocal) machine_.findings.has_plain_stack = false;
@@ -93,7 +96,8 @@ class MemoryInstruction {
     access.order_matters = access.update.empty();
     const Term first = finish(std::move(access), size, fields.to);
     // A generic atomic says whether it met global memory. A compare-and-store, whether it stored.
-    machine_.write_obscure({fields.predicates_out}, 0, space_ == Space::kGeneric ? Terms::kZero : first);
+    machine_.write_obscure({fields.predicates_out}, 0,
+                           space_ == Space::kGeneric ? Terms::kZero : first);
   }
 
   // Each thread names one row of 16 bytes.
@@ -122,13 +126,15 @@ class MemoryInstruction {
       const Type type = size.bytes < 4 ? size.element() : kUnsigned32;
       for (unsigned index = 0; index < size.words(); ++index)
         machine_.write(to, banks.read(from.bank, *fixed + uint64_t{4} * index, type), index);
-    } else if (const auto argument = from.bank == 0 ? banks.among_arguments(offset) : std::nullopt) {
+    } else if (const auto argument =
+                   from.bank == 0 ? banks.among_arguments(offset) : std::nullopt) {
       finish(begin(*argument, size), size, &to);
     } else if (size.bytes >= 8) {
       for (unsigned index = 0; index < size.words(); index += 2)
         machine_.write_pair(to, banks.read_somewhere(from.bank, offset, 64), index);
     } else {
-      machine_.write(to, terms_.extend(banks.read_somewhere(from.bank, offset, 32), size.element(), 32));
+      machine_.write(
+          to, terms_.extend(banks.read_somewhere(from.bank, offset, 32), size.element(), 32));
     }
   }
 
@@ -136,11 +142,15 @@ class MemoryInstruction {
   Term address(const Operand& operand) {
     if (operand.kind != Is::kAddress) machine_.refuse("has an address that is not modelled");
     if (space_ == Space::kGeneric) return global_address(machine_, operand);
-    return space_ == Space::kShared ? shared_address(machine_, operand) : machine_.narrow_address(operand);
+    return space_ == Space::kShared ? shared_address(machine_, operand)
+                                    : machine_.narrow_address(operand);
   }
 
   ir::Access begin(Term address, Size size) {
-    return {.space = space_, .address = machine_.as_operand(address), .element = size.element(), .size_bytes = size.bytes};
+    return {.space = space_,
+            .address = machine_.as_operand(address),
+            .element = size.element(),
+            .size_bytes = size.bytes};
   }
 
   // Only of a value on the stack does more matter than what it comes from.
@@ -148,10 +158,11 @@ class MemoryInstruction {
     for (unsigned index = 0; index < size.words(); index += 2) {
       std::array<Term, 2> halves{};
       for (const unsigned half : {0, 1}) {
-        const Term value = index + half < size.words() ? machine_.bare(from, index + half) : Terms::kZero;
+        const Term value =
+            index + half < size.words() ? machine_.bare(from, index + half) : Terms::kZero;
         halves[half] = value == Terms::kUnset ? Terms::kZero : value;
       }
-      const Term value = size.bytes < 8           ? halves[0]
+      const Term value = size.bytes < 8            ? halves[0]
                          : space_ == Space::kLocal ? machine_.pairs.join(halves[0], halves[1])
                                                    : terms_.obscure({halves[0], halves[1]}, 64);
       access.stored.push_back(machine_.as_operand(value));
@@ -207,8 +218,9 @@ class MemoryInstruction {
         const Term old = machine_.read(slot);
         const uint64_t unit = uint64_t{1} << 8 * (offset % 4);
         const Term mask = terms_.constant(~(ones(8 * size.bytes) * unit));
-        value = terms_.add(old == Terms::kUnset ? Terms::kZero : terms_.bitwise(Op::kAnd, old, mask),
-                           terms_.extend(value, {size.element().bits}, 32), unit);
+        value =
+            terms_.add(old == Terms::kUnset ? Terms::kZero : terms_.bitwise(Op::kAnd, old, mask),
+                       terms_.extend(value, {size.element().bits}, 32), unit);
       }
       machine_.write(slot, value);
     }
@@ -217,7 +229,8 @@ class MemoryInstruction {
   void refill(const Operand& to, uint32_t offset, Size size) {
     for (unsigned index = 0; index < size.words(); ++index) {
       const Term word = machine_.read(slot_at(offset + 4 * index));
-      const Term shifted = terms_.shift_right(word, terms_.constant(uint64_t{8} * (offset % 4)), false);
+      const Term shifted =
+          terms_.shift_right(word, terms_.constant(uint64_t{8} * (offset % 4)), false);
       machine_.write(to, terms_.extend(shifted, size.element(), 32), index);
     }
   }
@@ -276,14 +289,22 @@ Term load_shared_somewhere(Machine& machine, std::vector<Term> sources) {
 bool lower_memory(Machine& machine) {
   using It = MemoryInstruction;
   static const std::map<std::string_view, std::pair<void (It::*)(), Space>> kWays{
-      {"LD", {&It::load, Space::kGeneric}},          {"LDG", {&It::load, Space::kGeneric}},
-      {"LDS", {&It::load, Space::kShared}},          {"LDL", {&It::load, Space::kLocal}},
-      {"ST", {&It::store, Space::kGeneric}},         {"STG", {&It::store, Space::kGeneric}},
-      {"STS", {&It::store, Space::kShared}},         {"STL", {&It::store, Space::kLocal}},
-      {"ATOM", {&It::update, Space::kGeneric}},      {"ATOMG", {&It::update, Space::kGeneric}},
-      {"RED", {&It::update, Space::kGeneric}},       {"REDG", {&It::update, Space::kGeneric}},
-      {"ATOMS", {&It::update, Space::kShared}},      {"LDSM", {&It::move_matrices, Space::kShared}},
-      {"STSM", {&It::move_matrices, Space::kShared}}, {"LDC", {&It::load_constant, Space::kArguments}},
+      {"LD", {&It::load, Space::kGeneric}},
+      {"LDG", {&It::load, Space::kGeneric}},
+      {"LDS", {&It::load, Space::kShared}},
+      {"LDL", {&It::load, Space::kLocal}},
+      {"ST", {&It::store, Space::kGeneric}},
+      {"STG", {&It::store, Space::kGeneric}},
+      {"STS", {&It::store, Space::kShared}},
+      {"STL", {&It::store, Space::kLocal}},
+      {"ATOM", {&It::update, Space::kGeneric}},
+      {"ATOMG", {&It::update, Space::kGeneric}},
+      {"RED", {&It::update, Space::kGeneric}},
+      {"REDG", {&It::update, Space::kGeneric}},
+      {"ATOMS", {&It::update, Space::kShared}},
+      {"LDSM", {&It::move_matrices, Space::kShared}},
+      {"STSM", {&It::move_matrices, Space::kShared}},
+      {"LDC", {&It::load_constant, Space::kArguments}},
       {"LDCU", {&It::load_constant, Space::kArguments}}};
   const auto way = kWays.find(machine.opcode());
   if (way == kWays.end()) return false;

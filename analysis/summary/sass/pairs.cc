@@ -15,7 +15,8 @@ constexpr size_t kMaxWholes = 8;
 
 std::optional<Term> Pairs::widened(Term term) const {
   const Definition& it = terms_[term];
-  return it.is(Op::kExtend) && it.type == kUnsigned32 ? std::optional(it.operands[0]) : std::nullopt;
+  return it.is(Op::kExtend) && it.type == kUnsigned32 ? std::optional(it.operands[0])
+                                                      : std::nullopt;
 }
 
 Term Pairs::derive_low(Term whole) {
@@ -188,8 +189,8 @@ bool Pairs::match_one(Parts& parts, Fit least) {
   terms_.spend(1 + parts.wide.factors.size() * parts.rest.factors.size() / 8);
   for (const auto& [addend, factor] : parts.wide.factors) {
     const auto lower = widened(addend);
-    if (least == Fit::kStrong && (lower ? match_known(parts, addend, *lower)
-                                        : match_product(parts, addend)))
+    if (least == Fit::kStrong &&
+        (lower ? match_known(parts, addend, *lower) : match_product(parts, addend)))
       return true;
   }
   for (const auto& [addend, factor] : parts.wide.factors) {
@@ -257,8 +258,8 @@ Pairs::Joined Pairs::as_select(Term low, Term high) {
   const Joined no = where(terms_.opposite(condition));
   // One side is often what an earlier use left in the registers.
   Fit fit = std::max(yes.fit, no.fit);
-  const bool choose_alike = low_chooses && high_chooses &&
-                            terms_[low].operands[0] == terms_[high].operands[0];
+  const bool choose_alike =
+      low_chooses && high_chooses && terms_[low].operands[0] == terms_[high].operands[0];
   if (!choose_alike && std::min(yes.fit, no.fit) != Fit::kStrong) fit = std::min(fit, Fit::kWeak);
   if (choose_alike) fit = std::max(fit, Fit::kSameBlock);
   return {terms_.select(condition, yes.whole, no.whole), fit};
@@ -323,7 +324,8 @@ Pairs::Joined Pairs::by_shape(Term low, Term high) {
   if (depth_ == kMaxDepth) return {};
   terms_.spend(4);
   const Definition& upper = terms_[high];
-  const auto places = upper.is(Op::kShiftRight) ? terms_.constant_of(upper.operands[1]) : std::nullopt;
+  const auto places =
+      upper.is(Op::kShiftRight) ? terms_.constant_of(upper.operands[1]) : std::nullopt;
   if (places && *places < 32 && terms_.scale(upper.operands[0], kHighUnit >> *places) == low) {
     const Term whole = terms_.widen(upper.operands[0], upper.type.is_signed != 0);
     return {terms_.scale(whole, kHighUnit >> *places), Fit::kStrong};

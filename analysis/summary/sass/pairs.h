@@ -1,8 +1,8 @@
 // Finds the 64-bit values in pairs of 32-bit registers: through carry chains, the partial products
 // of a long multiplication, shifts, selects and loops.
 //
-// A pair is always equal to its low half plus 2^32 times its high half. What is guessed here is only
-// which halves belong together, so a bad guess costs precision and nothing else.
+// A pair is always equal to its low half plus 2^32 times its high half. What is guessed here is
+// only which halves belong together, so a bad guess costs precision and nothing else.
 #pragma once
 
 #include "analysis/summary/sass/terms.h"

@@ -87,15 +87,15 @@ uint64_t Terms::possible_bits(const Definition& it) const {
       if (__builtin_mul_overflow(of(index), it.factors[index], &part) ||
           __builtin_add_overflow(most, part, &most))
         most = UINT64_MAX;
-      may_carry |= (all & part) != 0 || (!std::has_single_bit(it.factors[index]) &&
-                                         !std::has_single_bit(of(index)));
+      may_carry |= (all & part) != 0 ||
+                   (!std::has_single_bit(it.factors[index]) && !std::has_single_bit(of(index)));
       all |= part;
     }
     return may_carry ? ones(std::bit_width(most)) & ~ones(std::countr_zero(all)) : all;
   }
   if (it.kind != Kind::kOperation) return UINT64_MAX;
-  const bool is_negative = it.type.is_signed != 0 && !it.operands.empty() &&
-                           (of(0) >> (it.type.bits - 1) & 1) != 0;
+  const bool is_negative =
+      it.type.is_signed != 0 && !it.operands.empty() && (of(0) >> (it.type.bits - 1) & 1) != 0;
   switch (it.op) {
     case Op::kThread:
     case Op::kShape:
@@ -139,7 +139,8 @@ void Terms::derive(Definition& it) const {
   const bool moves_bits = it.kind == Kind::kSum || it.is(Op::kAnd) || it.is(Op::kOr) ||
                           it.is(Op::kXor) || it.is(Op::kShiftRight) || it.is(Op::kExtend) ||
                           it.is(Op::kSelect);
-  const bool is_seed = it.is(Op::kSelect) && constant_of(it.operands[1]) && constant_of(it.operands[2]);
+  const bool is_seed =
+      it.is(Op::kSelect) && constant_of(it.operands[1]) && constant_of(it.operands[2]);
   it.has_flags |= it.bits == 32 && moves_bits && (inherits_flags || is_seed);
   it.possible = possible_bits(it) & ones(it.bits);
 }
@@ -168,7 +169,8 @@ Term Terms::argument(uint64_t offset, Type type) {
 
 Term Terms::obscure(std::vector<Term> sources, uint8_t bits) {
   std::erase_if(sources, [&](Term it) { return it == kUnset || constant_of(it); });
-  return make({.kind = Kind::kObscure, .bits = bits, .value = size(), .operands = std::move(sources)});
+  return make(
+      {.kind = Kind::kObscure, .bits = bits, .value = size(), .operands = std::move(sources)});
 }
 
 Term Terms::result(uint32_t step, uint8_t bits) {
@@ -249,8 +251,7 @@ Term Terms::extend(Term term, Type type, uint8_t bits) {
   if (type.bits >= bits) return term;
   if ((it.possible >> (type.bits - 1) & 1) == 0) type.is_signed = 0;
   if (bits == it.bits && type.is_signed == 0 && it.possible >> type.bits == 0) return term;
-  if (type.bits == 32 && it.kind == Kind::kSum && it.value == UINT32_MAX &&
-      !it.factors.empty() &&
+  if (type.bits == 32 && it.kind == Kind::kSum && it.value == UINT32_MAX && !it.factors.empty() &&
       std::ranges::all_of(it.factors, [](uint64_t factor) { return factor > uint64_t{1} << 31; })) {
     const Term inverse = constant(type.is_signed != 0 ? UINT64_MAX : UINT32_MAX, bits);
     return subtract(inverse, extend(complement(term), type, bits));

@@ -22,7 +22,9 @@ constexpr Type kUnsigned32{32, 0};
 constexpr Type kSigned32{32, 1};
 constexpr uint64_t kHighUnit = uint64_t{1} << 32;
 
-constexpr uint64_t ones(unsigned bits) { return bits >= 64 ? ~uint64_t{0} : (uint64_t{1} << bits) - 1; }
+constexpr uint64_t ones(unsigned bits) {
+  return bits >= 64 ? ~uint64_t{0} : (uint64_t{1} << bits) - 1;
+}
 
 // A constant plus multiples of terms that are no sums.
 struct Sum {

@@ -31,7 +31,8 @@ void store_shared_somewhere(Machine& machine, Term chooser, Term value) {
 void copy_to_shared(Machine& machine) {
   const Instruction& text = machine.text();
   if (!text.has("E") || text.operands.size() > 3 ||
-      !text.has_only({"E", "BYPASS", "LTC64B", "LTC128B", "LTC256B", "ZFILL", "CONSTANT", "64", "128"}))
+      !text.has_only(
+          {"E", "BYPASS", "LTC64B", "LTC128B", "LTC256B", "ZFILL", "CONSTANT", "64", "128"}))
     machine.refuse();
   Terms& terms = machine.terms;
   const uint32_t size_bytes = text.has("128") ? 16 : text.has("64") ? 8 : 4;
@@ -47,13 +48,16 @@ void copy_to_shared(Machine& machine) {
 }
 
 // Between shared memory and some of `size_bytes` from `first`.
-void copy_within(Machine& machine, Term first, Term size_bytes, Term chooser, bool writes, bool updates) {
+void copy_within(Machine& machine, Term first, Term size_bytes, Term chooser, bool writes,
+                 bool updates) {
   Terms& terms = machine.terms;
-  const Term offset = terms.operation(Op::kMin, false, terms.obscure({chooser}, 64), terms.plus(size_bytes, -1));
+  const Term offset =
+      terms.operation(Op::kMin, false, terms.obscure({chooser}, 64), terms.plus(size_bytes, -1));
   const Term address = terms.add(first, offset);
   const Term is_any = terms.less(false, terms.constant(0, 64), size_bytes);
   if (!writes)
-    return store_shared_somewhere(machine, chooser, load_detached(machine, Space::kGeneric, address, 1, is_any));
+    return store_shared_somewhere(machine, chooser,
+                                  load_detached(machine, Space::kGeneric, address, 1, is_any));
   ir::Access access{.space = Space::kGeneric,
                     .address = machine.as_operand(address),
                     .stored = {ir::Register{load_shared_somewhere(machine, {chooser})}},
@@ -67,14 +71,15 @@ void copy_within(Machine& machine, Term first, Term size_bytes, Term chooser, bo
 // The hardware keeps it inside the tensor, whatever the coordinates are.
 void copy_tensor(Machine& machine) {
   const Instruction& text = machine.text();
-  if (!text.has_only({"1D", "2D", "3D", "4D", "5D", "IM2COL", "MULTICAST", "2CTA", "ADD", "AND", "DEC",
-                      "INC", "MAX", "MIN", "OR", "XOR"}))
+  if (!text.has_only({"1D", "2D", "3D", "4D", "5D", "IM2COL", "MULTICAST", "2CTA", "ADD", "AND",
+                      "DEC", "INC", "MAX", "MIN", "OR", "XOR"}))
     machine.refuse();
   const auto tensor = machine.banks.tensor_at(global_address(machine, machine.operand(1)));
   if (!tensor) machine.refuse("has a tensor map that is not one of the arguments");
   std::vector<Term> sources;
   machine.gather(machine.operand(0), kTensorOperandWords, sources);
-  if (text.operands.size() > 2 && text.operands[2].name != "desc") machine.gather(text.operands[2], 1, sources);
+  if (text.operands.size() > 2 && text.operands[2].name != "desc")
+    machine.gather(text.operands[2], 1, sources);
   copy_within(machine, (*tensor)[0], (*tensor)[1], machine.terms.obscure(std::move(sources)),
               !machine.is("UTMALDG"), machine.is("UTMAREDG"));
 }
@@ -82,13 +87,16 @@ void copy_tensor(Machine& machine) {
 // Its modifiers name the spaces, the destination's first. The count is of 16 bytes, in 16 bits.
 void copy_in_bulk(Machine& machine) {
   const std::vector<std::string>& spaces = machine.text().modifiers;
-  if (spaces.size() < 2 || (machine.is("UBLKCP") && !machine.text().has_only({"S", "G", "MULTICAST"})))
+  if (spaces.size() < 2 ||
+      (machine.is("UBLKCP") && !machine.text().has_only({"S", "G", "MULTICAST"})))
     machine.refuse();
   Terms& terms = machine.terms;
   const Term chooser = operands_of(machine, 2);
   if (spaces[0] == "S" && spaces[1] == "S") {
-    const Term order = machine.is("UBLKCP") ? Terms::kZero : machine.pinned(Origin::kScheduling, {});
-    return store_shared_somewhere(machine, chooser, terms.obscure({load_shared_somewhere(machine, {chooser}), order}));
+    const Term order =
+        machine.is("UBLKCP") ? Terms::kZero : machine.pinned(Origin::kScheduling, {});
+    return store_shared_somewhere(
+        machine, chooser, terms.obscure({load_shared_somewhere(machine, {chooser}), order}));
   }
   const bool writes = spaces[0] == "G";
   if (spaces[writes ? 1 : 0] != "S" || spaces[writes ? 0 : 1] != "G") machine.refuse();
@@ -107,7 +115,8 @@ void store_to_other_block(Machine& machine) {
 void use_memory_barrier(Machine& machine) {
   if (machine.operand(0).kind == Operand::Kind::kAddress) return;
   const bool tests = machine.operand(0).kind == Operand::Kind::kPredicate;
-  machine.write_obscure(tests ? machine.fields(1) : machine.fields(), 2, machine.pinned(Origin::kScheduling, {}));
+  machine.write_obscure(tests ? machine.fields(1) : machine.fields(), 2,
+                        machine.pinned(Origin::kScheduling, {}));
 }
 
 // sm_100 multiplies matrices in a memory of their own, which is taken for more shared memory.
@@ -122,21 +131,25 @@ void use_tensor_memory(Machine& machine) {
     unsigned times = 0;
     if (std::sscanf(modifier.c_str(), "x%3u", &times) == 1) {
       words *= times;
-    } else if (!modifier.starts_with("16dp") && !modifier.starts_with("32dp") && !modifier.ends_with("16BIT")) {
+    } else if (!modifier.starts_with("16dp") && !modifier.starts_with("32dp") &&
+               !modifier.ends_with("16BIT")) {
       machine.refuse();
     }
   }
   std::vector<Term> sources;
   machine.gather(machine.operand(1), machine.is("STTM") ? words : 1, sources);
   if (machine.is("LDTM"))
-    return machine.write_obscure({.to = &machine.operand(0)}, words, load_shared_somewhere(machine, sources));
+    return machine.write_obscure({.to = &machine.operand(0)}, words,
+                                 load_shared_somewhere(machine, sources));
   machine.gather(machine.operand(0), 1, sources);
   const Term all = machine.terms.obscure(std::move(sources));
   store_shared_somewhere(machine, all, all);
 }
 
 // Which space a generic address is in. That does not change from run to run.
-void query_space(Machine& machine) { machine.write_obscure(machine.fields(), 1, machine.terms.obscure({})); }
+void query_space(Machine& machine) {
+  machine.write_obscure(machine.fields(), 1, machine.terms.obscure({}));
+}
 
 // RML2 throws data away.
 void control_cache(Machine& machine) {
@@ -149,14 +162,18 @@ void do_nothing(Machine& /*machine*/) {}
 
 bool lower_transfers(Machine& machine) {
   static const std::map<std::string_view, void (*)(Machine&)> kWays{
-      {"LDGSTS", copy_to_shared},     {"UTMALDG", copy_tensor},       {"UTMASTG", copy_tensor},
-      {"UTMAREDG", copy_tensor},      {"UBLKCP", copy_in_bulk},       {"UBLKRED", copy_in_bulk},
-      {"STAS", store_to_other_block}, {"REDAS", store_to_other_block}, {"SYNCS", use_memory_barrier},
-      {"LDTM", use_tensor_memory},    {"STTM", use_tensor_memory},    {"UTCCP", use_tensor_memory},
-      {"UTCHMMA", use_tensor_memory}, {"UTCIMMA", use_tensor_memory}, {"UTCQMMA", use_tensor_memory},
-      {"UTCOMMA", use_tensor_memory}, {"QSPC", query_space},          {"CCTL", control_cache},
-      {"ARRIVES", do_nothing},        {"UTCBAR", do_nothing},         {"UBLKPF", do_nothing},
-      {"UTMAPF", do_nothing},         {"UTMACCTL", do_nothing},       {"UTMACMDFLUSH", do_nothing}};
+      {"LDGSTS", copy_to_shared},     {"UTMALDG", copy_tensor},
+      {"UTMASTG", copy_tensor},       {"UTMAREDG", copy_tensor},
+      {"UBLKCP", copy_in_bulk},       {"UBLKRED", copy_in_bulk},
+      {"STAS", store_to_other_block}, {"REDAS", store_to_other_block},
+      {"SYNCS", use_memory_barrier},  {"LDTM", use_tensor_memory},
+      {"STTM", use_tensor_memory},    {"UTCCP", use_tensor_memory},
+      {"UTCHMMA", use_tensor_memory}, {"UTCIMMA", use_tensor_memory},
+      {"UTCQMMA", use_tensor_memory}, {"UTCOMMA", use_tensor_memory},
+      {"QSPC", query_space},          {"CCTL", control_cache},
+      {"ARRIVES", do_nothing},        {"UTCBAR", do_nothing},
+      {"UBLKPF", do_nothing},         {"UTMAPF", do_nothing},
+      {"UTMACCTL", do_nothing},       {"UTMACMDFLUSH", do_nothing}};
   const auto way = kWays.find(machine.opcode());
   if (way == kWays.end()) return false;
   way->second(machine);

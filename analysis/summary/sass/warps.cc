@@ -24,9 +24,11 @@ Term lane(Terms& terms) {
 
 Term special(Machine& machine, std::string_view name) {
   Terms& terms = machine.terms;
-  for (const auto& [family, first] : {std::pair<std::string_view, uint32_t>{"SR_TID.", expression::kThreadInBlock},
-                                      {"SR_CTAID.", expression::kBlockInGrid}}) {
-    if (name.size() == family.size() + 1 && name.starts_with(family) && name.back() >= 'X' && name.back() <= 'Z')
+  for (const auto& [family, first] :
+       {std::pair<std::string_view, uint32_t>{"SR_TID.", expression::kThreadInBlock},
+        {"SR_CTAID.", expression::kBlockInGrid}}) {
+    if (name.size() == family.size() + 1 && name.starts_with(family) && name.back() >= 'X' &&
+        name.back() <= 'Z')
       return terms.leaf(Op::kThread, first + name.back() - 'X');
   }
   if (name == "SRZ") return Terms::kZero;
@@ -59,18 +61,23 @@ Term exchanged(Machine& machine, std::vector<Term> sources) {
 void exchange(Machine& machine) {
   const Fields fields = machine.fields();
   std::vector<Term> sources;
-  for (const Operand* it : fields.in) machine.gather(*it, machine.text().has("U64") ? 2 : 1, sources);
+  for (const Operand* it : fields.in)
+    machine.gather(*it, machine.text().has("U64") ? 2 : 1, sources);
   Term value = exchanged(machine, sources);
   const Term unknown = value;
   Terms& terms = machine.terms;
-  if (machine.is("SHFL") && machine.text().has("IDX") && sources.size() <= 3 && fields.in.size() == 3) {
+  if (machine.is("SHFL") && machine.text().has("IDX") && sources.size() <= 3 &&
+      fields.in.size() == 3) {
     const Term own = machine.word(*fields.in[0]);
     const Term source_lane = machine.word(*fields.in[1]);
     const Term is_whole = terms.equal(machine.word(*fields.in[2]), terms.constant(kLanes - 1));
     if (is_whole == Terms::kTrue && terms.constant_of(source_lane)) {
       value = machine.next_result(32);
-      machine.add_step(ir::Broadcast{{value}, ir::constant(1), machine.as_operand(own),
-                                     machine.as_operand(source_lane), ir::Register{unknown}});
+      machine.add_step(ir::Broadcast{{value},
+                                     ir::constant(1),
+                                     machine.as_operand(own),
+                                     machine.as_operand(source_lane),
+                                     ir::Register{unknown}});
     }
   }
   machine.write_obscure({fields.predicates_out}, 0, unknown);
@@ -83,7 +90,8 @@ void vote(Machine& machine) {
   Terms& terms = machine.terms;
   const Term own = machine.predicate(operands.back());
   // A vote on a constant asks only which threads have come here together.
-  const Term ballot = own <= Terms::kTrue ? machine.pinned(Origin::kScheduling, {}) : exchanged(machine, {own});
+  const Term ballot =
+      own <= Terms::kTrue ? machine.pinned(Origin::kScheduling, {}) : exchanged(machine, {own});
   if (operands.size() == 3) machine.write(operands[0], ballot);
   const Term others = terms[own].is_uniform ? own : terms.obscure({ballot}, 1);
   const Term outcome = machine.text().has("ANY")   ? terms.either(own, others)
@@ -96,7 +104,8 @@ void vote(Machine& machine) {
 void elect(Machine& machine) {
   std::vector<Term> sources;
   machine.gather(machine.operand(2), 1, sources);
-  machine.write_obscure({{&machine.operand(0)}, &machine.operand(1)}, 1, exchanged(machine, sources));
+  machine.write_obscure({{&machine.operand(0)}, &machine.operand(1)}, 1,
+                        exchanged(machine, sources));
 }
 
 // The compiler does this where the threads agree, or else once for each value that they have.
@@ -122,7 +131,8 @@ void barrier(Machine& machine) {
   machine.add_step(ir::Barrier{whole_block});
   if (!reduces) return;
   const Term own = machine.predicate(machine.operand(whole_block ? 1 : text.operands.size() - 1));
-  machine.write(kReduced, machine.pinned(whole_block ? Origin::kExchanged : Origin::kScheduling, {own}));
+  machine.write(kReduced,
+                machine.pinned(whole_block ? Origin::kExchanged : Origin::kScheduling, {own}));
 }
 
 void read_reduced(Machine& machine) {
@@ -140,7 +150,8 @@ struct Shape {
 Shape shape_of(const Machine& machine) {
   for (const std::string& modifier : machine.text().modifiers) {
     Shape shape;
-    if (std::sscanf(modifier.c_str(), "%2ux%3ux%3u", &shape.m, &shape.n, &shape.k) == 3) return shape;
+    if (std::sscanf(modifier.c_str(), "%2ux%3ux%3u", &shape.m, &shape.n, &shape.k) == 3)
+      return shape;
     if (std::sscanf(modifier.c_str(), "168%3u", &shape.k) == 1) return {16, 8, shape.k};
     if (std::sscanf(modifier.c_str(), "88%3u", &shape.k) == 1) return {8, 8, shape.k};
   }
@@ -153,14 +164,17 @@ void multiply_matrices(Machine& machine) {
   const bool is_group = opcode[1] == 'G';
   const bool is_float = opcode[0] != 'I' && opcode[0] != 'B';
   const unsigned threads = is_group ? 4 * kLanes : kLanes;
-  const unsigned element_bytes = opcode[0] == 'D' ? 8 : is_float && !machine.text().has("F32") ? 2 : 4;
+  const unsigned element_bytes = opcode[0] == 'D'                         ? 8
+                                 : is_float && !machine.text().has("F32") ? 2
+                                                                          : 4;
   const Shape shape = shape_of(machine);
   const unsigned words = shape.m * shape.n * element_bytes / threads / 4;
   const Fields fields = machine.fields();
   if (words == 0 || machine.text().mnemonic().find("STEP") != std::string::npos) machine.refuse();
   std::vector<Term> sources;
   for (const Operand* it : fields.in) {
-    const bool is_addend = it->kind == Is::kRegister && it != fields.in[0] && (is_group || it != fields.in[1]);
+    const bool is_addend =
+        it->kind == Is::kRegister && it != fields.in[0] && (is_group || it != fields.in[1]);
     machine.gather(*it, is_addend ? words : opcode[0] == 'D' ? std::max(2U, shape.k) : 4, sources);
   }
   for (const Operand* it : fields.predicates_in) machine.gather(*it, 1, sources);
@@ -187,22 +201,40 @@ void give_anything(Machine& machine) {
 }  // namespace
 
 bool lower_warps(Machine& machine) {
-  static const std::map<std::string_view, void (*)(Machine&)> kWays{
-      {"S2R", read_special},        {"S2UR", read_special},       {"CS2R", read_special},
-      {"CS2UR", read_special},      {"SHFL", exchange},           {"MATCH", exchange},
-      {"REDUX", exchange},          {"CREDUX", exchange},         {"MOVM", exchange},
-      {"VOTE", vote},               {"VOTEU", vote},              {"ELECT", elect},
-      {"R2UR", make_uniform},       {"BAR", barrier},             {"B2R", read_reduced},
-      {"HMMA", multiply_matrices},  {"IMMA", multiply_matrices},  {"DMMA", multiply_matrices},
-      {"BMMA", multiply_matrices},  {"QMMA", multiply_matrices},  {"HGMMA", multiply_matrices},
-      {"IGMMA", multiply_matrices}, {"QGMMA", multiply_matrices}, {"BGMMA", multiply_matrices},
-      {"WARPSYNC", wait_for_warp},  {"BMOV", give_anything},      {"LEPC", give_anything},
-      {"USETMAXREG", give_anything}};
+  static const std::map<std::string_view, void (*)(Machine&)> kWays{{"S2R", read_special},
+                                                                    {"S2UR", read_special},
+                                                                    {"CS2R", read_special},
+                                                                    {"CS2UR", read_special},
+                                                                    {"SHFL", exchange},
+                                                                    {"MATCH", exchange},
+                                                                    {"REDUX", exchange},
+                                                                    {"CREDUX", exchange},
+                                                                    {"MOVM", exchange},
+                                                                    {"VOTE", vote},
+                                                                    {"VOTEU", vote},
+                                                                    {"ELECT", elect},
+                                                                    {"R2UR", make_uniform},
+                                                                    {"BAR", barrier},
+                                                                    {"B2R", read_reduced},
+                                                                    {"HMMA", multiply_matrices},
+                                                                    {"IMMA", multiply_matrices},
+                                                                    {"DMMA", multiply_matrices},
+                                                                    {"BMMA", multiply_matrices},
+                                                                    {"QMMA", multiply_matrices},
+                                                                    {"HGMMA", multiply_matrices},
+                                                                    {"IGMMA", multiply_matrices},
+                                                                    {"QGMMA", multiply_matrices},
+                                                                    {"BGMMA", multiply_matrices},
+                                                                    {"WARPSYNC", wait_for_warp},
+                                                                    {"BMOV", give_anything},
+                                                                    {"LEPC", give_anything},
+                                                                    {"USETMAXREG", give_anything}};
   // They order, wait or bring threads together again, and change no register and no memory.
   static const std::set<std::string_view> kHarmless{
-      "ACQBULK", "BREAK",     "BSSY",   "BSYNC",     "CGAERRBAR", "DEPBAR",  "ENDCOLLECTIVE",
-      "ERRBAR",  "FENCE",     "LDGDEPBAR", "MEMBAR", "NANOSLEEP", "NOP",     "PREEXIT",
-      "UCGABAR_ARV", "UCGABAR_WAIT", "USETSHMSZ", "WARPGROUP", "YIELD"};
+      "ACQBULK",      "BREAK",         "BSSY",      "BSYNC",   "CGAERRBAR",
+      "DEPBAR",       "ENDCOLLECTIVE", "ERRBAR",    "FENCE",   "LDGDEPBAR",
+      "MEMBAR",       "NANOSLEEP",     "NOP",       "PREEXIT", "UCGABAR_ARV",
+      "UCGABAR_WAIT", "USETSHMSZ",     "WARPGROUP", "YIELD"};
   const auto way = kWays.find(machine.opcode());
   if (way == kWays.end()) return kHarmless.contains(machine.opcode());
   way->second(machine);
