@@ -52,6 +52,14 @@ class Precision(unittest.TestCase):
         self.assertEqual((report["violations"], report["left_out"]), ([], []))
         self.assertEqual(self.check("--fast"), report)
 
+    def test_machine_code_gives_the_figures_of_ptx(self) -> None:
+        self.record()
+        figures = self.check()["figures"]
+        for options in (["--arch", "90"], ["--fast", "--arch", "80", "-O", "1"]):
+            report = self.check(*options)
+            self.assertEqual(report["figures"], figures)
+            self.assertIn("SASS offset", report["misses"][0]["reason"])
+
     def test_launches_past_the_limits_are_left_out(self) -> None:
         self.record("--each", "2", "--until", "5")
         report = self.check()
