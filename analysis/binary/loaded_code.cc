@@ -16,8 +16,8 @@ Result<std::vector<PtxEntry>> running_cubins(ByteView image, const LoadedCode& c
   // A cubin also runs on later devices of its major version, unless it is for one device alone.
   std::erase_if(cubins, [&](const PtxEntry& cubin) {
     if (can_compile) return code.prefers_ptx || cubin.arch != target;
-    return cubin.arch != target && (cubin.arch > target || cubin.arch / 10 != target / 10 ||
-                                    cubin.suffix == 'a');
+    return cubin.arch != target &&
+           (cubin.arch > target || cubin.arch / 10 != target / 10 || cubin.suffix == 'a');
   });
   if (cubins.empty()) return cubins;
   const unsigned newest = std::ranges::max(cubins, {}, &PtxEntry::arch).arch;

@@ -3,6 +3,7 @@
 // With the device idle, all allocations are hashed before and after an operation. It must change
 // nothing outside its may-write set. If it is idempotent and deterministic, its must-write set is
 // then spoiled, and a second run has to leave every byte as the first did. Otherwise the job stops.
+// A launch inside a library's call answers to its own footprint and to the call's.
 #pragma once
 
 #include <string_view>
@@ -19,6 +20,8 @@ class Auditor {
     std::string_view name;
     const Judgement& judgement;
     bool alone;  // No other thread is in a call that could write.
+    const Footprint* of_call = nullptr;
+    std::span<const Box> scratch;  // Is spoiled too, and may differ from run to run.
   };
 
   Auditor(const Attachment& attachment, const Allocations& allocations, Work& work,
@@ -29,6 +32,8 @@ class Auditor {
   CUresult watch(const Subject& subject, Issue issue) {
     return attachment_.settings().audit_rate == 0 ? issue() : sample(subject, issue);
   }
+  // The second run alone, for a library's call that has just been issued.
+  void repeat_call(const Subject& subject, Issue issue);
   // Whether an operation has been checked since the last call.
   [[nodiscard]] bool take_checked() { return std::exchange(checked_, false); }
 
@@ -36,14 +41,19 @@ class Auditor {
   struct Piece {
     DeviceRange allocation;
     DeviceRange range;
-    msg::ChunkHash whole;
-    msg::ChunkHash unwritten;  // With zeros for the may-write set.
+    // Of its bytes, with zeros for the scratch, the may-write set, or that of the call.
+    msg::ChunkHash lasting;
+    msg::ChunkHash unwritten;
+    msg::ChunkHash unwritten_by_call;
   };
   using Survey = std::vector<Piece>;
 
   CUresult sample(const Subject& subject, Issue issue);
-  [[nodiscard]] CUresult survey(const Footprint& footprint, Survey& pieces) const;
-  void spoil(const Footprint& footprint) const;
+  [[nodiscard]] bool draws(const Subject& subject);
+  [[nodiscard]] bool repeat(const Subject& subject, const Survey& first, Issue issue) const;
+  [[nodiscard]] CUresult wait_for_all_contexts() const;
+  [[nodiscard]] CUresult survey(const Subject& subject, Survey& pieces) const;
+  static void spoil(const Subject& subject);
   void expect_same(const Subject& subject, const Survey& one, const Survey& other,
                    msg::ChunkHash Piece::* part, std::string_view offence) const;
 

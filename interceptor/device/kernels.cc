@@ -9,6 +9,9 @@
 namespace reprise::interceptor {
 namespace {
 
+// A map is aligned to 64 bytes in its bank, and the arguments begin at a multiple of this there.
+constexpr size_t kTensorMapStepBytes = 16;
+
 // False if the driver is too old to say.
 bool read_parameters(CUfunction function, bool is_library_kernel,
                      std::vector<Kernel::Parameter>& parameters) {
@@ -257,6 +260,7 @@ void Kernels::add_reachable(const Kernel& kernel, ByteView arguments,
   ranges.insert(ranges.end(), kernel.variables.begin(), kernel.variables.end());
   for (size_t at = 0; at + sizeof(DeviceAddress) <= arguments.size(); at += sizeof(DeviceAddress)) {
     add(image_format::read_at<DeviceAddress>(arguments.data(), at));
+    if (at % kTensorMapStepBytes != 0) continue;
     if (const std::optional<Tensor> tensor = tensor_maps_.find(arguments, at)) add(tensor->begin);
   }
 }

@@ -91,7 +91,7 @@ TEST_F(Sass, TensorMapsBoundTheCopiesThroughThem) {
   const Words faults{"--inject", "kernel:launch=1", "--inject", "kernel:launch=4"};
   expect_survives(1, from("sass") + faults, {program("tensors")});
   EXPECT_EQ(verdicts(), kTensorVerdicts) << read("verdicts.jsonl");
-  EXPECT_THAT(read("verdicts.jsonl"), AllOf(HasSubstr("the tensor map in argument 2"),
+  EXPECT_THAT(read("verdicts.jsonl"), AllOf(HasSubstr("writes through the tensor map in"),
                                             HasSubstr("not seen being encoded")));
   EXPECT_GE(count("/recoveries/reexecute"), 1);
   EXPECT_EQ(count("/recoveries/rollback"), 0);
@@ -102,6 +102,12 @@ TEST_F(Sass, TensorMapsAreKnownAfterARestore) {
                   {program("tensors")});
   expect_never_from_the_beginning();
   EXPECT_EQ(verdicts(), kTensorVerdicts) << read("verdicts.jsonl");
+}
+
+TEST_F(Sass, TheCpuDeviceTrapsOnATensorMapThatWasChanged) {
+  const Outcome outcome = run(1, {"--unprotected"}, {program("tensors"), "tampered"});
+  EXPECT_THAT(outcome, ExitedWith(1));
+  EXPECT_THAT(outcome.err, HasSubstr("a tensor map that the driver did not encode"));
 }
 
 class Footprints : public Sass {
@@ -127,13 +133,13 @@ TEST_F(Footprints, ThatAreRightPassAndLeaveTheResultAlone) {
 TEST_F(Footprints, AWriteOutsideOneStopsTheJob) {
   const Outcome outcome = run(1, checking("sass"), {program("strays"), "write"});
   EXPECT_THAT(outcome, ExitedWith(kOwnFailure));
-  EXPECT_THAT(outcome.err, HasSubstr("launch 1, scatter, wrote outside its footprint"));
+  EXPECT_THAT(outcome.err, HasSubstr("scatter, at launch 1, wrote outside its footprint"));
 }
 
 TEST_F(Footprints, AnIdempotentLaunchThatDiffersOnASecondRunStopsTheJob) {
   const Outcome outcome = run(1, checking("sass"), {program("strays"), "read"});
   EXPECT_THAT(outcome, ExitedWith(kOwnFailure));
-  EXPECT_THAT(outcome.err, HasSubstr("launch 2, gather, was called idempotent"));
+  EXPECT_THAT(outcome.err, HasSubstr("gather, at launch 2, was called idempotent"));
 }
 
 TEST_F(Footprints, AreNotCheckedWithOptionsThatWouldMislead) {

@@ -1,7 +1,7 @@
 // Copies matrices tile by tile through tensor maps, which are all encoded before the first launch.
 // Its launches: out of place; in place; to a map with a replaced address; from a map with the bit
 // cleared that CUTLASS clears; a graph of the first; and one that is given a map that it does not
-// use, and that nobody encoded.
+// use, and that nobody encoded. With the argument `tampered`, the first map is changed beforehand.
 #include <cuda.h>
 
 #include "tests/end_to_end/programs/program.h"
@@ -54,14 +54,16 @@ extern "C" __global__ void add_to_tiles(uint32_t addend, const __grid_constant__
   asm volatile("cp.async.bulk.wait_group 0;" ::: "memory");
 }
 
-void encode(CUtensorMap& map, uint32_t* matrix) {
+CUresult encode(CUtensorMap& map, uint32_t* matrix, cuuint64_t pitch = kPitch,
+                cuuint32_t columns = kTile) {
   const cuuint64_t sizes[] = {kWidth, kHeight};
-  const cuuint64_t strides[] = {kPitch * sizeof *matrix};
-  const cuuint32_t box[] = {kTile, kTile};
+  const cuuint64_t strides[] = {pitch * sizeof *matrix};
+  const cuuint32_t box[] = {columns, kTile};
   const cuuint32_t steps[] = {1, 1};
-  CHECK(cuTensorMapEncodeTiled(&map, CU_TENSOR_MAP_DATA_TYPE_UINT32, 2, matrix, sizes, strides, box,
-                               steps, CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_NONE,
-                               CU_TENSOR_MAP_L2_PROMOTION_NONE, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE));
+  return cuTensorMapEncodeTiled(&map, CU_TENSOR_MAP_DATA_TYPE_UINT32, 2, matrix, sizes, strides,
+                                box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE,
+                                CU_TENSOR_MAP_SWIZZLE_NONE, CU_TENSOR_MAP_L2_PROMOTION_NONE,
+                                CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
 }
 
 std::vector<uint32_t> download(const uint32_t* matrix) {
@@ -70,15 +72,19 @@ std::vector<uint32_t> download(const uint32_t* matrix) {
   return words;
 }
 
-int main() {
+int main(int argc, char**) {
   uint32_t* matrices[] = {device_words(kWords, 1), device_words(kWords, 2),
                           device_words(kWords, 3)};
   const std::vector<uint32_t> first = download(matrices[0]);
   const std::vector<uint32_t> third = download(matrices[2]);
   CUtensorMap a;
   CUtensorMap b;
-  encode(a, matrices[0]);
-  encode(b, matrices[1]);
+  CHECK(encode(a, matrices[0] + 1) != CUDA_ERROR_INVALID_VALUE);
+  CHECK(encode(a, matrices[0], kPitch + 1) != CUDA_ERROR_INVALID_VALUE);
+  CHECK(encode(a, matrices[0], kPitch, kTile + 1) != CUDA_ERROR_INVALID_VALUE);
+  CHECK(encode(a, matrices[0]));
+  CHECK(encode(b, matrices[1]));
+  if (argc > 1) a.opaque[0] += 16;
   CUtensorMap c = b;
   CHECK(cuTensorMapReplaceAddress(&c, matrices[2]));
   CUtensorMap corrected = a;
