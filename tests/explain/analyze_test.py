@@ -90,6 +90,24 @@ class Conditions(Case):
         for name, kernel in kernels.items():
             self.assertEqual(kernel["analysed"], expected[name] != "unknown", name)
 
+    def test_machine_code_gives_the_answers_of_its_ptx(self) -> None:
+        kernels = self.kernels(FILES / "kernels.cubin")
+        expected = self.kernels(FILES / "explain_kernels.ptx")
+        self.assertEqual(
+            {name: it["idempotent"] for name, it in kernels.items()},
+            {name: it["idempotent"] for name, it in expected.items()},
+        )
+        self.assertEqual(
+            kernels["blend"]["condition"],
+            "arg2 == 0, and arg0[0, 4*arg3) does not overlap arg1[0, 4*arg3)",
+        )
+        self.assertRegex(kernels["saxpy"]["reason"], r"through arg0 \(.*kernels.cu:\d+\)")
+
+    def test_each_target_of_machine_code_has_its_own_answer(self) -> None:
+        for gpu, answer in [("80", "always"), ("90", "never")]:
+            kernels = self.kernels(FILES / "machine.fatbin", "--arch", gpu)
+            self.assertEqual(kernels["differs"]["condition"], answer)
+
     def test_each_access_needs_a_bound_and_nonsense_arguments_cost_none(self) -> None:
         kernels = self.kernels(FILES / "explain_bounds.ptx")
         self.assertEqual(

@@ -2,7 +2,7 @@
 extern "C" __global__ void same(float* x) { x[threadIdx.x] = 1; }
 
 extern "C" __global__ void differs(float* x) {
-#if __CUDA_ARCH__ < 800
+#if __CUDA_ARCH__ < 800 || __CUDA_ARCH__ == 900
   x[threadIdx.x] += 1;
 #else
   x[threadIdx.x] = 1;

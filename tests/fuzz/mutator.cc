@@ -1,5 +1,7 @@
 #include "tests/fuzz/mutator.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
 #include <cstring>
@@ -19,6 +21,12 @@ constexpr std::array kOpcodes{"add", "sub", "mul",  "div", "rem", "min", "max",
 constexpr std::array kModifiers{"s8",   "u16",    "s32", "u32",   "s64",   "u64",   "b128",  "f32",
                                 "pred", "v4",     "hi",  "wide",  "lo",    "lt",    "ne",    "ge",
                                 "nc",   "shared", "reg", "local", "param", "const", "global"};
+constexpr std::array<size_t, 8> kRegisterEdges{6, 7, 8, 62, 63, 254, 255, 256};
+constexpr std::array kMachineOpcodes{"IADD3", "IMAD", "LEA",  "SHF", "LOP3", "ISETP", "SEL", "MOV",
+                                     "PRMT",  "LDG",  "STG",  "LDC", "ULDC", "ATOMG", "LDS", "STL",
+                                     "S2R",   "BRA",  "CALL", "RET", "EXIT", "RZ",    "PT",  "URZ"};
+constexpr std::array kMachineModifiers{"WIDE", "HI", "X", "EX", "U32", "S64", "U8", "64",
+                                       "128",  "L",  "R", "GE", "NE",  "OR",  "E",  "REL"};
 constexpr std::string_view kMarks = "{}[]()<>,;:.@!|+-*/_%\"=\n";
 
 class Damage {
@@ -76,13 +84,29 @@ class Damage {
     return found;
   }
 
+  // A register for one of its file, a modifier for a modifier, and an opcode for an opcode.
+  std::string like_machine_word(size_t start, size_t length) {
+    const size_t digits = text_.find_first_not_of("URP", start);
+    const bool is_modifier = start > 0 && text_[start - 1] == '.';
+    if (digits > start && digits < start + length &&
+        std::isdigit(static_cast<unsigned char>(text_[digits])) != 0) {
+      return text_.substr(start, digits - start) +
+             std::to_string(below(4) == 0 ? pick(kRegisterEdges) : below(12));
+    }
+    return is_modifier ? pick(kMachineModifiers) : pick(kMachineOpcodes);
+  }
+
   // For another of its sort, so that the text usually still parses and reaches the analysis.
   void change_word() {
     const auto [start, length] = word();
     const char first = text_[start];
     std::string other;
     if (std::isdigit(static_cast<unsigned char>(first)) != 0 || first == '-' || below(12) == 0) {
-      other = std::to_string(static_cast<int64_t>(below(2) == 0 ? pick(kEdges) : below(300) - 40));
+      const auto number = static_cast<int64_t>(below(2) == 0 ? pick(kEdges) : below(300) - 40);
+      const bool is_hex = text_.compare(start, 2, "0x") == 0;
+      other = is_hex ? fmt::format("{:#x}", number) : std::to_string(number);
+    } else if (std::isupper(static_cast<unsigned char>(first)) != 0) {
+      other = like_machine_word(start, length);
     } else if (first == '%' || first == '$' || first == '_') {
       for (int tries = 0; tries < 50 && !other.starts_with(first); ++tries) {
         const Piece like = word();
@@ -150,6 +174,13 @@ std::string Mutator::damaged(uint64_t seed) const {
   }
   const size_t end = begin + kernels_[chosen].second - kernels_[chosen].first;
   return Damage(text.append(file_, copied), seed).to_text(begin, end);
+}
+
+std::string damaged_listing(std::string listing, uint64_t seed) {
+  // What follows the last exit is mostly padding.
+  const size_t end = std::min(listing.rfind("EXIT"), listing.size());
+  const size_t begin = std::min(listing.find("/*0000*/"), end);
+  return Damage(std::move(listing), seed).to_text(begin, end);
 }
 
 }  // namespace reprise::fuzz

@@ -20,4 +20,7 @@ class Mutator {
   std::vector<std::pair<size_t, size_t>> kernels_;  // Where those of PTX text begin and end.
 };
 
+// The same for the disassembler's listing of one kernel.
+[[nodiscard]] std::string damaged_listing(std::string listing, uint64_t seed);
+
 }  // namespace reprise::fuzz
