@@ -16,7 +16,7 @@ namespace expression {
 using NodeId = uint32_t;
 
 // Bounds the evaluator's recursion, which runs on the application's stack.
-constexpr uint32_t kMaxDepth = 128;
+constexpr uint32_t kMaxDepth = 250;
 
 struct Type {
   uint8_t bits = 64;

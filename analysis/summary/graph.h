@@ -38,7 +38,7 @@ class Graph {
   static constexpr NodeId kFalse = 0;
   static constexpr NodeId kTrue = 1;
   // A deeper value becomes opaque. This leaves room for the conditions built on top of values.
-  static constexpr uint32_t kMaxValueDepth = expression::kMaxDepth / 2;
+  static constexpr uint32_t kMaxValueDepth = expression::kMaxDepth - 50;
 
   Graph();
 

@@ -48,6 +48,12 @@ bool Terms::implies(Term premise, Term condition, int depth) {
 
 Term Terms::given(Term term, Term condition) {
   if (condition == kTrue) return term;
+  const Definition& it = definitions_[term];
+  // A select between conditions may have become one of these.
+  for (size_t side = 0; it.bits == 1 && (it.is(Op::kAnd) || it.is(Op::kOr)) && side < 2; ++side) {
+    const Term one = it.operands[side];
+    if (condition == (it.op == Op::kAnd ? one : opposite(one))) return it.operands[1 - side];
+  }
   while (definitions_[term].is(Op::kSelect)) {
     const std::vector<Term>& operands = definitions_[term].operands;
     if (implies(condition, operands[0])) {

@@ -9,6 +9,8 @@ namespace {
 using ir::Register;
 
 constexpr size_t kMaxInstructions = 400'000;
+// A guess at how deep the expression is that a phi will stand for.
+constexpr unsigned kDepthOfPhi = 8;
 
 bool uses_stack(const ir::Instruction& step, bool loads) {
   const auto* access = std::get_if<ir::Access>(&step.action);
@@ -188,14 +190,22 @@ class Emitter {
       return ir::constant(it.bits == 32 ? static_cast<int32_t>(value)
                                         : static_cast<int64_t>(value));
     };
-    std::optional<ir::Operand> sum;
+    // The shallowest two are added first, since the summary gives up on deep values.
+    std::multimap<unsigned, ir::Operand> parts;
     for (size_t index = 0; index < it.operands.size(); ++index) {
       ir::Operand addend = operand(it.operands[index]);
       if (it.factors[index] != 1)
         addend = compute(Op::kMultiply, addend, signed_value(it.factors[index]));
-      sum = sum ? compute(Op::kAdd, *sum, addend) : addend;
+      const Definition& from = terms_[it.operands[index]];
+      parts.emplace(from.depth + (from.home != 0 ? kDepthOfPhi : 0), addend);
     }
-    add(ir::Compute{to, Op::kAdd, {}, {sum.value_or(ir::constant(0)), signed_value(it.value)}});
+    while (parts.size() > 1) {
+      const auto first = parts.extract(parts.begin());
+      const auto second = parts.extract(parts.begin());
+      parts.emplace(second.key() + 1, compute(Op::kAdd, first.mapped(), second.mapped()));
+    }
+    const ir::Operand sum = parts.empty() ? ir::constant(0) : parts.begin()->second;
+    add(ir::Compute{to, Op::kAdd, {}, {sum, signed_value(it.value)}});
   }
 
   // A half of an argument that is also used whole is taken from the whole.

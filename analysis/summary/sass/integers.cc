@@ -85,7 +85,10 @@ class IntegerInstruction {
       places = terms_.operation(Op::kMin, false, places, terms_.constant(32));
     const Term whole = pairs_.join(low, high);
     if (has("L")) return give(pairs_.split(terms_.shift_left(whole, places))[1]);
-    const Term shifted = terms_.shift_right(whole, places, is_signed);
+    const uint64_t fixed = terms_.constant_of(places).value_or(UINT64_MAX);
+    const Term shifted = low == Terms::kZero && fixed <= 32
+                             ? terms_.scale(terms_.widen(high, is_signed), kHighUnit >> fixed)
+                             : terms_.shift_right(whole, places, is_signed);
     const Term lower = pairs_.split(shifted)[0];
     if (is_wide) pairs_.note(shifted, lower, terms_.shift_right(high, places, is_signed));
     return give(lower);
@@ -135,8 +138,13 @@ class IntegerInstruction {
     const Term right = word(1);
     if (has("EX")) return give_comparison(machine_, fields_, extended(relation, left, right));
     const Term holds = related(relation, left, right);
-    if (has("U32") || relation == "EQ" || relation == "NE")
-      machine_.comparisons[{holds, relation}] = {left, right};
+    if (has("U32") || relation == "EQ" || relation == "NE") {
+      machine_.comparisons[{holds, relation[0]}] = {relation, left, right};
+      // The compiler swaps the operands of either half at will.
+      const std::string mirrored = {relation[0] == 'L' ? 'G' : 'L', relation[1]};
+      if (relation[0] == 'L' || relation[0] == 'G')
+        machine_.comparisons[{holds, mirrored[0]}] = {mirrored, right, left};
+    }
     return give_comparison(machine_, fields_, holds);
   }
 
@@ -272,15 +280,17 @@ class IntegerInstruction {
 
   Term extended(const std::string& relation, Term left, Term right) {
     const Term of_lows = machine_.predicate(*fields_.predicates_in[1]);
-    const auto lows = machine_.comparisons.find({of_lows, relation});
+    const auto lows = machine_.comparisons.find({of_lows, relation[0]});
     if (lows == machine_.comparisons.end())
       return terms_.select(terms_.equal(left, right), of_lows, related(relation, left, right));
-    const auto [left_low, right_low] = lows->second;
+    const auto& [whole_relation, left_low, right_low] = lows->second;
     const Term first = pairs_.join(left_low, left);
     const Term second = pairs_.join(right_low, right);
-    if (machine_.is_in_long_division() && has("U32") && relation == "GE")
-      machine_.divisions.note_long_comparison({left_low, left}, second);
-    return related(relation, first, second);
+    if (machine_.is_in_long_division() && has("U32")) {
+      if (whole_relation == "GE") machine_.divisions.note_long_comparison({left_low, left}, second);
+      if (whole_relation == "LE") machine_.divisions.note_long_comparison({right_low, right}, first);
+    }
+    return related(whole_relation, first, second);
   }
 
   Machine& machine_;

@@ -48,6 +48,12 @@ struct Fields {
   std::vector<const Operand*> predicates_in;
 };
 
+struct Comparison {
+  std::string relation;
+  Term left;
+  Term right;
+};
+
 class Machine {
  public:
   Machine(const binary::Cubin& cubin, const binary::Cubin::Kernel& kernel, Findings& findings);
@@ -60,9 +66,8 @@ class Machine {
   Findings& findings;
   Registers registers;
   std::vector<ir::Instruction> steps;
-  // The operands of unsigned comparisons, by their results and relations, for those that extend
-  // them.
-  std::map<std::pair<Term, std::string>, std::array<Term, 2>> comparisons;
+  // Those that may be of lower halves, by their results and the first letters of their relations.
+  std::map<std::pair<Term, char>, Comparison> comparisons;
 
   void begin(const Instruction& instruction, bool is_in_long_division);
   [[nodiscard]] const Instruction& text() const { return *text_; }
