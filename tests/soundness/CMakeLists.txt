@@ -15,5 +15,5 @@ add_executable(soundness_campaign campaign_main.cc)
 target_link_libraries(soundness_campaign PRIVATE soundness_cases)
 
 reprise_test(soundness_test
-  SOURCES campaign_test.cc compiled_ptx_test.cc oracle_test.cc
+  SOURCES campaign_test.cc compiled_ptx_test.cc oracle_test.cc sass_campaign_test.cc
   USES soundness_cases)
