@@ -144,6 +144,10 @@ std::string judge_accesses(KernelSummary& summary, const Guards& guards, size_t 
 }  // namespace
 
 std::string without_bound(const KernelSummary& summary, const Guards& guards) {
+  for (const Access& access : summary.accesses) {
+    if ((access.traits & Access::kStray) != 0)
+      return blame(summary, access, "may go through a loaded pointer instead");
+  }
   KernelSummary doubtful = summary;
   std::erase_if(doubtful.accesses, [&](const Access& access) {
     const bool is_variable = !summary.pointers[access.pointer].symbol.empty();

@@ -132,6 +132,7 @@ struct KernelSummary {
       // No access, but the place that a loaded index counts from, if an argument may have moved it
       // to another allocation.
       kAnchor = 64,
+      kStray = 128,  // Not through this pointer, but through one that is not known.
     };
     uint32_t pointer = 0;
     expression::NodeId guard = 0;

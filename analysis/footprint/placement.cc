@@ -125,8 +125,9 @@ bool Placer::refuse(const Reach& reach, Judgement& judgement) {
                             : has(reach, Access::kReads) ? "reads through "
                                                          : "indices into ",
                             sites_[too_low ? reach.lowest : reach.highest],
-                            unbound ? " go to a module variable whose address is not known"
-                                    : " are not known to stay inside one device allocation"};
+                            has(reach, Access::kStray) ? " may go through a loaded pointer instead"
+                            : unbound ? " go to a module variable whose address is not known"
+                                      : " are not known to stay inside one device allocation"};
   return false;
 }
 

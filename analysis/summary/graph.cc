@@ -145,6 +145,15 @@ NodeId Graph::multiply(NodeId left, NodeId right) {
 NodeId Graph::select(NodeId condition, NodeId if_true, NodeId if_false) {
   if (condition == kTrue || if_true == if_false) return if_true;
   if (condition == kFalse) return if_false;
+  const auto where = [&](NodeId value, bool holds) {
+    const Node inner = nodes_[value];
+    if (inner.op != Op::kSelect || first_test(inner.operands[0]) != first_test(condition))
+      return value;
+    if (inner.operands[0] == condition) return inner.operands[holds ? 1 : 2];
+    return inner.operands[0] == opposite(condition) ? inner.operands[holds ? 2 : 1] : value;
+  };
+  if_true = where(if_true, true);
+  if_false = where(if_false, false);
   if_true = without_sentinels(*this, if_true, condition, true);
   if_false = without_sentinels(*this, if_false, condition, false);
   if (if_true == if_false) return if_true;

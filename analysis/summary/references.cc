@@ -8,6 +8,8 @@ namespace reprise::ir {
 namespace {
 
 constexpr size_t kMaxReferences = 32'768;
+// Every allocation begins at a multiple of this.
+constexpr int64_t kMostAlignment = 16;
 
 // With `narrow_too`, a term may also be a number too narrow to be the distance between two
 // pointers.
@@ -56,11 +58,25 @@ class Finder {
   void add(const Event& event, std::vector<Reference>& references) {
     const Space space = event.access()->space;
     const bool is_scratch = space == Space::kShared || space == Space::kLocal;
+    whole_address_ = event.address;
     std::vector<Reference> found =
         split(is_scratch ? graph_.low_bits(event.address, 32) : event.address, event.guard);
+    if (found.empty() && !is_scratch) {
+      // As where an argument says whether a pointer is to a matrix or to a list of them.
+      allows_strays_ = true;
+      found = split(event.address, event.guard);
+      allows_strays_ = false;
+    }
     for (Reference& reference : found) {
       reference.event = &event;
+      if (!is_scratch) {
+        Substitution pruned;
+        reference.offset = prune(reference.offset, reference.guard, pruned);
+      }
+      reference.unaligned_offset = reference.offset;
+      reference.offset = graph_.add(reference.offset, reference.alignment_shift);
       if (graph_[reference.base].op == Op::kArgument) continue;
+      reference.unaligned_offset = reference.offset;
       reference.space = graph_.provenance(reference.base).space;
       reference.variable = graph_.provenance(reference.base).variable;
     }
@@ -115,12 +131,36 @@ class Finder {
       return {{nullptr, guard, address, graph_.constant(0)}};
     }
     if (node.op == Op::kSelect) return split_choice(node, guard);
-    if (const auto change = change_by_mask(node))
-      return shifted(split(node.operands[0], guard), *change);
+    if (const auto change = change_by_mask(node)) {
+      std::vector<Reference> found = split(node.operands[0], guard);
+      if (address != whole_address_ || node.op != Op::kAnd ||
+          graph_.constant_of(node.operands[1]) < -kMostAlignment)
+        return shifted(std::move(found), *change);
+      for (Reference& reference : found) reference.alignment_shift = *change;
+      return found;
+    }
     if (node.op != Op::kAdd) return {};
     std::array sides{split(node.operands[0], guard), split(node.operands[1], guard)};
     const size_t side = sides[0].empty() || (!sides[1].empty() && comes_first(sides[1], sides[0]));
     return shifted(std::move(sides[side]), node.operands[1 - side]);
+  }
+
+  // Without the sides of selects that the guard rules out, which may be what a register last held.
+  NodeId prune(NodeId id, NodeId guard, Substitution& known) {
+    Node node = graph_[id];
+    const bool is_arithmetic =
+        node.op == Op::kAdd || node.op == Op::kMultiply || node.op == Op::kExtend;
+    if (!graph_.is_vague(id) || (!is_arithmetic && node.op != Op::kSelect)) return id;
+    if (const auto found = known.find(id); found != known.end()) return found->second;
+    graph_.spend();
+    if (node.op == Op::kSelect) {
+      const NodeId where = graph_.both(guard, node.operands[0]);
+      if (where == guard || where == Graph::kFalse)
+        return known[id] = prune(node.operands[where == guard ? 1 : 2], guard, known);
+    }
+    for (size_t index = is_arithmetic ? 0 : 1; index < node.inputs().size(); ++index)
+      node.operands[index] = prune(node.operands[index], guard, known);
+    return known[id] = node == graph_[id] ? id : graph_.make(node);
   }
 
   std::vector<Reference> shifted(std::vector<Reference> references, NodeId addend) {
@@ -156,11 +196,20 @@ class Finder {
     if (if_false == Graph::kFalse) return split(choice.operands[1], guard);
     if (if_true == Graph::kFalse) return split(choice.operands[2], guard);
     std::vector<Reference> yes = split(choice.operands[1], if_true);
-    if (yes.empty()) return {};
-    const std::vector<Reference> no = split(choice.operands[2], if_false);
-    if (no.empty()) return {};
+    if (yes.empty() && !allows_strays_) return {};
+    std::vector<Reference> no = split(choice.operands[2], if_false);
+    if (yes.empty() || no.empty()) {
+      std::vector<Reference>& some = yes.empty() ? no : yes;
+      if (!allows_strays_ || some.empty() || graph_[some[0].base].op != Op::kArgument) return {};
+      const NodeId anywhere = graph_.opaque({});
+      some.push_back({nullptr, yes.empty() ? if_true : if_false, some[0].base, anywhere});
+      some.back().is_stray = true;
+      return std::move(some);
+    }
     if (yes.size() == 1 && no.size() == 1 && yes[0].base == no[0].base) {
-      return {{nullptr, guard, yes[0].base, graph_.select(condition, yes[0].offset, no[0].offset)}};
+      yes[0].guard = guard;
+      yes[0].offset = graph_.select(condition, yes[0].offset, no[0].offset);
+      return yes;
     }
     yes.insert(yes.end(), no.begin(), no.end());
     return yes;
@@ -168,6 +217,8 @@ class Finder {
 
   const Kernel& kernel_;
   Graph& graph_;
+  NodeId whole_address_ = 0;
+  bool allows_strays_ = false;
 };
 
 class Narrower {

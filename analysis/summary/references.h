@@ -13,13 +13,18 @@ struct Reference {
   NodeId offset = 0;
   Space space = Space::kGeneric;     // kGeneric stands for global memory.
   std::optional<uint32_t> variable;  // Empty for an argument, and if it may be any in its space.
+  // On this path the address has no base, and is given as any distance from that of another path.
+  bool is_stray = false;
+  // The offset is their sum. Aligning an address downwards does not take it out of its allocation.
+  NodeId unaligned_offset = 0;
+  NodeId alignment_shift = 0;
 
   [[nodiscard]] bool reads() const { return !event->loaded.empty(); }
   [[nodiscard]] bool writes() const { return !event->stored.empty(); }
   [[nodiscard]] const Access& access() const { return *event->access(); }
 };
 
-// In the order of the events. Throws NotUnderstood for a global address that has no base.
+// In the order of the events. Throws NotUnderstood for a global address that has a base on no path.
 [[nodiscard]] std::vector<Reference> find_references(const Kernel& kernel, Graph& graph,
                                                      const std::vector<Event>& events);
 

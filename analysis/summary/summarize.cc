@@ -100,7 +100,8 @@ class Summarizer {
     write.scheduled = graph_.both(reference.guard, flow_.scheduled(steering));
     if (flow_.has_origin(steering, Origin::kLoaded)) write.traits |= Trait::kUnsteady;
     if (is_loaded(reference.offset)) {
-      if (is_scaled(graph_, reference.offset)) trusted_.insert(steering.begin(), steering.end());
+      if (is_scaled(graph_, reference.unaligned_offset))
+        trusted_.insert(steering.begin(), steering.end());
       // Two threads may scatter to one place.
       summary_.deterministic &= reference.reads();
     }
@@ -116,8 +117,10 @@ class Summarizer {
         std::any_of(loaded.begin(), loaded.end(), [&](NodeId id) { return trusted_.contains(id); });
     const uint32_t reads = Trait::kReads | (is_trusted ? Trait::kTrusted : 0U);
     if (add_as_whole_variable(reference, reads)) return;
-    const bool is_indexed = is_loaded(reference.offset) && is_scaled(graph_, reference.offset);
-    const uint32_t indexed = is_indexed ? Trait::kIndexed : 0U;
+    const bool is_indexed =
+        is_loaded(reference.offset) && is_scaled(graph_, reference.unaligned_offset);
+    const uint32_t indexed =
+        (is_indexed ? Trait::kIndexed : 0U) | (reference.is_stray ? Trait::kStray : 0U);
     if (const auto far = is_indexed ? far_part(graph_, reference.offset) : std::nullopt)
       publish(reference, reference.guard, *far, 1, Trait::kAnchor);
     const auto first = first_reads_.find(&reference);

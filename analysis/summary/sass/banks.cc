@@ -13,6 +13,7 @@ using ir::Space;
 using Symbol = binary::Cubin::Symbol;
 
 constexpr uint64_t kTensorMapBytes = 128;
+constexpr size_t kMaxTensorMaps = 16;  // That one instruction chooses among.
 constexpr size_t kMaxConstantVariables = 64;
 
 }  // namespace
@@ -183,18 +184,50 @@ std::string Banks::function_at(Term address) const {
   return found != functions_.end() ? found->second : std::string();
 }
 
-std::optional<std::array<Term, 2>> Banks::tensor_at(Term address) {
-  const auto offset = terms_.constant_of(terms_.subtract(address, window(Space::kArguments)));
-  if (!offset || *offset > arguments_end_ || *offset + kTensorMapBytes > arguments_end_)
-    return std::nullopt;
-  std::vector<KernelSummary::TensorMap>& maps = lowered_.tensor_maps;
-  auto map = std::ranges::find(maps, *offset, &KernelSummary::TensorMap::argument_offset);
-  if (map == maps.end()) {
-    const uint64_t bounds = round_up(arguments_end_, 8) + 16 * maps.size();
-    map = maps.insert(map, {static_cast<uint32_t>(*offset), static_cast<uint32_t>(bounds)});
+// False unless the term is one of a few constants.
+bool Banks::add_cases(Term term, Term condition, Cases& cases, int depth) {
+  const Definition& it = terms_[term];
+  terms_.spend();
+  if (const auto value = terms_.constant_of(term)) {
+    Term& known = cases.try_emplace(*value, Terms::kFalse).first->second;
+    known = terms_.either(known, condition);
+    return cases.size() <= kMaxTensorMaps;
   }
-  return std::array{terms_.argument(map->bounds_offset, {}),
-                    terms_.argument(map->bounds_offset + 8, {})};
+  if (depth == 0) return false;
+  if (it.is(Op::kSelect)) {
+    return add_cases(it.operands[1], terms_.both(condition, it.operands[0]), cases, depth - 1) &&
+           add_cases(it.operands[2], terms_.both(condition, terms_.opposite(it.operands[0])), cases,
+                     depth - 1);
+  }
+  if (it.is(Op::kExtend) && it.type == kUnsigned32)
+    return add_cases(it.operands[0], condition, cases, depth - 1);
+  Cases inner;
+  if (it.kind != Kind::kSum || it.operands.size() != 1 ||
+      !add_cases(it.operands[0], condition, inner, depth - 1))
+    return false;
+  return std::ranges::all_of(inner, [&](const auto& one) {
+    return add_cases(terms_.constant(it.value + it.factors[0] * one.first, it.bits), one.second,
+                     cases, 0);
+  });
+}
+
+std::vector<Banks::Tensor> Banks::tensors_at(Term address) {
+  Cases offsets;
+  if (!add_cases(terms_.subtract(address, window(Space::kArguments)), Terms::kTrue, offsets, 8))
+    return {};
+  std::vector<KernelSummary::TensorMap>& maps = lowered_.tensor_maps;
+  std::vector<Tensor> tensors;
+  for (const auto& [offset, condition] : offsets) {
+    if (offset > arguments_end_ || offset + kTensorMapBytes > arguments_end_) return {};
+    auto map = std::ranges::find(maps, offset, &KernelSummary::TensorMap::argument_offset);
+    if (map == maps.end()) {
+      const uint64_t bounds = round_up(arguments_end_, 8) + 16 * maps.size();
+      map = maps.insert(map, {static_cast<uint32_t>(offset), static_cast<uint32_t>(bounds)});
+    }
+    tensors.push_back({condition, terms_.argument(map->bounds_offset, {}),
+                       terms_.argument(map->bounds_offset + 8, {})});
+  }
+  return tensors;
 }
 
 }  // namespace reprise::sass

@@ -25,8 +25,14 @@ class Banks {
   std::optional<Term> is_entry(Term loaded, uint32_t value);
   // The name of the function whose address this is, or nothing.
   [[nodiscard]] std::string function_at(Term address) const;
-  // The first address and the size of the tensor that the map at a generic address describes.
-  std::optional<std::array<Term, 2>> tensor_at(Term address);
+
+  struct Tensor {
+    Term condition;
+    Term first;
+    Term size_bytes;
+  };
+  // Those that the map at a generic address may describe. Empty unless it is among the arguments.
+  std::vector<Tensor> tensors_at(Term address);
 
   // All of a block's shared memory is one variable, and so is a thread's stack.
   [[nodiscard]] Term shared_memory() const { return shared_memory_; }
@@ -48,7 +54,10 @@ class Banks {
     std::vector<std::pair<uint32_t, uint32_t>> steady_ranges;
   };
 
+  using Cases = std::map<uint64_t, Term>;  // Values, each with its condition.
+
   static Layout layout_of(unsigned arch);
+  bool add_cases(Term term, Term condition, Cases& cases, int depth);
   Term variable(ir::Space space, const binary::Cubin::Symbol& symbol);
   Term read_argument(uint64_t offset, Type type);
   Term read_word(unsigned bank, uint64_t offset);

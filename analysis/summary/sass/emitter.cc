@@ -216,7 +216,9 @@ class Emitter {
       return add(
           ir::Compute{to, Op::kShiftRight, {}, {whole, ir::constant(it.value == pair ? 0 : 32)}});
     }
-    add(ir::Move{to, ir::Leaf{it.op, static_cast<int64_t>(it.value), it.type}});
+    const ir::Leaf leaf{it.op, static_cast<int64_t>(it.value), it.type};
+    it.type.bits < 32 ? add(ir::Compute{to, Op::kExtend, it.type, {leaf}})
+                      : add(ir::Move{to, leaf});
   }
 
   void add_term(Term term) {

@@ -288,7 +288,8 @@ class IntegerInstruction {
     const Term second = pairs_.join(right_low, right);
     if (machine_.is_in_long_division() && has("U32")) {
       if (whole_relation == "GE") machine_.divisions.note_long_comparison({left_low, left}, second);
-      if (whole_relation == "LE") machine_.divisions.note_long_comparison({right_low, right}, first);
+      if (whole_relation == "LE")
+        machine_.divisions.note_long_comparison({right_low, right}, first);
     }
     return related(whole_relation, first, second);
   }

@@ -246,12 +246,18 @@ class MemoryInstruction {
 Term global_address(Machine& machine, const Operand& operand) {
   Terms& terms = machine.terms;
   const std::vector<Operand>& parts = operand.parts;
-  const bool is_pair = parts.size() == 1 && (parts[0].suffix.empty() || parts[0].suffix == "64");
-  const bool has_index = parts.size() == 2 && parts[0].suffix == "U32" && parts[1].suffix.empty();
-  if (operand.kind != Is::kAddress || (!is_pair && !has_index))
+  const bool has_index = parts.size() == 2 && parts[0].suffix == "U32";
+  if (operand.kind != Is::kAddress || parts.empty())
     machine.refuse("has an address that is not modelled");
-  const Term base = terms.plus(machine.bare_pair(parts.back()), operand.value);
-  return has_index ? terms.add(base, terms.widen(machine.bare(parts[0]))) : base;
+  Term address = terms.constant(operand.value, 64);
+  for (const Operand& part : parts) {
+    const bool is_index = has_index && &part == parts.data();
+    if (!is_index && !part.suffix.empty() && part.suffix != "64")
+      machine.refuse("has an address that is not modelled");
+    address =
+        terms.add(address, is_index ? terms.widen(machine.bare(part)) : machine.bare_pair(part));
+  }
+  return address;
 }
 
 Term shared_address(Machine& machine, const Operand& operand) {

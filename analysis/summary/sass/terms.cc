@@ -139,8 +139,11 @@ void Terms::derive(Definition& it) const {
   const bool moves_bits = it.kind == Kind::kSum || it.is(Op::kAnd) || it.is(Op::kOr) ||
                           it.is(Op::kXor) || it.is(Op::kShiftRight) || it.is(Op::kExtend) ||
                           it.is(Op::kSelect);
+  // A condition is put into a register by a select, or by clearing its bit and then setting it.
   const bool is_seed =
-      it.is(Op::kSelect) && constant_of(it.operands[1]) && constant_of(it.operands[2]);
+      it.is(Op::kSelect)
+          ? constant_of(it.operands[1]) && constant_of(it.operands[2])
+          : it.is(Op::kAnd) && std::popcount(constant_of(it.operands[1]).value_or(0)) == 31;
   it.has_flags |= it.bits == 32 && moves_bits && (inherits_flags || is_seed);
   it.possible = possible_bits(it) & ones(it.bits);
 }

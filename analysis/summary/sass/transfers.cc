@@ -47,14 +47,15 @@ void copy_to_shared(Machine& machine) {
   store_detached(machine, Space::kShared, to, size_bytes, terms.obscure({loaded, reads}));
 }
 
-// Between shared memory and some of `size_bytes` from `first`.
-void copy_within(Machine& machine, Term first, Term size_bytes, Term chooser, bool writes,
+// Between shared memory and some bytes of the range.
+void copy_within(Machine& machine, const Banks::Tensor& range, Term chooser, bool writes,
                  bool updates) {
   Terms& terms = machine.terms;
-  const Term offset =
-      terms.operation(Op::kMin, false, terms.obscure({chooser}, 64), terms.plus(size_bytes, -1));
-  const Term address = terms.add(first, offset);
-  const Term is_any = terms.less(false, terms.constant(0, 64), size_bytes);
+  const Term last = terms.plus(range.size_bytes, -1);
+  const Term address =
+      terms.add(range.first, terms.operation(Op::kMin, false, terms.obscure({chooser}, 64), last));
+  const Term is_any =
+      terms.both(range.condition, terms.less(false, terms.constant(0, 64), range.size_bytes));
   if (!writes)
     return store_shared_somewhere(machine, chooser,
                                   load_detached(machine, Space::kGeneric, address, 1, is_any));
@@ -74,14 +75,15 @@ void copy_tensor(Machine& machine) {
   if (!text.has_only({"1D", "2D", "3D", "4D", "5D", "IM2COL", "MULTICAST", "2CTA", "ADD", "AND",
                       "DEC", "INC", "MAX", "MIN", "OR", "XOR"}))
     machine.refuse();
-  const auto tensor = machine.banks.tensor_at(global_address(machine, machine.operand(1)));
-  if (!tensor) machine.refuse("has a tensor map that is not one of the arguments");
+  const auto tensors = machine.banks.tensors_at(global_address(machine, machine.operand(1)));
+  if (tensors.empty()) machine.refuse("has a tensor map that is not one of the arguments");
   std::vector<Term> sources;
   machine.gather(machine.operand(0), kTensorOperandWords, sources);
   if (text.operands.size() > 2 && text.operands[2].name != "desc")
     machine.gather(text.operands[2], 1, sources);
-  copy_within(machine, (*tensor)[0], (*tensor)[1], machine.terms.obscure(std::move(sources)),
-              !machine.is("UTMALDG"), machine.is("UTMAREDG"));
+  const Term chooser = machine.terms.obscure(std::move(sources));
+  for (const Banks::Tensor& tensor : tensors)
+    copy_within(machine, tensor, chooser, !machine.is("UTMALDG"), machine.is("UTMAREDG"));
 }
 
 // Its modifiers name the spaces, the destination's first. The count is of 16 bytes, in 16 bits.
@@ -101,8 +103,9 @@ void copy_in_bulk(Machine& machine) {
   const bool writes = spaces[0] == "G";
   if (spaces[writes ? 1 : 0] != "S" || spaces[writes ? 0 : 1] != "G") machine.refuse();
   const Term units = terms.extend(machine.word(machine.operand(2)), {16}, 32);
-  copy_within(machine, global_address(machine, machine.operand(writes ? 0 : 1)),
-              terms.scale(terms.widen(units), 16), chooser, writes, machine.is("UBLKRED"));
+  const Term first = global_address(machine, machine.operand(writes ? 0 : 1));
+  copy_within(machine, {Terms::kTrue, first, terms.scale(terms.widen(units), 16)}, chooser, writes,
+              machine.is("UBLKRED"));
 }
 
 void store_to_other_block(Machine& machine) {
