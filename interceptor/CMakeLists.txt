@@ -1,3 +1,4 @@
+add_subdirectory(contracts)
 add_subdirectory(files)
 add_subdirectory(mpi)
 add_subdirectory(profile)
@@ -19,8 +20,10 @@ target_sources(reprise_interceptor PRIVATE
   device/verifier.cc hooks/application_calls.cc)
 target_sources(reprise_interceptor PRIVATE
   profile/cupti.cc profile/device_timer.cc profile/nvtx.cc profile/profiler.cc)
+target_sources(reprise_interceptor PRIVATE
+  device/library_call.cc hooks/vendor.cc hooks/vendor_routes.cc)
 target_link_libraries(reprise_interceptor PRIVATE
-  interceptor_files interceptor_mpi
+  interceptor_contracts interceptor_files interceptor_mpi
   api protocol save_board device_driver device_hash device_kernels analysis_footprint)
 target_compile_options(reprise_interceptor PRIVATE -ftls-model=initial-exec)
 target_link_options(reprise_interceptor PRIVATE

@@ -69,10 +69,6 @@ Result<Preflight> check(Children& children, const RunFlags& flags,
     checked.parts.agent = REPRISE_TRY(installation.part("libexec/reprise/reprise-agent"));
     checked.parts.preloads.push_back(
         REPRISE_TRY(installation.part("lib/reprise/libreprise_interceptor.so")));
-    if (checked.plan.agents.rank.profile >= msg::ProfileMode::kCalls) {
-      checked.parts.preloads.push_back(
-          REPRISE_TRY(installation.part("lib/reprise/libreprise_cublas_timing.so")));
-    }
   }
   checked.device = REPRISE_TRY(
       choose_device(flags.device, installation, checked.program, checked.plan.ranks, !leads));

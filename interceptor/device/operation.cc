@@ -6,12 +6,40 @@
 namespace reprise::interceptor {
 namespace {
 
+// What stands before each part's own arguments in those of a CallOperation.
+struct PartHeader {
+  decltype(Operation::what) what;
+  size_t arguments_bytes;
+};
+static_assert(std::is_trivially_copyable_v<PartHeader>);
+
+void append(Bytes& to, ByteView bytes) { to.insert(to.end(), bytes.begin(), bytes.end()); }
+
 CUresult enqueue(const LaunchOperation& launch, ByteView arguments, CUstream stream) {
+  std::vector<CUlaunchAttribute> attributes(launch.attributes);
+  for (CUlaunchAttribute& attribute : attributes) {
+    std::memcpy(&attribute, arguments.data(), sizeof attribute);
+    arguments = arguments.subspan(sizeof attribute);
+  }
   size_t size_bytes = arguments.size();
   std::array<void*, 5> extra{CU_LAUNCH_PARAM_BUFFER_POINTER,
                              const_cast<std::byte*>(arguments.data()), CU_LAUNCH_PARAM_BUFFER_SIZE,
                              &size_bytes, CU_LAUNCH_PARAM_END};
   const auto& [grid, block] = launch.shape;
+  if (!attributes.empty()) {
+    const CUlaunchConfig config{grid[0],
+                                grid[1],
+                                grid[2],
+                                block[0],
+                                block[1],
+                                block[2],
+                                launch.shared_bytes,
+                                stream,
+                                attributes.data(),
+                                launch.attributes};
+    return REPRISE_CUDA(cuLaunchKernelEx)(&config, launch.function, nullptr,
+                                          arguments.empty() ? nullptr : extra.data());
+  }
   return driver().cuLaunchKernel(launch.function, grid[0], grid[1], grid[2], block[0], block[1],
                                  block[2], launch.shared_bytes, stream, nullptr,
                                  arguments.empty() ? nullptr : extra.data());
@@ -45,6 +73,17 @@ CUresult enqueue(const PitchedCopyOperation&, ByteView arguments, CUstream strea
   CUDA_MEMCPY3D copy;
   std::memcpy(&copy, arguments.data(), sizeof copy);
   return REPRISE_CUDA(cuMemcpy3DAsync)(&copy, stream);
+}
+
+CUresult enqueue(const CallOperation&, ByteView parts, CUstream stream) {
+  while (!parts.empty()) {
+    PartHeader part{};
+    std::memcpy(&part, parts.data(), sizeof part);
+    REPRISE_TRY_CUDA(interceptor::enqueue(
+        {part.what, parts.subspan(sizeof part, part.arguments_bytes)}, stream));
+    parts = parts.subspan(sizeof part + part.arguments_bytes);
+  }
+  return CUDA_SUCCESS;
 }
 
 // Wide enough that no sum below can wrap, given kMostExtent.
@@ -100,6 +139,42 @@ void trace(const Side& to, const Side* from, const AllocationMap& allocations,
 CUresult enqueue(const Operation& operation, CUstream stream) {
   return std::visit([&](const auto& what) { return enqueue(what, operation.arguments, stream); },
                     operation.what);
+}
+
+void append_part(const Operation& part, Bytes& call_arguments) {
+  const PartHeader header{part.what, part.arguments.size()};
+  append(call_arguments, std::as_bytes(std::span(&header, 1)));
+  append(call_arguments, part.arguments);
+}
+
+std::optional<Operation> with_attributes(LaunchOperation launch, ByteView arguments,
+                                         std::span<const CUlaunchAttribute> attributes,
+                                         Bytes& storage) {
+  storage.clear();
+  for (const CUlaunchAttribute& attribute : attributes) {
+    switch (attribute.id) {
+      // These only make it faster.
+      case CU_LAUNCH_ATTRIBUTE_IGNORE:
+      case CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW:
+      case CU_LAUNCH_ATTRIBUTE_PRIORITY:
+      case CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION:
+        break;
+      case CU_LAUNCH_ATTRIBUTE_COOPERATIVE:
+      case CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION:
+      case CU_LAUNCH_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE:
+      case CU_LAUNCH_ATTRIBUTE_PREFERRED_CLUSTER_DIMENSION:
+      case CU_LAUNCH_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT:
+      case CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN:
+      case CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN_MAP:
+        append(storage, std::as_bytes(std::span(&attribute, 1)));
+        ++launch.attributes;
+        break;
+      default:
+        return std::nullopt;
+    }
+  }
+  append(storage, arguments);
+  return Operation{launch, storage};
 }
 
 CUDA_MEMCPY3D in_three_dimensions(const CUDA_MEMCPY2D& copy) {

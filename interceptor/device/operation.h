@@ -13,6 +13,7 @@ struct LaunchOperation {
   CUfunction function;
   LaunchShape shape;
   unsigned shared_bytes;
+  unsigned attributes = 0;  // So many CUlaunchAttributes come before its arguments.
 };
 
 struct GraphOperation {
@@ -37,8 +38,12 @@ struct CopyOperation {
 // Its arguments are a CUDA_MEMCPY3D, which is too large to stand in every entry of a log.
 struct PitchedCopyOperation {};
 
+// All that one call of a library issued. Its arguments are made by append_part().
+struct CallOperation {};
+
 struct Operation {
-  std::variant<LaunchOperation, GraphOperation, FillOperation, CopyOperation, PitchedCopyOperation>
+  std::variant<LaunchOperation, GraphOperation, FillOperation, CopyOperation, PitchedCopyOperation,
+               CallOperation>
       what;
   ByteView arguments;  // Of a launch, packed.
 
@@ -50,6 +55,13 @@ struct Operation {
 };
 
 CUresult enqueue(const Operation& operation, CUstream stream);
+
+void append_part(const Operation& part, Bytes& call_arguments);
+// The launch with those of the attributes that a replay needs, kept in `storage`. Empty if one of
+// them cannot be given again.
+[[nodiscard]] std::optional<Operation> with_attributes(
+    LaunchOperation launch, ByteView arguments, std::span<const CUlaunchAttribute> attributes,
+    Bytes& storage);
 
 [[nodiscard]] CUDA_MEMCPY3D in_three_dimensions(const CUDA_MEMCPY2D& copy);
 inline CUDA_MEMCPY3D in_three_dimensions(const CUDA_MEMCPY3D& copy) { return copy; }

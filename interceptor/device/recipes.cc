@@ -15,6 +15,7 @@ constexpr size_t kMostOperations = 1 << 17;
 }  // namespace
 
 bool Recipes::make_room() {
+  if (std::exchange(held_call_, nullptr) != nullptr) add(nullptr, held_, nullptr, false);
   if (attachment_.settings().save == msg::SaveMode::kDriver) return false;
   // A kernel's handle may now be another's.
   if (std::exchange(kernels_generation_, kernels_.generation()) != kernels_generation_) forget();
@@ -32,6 +33,7 @@ void Recipes::forget_oldest(size_t count) {
 }
 
 void Recipes::forget(bool at_launch) {
+  held_call_ = nullptr;
   if (entries_.empty()) return;
   forget_oldest(entries_.size());
   if (follows_memory(attachment_))
@@ -40,7 +42,25 @@ void Recipes::forget(bool at_launch) {
 }
 
 void Recipes::note(CUcontext context, const Footprint& footprint, const Operation* replay) {
-  const bool is_launch = replay == nullptr || replay->is_launch();
+  add(context, footprint, replay, replay == nullptr || replay->is_launch());
+}
+
+void Recipes::note_part(const void* call, const Footprint& footprint) {
+  if (held_call_ != call && !make_room()) return;
+  held_call_ = call;
+  held_ = footprint;
+}
+
+void Recipes::end_call(const void* call, CUcontext context, const Footprint& footprint,
+                       const Operation* replay) {
+  if (held_call_ != call) return;
+  if (!holds(call)) replay = nullptr;
+  held_call_ = nullptr;
+  add(context, footprint, replay, false);
+}
+
+void Recipes::add(CUcontext context, const Footprint& footprint, const Operation* replay,
+                  bool is_launch) {
   if (!footprint.bounded) return forget(is_launch);
   if (!make_room()) return;
   // An instance of a graph can be changed before the cut.

@@ -17,6 +17,15 @@ class Recipes {
 
   // It has been issued. `replay` is null if it cannot be run again.
   void note(CUcontext context, const Footprint& footprint, const Operation* replay);
+  // A part of a library's call has been issued, with a footprint that includes the earlier parts'.
+  // It is held back until anything else is noted, which leaves the call without a recipe.
+  void note_part(const void* call, const Footprint& footprint);
+  [[nodiscard]] bool holds(const void* call) const {
+    return held_call_ == call && kernels_generation_ == kernels_.generation();
+  }
+  // `replay` is null unless the call is complete, and each of its parts found it held.
+  void end_call(const void* call, CUcontext context, const Footprint& footprint,
+                const Operation* replay);
   // Of any other write to device memory, or of its end.
   void note_write(DeviceRange range);
   // Memory may hold anything.
@@ -42,6 +51,7 @@ class Recipes {
 
   // False if nothing is remembered.
   bool make_room();
+  void add(CUcontext context, const Footprint& footprint, const Operation* replay, bool is_launch);
   void forget_oldest(size_t count);
   void tell_profile(bool repeatable, bool is_launch) const;
   [[nodiscard]] std::vector<msg::Extent> next_written(uint64_t step_launches) const;
@@ -55,6 +65,8 @@ class Recipes {
   std::vector<Entry> entries_;  // One for each of its operations.
   Bytes arguments_;
   std::vector<Step> recipe_;
+  const void* held_call_ = nullptr;
+  Footprint held_;
 };
 
 }  // namespace reprise::interceptor

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "interceptor/device/library_call.h"
+
 namespace reprise::interceptor {
 namespace {
 
@@ -46,7 +48,8 @@ bool is_fault(CUresult result) {
 }
 
 CUresult Work::submit(const Queue& queue, const Footprint& footprint, const Operation* replay,
-                      Issue issue) {
+                      Issue issue, const Part* part) {
+  if (part == nullptr) LibraryCall::note_stranger();
   redoable_.reset();
   const Region::Plan* plan = nullptr;
   if (replay != nullptr && footprint.bounded && queue.context != nullptr &&
@@ -79,12 +82,26 @@ CUresult Work::submit(const Queue& queue, const Footprint& footprint, const Oper
     if (plan != nullptr && !is_fault(issued)) REPRISE_TRY_CUDA(abandon_plan(queue));
     return issued;
   }
-  recipes_.note(queue.context, footprint, replay);
-  if (plan != nullptr) join_region(queue, footprint, *plan, *replay);
+  part == nullptr ? recipes_.note(queue.context, footprint, replay)
+                  : recipes_.note_part(part->call, footprint);
+  if (plan != nullptr) join_region(queue, footprint, *plan, *replay, part);
   add_once(unproven_, queue);
   ++unproven_operations_;
   note_context(queue.context);
   return CUDA_SUCCESS;
+}
+
+CUresult Work::would_join(uint64_t region, const Queue& queue, const Footprint& footprint,
+                          bool& joins) {
+  const Region::Plan* plan = nullptr;
+  if (open_region() == region && !captures_.any())
+    REPRISE_TRY_CUDA(plan_for(queue, footprint, plan));
+  joins = open_region() == region;
+  return CUDA_SUCCESS;
+}
+
+void Work::note_written(uint64_t region, const std::vector<Box>& boxes) {
+  if (open_region() == region) region_->add({.bounded = true, .must_write = boxes}, {});
 }
 
 // A stream that the driver does not take has no copies, and could never be waited for.
@@ -94,14 +111,17 @@ CUresult Work::abandon_plan(const Queue& queue) {
 }
 
 void Work::join_region(const Queue& queue, const Footprint& footprint, const Region::Plan& plan,
-                       const Operation& replay) {
+                       const Operation& replay, const Part* part) {
   log_.append(replay);
   lanes_.add(queue, footprint);
   region_->add(footprint, plan);
-  region_is_tight_ &= plan.skipped_bytes == 0 || footprint.may_write == footprint.must_write;
+  region_is_tight_ &=
+      plan.skipped_bytes == 0 ||
+      (part != nullptr ? part->is_tight : footprint.may_write == footprint.must_write);
   RankBlock& block = attachment_.block();
   block.copied_aside_bytes.add(plan.copy_bytes);
-  block.copy_skipped_bytes.add(plan.skipped_bytes);
+  const uint64_t uncounted_bytes = part != nullptr ? part->uncounted_bytes : 0;
+  block.copy_skipped_bytes.add(plan.skipped_bytes - std::min(plan.skipped_bytes, uncounted_bytes));
   block.region_launches.add(replay.is_launch());
   block.region_copied_bytes.add(plan.copy_bytes);
 }
@@ -151,6 +171,7 @@ std::vector<Queue> Work::other_writers(const Queue& queue,
 }
 
 CUresult Work::before_exchange(const Queue& queue, DeviceRange written) {
+  LibraryCall::note_stranger();
   REPRISE_TRY_CUDA(settle());
   note_context(queue.context);
   if (written.size_bytes() == 0) return CUDA_SUCCESS;
@@ -265,6 +286,12 @@ CUresult Work::drain() {
   }
   exchanges_.clear();
   return CUDA_SUCCESS;
+}
+
+CUresult Work::wait_if_safe(const Queue& queue, bool& waited) {
+  REPRISE_TRY_CUDA(settle());
+  waited = unproven_.empty() && transfers_.may_wait_for(&queue);
+  return waited ? wait_for(queue) : CUDA_SUCCESS;
 }
 
 CUresult Work::forget(CUstream stream) {

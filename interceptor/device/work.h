@@ -43,9 +43,24 @@ class Work {
         profiler_(profiler),
         recipes_(recipes) {}
 
+  // Of an operation that is part of a LibraryCall.
+  struct Part {
+    const void* call;
+    bool is_tight;             // The call is, once it is complete.
+    uint64_t uncounted_bytes;  // Of its writes: scratch, and what an earlier part has counted.
+  };
+
   // Issues an operation that stays on the device. `replay` is null if it cannot be run again.
   CUresult submit(const Queue& queue, const Footprint& footprint, const Operation* replay,
-                  Issue issue);
+                  Issue issue, const Part* part = nullptr);
+  // Names the open region, if there is one.
+  [[nodiscard]] std::optional<uint64_t> open_region() const {
+    return region_open() ? std::optional(settlements()) : std::nullopt;
+  }
+  // Closes the open region if submit() would. `joins` says whether `region` is still open then.
+  CUresult would_join(uint64_t region, const Queue& queue, const Footprint& footprint, bool& joins);
+  // Operations of that region have together certainly written these bytes.
+  void note_written(uint64_t region, const std::vector<Box>& boxes);
   // Makes way for a transfer, collective or callback, which the caller then issues. No region
   // includes these.
   CUresult before_exchange(const Queue& queue, DeviceRange written);
@@ -63,6 +78,8 @@ class Work {
   CUresult settle();
   // Waits for the work and for exchanges, however long they take.
   CUresult drain();
+  // Settles, and waits for the queue unless Transfers forbids it.
+  CUresult wait_if_safe(const Queue& queue, bool& waited);
   // Before a stream is destroyed.
   CUresult forget(CUstream stream);
   // Before an instance of a graph is changed or destroyed, since a replay would launch it.
@@ -111,7 +128,7 @@ class Work {
                                                  std::span<const DeviceRange> ranges) const;
   // The operation has been issued, behind its copies.
   void join_region(const Queue& queue, const Footprint& footprint, const Region::Plan& plan,
-                   const Operation& replay);
+                   const Operation& replay, const Part* part);
   // They are no longer scratch. Waits until a save in progress needs none of them.
   void make_way_for_write(DeviceRange range);
   CUresult abandon_plan(const Queue& queue);

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "common/base/log.h"
+#include "interceptor/device/library_call.h"
 #include "interceptor/session.h"
 
 namespace reprise::interceptor::hooks {
@@ -20,15 +21,17 @@ std::string json_string(std::string_view text) {
 }
 
 void record(Session& session, std::string_view name, const Judgement& judgement,
-            bool is_verified = false) {
+            bool is_verified = false, const LibraryCall* call = nullptr) {
   const Attachment& attachment = session.attachment;
   session.gate.note_launch(name);
   RankBlock& block = attachment.block();
   if (attachment.verdicts) {
     const std::string line = fmt::format(
-        "{{\"rank\":{},\"launch\":{},\"kernel\":{},\"verdict\":\"{}\",\"reason\":{}{}{}}}\n",
+        "{{\"rank\":{},\"launch\":{},\"kernel\":{},\"verdict\":\"{}\",\"reason\":{}{}{}{}}}\n",
         attachment.welcome.rank, block.launches(), json_string(name), name_of(judgement.verdict),
-        json_string(judgement.reason()), is_verified ? R"(,"verified":true)" : "",
+        json_string(judgement.reason()),
+        call != nullptr ? R"(,"call":)" + json_string(call->symbol()) : "",
+        is_verified ? R"(,"verified":true)" : "",
         session.device.auditor.take_checked() ? R"(,"checked":true)" : "");
     if (const Status written = write_all(attachment.verdicts.get(), bytes_of(line)); !written) {
       stop_job({written.error().within("verdicts").cause, "make room in the job directory"});
@@ -49,6 +52,18 @@ bool waits_for_analysis(const Session& session) {
          session.device.injector.cuts_launches() || session.device.managed.any();
 }
 
+// The verdict of the library's call that the launch is part of, or null if it stands alone.
+const Judgement* judge_as_part(Session& session, const Kernel& kernel, ByteView arguments,
+                               const Footprint& own) {
+  LibraryCall* call = LibraryCall::current();
+  // Without its arguments, we know neither what it is given nor how to repeat it.
+  if (call == nullptr || arguments.empty() || !session.attachment.settings().analysis)
+    return nullptr;
+  std::vector<DeviceRange> given;
+  session.device.kernels.add_reachable(kernel, arguments, given);
+  return call->admit(own, given, session.device.allocations.map());
+}
+
 CUresult judge_and_issue(Session& session, const Launch& launch, Issue issue) {
   Device& device = session.device;
   const Queue queue = Queue::current(launch.stream, launch.per_thread);
@@ -62,34 +77,50 @@ CUresult judge_and_issue(Session& session, const Launch& launch, Issue issue) {
   CUcontext context = kernel.names_variables
                           ? Queue::behind(launch.stream, launch.per_thread).context
                           : queue.context;
-  const Judgement& judgement = device.kernels.judge(kernel, context, launch.shape, arguments);
+  const Judgement& own = device.kernels.judge(kernel, context, launch.shape, arguments);
+  const Judgement* as_part = judge_as_part(session, kernel, arguments, own.footprint);
+  LibraryCall* call = as_part != nullptr ? LibraryCall::current() : nullptr;
+  const Judgement& judgement = as_part != nullptr ? *as_part : own;
 
-  const Operation replay{LaunchOperation{launch.function, launch.shape, launch.shared_bytes},
-                         arguments};
+  const LaunchOperation operation{launch.function, launch.shape, launch.shared_bytes};
   const auto reach = [&](auto& ranges) { device.kernels.add_reachable(kernel, arguments, ranges); };
   std::optional<Verifier::Trial> trial;
   if (device.verifier.is_sampled()) {
     const bool is_here = Queue::behind(launch.stream, launch.per_thread).context == queue.context;
     REPRISE_TRY_CUDA(device.verifier.prepare(
-        {judgement.footprint, launch.plain && !kernel.varies && queue.context != nullptr && is_here,
+        {own.footprint, launch.plain && !kernel.varies && queue.context != nullptr && is_here,
          session.gate.is_alone() && !device.managed.any()},
         trial));
   }
-  const auto watched = [&] {
-    return device.auditor.watch({kernel.origin.name, judgement, session.gate.is_alone()}, issue);
+  const auto watched_alone = [&] {
+    return device.auditor.watch({kernel.origin.name, own, session.gate.is_alone()}, issue);
   };
-  REPRISE_TRY_CUDA(
-      device.work.submit(queue, judgement.footprint, launch.plain ? &replay : nullptr, [&] {
-        return device.injector.launch(
-            session.attachment.block().launches(), queue.stream, reach,
-            [&] { return device.profiler.time(profiled, queue, watched); }, trial.has_value());
-      }));
+  const auto watched = [&] {
+    if (call == nullptr) return watched_alone();
+    return device.auditor.watch({call->symbol(), judgement, session.gate.is_alone(), true},
+                                watched_alone);
+  };
+  const auto run = [&] {
+    return device.injector.launch(
+        session.attachment.block().launches(), queue.stream, reach,
+        [&] { return device.profiler.time(profiled, queue, watched); }, trial.has_value());
+  };
+  if (call != nullptr) {
+    Bytes storage;
+    const auto replay = with_attributes(operation, arguments, launch.attributes, storage);
+    REPRISE_TRY_CUDA(
+        call->submit(device.work, device.recipes, queue, replay ? &*replay : nullptr, run));
+  } else {
+    const Operation replay{operation, arguments};
+    REPRISE_TRY_CUDA(
+        device.work.submit(queue, own.footprint, launch.plain ? &replay : nullptr, run));
+  }
   if (profiled) {
     device.profiler.end_launch(
         *profiled, judgement, [&] { return kernel.operations.count(launch.shape, arguments); },
         reach);
   }
-  record(session, kernel.origin.name, judgement, trial.has_value());
+  record(session, kernel.origin.name, judgement, trial.has_value(), call);
   if (!trial) return CUDA_SUCCESS;
   const CUresult checked = device.verifier.check(*trial, issue, kernel.varies);
   if (kernel.varies) {

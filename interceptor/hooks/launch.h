@@ -16,6 +16,7 @@ struct Launch {
   void** parameters;
   void** extra;
   bool plain;  // Whether cuLaunchKernel can repeat it.
+  std::span<const CUlaunchAttribute> attributes = {};
 };
 
 CUresult submit_launch(const Launch& launch, Issue issue);
@@ -42,6 +43,8 @@ inline CUresult launch(auto real, CUfunction function, unsigned gx, unsigned gy,
 inline CUresult launch_cooperative(auto real, CUfunction function, unsigned gx, unsigned gy,
                                    unsigned gz, unsigned bx, unsigned by, unsigned bz,
                                    unsigned shared_bytes, CUstream stream, void** parameters) {
+  const CUlaunchAttribute cooperative{.id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE,
+                                      .value = {.cooperative = 1}};
   return submit_launch(
       {function,
        {{gx, gy, gz}, {bx, by, bz}},
@@ -50,7 +53,8 @@ inline CUresult launch_cooperative(auto real, CUfunction function, unsigned gx, 
        real.per_thread,
        parameters,
        nullptr,
-       false},
+       false,
+       {&cooperative, 1}},
       [&] { return real(function, gx, gy, gz, bx, by, bz, shared_bytes, stream, parameters); });
 }
 
@@ -61,7 +65,8 @@ inline CUresult launch_configured(auto real, const CUlaunchConfig* config, CUfun
   const LaunchShape shape{{config->gridDimX, config->gridDimY, config->gridDimZ},
                           {config->blockDimX, config->blockDimY, config->blockDimZ}};
   return submit_launch({function, shape, config->sharedMemBytes, config->hStream, real.per_thread,
-                        parameters, extra, config->numAttrs == 0},
+                        parameters, extra, config->numAttrs == 0,
+                        std::span(config->attrs, config->attrs == nullptr ? 0 : config->numAttrs)},
                        [&] { return real(config, function, parameters, extra); });
 }
 

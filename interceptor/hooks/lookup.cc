@@ -7,6 +7,7 @@
 #include <cstring>
 #include <string_view>
 
+#include "interceptor/hooks/vendor_routes.h"
 #include "interceptor/libraries.h"
 #include "interceptor/pass.h"
 
@@ -58,6 +59,9 @@ struct Route {
 extern "C" [[gnu::used]] Route reprise_route_dlsym(void* handle, const char* name,
                                                    const void* caller) noexcept {
   const Lookup real = real_dlsym();
+  if (handle != RTLD_NEXT && name != nullptr) {
+    if (const auto answer = look_up_vendor(handle, name, caller)) return {*answer, nullptr};
+  }
   if (handle != RTLD_NEXT && name != nullptr && may_be_ours(name) && !is_in_nccl(caller)) {
     void* ours = own_symbol(name);
     // Programs ask the global scope whether an MPI is loaded, and our exports must not say yes.

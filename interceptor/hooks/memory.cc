@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "interceptor/device/library_call.h"
 #include "interceptor/mpi/device_buffers.h"
 #include "interceptor/session.h"
 
@@ -19,15 +20,28 @@ CUresult after_write(Device& device, const Queue& queue) {
   return CUDA_SUCCESS;
 }
 
+// The library's call that a copy or a fill is part of, or null if it stands alone.
+LibraryCall* call_that_admits(const Footprint& footprint, const AllocationMap& allocations) {
+  LibraryCall* call = LibraryCall::current();
+  if (call == nullptr || !footprint.bounded) return nullptr;
+  std::vector<DeviceRange> given;
+  for (const auto* boxes : {&footprint.may_read_first, &footprint.may_write}) {
+    for (const Box& box : *boxes) given.push_back(*allocations.find(box.begin));
+  }
+  return call->admit(footprint, given, allocations) != nullptr ? call : nullptr;
+}
+
 // For a copy or a fill that stays on the device. Under its turn.
 CUresult submit_on(Device& device, CUstream stream, bool per_thread, const Footprint& footprint,
                    const Operation& replay, Issue issue) {
   if (device.captures.takes(stream, per_thread)) return issue();
   const Queue queue = Queue::behind(stream, per_thread);
   // Work in another context joins no region, whose copies lie in the current one.
-  REPRISE_TRY_CUDA(device.work.submit(queue, footprint,
-                                      queue.context == current_context() ? &replay : nullptr,
-                                      [&] { return device.profiler.time_copy(queue, {}, issue); }));
+  const Operation* logged = queue.context == current_context() ? &replay : nullptr;
+  const auto run = [&] { return device.profiler.time_copy(queue, {}, issue); };
+  LibraryCall* call = call_that_admits(footprint, device.allocations.map());
+  REPRISE_TRY_CUDA(call != nullptr ? call->submit(device.work, device.recipes, queue, logged, run)
+                                   : device.work.submit(queue, footprint, logged, run));
   const bool fills = std::holds_alternative<FillOperation>(replay.what);
   footprint.for_each_written_hull([&](DeviceRange range) {
     note_effect(session().attachment, fills ? msg::EffectKind::kFill : msg::EffectKind::kWrite,

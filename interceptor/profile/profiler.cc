@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "interceptor/profile/cupti.h"
-#include "interceptor/profile/outside_calls.h"
 
 namespace reprise::interceptor {
 namespace {
@@ -136,8 +135,3 @@ void Profiler::release() {
 }
 
 }  // namespace reprise::interceptor
-
-void reprise_time_call(const char* symbol, reprise::FunctionRef<void()> call) {
-  const reprise::interceptor::CallSpan span(reprise::msg::SpanKind::kCall, symbol);
-  call();
-}

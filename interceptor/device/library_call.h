@@ -1,0 +1,64 @@
+// A call of a library that has a contract, while it is in progress on this thread.
+//
+// The launches, fills and copies that the library issues meanwhile are its parts. They all have the
+// call's footprint, and a region that holds the first replays the rest behind it. A part that
+// cannot rely on that counts as reading all that the call may write, so a region may close, a fault
+// be repaired or a cut fall between any two. The call's certain writes count only once it has
+// succeeded. The last three methods are called under the device's turn.
+#pragma once
+
+#include "interceptor/contracts/contract.h"
+#include "interceptor/device/work.h"
+
+namespace reprise::interceptor {
+
+class LibraryCall {
+ public:
+  // Both must outlive it.
+  LibraryCall(const char* symbol, const contracts::Contract& contract);
+  LibraryCall(const LibraryCall&) = delete;
+  LibraryCall& operator=(const LibraryCall&) = delete;
+  ~LibraryCall() { innermost = nullptr; }
+
+  [[nodiscard]] static LibraryCall* current() { return innermost; }
+  // This thread is issuing something that is no part of its call, if it is in one.
+  static void note_stranger();
+
+  [[nodiscard]] std::string_view symbol() const { return symbol_; }
+  [[nodiscard]] bool has_parts() const { return parts_ != 0; }
+
+  // Takes the next part, given what is known of it by itself and the memory that it is given. Null
+  // if the contract does not cover it. The result is valid until the next admit().
+  const Judgement* admit(const Footprint& own, std::span<const DeviceRange> given,
+                         const AllocationMap& allocations);
+  // As Work::submit, for the part that was admitted.
+  CUresult submit(Work& work, const Recipes& recipes, const Queue& queue, const Operation* replay,
+                  Issue issue);
+  // The library has returned.
+  void end(Work& work, Recipes& recipes, bool succeeded);
+
+ private:
+  [[nodiscard]] bool is_contradicted_by(const Footprint& own) const;
+  void add_other_memory(const Footprint& own, DeviceRange range);
+
+  static inline thread_local LibraryCall* innermost = nullptr;
+
+  const char* symbol_;
+  const contracts::Contract& contract_;
+  std::optional<contracts::Terms> terms_;  // With the other memory that parts were given.
+  uint64_t generation_ = 0;                // Of the allocations that they hold for.
+  bool is_void_ = false;
+  RangeSet other_read_;
+  RangeSet other_written_;
+  Footprint part_;
+
+  uint64_t parts_ = 0;
+  bool is_whole_ = true;  // Nothing but parts has been issued.
+  // Work::settlements() of the region that holds every part.
+  std::optional<uint64_t> region_;
+  bool is_repeatable_ = true;
+  CUcontext context_ = nullptr;
+  Bytes log_;  // The arguments of a CallOperation.
+};
+
+}  // namespace reprise::interceptor
