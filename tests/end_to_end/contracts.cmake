@@ -1,0 +1,3 @@
+target_sources(end_to_end_test PRIVATE contracts_test.cc)
+add_dependencies(end_to_end_test libraries)
+end_to_end_suites(Contracts)
