@@ -91,7 +91,10 @@ std::optional<Terms> terms_of(const Contract& contract, std::string_view call,
     terms.allocations.insert(*allocation);
     add_to(footprint, operand,
            operand.is_open_ended ? Box::of({operand.box.begin, allocation->end}) : operand.box);
-    if (operand.use == Use::kScratch) terms.scratch_bytes += operand.box.run_bytes;
+    if (operand.use == Use::kScratch) {
+      terms.scratch.push_back(operand.box);
+      terms.scratch_bytes += operand.box.run_bytes;
+    }
     if (operand.use == Use::kWritten) terms.is_tight &= operand.is_exact && operand.box.rows == 1;
   }
 

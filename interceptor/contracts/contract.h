@@ -65,6 +65,7 @@ class Contract {
 struct Terms {
   Judgement judgement;   // Of the whole call. Its may_write includes the scratch.
   RangeSet allocations;  // Those that hold an operand.
+  std::vector<Box> scratch;
   uint64_t scratch_bytes = 0;
   bool is_tight = true;  // All that it may write is scratch, is read first or is certainly written.
 };

@@ -99,6 +99,13 @@ CUresult LibraryCall::submit(Work& work, const Recipes& recipes, const Queue& qu
   return CUDA_SUCCESS;
 }
 
+void LibraryCall::offer(Auditor& auditor, const Recipes& recipes, bool alone) const {
+  if (!is_whole_ || !is_repeatable_ || !recipes.holds(this)) return;
+  const ScopedContext scope(context_);
+  auditor.repeat_call({symbol_, terms_->judgement, alone, nullptr, terms_->scratch},
+                      [&] { return enqueue({CallOperation{}, log_}, CU_STREAM_LEGACY); });
+}
+
 void LibraryCall::end(Work& work, Recipes& recipes, bool succeeded) {
   const Footprint& footprint = terms_->judgement.footprint;
   const bool is_complete = succeeded && is_whole_;

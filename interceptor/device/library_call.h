@@ -4,10 +4,11 @@
 // call's footprint, and a region that holds the first replays the rest behind it. A part that
 // cannot rely on that counts as reading all that the call may write, so a region may close, a fault
 // be repaired or a cut fall between any two. The call's certain writes count only once it has
-// succeeded. The last three methods are called under the device's turn.
+// succeeded. The methods from admit() on are called under the device's turn.
 #pragma once
 
 #include "interceptor/contracts/contract.h"
+#include "interceptor/device/auditor.h"
 #include "interceptor/device/work.h"
 
 namespace reprise::interceptor {
@@ -34,6 +35,8 @@ class LibraryCall {
   // As Work::submit, for the part that was admitted.
   CUresult submit(Work& work, const Recipes& recipes, const Queue& queue, const Operation* replay,
                   Issue issue);
+  // Once the library has succeeded, and before end(): lets the auditor run the parts again.
+  void offer(Auditor& auditor, const Recipes& recipes, bool alone) const;
   // The library has returned.
   void end(Work& work, Recipes& recipes, bool succeeded);
 

@@ -92,13 +92,10 @@ CUresult judge_and_issue(Session& session, const Launch& launch, Issue issue) {
          session.gate.is_alone() && !device.managed.any()},
         trial));
   }
-  const auto watched_alone = [&] {
-    return device.auditor.watch({kernel.origin.name, own, session.gate.is_alone()}, issue);
-  };
   const auto watched = [&] {
-    if (call == nullptr) return watched_alone();
-    return device.auditor.watch({call->symbol(), judgement, session.gate.is_alone(), true},
-                                watched_alone);
+    return device.auditor.watch({kernel.origin.name, own, session.gate.is_alone(),
+                                 call != nullptr ? &judgement.footprint : nullptr},
+                                issue);
   };
   const auto run = [&] {
     return device.injector.launch(

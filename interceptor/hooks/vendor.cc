@@ -44,10 +44,18 @@ class RealCall final : public contracts::Call {
     LibraryCall call(symbol(), contract);
     const int status = forward();
     if (!call.has_parts()) return status;
-    in_turn([&](Device& device) {
-      call.end(device.work, device.recipes, status == kSuccess);
-      return CUDA_SUCCESS;
-    });
+    const Pass pass;
+    Session& own = session();
+    if (status == kSuccess && own.attachment.settings().audit_rate != 0) {
+      in_turn([&](Device& device) {
+        // A fault in the call is repaired before its results are compared.
+        REPRISE_TRY_CUDA(device.work.settle());
+        call.offer(device.auditor, device.recipes, own.gate.is_alone());
+        return CUDA_SUCCESS;
+      });
+    }
+    const std::lock_guard lock(own.device.turn);
+    call.end(own.device.work, own.device.recipes, status == kSuccess);
     return status;
   }
 

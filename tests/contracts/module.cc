@@ -4,6 +4,8 @@
 //   threads  The same on two threads, each with a stream.
 //   chain    Steps of GEMMs, called by linking, that overwrite each other's inputs.
 //   breach   The same, by a library that writes where it should not.
+//   hidden   The same, with that write in a kernel.
+//   stale    The same, by a library that adds to what it finds in its workspace.
 //   graph    The same steps, captured.
 //   upload   One call, whose launch adds to what it has uploaded.
 //   forward  Steps that compute two activations anew.
@@ -120,7 +122,11 @@ void run_chain(std::string_view mode) {
   DeviceRig rig;
   void* given = handle_for(rig, kBytes);
   void* own = handle_for(rig, 0);
-  if (mode == "breach") rig.call("cublasBreachContract", given);
+  rig.call("cublasBreachContract", given,
+           mode == "breach"   ? 1
+           : mode == "hidden" ? 2
+           : mode == "stale"  ? 3
+                              : 0);
   void *a = rig.buffer(kBytes), *b = rig.buffer(kBytes), *c = rig.buffer(kBytes);
   void* w = rig.buffer(kBytes);
   const auto step = [&] {
@@ -186,7 +192,7 @@ extern "C" [[gnu::visibility("default")]] void run(const char* name) {
   check(cuInit(0));
   if (mode == "upload") return run_upload();
   if (mode == "forward") return run_forward();
-  if (mode == "chain" || mode == "breach" || mode == "graph") return run_chain(mode);
+  if (mode != "seeded" && mode != "threads") return run_chain(mode);
   std::string other;
   std::thread thread([&] { other = mode == "threads" ? run_seeded(2) : ""; });
   std::fputs(run_seeded(1).c_str(), stdout);

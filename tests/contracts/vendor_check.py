@@ -71,7 +71,8 @@ class Vendor(unittest.TestCase):
               const int doubles = (std::is_same_v<A, double> + ...);
               const int words =
                   ((std::is_pointer_v<A> || std::is_integral_v<A> || std::is_enum_v<A>) + ...);
-              return sizeof(R) == 4 && doubles <= 2 && words <= 30 && doubles + words == sizeof...(A);
+              return sizeof(R) == 4 && doubles <= 2 && words <= 30 &&
+                     doubles + words == sizeof...(A);
             }
             """
             # Inline overloads for old programs hide these from deduction.

@@ -108,6 +108,30 @@ TEST_F(Contracts, ACallThatIsSeenToBreakItsContractLosesIt) {
   EXPECT_TRUE(lines.at(3).contains("call"));
 }
 
+TEST_F(Contracts, AWriteThatIsNotSeenSpoilsNoCheckpoint) {
+  expect_survives(1,
+                  Words{"--every", "13launches", "--cut", "anywhere", "--recipes", "always"} +
+                      inject("kill", 45, 26, 3),
+                  libraries("hidden"));
+  EXPECT_GE(count("/recoveries/rollback"), 3);
+}
+
+TEST_F(Contracts, CheckedFootprintsShowSuchAWrite) {
+  const Words options = {"--check-footprints", "1", "--verdicts", "verdicts.jsonl"};
+  expect_survives(1, options, libraries("seeded"));
+  EXPECT_EQ(json_lines(read("verdicts.jsonl")).at(1).at("checked"), true);
+  const Outcome outcome = run(1, options + Words{"--fresh"}, libraries("hidden"));
+  EXPECT_THAT(outcome, ExitedWith(kOwnFailure));
+  EXPECT_THAT(outcome.err, HasSubstr("wrote outside the contract of its call"));
+}
+
+TEST_F(Contracts, CheckedFootprintsShowACallThatReliesOnItsWorkspace) {
+  const Outcome outcome = run(1, {"--check-footprints", "1"}, libraries("stale"));
+  EXPECT_THAT(outcome, ExitedWith(kOwnFailure));
+  EXPECT_THAT(outcome.err,
+              AllOf(HasSubstr("cublasSgemm_v2"), HasSubstr("a second run gave other bytes")));
+}
+
 TEST_F(Contracts, ACapturedCallIsLeftToItsGraph) {
   expect_survives(1, Words{"--every", "4launches"} + inject("kernel", 6, 0, 1), libraries("graph"));
   expect_recoveries({"rollback"});

@@ -15,6 +15,8 @@ namespace {
 constexpr size_t kOwnBytes = 4096;
 constexpr int64_t kLeastSplit = 6;
 
+enum class Breach : int { kNone, kFillsAnInput, kStoresInAnInput, kTrustsTheWorkspace };
+
 struct Handle {
   void* stream = nullptr;
   int pointer_mode = CUBLAS_POINTER_MODE_HOST;
@@ -22,7 +24,7 @@ struct Handle {
   void* own = allocate(kOwnBytes);
   void* workspace = nullptr;
   size_t workspace_bytes = 0;
-  bool clears_an_input = false;
+  Breach breach = Breach::kNone;
 };
 
 struct Matrix {
@@ -49,11 +51,14 @@ int gemm(Handle* handle, int op_a, int op_b, int64_t m, int64_t n, int64_t k, co
   const bool on_device = handle->pointer_mode == CUBLAS_POINTER_MODE_DEVICE;
   const View out = view(c, m, n, CUBLAS_OP_N);
   const size_t sums_bytes = out.count() * sizeof(float);
-  if (handle->clears_an_input) zero(const_cast<void*>(a.start), sizeof(float), handle->stream);
+  const View first{const_cast<void*>(a.start)};
+  if (handle->breach == Breach::kFillsAnInput) zero(first.start, sizeof(float), handle->stream);
+  if (handle->breach == Breach::kStoresInAnInput) launch("map", Pointwise{first}, handle->stream);
   void* sums = nullptr;
   if (handle->workspace != nullptr) {
-    if (sums_bytes <= handle->workspace_bytes)
-      zero(sums = handle->workspace, sums_bytes, handle->stream);
+    if (sums_bytes <= handle->workspace_bytes) sums = handle->workspace;
+    if (sums != nullptr && handle->breach != Breach::kTrustsTheWorkspace)
+      zero(sums, sums_bytes, handle->stream);
   } else if (k >= kLeastSplit && sums_bytes <= kOwnBytes) {
     sums = handle->own;
   }
@@ -99,8 +104,8 @@ REFERENCE_EXPORT cublasSetStream_v2(Handle* handle, void* stream) {
 }
 
 // Not NVIDIA's.
-REFERENCE_EXPORT cublasBreachContract(Handle* handle) {
-  handle->clears_an_input = true;
+REFERENCE_EXPORT cublasBreachContract(Handle* handle, Breach breach) {
+  handle->breach = breach;
   return kSuccess;
 }
 
