@@ -158,13 +158,14 @@ def footprints(
     lines = list(map(json.loads, (trial.folder / "verdicts.jsonl").read_text().splitlines()))
     checked = Counter(line["verdict"] for line in lines if line.get("checked"))
     unknown = Counter(line["reason"] for line in lines if line["verdict"] == "unknown")
-    trial.data = {"launches": len(lines), "checked": checked, "unknown": unknown}
+    calls = Counter(line["call"] for line in lines if line.get("checked") and "call" in line)
+    trial.data = {"launches": len(lines), "checked": checked, "calls": calls, "unknown": unknown}
     if not checked:
         reason = f"; the commonest reason: {unknown.most_common(1)[0][0]}" if unknown else ""
         raise Failed(f"none of {len(lines)} launches could be checked{reason}")
     return (
         f"{checked.total()} of {len(lines)} launches checked, {checked['idempotent']} of them "
-        f"idempotent; {unknown.total()} unknown"
+        f"idempotent and {calls.total()} under a contract; {unknown.total()} unknown"
     )
 
 
