@@ -5,6 +5,6 @@ reprise_library(analysis_summary
           read_back.cc reciprocals.cc references.cc summarize.cc tracer.cc
           sass/banks.cc sass/conditions.cc sass/divisions.cc sass/emitter.cc sass/floats.cc sass/flow.cc
           sass/integers.cc sass/logic.cc sass/lowering.cc sass/machine.cc sass/memory.cc sass/pairs.cc
-          sass/terms.cc sass/transfers.cc sass/warps.cc
+          sass/long_products.cc sass/terms.cc sass/transfers.cc sass/warps.cc
   USES analysis_binary analysis_footprint)
 target_sources(analysis_summary PRIVATE argument_layout.cc)

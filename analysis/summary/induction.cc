@@ -75,6 +75,9 @@ class Solver {
     const Type type = graph_[moving].op == Op::kExtend ? graph_[moving].type : test.type;
     const auto path = line(moving, k, type.bits);
     if (!path || !is_invariant(bound) || type.bits > test.type.bits) return std::nullopt;
+    // Data that only says whether to go on is no bound, and must not make the counter an index.
+    if (path->step == Graph::kFalse && (graph_.is_vague(moving) || graph_.is_vague(bound)))
+      return std::nullopt;
     Op op = left_moves ? Op::kCountBelow : Op::kCountAbove;
     if (!outcome) op = left_moves ? Op::kCountAtLeast : Op::kCountAtMost;
     if (test.op == Op::kEqual) op = Op::kCountUnequal;

@@ -210,7 +210,9 @@ void FunctionBuilder::advance(const Value& follower, const Value* cursor, const 
 void FunctionBuilder::loop() {
   Range range = any_range();
   const bool is_wide = dice_.percent(15);
-  const std::string type = fmt::format("{}{}", dice_.percent(75) ? 's' : 'u', is_wide ? 64 : 32);
+  // ptxas ends a loop at zero that counts down while an unsigned number is at least that.
+  const bool is_signed = dice_.percent(75) || (draft_.is_for_ptxas && range.relation == "ge");
+  const std::string type = fmt::format("{}{}", is_signed ? 's' : 'u', is_wide ? 64 : 32);
   for (Value* part : {&range.start, &range.step, &range.bound}) {
     *part = out_.r32("mov.u32", {*part});
     if (is_wide) *part = out_.r64("cvt.s64.s32", {*part});

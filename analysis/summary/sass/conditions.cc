@@ -5,6 +5,11 @@
 #include "analysis/summary/sass/terms.h"
 
 namespace reprise::sass {
+namespace {
+
+constexpr uint64_t kShortUnit = 1 << 16;
+
+}  // namespace
 
 std::optional<Term> Terms::opposed(Term condition) const {
   const Definition& it = definitions_[condition];
@@ -83,6 +88,15 @@ Term Terms::select(Term condition, Term if_true, Term if_false) {
     if (if_true == kTrue || if_true == condition) return either(condition, if_false);
     if (if_false == kTrue) return either(opposite(condition), if_true);
   }
+  // A short value shares its register with whatever was in the upper half before.
+  const Definition& yes = definitions_[if_true];
+  const Definition& no = definitions_[if_false];
+  if (bits == 32 && yes.kind == Kind::kSum && no.kind == Kind::kSum && !yes.operands.empty() &&
+      yes.operands == no.operands && yes.factors == no.factors &&
+      yes.factors == std::vector<uint64_t>{kShortUnit} && (yes.value | no.value) < kShortUnit) {
+    const Term value = constant(yes.value);
+    return add(plus(if_true, -yes.value), select(condition, value, constant(no.value)));
+  }
   return plain(Op::kSelect, {}, {condition, if_true, if_false}, bits);
 }
 
@@ -111,6 +125,14 @@ Term Terms::equal(Term left, Term right) {
   const Definition& it = definitions_[left];
   if (const auto value = constant_of(right)) {
     if ((*value & ~it.possible) != 0) return kFalse;
+    // A bool is tested as a byte or a short.
+    const bool is_short = it.is(Op::kExtend) || (it.is(Op::kAnd) && constant_of(it.operands[1]) == UINT8_MAX);
+    if (*value == 0 && it.has_flags && is_short) {
+      Term any = kFalse;
+      for (unsigned place = 0; place < (it.is(Op::kAnd) ? 8U : it.type.bits); ++place)
+        any = either(any, bit(it.operands[0], place));
+      return opposite(any);
+    }
     const auto known = it.has_flags && std::has_single_bit(it.possible)
                            ? flag(left, std::countr_zero(it.possible))
                            : std::nullopt;

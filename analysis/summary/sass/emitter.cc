@@ -106,12 +106,12 @@ class Emitter {
     const Definition& it = terms_[term];
     if (it.kind == Kind::kSum && !it.operands.empty()) return restate_sum(term);
     if (it.is(Op::kShiftRight) && terms_[it.operands[0]].kind == Kind::kHigh) {
-      const uint64_t places = terms_.constant_of(it.operands[1]).value_or(32);
-      if (places >= 32) return term;
-      return copy_of(terms_.shift_right(terms_[it.operands[0]].operands[0],
-                                        terms_.constant(32 + places), it.type.is_signed != 0),
-                     32);
+      // The evaluator knows a division by a multiplier only if it has one shift.
+      const Term places = terms_.operation(Op::kMin, false, it.operands[1], terms_.constant(32));
+      return copy_of(terms_.shift_right(terms_[it.operands[0]].operands[0], terms_.plus(places, 32),
+                                        it.type.is_signed != 0), 32);
     }
+    if (const Term product = machine_.products.with_signs(term); product != term) return copy_of(product, 64);
     if (!it.is(Op::kSelect) || !terms_[it.operands[0]].is(Op::kLess)) return term;
     const Definition& test = terms_[it.operands[0]];
     const bool is_least = test.operands[0] == it.operands[1] && test.operands[1] == it.operands[2];
@@ -134,7 +134,8 @@ class Emitter {
       const int64_t there = sum.bits == 32 ? static_cast<int32_t>(sum.factor_of(by_addend))
                                            : static_cast<int64_t>(sum.factor_of(by_addend));
       const int64_t each = sum.bits == 32 ? static_cast<int32_t>(unit) : static_cast<int64_t>(unit);
-      if (each == 0 || there == INT64_MIN || there % each != 0) return;
+      // Only ever towards the whole: after a division by zero, a remainder is not that sum.
+      if (each == 0 || there == INT64_MIN || there % each != 0 || sum.factor_of(whole) != 0) return;
       Sum other = sum;
       other.add(parts, -static_cast<uint64_t>(there / each));
       other.add(terms_.sum_of(whole), there / each);
@@ -235,6 +236,8 @@ class Emitter {
         return add(ir::Move{to, in[0]});
       case Kind::kHigh:
         return add(ir::Compute{to, Op::kShiftRight, {}, {in[0], ir::constant(32)}});
+      case Kind::kHighProduct:
+        return add(ir::MultiplyHigh{to, it.type, {in[0], in[1]}});
       case Kind::kObscure:
       case Kind::kVaries:
         return add(ir::Obscure{

@@ -254,14 +254,17 @@ class IntegerInstruction {
         return true;
       }
     }
-    const Term first = terms_.widen(left, !has("U32"));
-    const Term product = terms_.multiply(first, terms_.widen(right, !has("U32")));
     if (has_carry_out() && (!has("U32") || has("X") || !in(2).is_plain())) return false;
-    if (has("HI") && has("X")) return false;
+    if (has("X") && (has("HI") || !has("U32"))) return false;
     const Term addend = wide(2);
-    const Term sum = terms_.add(terms_.add(product, addend), terms_.widen(carry_in()));
+    const Term carry = carry_in();
+    const Term first = terms_.widen(left, !has("U32"));
+    const Term product = has("X") ? machine_.products.with_carry(left, right, carry)
+                                  : terms_.multiply(first, terms_.widen(right, !has("U32")));
+    const Term sum = terms_.add(product, addend);
+    if (has("U32") && sum == product) machine_.products.note(left, right);
     if (has_carry_out())
-      machine_.write(*fields_.predicates_out[0], terms_.less(false, sum, addend));
+      machine_.write(*fields_.predicates_out[0], as_carry(machine_.products.carry_of(left, right, addend)));
     if (has("WIDE")) return give_pair(sum);
     machine_.write(*fields_.to, pairs_.split(sum)[1]);
     return true;

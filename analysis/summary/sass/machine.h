@@ -10,6 +10,7 @@
 #include "analysis/binary/sass.h"
 #include "analysis/summary/sass/banks.h"
 #include "analysis/summary/sass/divisions.h"
+#include "analysis/summary/sass/long_products.h"
 
 namespace reprise::sass {
 
@@ -62,6 +63,7 @@ class Machine {
   Terms terms;
   Pairs pairs{terms};
   Divisions divisions{terms, pairs};
+  LongProducts products{terms, pairs};
   Banks banks;
   Findings& findings;
   Registers registers;

@@ -43,6 +43,7 @@ struct Definition {
     kOperation,  // Of the IR. Without operands, a leaf with this `value`.
     kCopy,       // As many bits of the operand as this has.
     kHigh,       // The upper half of the operand.
+    kHighProduct,  // The upper half of the 128 bits of the operands' product.
     kObscure,    // From its operands, in some way that `value` tells from all others.
     kVaries,     // May differ from run to run, or was never set.
     kResult,     // Of the step that is its home.

@@ -10,9 +10,6 @@ namespace {
 using ir::Origin;
 using ir::Space;
 
-// An address in shared memory, a barrier's, and five coordinates.
-constexpr unsigned kTensorOperandWords = 7;
-
 // All that the operands come from.
 Term operands_of(Machine& machine, unsigned words) {
   std::vector<Term> sources;
@@ -78,7 +75,10 @@ void copy_tensor(Machine& machine) {
   const auto tensors = machine.banks.tensors_at(global_address(machine, machine.operand(1)));
   if (tensors.empty()) machine.refuse("has a tensor map that is not one of the arguments");
   std::vector<Term> sources;
-  machine.gather(machine.operand(0), kTensorOperandWords, sources);
+  // An address in shared memory, for a load a barrier's too, and the coordinates.
+  unsigned words = machine.is("UTMALDG") ? 2 : 1;
+  for (const std::string& modifier : text.modifiers) words += modifier.size() == 2 && modifier[1] == 'D' ? modifier[0] - '0' : 0;
+  machine.gather(machine.operand(0), words, sources);
   if (text.operands.size() > 2 && text.operands[2].name != "desc")
     machine.gather(text.operands[2], 1, sources);
   const Term chooser = machine.terms.obscure(std::move(sources));
@@ -149,6 +149,11 @@ void use_tensor_memory(Machine& machine) {
   store_shared_somewhere(machine, all, all);
 }
 
+// Which columns of that memory a block gets depends on the other blocks.
+void allocate_tensor_memory(Machine& machine) {
+  machine.write_obscure(machine.fields(), 1, machine.pinned(Origin::kScheduling, {}));
+}
+
 // Which space a generic address is in. That does not change from run to run.
 void query_space(Machine& machine) {
   machine.write_obscure(machine.fields(), 1, machine.terms.obscure({}));
@@ -173,7 +178,7 @@ bool lower_transfers(Machine& machine) {
       {"STTM", use_tensor_memory},    {"UTCCP", use_tensor_memory},
       {"UTCHMMA", use_tensor_memory}, {"UTCIMMA", use_tensor_memory},
       {"UTCQMMA", use_tensor_memory}, {"UTCOMMA", use_tensor_memory},
-      {"QSPC", query_space},          {"CCTL", control_cache},
+      {"UTCATOMSWS", allocate_tensor_memory}, {"QSPC", query_space},          {"CCTL", control_cache},
       {"ARRIVES", do_nothing},        {"UTCBAR", do_nothing},
       {"UBLKPF", do_nothing},         {"UTMAPF", do_nothing},
       {"UTMACCTL", do_nothing},       {"UTMACMDFLUSH", do_nothing}};
