@@ -27,7 +27,8 @@ std::map<std::string, Compiled> analyse(const std::string& arch) {
   EXPECT_TRUE(analysis.read_ahead(kernels));
   std::map<std::string, Compiled> all;
   for (const auto* kernel : kernels)
-    all[kernel->name] = {*kernel, KernelSummary::parse(analysis.summarize(*kernel)->serialize()).take()};
+    all[kernel->name] = {*kernel,
+                         KernelSummary::parse(analysis.summarize(*kernel)->serialize()).take()};
   return all;
 }
 
@@ -57,7 +58,8 @@ TEST_P(EveryArch, ALoopOverLongIndicesIsFollowedThroughItsCarries) {
   const Judged it = launch("walk_backwards", 2, 64, {kOut + kLast, kStride, 1000});
   EXPECT_EQ(it.verdict, Verdict::kIdempotent) << it.reason;
   EXPECT_EQ(it.written(), Span(0, kLast + 4));
-  EXPECT_EQ(launch("walk_backwards", 2, 64, {kOut + kLast, kStride, 1001}).verdict, Verdict::kUnknown);
+  EXPECT_EQ(launch("walk_backwards", 2, 64, {kOut + kLast, kStride, 1001}).verdict,
+            Verdict::kUnknown);
 }
 
 TEST_P(EveryArch, DivisionsGiveRowsAndColumns) {
@@ -76,7 +78,8 @@ TEST_P(EveryArch, ADivisionByAnArgumentsMultiplierGivesRowsOfALargeMatrix) {
   constexpr int64_t kWidth = 768;
   constexpr int64_t kShift = std::bit_width<uint64_t>(kWidth - 1);
   constexpr int64_t kMultiplier = (int64_t{1} << 32) * ((1 << kShift) - kWidth) / kWidth + 1;
-  const Judged it = launch("rows_by_multiplier", 3 * 65536, 256, {kOut, kWidth, kMultiplier, kShift, 800});
+  const Judged it =
+      launch("rows_by_multiplier", 3 * 65536, 256, {kOut, kWidth, kMultiplier, kShift, 800});
   EXPECT_EQ(it.written(), Span(0, 4 * (65535 * 800 + kWidth))) << it.reason;
 }
 
@@ -129,8 +132,9 @@ TEST_P(EveryArch, ModuleVariablesAreNamedAndAnAssertionEndsTheLaunch) {
 TEST_P(EveryArch, WhatIsNotModelledIsNamedWithItsSourceLine) {
   EXPECT_THAT(compiled("managed").summary.unknown_reason, HasSubstr("managed variable visits"));
   EXPECT_THAT(compiled("prints").summary.unknown_reason, HasSubstr("calls vprintf"));
-  EXPECT_THAT(compiled("texture").summary.unknown_reason,
-              testing::ContainsRegex("TLD.* at SASS offset 0x.*kernels.cu:[0-9]+. is not modelled"));
+  EXPECT_THAT(
+      compiled("texture").summary.unknown_reason,
+      testing::ContainsRegex("TLD.* at SASS offset 0x.*kernels.cu:[0-9]+. is not modelled"));
 }
 
 TEST_P(EveryArch, AStoredClockIsNotDeterministic) {
@@ -161,8 +165,9 @@ TEST_P(BulkCopies, OfTensorsTakeTheirBoundsFromTheMaps) {
   const auto between = [&, &kernel = kernel, &summary = summary](int64_t out, int64_t in) {
     Bytes arguments = pack(kernel, {});
     for (const auto& [offset, bounds] : summary.tensor_maps) {
-      const std::array words = offset == kernel.parameters[0].offset ? std::array<int64_t, 2>{out, 8192}
-                                                                     : std::array<int64_t, 2>{in, 4096};
+      const std::array words = offset == kernel.parameters[0].offset
+                                   ? std::array<int64_t, 2>{out, 8192}
+                                   : std::array<int64_t, 2>{in, 4096};
       arguments.resize(std::max(arguments.size(), bounds + sizeof words));
       std::memcpy(&arguments[bounds], words.data(), sizeof words);
     }
@@ -170,7 +175,9 @@ TEST_P(BulkCopies, OfTensorsTakeTheirBoundsFromTheMaps) {
     return judge(evaluator, 4, 128, arguments);
   };
   const Judged apart = between(kOut, kIn);
-  EXPECT_EQ(apart.verdict, Verdict::kIdempotent) << apart.reason;
+  // ptxas guards tensor memory with traps, which read shared memory that other warps change.
+  EXPECT_EQ(apart.verdict, GetParam() == "90a" ? Verdict::kIdempotent : Verdict::kNotIdempotent)
+      << apart.reason;
   EXPECT_EQ(apart.written(), Span(0, 8192));
   EXPECT_EQ(apart.read(), Span(0, 4096));
   EXPECT_THAT(apart.footprint.must_write, testing::IsEmpty());

@@ -47,11 +47,16 @@ struct Judged {
   std::string reason;
   Footprint footprint;
 
-  [[nodiscard]] Span written(int64_t base = kOut) const { return span_of(footprint.may_write, base); }
-  [[nodiscard]] Span read(int64_t base = kIn) const { return span_of(footprint.may_read_first, base); }
+  [[nodiscard]] Span written(int64_t base = kOut) const {
+    return span_of(footprint.may_write, base);
+  }
+  [[nodiscard]] Span read(int64_t base = kIn) const {
+    return span_of(footprint.may_read_first, base);
+  }
 };
 
-inline Judged judge(LaunchEvaluator& evaluator, uint32_t blocks, uint32_t threads, ByteView arguments) {
+inline Judged judge(LaunchEvaluator& evaluator, uint32_t blocks, uint32_t threads,
+                    ByteView arguments) {
   AllocationMap allocations;
   for (const uint64_t base : {kOut, kIn})
     allocations.add({DeviceAddress{base}, DeviceAddress{base + kAllocationBytes}});

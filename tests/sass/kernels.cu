@@ -184,10 +184,10 @@ __global__ void tensor_product(const __grid_constant__ CUtensorMap out,
   reinterpret_cast<float4*>(tile)[threadIdx.x] = sum;
   __syncthreads();
   if (threadIdx.x == 0) {
-    asm volatile("cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%1, {%2, %2}], [%0];" ::"r"(
-                     at),
-                 "l"(&out), "r"(blockIdx.x)
-                 : "memory");
+    asm volatile(
+        "cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%1, {%2, %2}], [%0];" ::"r"(at),
+        "l"(&out), "r"(blockIdx.x)
+        : "memory");
   }
 }
 

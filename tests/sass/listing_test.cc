@@ -14,16 +14,19 @@ namespace {
 using testing::HasSubstr;
 
 // A pointer, a number and a byte.
-const binary::Cubin::Kernel kKernel{.name = "k", .parameters = {{0, 8}, {8, 4}, {12, 1}}, .parameters_at = 0x210};
+const binary::Cubin::Kernel kKernel{
+    .name = "k", .parameters = {{0, 8}, {8, 4}, {12, 1}}, .parameters_at = 0x210};
 
 // Instructions and labels are parted by semicolons.
-KernelSummary summary_of(const std::string& code, binary::Cubin cubin = {.arch = 90, .is_linked = true}) {
+KernelSummary summary_of(const std::string& code,
+                         binary::Cubin cubin = {.arch = 90, .is_linked = true}) {
   std::string listing = "k:\n";
   std::istringstream lines(code);
   unsigned offset = 0;
   for (std::string line; std::getline(lines, line, ';');) {
-    listing += line.ends_with(':') ? line + "\n"
-                                   : fmt::format("/*{:04x}*/ {} ;\n", std::exchange(offset, offset + 16), line);
+    listing += line.ends_with(':')
+                   ? line + "\n"
+                   : fmt::format("/*{:04x}*/ {} ;\n", std::exchange(offset, offset + 16), line);
   }
   return summarize_listing(cubin, kKernel, listing);
 }
@@ -37,11 +40,13 @@ Judged store_at(const std::string& code, int64_t number, int64_t byte = 0) {
 }
 
 std::string division(const std::string& scaling, int corrections) {
-  std::string code = "I2F.U32.RP R4, R1; MUFU.RCP R4, R4; VIADD R4, R4, " + scaling +
-                     "; F2I.FTZ.U32.TRUNC.NTZ R5, R4; MOV R4, RZ; IMAD R6, R5, -R1, RZ;"
-                     "IMAD.HI.U32 R5, R5, R6, R4; IMAD.HI.U32 R5, R5, R0, RZ; IMAD R6, R5, -R1, R0;";
+  std::string code =
+      "I2F.U32.RP R4, R1; MUFU.RCP R4, R4; VIADD R4, R4, " + scaling +
+      "; F2I.FTZ.U32.TRUNC.NTZ R5, R4; MOV R4, RZ; IMAD R6, R5, -R1, RZ;"
+      "IMAD.HI.U32 R5, R5, R6, R4; IMAD.HI.U32 R5, R5, R0, RZ; IMAD R6, R5, -R1, R0;";
   for (int round = 0; round < corrections; ++round)
-    code += "ISETP.GE.U32.AND P0, PT, R6, R1, PT; @P0 IADD3 R6, R6, -R1, RZ; @P0 VIADD R5, R5, 0x1;";
+    code +=
+        "ISETP.GE.U32.AND P0, PT, R6, R1, PT; @P0 IADD3 R6, R6, -R1, RZ; @P0 VIADD R5, R5, 0x1;";
   return code + "LOP3.LUT R0, R5, 0xffff, RZ, 0xc0, !PT";
 }
 
@@ -64,7 +69,8 @@ TEST(Listing, ThreeAddendsCanCarryTwo) {
 
 TEST(Listing, AByteArgumentHasTheSignThatItIsReadWith) {
   EXPECT_EQ(store_at("LDC.U8 R0, c[0x0][0x21c]", 0, 0x90).written(), Span(0x90, 0x91));
-  EXPECT_EQ(store_at("LDC.S8 R0, c[0x0][0x21c]; VIADD R0, R0, 0x100", 0, 0x90).written(), Span(0x90, 0x91));
+  EXPECT_EQ(store_at("LDC.S8 R0, c[0x0][0x21c]; VIADD R0, R0, 0x100", 0, 0x90).written(),
+            Span(0x90, 0x91));
 }
 
 TEST(Listing, AGuardSurvivesBeingPackedAndSpilled) {
@@ -80,13 +86,16 @@ TEST(Listing, ASpillIsForgottenIfTheStackIsStoredToAtAnIndex) {
   const std::string spill = "LDC R8, c[0x0][0x28]; STL [R8+-0x8], R0;";
   const std::string refill = "LDL R0, [R8+-0x8]; SGXT.U32 R0, R0, 0xc";
   EXPECT_EQ(store_at(spill + refill, 0).written(), Span(0, 100));
-  EXPECT_EQ(store_at(spill + "LEA R9, R1, R8, 0x2; STL [R9], R1;" + refill, -2).written(), Span(0, 4096));
+  EXPECT_EQ(store_at(spill + "LEA R9, R1, R8, 0x2; STL [R9], R1;" + refill, -2).written(),
+            Span(0, 4096));
 }
 
 TEST(Listing, AWideResultReplacesAllItsRegisters) {
   const std::string after = "; SGXT.U32 R0, R7, 0xc";
-  EXPECT_EQ(store_at("MOV R7, R0; HMMA.16816.F16 R4, R8, R12, RZ" + after, 0).written(), Span(0, 100));
-  EXPECT_EQ(store_at("MOV R7, R0; HMMA.16816.F32 R4, R8, R12, RZ" + after, 0).written(), Span(0, 4096));
+  EXPECT_EQ(store_at("MOV R7, R0; HMMA.16816.F16 R4, R8, R12, RZ" + after, 0).written(),
+            Span(0, 100));
+  EXPECT_EQ(store_at("MOV R7, R0; HMMA.16816.F32 R4, R8, R12, RZ" + after, 0).written(),
+            Span(0, 4096));
   EXPECT_EQ(store_at("MOV R7, R0; DADD R6, R8, R10" + after, 0).written(), Span(0, 4096));
 }
 
@@ -100,14 +109,16 @@ TEST(Listing, WhatIsNotKnownMakesTheKernelUnknown) {
            {"LDG.E.128 R253, desc[UR4][R2.64]; EXIT", "names a register past the last"},
            {"CALL.ABS.NOINC R2; EXIT", "calls through a pointer"},
            {"CALL.REL.NOINC `(k); EXIT", "recursive"},
-           {"MOV R2, 0x70; CALL.REL.NOINC `(f); EXIT;f:; RET.REL.NODEC R2 `(k)", "does not return to its caller"},
+           {"MOV R2, 0x70; CALL.REL.NOINC `(f); EXIT;f:; RET.REL.NODEC R2 `(k)",
+            "does not return to its caller"},
            {"BRA `(.L_x_9)", "leads out of the kernel's own code"},
            {"NOP", "is the last"},
            {"@R0 NOP; EXIT", "nvdisasm printed an unknown line"},
            {"", "nvdisasm listed no code"}}) {
     EXPECT_THAT(summary_of(code).unknown_reason, HasSubstr(reason)) << code;
   }
-  EXPECT_THAT(summary_of("EXIT", {.arch = 120, .is_linked = true}).unknown_reason, HasSubstr("sm_120"));
+  EXPECT_THAT(summary_of("EXIT", {.arch = 120, .is_linked = true}).unknown_reason,
+              HasSubstr("sm_120"));
   EXPECT_THAT(summary_of("EXIT", {.arch = 90}).unknown_reason, HasSubstr("yet to be linked"));
 }
 

@@ -199,8 +199,7 @@ Value FunctionBuilder::clamped(const Value& from) {
                       {from, out_.r32("add.s32", {scalar(Role::kSize), -1})});
     case 1:
       return out_.r32("max.s32", {out_.r32("add.s32", {from, -dice_.between(1, 3)}), 0});
-    case 2:
-    {
+    case 2: {
       const Value moved = out_.r32("sub.s32", {from, small_number()});
       // ptxas takes a magnitude never to be negative, as that of the least number is.
       return out_.r32("abs.s32", {draft_.is_for_ptxas ? out_.r32("or.b32", {moved, 1}) : moved});

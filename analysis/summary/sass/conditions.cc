@@ -126,7 +126,8 @@ Term Terms::equal(Term left, Term right) {
   if (const auto value = constant_of(right)) {
     if ((*value & ~it.possible) != 0) return kFalse;
     // A bool is tested as a byte or a short.
-    const bool is_short = it.is(Op::kExtend) || (it.is(Op::kAnd) && constant_of(it.operands[1]) == UINT8_MAX);
+    const bool is_short =
+        it.is(Op::kExtend) || (it.is(Op::kAnd) && constant_of(it.operands[1]) == UINT8_MAX);
     if (*value == 0 && it.has_flags && is_short) {
       Term any = kFalse;
       for (unsigned place = 0; place < (it.is(Op::kAnd) ? 8U : it.type.bits); ++place)

@@ -109,9 +109,11 @@ class Emitter {
       // The evaluator knows a division by a multiplier only if it has one shift.
       const Term places = terms_.operation(Op::kMin, false, it.operands[1], terms_.constant(32));
       return copy_of(terms_.shift_right(terms_[it.operands[0]].operands[0], terms_.plus(places, 32),
-                                        it.type.is_signed != 0), 32);
+                                        it.type.is_signed != 0),
+                     32);
     }
-    if (const Term product = machine_.products.with_signs(term); product != term) return copy_of(product, 64);
+    if (const Term product = machine_.products.with_signs(term); product != term)
+      return copy_of(product, 64);
     if (!it.is(Op::kSelect) || !terms_[it.operands[0]].is(Op::kLess)) return term;
     const Definition& test = terms_[it.operands[0]];
     const bool is_least = test.operands[0] == it.operands[1] && test.operands[1] == it.operands[2];

@@ -264,7 +264,8 @@ class IntegerInstruction {
     const Term sum = terms_.add(product, addend);
     if (has("U32") && sum == product) machine_.products.note(left, right);
     if (has_carry_out())
-      machine_.write(*fields_.predicates_out[0], as_carry(machine_.products.carry_of(left, right, addend)));
+      machine_.write(*fields_.predicates_out[0],
+                     as_carry(machine_.products.carry_of(left, right, addend)));
     if (has("WIDE")) return give_pair(sum);
     machine_.write(*fields_.to, pairs_.split(sum)[1]);
     return true;

@@ -39,18 +39,18 @@ struct Sum {
 
 struct Definition {
   enum class Kind : uint8_t {
-    kSum,        // `value` plus each operand times its factor.
-    kOperation,  // Of the IR. Without operands, a leaf with this `value`.
-    kCopy,       // As many bits of the operand as this has.
-    kHigh,       // The upper half of the operand.
+    kSum,          // `value` plus each operand times its factor.
+    kOperation,    // Of the IR. Without operands, a leaf with this `value`.
+    kCopy,         // As many bits of the operand as this has.
+    kHigh,         // The upper half of the operand.
     kHighProduct,  // The upper half of the 128 bits of the operands' product.
-    kObscure,    // From its operands, in some way that `value` tells from all others.
-    kVaries,     // May differ from run to run, or was never set.
-    kResult,     // Of the step that is its home.
-    kPhi,        // Number `value`.
-    kVariable,   // The address of the IR's variable number `value`.
-    kWindow,     // The generic address where the ir::Space `value` begins.
-    kConstant,   // Loaded from the IR's variable number `value`.
+    kObscure,      // From its operands, in some way that `value` tells from all others.
+    kVaries,       // May differ from run to run, or was never set.
+    kResult,       // Of the step that is its home.
+    kPhi,          // Number `value`.
+    kVariable,     // The address of the IR's variable number `value`.
+    kWindow,       // The generic address where the ir::Space `value` begins.
+    kConstant,     // Loaded from the IR's variable number `value`.
   };
 
   Kind kind = Kind::kSum;

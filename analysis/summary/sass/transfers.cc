@@ -77,7 +77,8 @@ void copy_tensor(Machine& machine) {
   std::vector<Term> sources;
   // An address in shared memory, for a load a barrier's too, and the coordinates.
   unsigned words = machine.is("UTMALDG") ? 2 : 1;
-  for (const std::string& modifier : text.modifiers) words += modifier.size() == 2 && modifier[1] == 'D' ? modifier[0] - '0' : 0;
+  for (const std::string& modifier : text.modifiers)
+    words += modifier.size() == 2 && modifier[1] == 'D' ? modifier[0] - '0' : 0;
   machine.gather(machine.operand(0), words, sources);
   if (text.operands.size() > 2 && text.operands[2].name != "desc")
     machine.gather(text.operands[2], 1, sources);
@@ -170,18 +171,31 @@ void do_nothing(Machine& /*machine*/) {}
 
 bool lower_transfers(Machine& machine) {
   static const std::map<std::string_view, void (*)(Machine&)> kWays{
-      {"LDGSTS", copy_to_shared},     {"UTMALDG", copy_tensor},
-      {"UTMASTG", copy_tensor},       {"UTMAREDG", copy_tensor},
-      {"UBLKCP", copy_in_bulk},       {"UBLKRED", copy_in_bulk},
-      {"STAS", store_to_other_block}, {"REDAS", store_to_other_block},
-      {"SYNCS", use_memory_barrier},  {"LDTM", use_tensor_memory},
-      {"STTM", use_tensor_memory},    {"UTCCP", use_tensor_memory},
-      {"UTCHMMA", use_tensor_memory}, {"UTCIMMA", use_tensor_memory},
-      {"UTCQMMA", use_tensor_memory}, {"UTCOMMA", use_tensor_memory},
-      {"UTCATOMSWS", allocate_tensor_memory}, {"QSPC", query_space},          {"CCTL", control_cache},
-      {"ARRIVES", do_nothing},        {"UTCBAR", do_nothing},
-      {"UBLKPF", do_nothing},         {"UTMAPF", do_nothing},
-      {"UTMACCTL", do_nothing},       {"UTMACMDFLUSH", do_nothing}};
+      {"LDGSTS", copy_to_shared},
+      {"UTMALDG", copy_tensor},
+      {"UTMASTG", copy_tensor},
+      {"UTMAREDG", copy_tensor},
+      {"UBLKCP", copy_in_bulk},
+      {"UBLKRED", copy_in_bulk},
+      {"STAS", store_to_other_block},
+      {"REDAS", store_to_other_block},
+      {"SYNCS", use_memory_barrier},
+      {"LDTM", use_tensor_memory},
+      {"STTM", use_tensor_memory},
+      {"UTCCP", use_tensor_memory},
+      {"UTCHMMA", use_tensor_memory},
+      {"UTCIMMA", use_tensor_memory},
+      {"UTCQMMA", use_tensor_memory},
+      {"UTCOMMA", use_tensor_memory},
+      {"UTCATOMSWS", allocate_tensor_memory},
+      {"QSPC", query_space},
+      {"CCTL", control_cache},
+      {"ARRIVES", do_nothing},
+      {"UTCBAR", do_nothing},
+      {"UBLKPF", do_nothing},
+      {"UTMAPF", do_nothing},
+      {"UTMACCTL", do_nothing},
+      {"UTMACMDFLUSH", do_nothing}};
   const auto way = kWays.find(machine.opcode());
   if (way == kWays.end()) return false;
   way->second(machine);
