@@ -310,7 +310,14 @@ std::vector<Fact> Graph::facts(NodeId condition) {
 NodeId Graph::assuming(NodeId condition, NodeId given) {
   if (condition <= kTrue || given <= kTrue) return condition;
   if (condition == given) return kTrue;
-  spend();
+  if (const auto known = assumed_.find({condition, given}); known != assumed_.end())
+    return known->second;
+  const NodeId simpler = assume_anew(condition, given);
+  return assumed_[{condition, given}] = simpler;
+}
+
+NodeId Graph::assume_anew(NodeId condition, NodeId given) {
+  spend(4);
   const NodeId test = std::min(first_test(condition), first_test(given));
   const auto under = [&](bool outcome) {
     return assuming(branch(condition, test, outcome), branch(given, test, outcome));

@@ -94,6 +94,7 @@ class Graph {
 
   NodeId intern(Node node);
   NodeId make_typed(Node node);
+  NodeId assume_anew(NodeId condition, NodeId given);
   std::optional<NodeId> make_logical(const Node& node);
   std::optional<NodeId> recognize_sum(NodeId term, NodeId other);
   [[nodiscard]] NodeId first_test(NodeId condition) const;
@@ -105,6 +106,7 @@ class Graph {
   std::unordered_map<Node, NodeId, Hash> ids_;
   std::map<std::array<NodeId, 3>, NodeId> choices_;
   std::map<std::pair<NodeId, uint8_t>, NodeId> low_bits_;
+  std::map<std::pair<NodeId, NodeId>, NodeId> assumed_;
   size_t work_ = 0;
 };
 

@@ -8,6 +8,7 @@
 #include "analysis/summary/conjecture.h"
 #include "analysis/summary/control_flow.h"
 #include "analysis/summary/induction.h"
+#include "analysis/summary/liveness.h"
 #include "analysis/summary/lookup.h"
 #include "analysis/summary/polynomial.h"
 #include "analysis/summary/reciprocals.h"
@@ -39,9 +40,9 @@ class Tracer {
         graph_(graph),
         blocks_(find_blocks(kernel)),
         arrivals_(blocks_.size()),
+        liveness_(kernel, blocks_),
         registers_(kernel.registers.size(), kUnset),
         arguments_(graph.opaque({.origin = Origin::kVariable, .space = Space::kArguments})) {
-    find_lasting_registers();
     for (uint32_t index = 0; index < kernel.variables.size(); ++index) {
       variables_.push_back(graph_.opaque({.origin = Origin::kVariable,
                                           .space = kernel.variables[index].space,
@@ -63,28 +64,6 @@ class Tracer {
   }
 
  private:
-  // Most registers live within one block, and need not be merged where paths meet.
-  void find_lasting_registers() {
-    std::vector<const Block*> last_written_in(kernel_.registers.size());
-    std::set<uint32_t> lasting;
-    for (const Block& block : blocks_) {
-      for (uint32_t position = block.begin; position < block.end; ++position) {
-        const Instruction& instruction = kernel_.instructions[position];
-        const Uses uses = uses_of(instruction);
-        for (const Operand& operand : uses.read) {
-          const auto* read = std::get_if<Register>(&operand);
-          if (read != nullptr && last_written_in[read->index] != &block)
-            lasting.insert(read->index);
-        }
-        for (const Register written : uses.written) {
-          if (instruction.guard && !instruction.is_fresh) lasting.insert(written.index);
-          last_written_in[written.index] = &block;
-        }
-      }
-    }
-    lasting_.assign(lasting.begin(), lasting.end());
-  }
-
   void run(Scope& scope, Path entry) {
     arrivals_[scope.blocks.front()].push_back(std::move(entry));
     for (const uint32_t index : scope.blocks) {
@@ -102,6 +81,9 @@ class Tracer {
   void send(Scope& scope, uint32_t target, Path path) {
     if (path.condition == Graph::kFalse) return;
     graph_.spend(path.values.size() / 16);
+    for (size_t slot = 0; slot < path.values.size(); ++slot) {
+      if (!liveness_.is_live(target, slot)) path.values[slot] = kUnset;
+    }
     if (scope.depth > 0 && target == scope.blocks.front()) {
       scope.repeats.push_back(std::move(path));
     } else if (std::binary_search(scope.blocks.begin(), scope.blocks.end(), target)) {
@@ -122,6 +104,7 @@ class Tracer {
     paths.pop_back();
     for (const Path& path : paths) {
       merged.condition = graph_.either(merged.condition, path.condition);
+      if (path.values == merged.values) continue;
       const NodeId taken = graph_.assuming(path.condition, merged.condition);
       for (size_t slot = 0; slot < lasting_.size(); ++slot) {
         merged.values[slot] = pick(taken, path.values[slot], merged.values[slot]);
@@ -137,7 +120,8 @@ class Tracer {
       for (uint32_t position = blocks_[index].begin; position < blocks_[index].end; ++position) {
         for (const Register written : uses_of(kernel_.instructions[position]).written) {
           const auto slot = std::lower_bound(lasting_.begin(), lasting_.end(), written.index);
-          if (slot != lasting_.end() && *slot == written.index)
+          if (slot != lasting_.end() && *slot == written.index &&
+              liveness_.is_live(loop.front(), slot - lasting_.begin()))
             slots.insert(slot - lasting_.begin());
         }
       }
@@ -386,7 +370,8 @@ class Tracer {
   Reciprocals reciprocals_{graph_};
   std::vector<Block> blocks_;
   std::vector<std::vector<Path>> arrivals_;  // For each block.
-  std::vector<uint32_t> lasting_;            // Sorted.
+  Liveness liveness_;
+  const std::vector<uint32_t>& lasting_ = liveness_.lasting();
   std::vector<NodeId> registers_;
   NodeId arguments_;               // Their generic address.
   std::vector<NodeId> variables_;  // Their addresses, made before any loop.
