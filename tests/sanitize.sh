@@ -7,7 +7,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 threaded=(coordinator_test policy_test store_test summary_cache_test)
 others=(analysis_test binary_test evaluator_test exec_test explain_test failures_test profile_test
-  protocol_test summary_test)
+  protocol_test sass_test summary_test)
 
 check() {
   local folder=build/$1 sanitizers=$2 IFS='|'
