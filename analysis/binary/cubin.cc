@@ -128,6 +128,11 @@ class Reader {
       const Cubin::Symbol& read = symbols_.back();
       REPRISE_TRY(spend(read.name.size()));
       if (read.kind == Cubin::Symbol::Kind::kConstant) cubin_.constants.push_back(read);
+      if (read.kind == Cubin::Symbol::Kind::kDevice || read.kind == Cubin::Symbol::Kind::kManaged) {
+        // A name that two have says nothing.
+        const auto [entry, is_new] = cubin_.variables.try_emplace(read.name, read);
+        if (!is_new) entry->second.kind = Cubin::Symbol::Kind::kOther;
+      }
       if (read.kind != Cubin::Symbol::Kind::kFunction || (symbol.st_other & kEntryFlag) == 0 ||
           symbol.st_shndx == SHN_UNDEF)
         continue;

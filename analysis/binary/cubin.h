@@ -47,7 +47,8 @@ struct Cubin {
   bool is_linked = false;
   std::vector<Kernel> kernels;
   std::vector<Symbol> constants;
-  std::map<uint64_t, Address> addresses;  // By their offsets.
+  std::map<std::string, Symbol, std::less<>> variables;  // In global memory, by their names.
+  std::map<uint64_t, Address> addresses;                 // By their offsets.
 
   static Result<Cubin> parse(ByteView bytes);
 };

@@ -18,6 +18,7 @@ using expression::Op;
 using expression::Type;
 
 constexpr Type kPredicate{1};
+constexpr uint64_t kTensorMapBytes = 128;
 
 // Thrown from any depth of lowering or summarising, and caught by ModuleAnalysis.
 struct NotUnderstood {

@@ -173,15 +173,16 @@ class Summarizer {
     return entry->second;
   }
 
-  [[nodiscard]] std::string name_of_argument_at(uint32_t offset) const {
+  [[nodiscard]] std::string name_of_argument_at(uint32_t offset,
+                                                size_t size_bytes = sizeof(DeviceAddress)) const {
     for (const KernelSummary::TensorMap& map : kernel_.tensor_maps) {
       if (map.bounds_offset == offset)
-        return "the tensor map in " + name_of_argument_at(map.argument_offset);
+        return "the tensor of " + name_of_argument_at(map.argument_offset, kTensorMapBytes);
     }
     for (size_t index = 0; index < kernel_.arguments.size(); ++index) {
       const Argument& argument = kernel_.arguments[index];
       if (offset < argument.offset || offset >= argument.offset + argument.size_bytes) continue;
-      if (argument.size_bytes == sizeof(DeviceAddress)) return fmt::format("argument {}", index);
+      if (argument.size_bytes == size_bytes) return fmt::format("argument {}", index);
       return fmt::format("the member at byte {} of argument {}", offset - argument.offset, index);
     }
     throw NotUnderstood{"it reads a pointer from outside its arguments"};

@@ -236,19 +236,23 @@ const Judgement& Kernels::judge_with_tensors(Kernel& kernel, const LaunchShape& 
   if (arguments.size() < kernel.argument_bytes())
     return refuse("it has fewer arguments than the kernel takes");
   with_bounds_.assign(arguments.begin(), arguments.end());
+  std::string_view obstacle;
   for (const KernelSummary::TensorMap& map : kernel.tensor_maps) {
-    const std::optional<Tensor> tensor = tensor_maps_.find(arguments, map.argument_offset);
-    if (!tensor) {
-      return refuse(
-          "a tensor map among its arguments was not seen being encoded by the driver, or was "
-          "changed afterwards");
+    std::optional<Tensor> tensor = tensor_maps_.find(arguments, map.argument_offset);
+    if (!tensor || tensor->span_bytes == 0) {
+      obstacle =
+          tensor
+              ? "a tensor map among its arguments is interleaved, or larger than any device"
+              : "a tensor map among its arguments was not seen being encoded by the driver, or was "
+                "changed afterwards";
+      // It fits no allocation, and does no harm to a launch that does not use the map.
+      tensor = {DeviceAddress{}, UINT64_MAX};
     }
-    if (tensor->span_bytes == 0)
-      return refuse("a tensor map among its arguments is interleaved, or larger than any device");
     with_bounds_.resize(std::max(with_bounds_.size(), map.bounds_offset + sizeof *tensor));
     std::memcpy(&with_bounds_[map.bounds_offset], &*tensor, sizeof *tensor);
   }
-  return kernel.evaluator.judge(shape, with_bounds_, allocations_);
+  const Judgement& judgement = kernel.evaluator.judge(shape, with_bounds_, allocations_);
+  return judgement.verdict == Verdict::kUnknown && !obstacle.empty() ? refuse(obstacle) : judgement;
 }
 
 void Kernels::add_reachable(const Kernel& kernel, ByteView arguments,

@@ -91,7 +91,7 @@ TEST_F(Sass, TensorMapsBoundTheCopiesThroughThem) {
   const Words faults{"--inject", "kernel:launch=1", "--inject", "kernel:launch=4"};
   expect_survives(1, from("sass") + faults, {program("tensors")});
   EXPECT_EQ(verdicts(), kTensorVerdicts) << read("verdicts.jsonl");
-  EXPECT_THAT(read("verdicts.jsonl"), AllOf(HasSubstr("writes through the tensor map in"),
+  EXPECT_THAT(read("verdicts.jsonl"), AllOf(HasSubstr("writes through the tensor of"),
                                             HasSubstr("not seen being encoded")));
   EXPECT_GE(count("/recoveries/reexecute"), 1);
   EXPECT_EQ(count("/recoveries/rollback"), 0);

@@ -90,6 +90,21 @@ TEST_P(EveryArch, LongDivisionsByConstantsAreFoundInTheirPartialProducts) {
   EXPECT_THAT(it.written().second - it.written().first, testing::AnyOf(4 * 320, 4 * 321));
 }
 
+TEST_P(EveryArch, ALongDividendIsNeverTakenInPart) {
+  constexpr int64_t kAddend = int64_t{1} << 33;
+  std::vector<int64_t> values(35, kAddend);
+  values[0] = kOut;
+  const Judged it = launch("long_sum", 1, 1, values);
+  EXPECT_TRUE(it.verdict == Verdict::kUnknown || it.written() == Span(4 * 33, 4 * 34))
+      << it.written().first;
+}
+
+TEST_P(EveryArch, SchedulingSteersWritesThroughMasksAndSpaces) {
+  for (const char* name : {"vote_by_clock", "vote_among_active", "space_by_clock"})
+    EXPECT_THAT(launch(name, 1, 32, {kOut, kIn}).reason, HasSubstr("may depend on scheduling"))
+        << name;
+}
+
 TEST_P(EveryArch, CallsAreFollowed) {
   EXPECT_EQ(launch("call", 1, 32, {kOut, 10}).written(), Span(40, 168));
 }

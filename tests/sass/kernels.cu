@@ -25,6 +25,10 @@ struct Divider {
   unsigned divisor, multiplier, shift;
 };
 
+struct Addends {
+  uint64_t all[33];
+};
+
 extern "C" {
 
 __global__ void walk_backwards(float* last, int64_t stride, int64_t count) {
@@ -53,6 +57,31 @@ __global__ void long_rows_of_ten(float* out, uint64_t first) {
 }
 
 __global__ void long_hundreds(float* out, int64_t first) { out[(first + thread()) / 100] = 1; }
+
+// More addends than a sum is multiplied out for.
+__global__ void long_sum(float* out, Addends addends, uint64_t divisor) {
+  uint64_t sum = 0;
+#pragma unroll
+  for (const uint64_t addend : addends.all) sum += addend;
+  out[sum / divisor] = 1;
+}
+
+__global__ void vote_by_clock(float* out, const int* in) {
+  const unsigned mask = (clock() & 1) != 0 ? ~0U : 0xffffU << (threadIdx.x & 16);
+  for (int round = 0; round < in[thread()]; ++round) {
+    if (__ballot_sync(mask, round & threadIdx.x & 1) >> 16 != 0) out[thread()] = 1;
+  }
+}
+
+__global__ void vote_among_active(float* out, const int* in) {
+  if (in[thread()] > 0 && __ballot_sync(__activemask(), in[thread()] & 1) >> 16 != 0)
+    out[thread()] = 1;
+}
+
+__global__ void space_by_clock(float* out, float* global) {
+  __shared__ float shared[1];
+  if (__isGlobal((clock() & 1) != 0 ? global : shared) != 0) out[thread()] = 1;
+}
 
 __global__ void call(float* out, int64_t column) { put(out + thread(), column, 1); }
 

@@ -56,6 +56,12 @@ TEST(Listing, OnlyTheWholeSequenceIsADivision) {
   EXPECT_GE(store_at(division("0xfff0000", 2), 7).written().second, 100);
 }
 
+TEST(Listing, AProgramsOwnResultForADivisorOfZeroIsKept) {
+  const std::string either = division("0xffffffe", 2) + "; ISETP.NE.AND P0, PT, R1, RZ, PT;" +
+                             "SEL R6, R5, 0x9, P0; SEL R7, R5, 0x2, P0; IADD3 R0, R6, -R7, RZ";
+  EXPECT_EQ(store_at(either, 0).written(), Span(7, 8));
+}
+
 TEST(Listing, SubtractingZeroCarries) {
   const std::string carry = "IADD3 RZ, P0, RZ, -R1, RZ; IADD3.X R0, RZ, RZ, RZ, P0, !PT";
   EXPECT_EQ(store_at(carry, 0).written(), Span(1, 2));
@@ -99,12 +105,23 @@ TEST(Listing, AWideResultReplacesAllItsRegisters) {
   EXPECT_EQ(store_at("MOV R7, R0; DADD R6, R8, R10" + after, 0).written(), Span(0, 4096));
 }
 
+TEST(Listing, AVariablesAddressMayBeInItsInstructions) {
+  const binary::Cubin::Symbol table{binary::Cubin::Symbol::Kind::kDevice, "table", 0, 64};
+  const KernelSummary summary =
+      summary_of("MOV R2, 32@lo(table); MOV R3, 32@hi(table); STG.E desc[UR4][R2.64+0x8], RZ; EXIT",
+                 {.arch = 90, .is_linked = true, .variables = {{"table", table}}});
+  ASSERT_EQ(summary.accesses.size(), 1U) << summary.unknown_reason;
+  EXPECT_EQ(summary.pointers.at(0).symbol, "table");
+  EXPECT_EQ(summary.nodes.at(summary.accesses[0].offset).value, 8);
+}
+
 TEST(Listing, WhatIsNotKnownMakesTheKernelUnknown) {
   for (const auto& [code, reason] : std::vector<std::pair<std::string, std::string>>{
            {"NOP; FROB R0, R1; EXIT", "FROB at SASS offset 0x10 is not modelled"},
            {"STG.E.512 desc[UR4][R2.64], R4; EXIT", "STG.E.512 at SASS offset 0x0 is not modelled"},
            {"CCTL.E.RML2 [R2]; EXIT", "CCTL.E.RML2"},
-           {"MOV R2, 32@lo(table); EXIT", "has an operand that is not modelled"},
+           {"MOV R2, 32@lo(table); EXIT", "an address that the loader fills in"},
+           {"STTM.x999.x999 tmem[UR4], RZ; EXIT", "is not modelled"},
            {"UTMASTG.2D [UR4], [UR8]; EXIT", "tensor map that is not one of the arguments"},
            {"LDG.E.128 R253, desc[UR4][R2.64]; EXIT", "names a register past the last"},
            {"CALL.ABS.NOINC R2; EXIT", "calls through a pointer"},

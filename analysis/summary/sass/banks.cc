@@ -12,7 +12,6 @@ using ir::NotUnderstood;
 using ir::Space;
 using Symbol = binary::Cubin::Symbol;
 
-constexpr uint64_t kTensorMapBytes = 128;
 constexpr size_t kMaxTensorMaps = 16;  // That one instruction chooses among.
 constexpr size_t kMaxConstantVariables = 64;
 
@@ -118,6 +117,15 @@ Term Banks::read_address(uint64_t offset) {
   return addresses_[offset] = address;
 }
 
+std::optional<Term> Banks::half_of_address(std::string_view text) {
+  const bool is_high = text.starts_with("32@hi(");
+  if ((!is_high && !text.starts_with("32@lo(")) || !text.ends_with(")")) return std::nullopt;
+  const auto found = cubin_.variables.find(text.substr(6, text.size() - 7));
+  if (found == cubin_.variables.end() || found->second.kind != Symbol::Kind::kDevice)
+    return std::nullopt;
+  return pairs_.split(variable(Space::kGeneric, found->second))[is_high ? 1 : 0];
+}
+
 Term Banks::read_word(unsigned bank, uint64_t offset) {
   if (const auto known = words_.find({bank, offset}); known != words_.end()) return known->second;
   Term word = 0;
@@ -218,7 +226,7 @@ std::vector<Banks::Tensor> Banks::tensors_at(Term address) {
   std::vector<KernelSummary::TensorMap>& maps = lowered_.tensor_maps;
   std::vector<Tensor> tensors;
   for (const auto& [offset, condition] : offsets) {
-    if (offset > arguments_end_ || offset + kTensorMapBytes > arguments_end_) return {};
+    if (offset > arguments_end_ || offset + ir::kTensorMapBytes > arguments_end_) return {};
     auto map = std::ranges::find(maps, offset, &KernelSummary::TensorMap::argument_offset);
     if (map == maps.end()) {
       const uint64_t bounds = round_up(arguments_end_, 8) + 16 * maps.size();

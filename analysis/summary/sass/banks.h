@@ -23,6 +23,8 @@ class Banks {
   std::optional<Term> among_arguments(Term offset);
   // The condition that a value from a table in bank 2 is this one. Empty if it is from none.
   std::optional<Term> is_entry(Term loaded, uint32_t value);
+  // For an operand that the loader fills in, as "32@lo(table)", if it names a __device__ variable.
+  std::optional<Term> half_of_address(std::string_view text);
   // The name of the function whose address this is, or nothing.
   [[nodiscard]] std::string function_at(Term address) const;
 

@@ -1,7 +1,6 @@
 #include "analysis/summary/sass/divisions.h"
 
 #include <algorithm>
-#include <set>
 
 namespace reprise::sass {
 namespace {
@@ -92,18 +91,39 @@ bool Divisions::comes_from(Term term, Term estimate) {
   return false;
 }
 
+void Divisions::note_long_factor(Term factor) {
+  if (long_ && !comes_from(factor, long_->estimate)) long_->factors.insert(factor);
+}
+
+// The first remainder is the dividend less a product that all comes from the estimate. An addend
+// may hide some of both, so what is left counts only if the estimate was multiplied by its halves.
+std::optional<Term> Divisions::dividend_in(Term remainder) {
+  if (!long_) return std::nullopt;
+  Sum rest = terms_.sum_of(remainder);
+  std::erase_if(rest.factors,
+                [&](const auto& it) { return comes_from(it.first, long_->estimate); });
+  const Term dividend = terms_.term_of(rest);
+  std::set<Term>& factors = long_->factors;
+  factors.insert(Terms::kZero);
+  if (dividend == remainder || factors.size() > 5) return std::nullopt;
+  const std::array of_divisor = pairs_.split(long_->divisor);
+  for (const Term low : factors) {
+    for (const Term high : factors) {
+      const std::set known{low, high, of_divisor[0], of_divisor[1], Terms::kZero};
+      if (std::ranges::includes(known, factors) && pairs_.join(low, high) == dividend)
+        return dividend;
+    }
+  }
+  return std::nullopt;
+}
+
 void Divisions::note_long_comparison(std::array<Term, 2> halves, Term right) {
   if (!long_ || right != long_->divisor) return;
   LongDivision& it = *long_;
   const Term left = pairs_.join(halves[0], halves[1]);
   if (!it.dividend) {
-    // The first remainder is the dividend less a product that all comes from the estimate.
-    Sum dividend = terms_.sum_of(left);
-    if (std::erase_if(dividend.factors, [&](const auto& addend) {
-          return comes_from(addend.first, it.estimate);
-        }) == 0)
-      return;
-    it.dividend = terms_.term_of(dividend);
+    it.dividend = dividend_in(left);
+    if (!it.dividend) return;
     it.quotient = pairs_.split(terms_.obscure({left}, 64));
     it.remainder = pairs_.split(terms_.obscure({left}, 64));
   } else if (halves == it.remainder) {
@@ -189,6 +209,7 @@ Term Divisions::select(Term condition, Term if_true, Term if_false) {
   const Term no = choice.operands[2];
   const Definition& tested = terms_[test];
   if (tested.is(Op::kEqual) && terms_.constant_of(tested.operands[1]) == 0 &&
+      (terms_.constant_of(yes) == UINT32_MAX || yes == terms_.complement(tested.operands[0])) &&
       is_lost_without(no, tested.operands[0], 4))
     return no;
   if (long_ && long_->condition == test) return corrected_long(yes, no).value_or(plain);

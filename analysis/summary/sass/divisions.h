@@ -3,8 +3,11 @@
 // the remainder is too large. Only the result of all those steps is taken for the quotient.
 //
 // Each step of the 32-bit sequence is checked. The 64-bit one is a routine of the compiler's own,
-// whose estimate is taken on trust.
+// whose estimate is taken on trust. The all-ones that the compiler gives for a divisor of zero is
+// left out, since the summary takes any such result to be anything.
 #pragma once
+
+#include <set>
 
 #include "analysis/summary/sass/pairs.h"
 
@@ -21,8 +24,10 @@ class Divisions {
   // The upper half of left * right + addend, which also is the step that gives the first quotient.
   std::optional<Term> high_product(Term left, Term right, std::array<Term, 2> addend);
 
-  // For the 64-bit routine: its conversion of the divisor, and then each unsigned comparison.
+  // For the 64-bit routine: its conversion of the divisor, each factor of a wide product, and each
+  // unsigned comparison.
   Term rounded_up_long(Term divisor);
+  void note_long_factor(Term factor);
   void note_long_comparison(std::array<Term, 2> halves, Term right);
 
   // As Terms::select.
@@ -39,6 +44,7 @@ class Divisions {
   struct LongDivision {
     Term estimate;
     Term divisor;
+    std::set<Term> factors;  // That do not come from the estimate.
     std::optional<Term> dividend;
     std::optional<Term> condition;
     std::array<Term, 2> compared{};
@@ -50,6 +56,7 @@ class Divisions {
   [[nodiscard]] std::optional<Term> divisor_at(Stage reached, Term term) const;
   Term first_quotient(Term dividend, Term divisor);
   bool comes_from(Term term, Term estimate);
+  std::optional<Term> dividend_in(Term remainder);
   std::optional<Term> corrected(Term condition, Term kept, Term changed);
   std::optional<Term> corrected_long(Term kept, Term changed);
   Term is_negative(Term term);

@@ -141,7 +141,7 @@ class Inliner {
   }
 
   void add_instruction(const Instruction& it, const Labels& labels, const Call& call) {
-    if (never_jumps(it)) return;
+    if (never_jumps(it)) return add({&it});
     if (is_jump(it)) return add({&it, Role::kBranch}, labels.at(target_of(it)));
     if (ends_thread(it)) return add({&it, Role::kBranch}, kEndLabel);
     if (calls_outside(it)) return add({&it, Role::kOutside}, kEndLabel);

@@ -245,7 +245,10 @@ class IntegerInstruction {
       return false;
     const Term left = word(0);
     const Term right = word(1);
-    if (machine_.is_in_long_division() && (has("HI") || has_carry_out())) return false;
+    if (machine_.is_in_long_division()) {
+      for (const Term factor : {left, right}) machine_.divisions.note_long_factor(factor);
+      if (has("HI") || has_carry_out()) return false;
+    }
     if (has("U32") && !has("X") && !has_carry_out() && in(2).is_plain()) {
       const std::array halves{machine_.bare(in(2)), machine_.bare(in(2), 1)};
       if (const auto estimate = machine_.divisions.high_product(left, right, halves)) {

@@ -151,6 +151,7 @@ class Pass {
     }
     if (text.opcode != "BRA") return holds;
     if (!text.has_only({"U", "ANY", "CONV"})) machine_.refuse();
+    if (text.has("CONV")) lower_warps(machine_);
     if (!text.has("ANY") || holds <= Terms::kTrue) return holds;
     machine_.begin(kUnguarded, false);
     return terms_.either(holds,

@@ -104,6 +104,10 @@ Term Machine::bare(const Operand& operand, unsigned index) {
     const bool is_number = std::from_chars(text.begin(), text.end(), value).ec == std::errc();
     return is_number ? terms.constant(std::bit_cast<uint32_t>(value)) : terms.obscure({});
   }
+  if (const auto half = index == 0 ? banks.half_of_address(operand.name) : std::nullopt)
+    return *half;
+  if (operand.name.starts_with("32@"))
+    refuse("takes an address that the loader fills in, as code built with -G does");
   if (operand.kind != Is::kConstant) refuse("has an operand that is not modelled");
   const Term offset = terms.plus(narrow_address(operand), uint64_t{4} * index);
   const auto fixed = terms.constant_of(offset);

@@ -2,7 +2,8 @@
 // what arrives where paths meet. Equal terms get equal numbers, operands come before their users,
 // and sums are multiplied out, so that code which a compiler has rearranged still compares equal.
 //
-// A term has 1, 32 or 64 bits, and says nothing of any above them. Every rewrite here is exact.
+// A term has 1, 32 or 64 bits, and says nothing of any above them. Every rewrite here is exact,
+// for a program that uses no register which it has not set.
 #pragma once
 
 #include <deque>

@@ -10,6 +10,8 @@ namespace {
 using ir::Origin;
 using ir::Space;
 
+constexpr unsigned kMostWords = 128;  // That a thread moves to or from tensor memory at once.
+
 // All that the operands come from.
 Term operands_of(Machine& machine, unsigned words) {
   std::vector<Term> sources;
@@ -133,7 +135,7 @@ void use_tensor_memory(Machine& machine) {
   unsigned words = text.has("16dp256bit") ? 4 : text.has("16dp128bit") ? 2 : 1;
   for (const std::string& modifier : text.modifiers) {
     unsigned times = 0;
-    if (std::sscanf(modifier.c_str(), "x%3u", &times) == 1) {
+    if (std::sscanf(modifier.c_str(), "x%3u", &times) == 1 && words * times <= kMostWords) {
       words *= times;
     } else if (!modifier.starts_with("16dp") && !modifier.starts_with("32dp") &&
                !modifier.ends_with("16BIT")) {
@@ -155,9 +157,12 @@ void allocate_tensor_memory(Machine& machine) {
   machine.write_obscure(machine.fields(), 1, machine.pinned(Origin::kScheduling, {}));
 }
 
-// Which space a generic address is in. That does not change from run to run.
+// Which space a generic address is in.
 void query_space(Machine& machine) {
-  machine.write_obscure(machine.fields(), 1, machine.terms.obscure({}));
+  const Fields fields = machine.fields();
+  std::vector<Term> sources;
+  for (const Operand* it : fields.in) machine.gather(*it, 2, sources);
+  machine.write_obscure(fields, 1, machine.terms.obscure(std::move(sources)));
 }
 
 // RML2 throws data away.

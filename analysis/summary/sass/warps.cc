@@ -1,5 +1,6 @@
 // Special registers, and what threads do together: shuffles, votes, barriers and matrix products.
 
+#include <algorithm>
 #include <cstdio>
 
 #include "analysis/summary/sass/instructions.h"
@@ -93,6 +94,8 @@ void vote(Machine& machine) {
   const Term ballot =
       own <= Terms::kTrue ? machine.pinned(Origin::kScheduling, {}) : exchanged(machine, {own});
   if (operands.size() == 3) machine.write(operands[0], ballot);
+  // Where that is the mask of what follows, the compiler may leave nothing else to show it.
+  if (own <= Terms::kTrue) machine.write(kWarpMask, ballot);
   const Term others = terms[own].is_uniform ? own : terms.obscure({ballot}, 1);
   const Term outcome = machine.text().has("ANY")   ? terms.either(own, others)
                        : machine.text().has("ALL") ? terms.both(own, others)
@@ -183,11 +186,14 @@ void multiply_matrices(Machine& machine) {
   if (is_float) machine.count(2 * shape.m * shape.n * shape.k / threads);
 }
 
-void wait_for_warp(Machine& machine) {
+// A wait for the warp, or a test for whether one is needed. If the test is skipped, the threads
+// have different masks, so its guard is of no account.
+void note_mask(Machine& machine) {
   const std::vector<Operand>& operands = machine.text().operands;
-  const bool has_mask = !operands.empty() && operands[0].kind == Is::kRegister;
-  const Term mask = has_mask ? machine.bare(operands[0]) : Terms::kZero;
-  machine.write(kWarpMask, machine.terms.constant_of(mask) ? Terms::kUnset : mask);
+  const auto named = std::ranges::find(operands, Is::kRegister, &Operand::kind);
+  const Term mask = named != operands.end() ? machine.bare(*named) : Terms::kZero;
+  const Term varying = machine.terms.constant_of(mask) ? Terms::kUnset : mask;
+  machine.is("BRA") ? machine.registers.set(kWarpMask, varying) : machine.write(kWarpMask, varying);
 }
 
 // These save and restore a convergence barrier, or say whether registers were granted.
@@ -225,7 +231,8 @@ bool lower_warps(Machine& machine) {
                                                                     {"IGMMA", multiply_matrices},
                                                                     {"QGMMA", multiply_matrices},
                                                                     {"BGMMA", multiply_matrices},
-                                                                    {"WARPSYNC", wait_for_warp},
+                                                                    {"WARPSYNC", note_mask},
+                                                                    {"BRA", note_mask},
                                                                     {"BMOV", give_anything},
                                                                     {"LEPC", give_anything},
                                                                     {"USETMAXREG", give_anything}};
