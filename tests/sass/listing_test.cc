@@ -88,6 +88,14 @@ TEST(Listing, AGuardSurvivesBeingPackedAndSpilled) {
   EXPECT_EQ(it.written(), Span(0, 10));
 }
 
+TEST(Listing, AGuardSurvivesSharingARegisterWithData) {
+  const Judged it = store_at(
+      "ISETP.LT.AND P1, PT, R0, R1, PT; LDS R7, [RZ]; MOV R8, 0x1; PRMT R7, RZ, 0x7610, R7;"
+      "@P1 PRMT R7, R8, 0x7610, R7; LOP3.LUT P0, RZ, R7, 0xff, RZ, 0xc0, !PT; @!P0 EXIT",
+      10);
+  EXPECT_EQ(it.written(), Span(0, 10));
+}
+
 TEST(Listing, ASpillIsForgottenIfTheStackIsStoredToAtAnIndex) {
   const std::string spill = "LDC R8, c[0x0][0x28]; STL [R8+-0x8], R0;";
   const std::string refill = "LDL R0, [R8+-0x8]; SGXT.U32 R0, R0, 0xc";

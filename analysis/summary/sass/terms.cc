@@ -292,6 +292,11 @@ Term Terms::shift_right(Term term, Term places, bool is_signed) {
   if (fixed == 0) return term;
   if (fixed && !is_signed && (*fixed >= it.bits || it.possible >> *fixed == 0))
     return constant(0, it.bits);
+  // A field that was shifted into place, and lost nothing by it.
+  if (fixed && !is_signed && it.kind == Kind::kSum && it.value >> *fixed == 0 &&
+      it.factors == std::vector{uint64_t{1} << *fixed} &&
+      definitions_[it.operands[0]].possible >> (it.bits - *fixed) == 0)
+    return it.operands[0];
   const auto before = it.is(Op::kShiftRight) ? constant_of(it.operands[1]) : std::nullopt;
   if (fixed && before && it.type.is_signed == is_signed) {
     const uint64_t most = is_signed ? it.bits - 1 : it.bits;
