@@ -19,7 +19,7 @@ const binary::Cubin::Kernel kKernel{
 
 // Instructions and labels are parted by semicolons.
 KernelSummary summary_of(const std::string& code,
-                         binary::Cubin cubin = {.arch = 90, .is_linked = true}) {
+                         const binary::Cubin& cubin = {.arch = 90, .is_linked = true}) {
   std::string listing = "k:\n";
   std::istringstream lines(code);
   unsigned offset = 0;

@@ -187,7 +187,10 @@ class MemoryInstruction {
 
   // Empty if two of this very atomic do not commute.
   [[nodiscard]] std::string commuting_update(Size size) const {
-    if (text_.has_any({"RN", "FTZ"}) || text_.mnemonic().find("F") != std::string::npos) return {};
+    const auto is_of_floats = [](const std::string& it) {
+      return it.starts_with('F') || it.starts_with("BF") || it == "RN";
+    };
+    if (std::ranges::any_of(text_.modifiers, is_of_floats)) return {};
     for (const std::string name : {"ADD", "AND", "OR", "XOR", "MIN", "MAX"}) {
       const bool is_signed = name[0] == 'M' && text_.has_any({"S32", "S64"});
       if (text_.has(name) || (name == "ADD" && text_.has("POPC")))
