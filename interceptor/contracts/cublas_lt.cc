@@ -5,6 +5,7 @@
 
 #include <atomic>
 
+#include "common/base/log.h"
 #include "interceptor/contracts/call.h"
 #include "interceptor/contracts/constants.h"
 #include "interceptor/contracts/cublas_types.h"
@@ -16,6 +17,7 @@ constexpr int kDefaultType = -1;
 constexpr uint64_t kScaleBytes = sizeof(float);
 
 constinit std::atomic<bool> met_unknown_attribute = false;
+constinit std::atomic<bool> has_said_so = false;
 
 void set_matmul_attribute(const Call&, void* /*descriptor*/, int attribute) {
   const bool is_known = (attribute >= CUBLASLT_MATMUL_DESC_COMPUTE_TYPE &&
@@ -282,7 +284,13 @@ Contract matmul(const Call& call, void* /*handle*/, const void* descriptor, cons
                 const void* beta, const void* c, const void* c_layout, void* d,
                 const void* d_layout, const void* /*algorithm*/, void* workspace,
                 size_t workspace_bytes) {
-  if (met_unknown_attribute) return Contract::none();
+  if (met_unknown_attribute) {
+    if (!has_said_so.exchange(true)) {
+      say("a cuBLASLt descriptor was given an attribute that Reprise does not know, so "
+          "cublasLtMatmul has no contract in this process from now on");
+    }
+    return Contract::none();
+  }
   Contract contract;
   Matmul described(call, contract, descriptor, a_layout, d_layout);
   described.add_a_and_d(a, d);

@@ -106,6 +106,7 @@ void Injector::update_earliest() {
   for (const msg::Injection& injection : pending_) {
     earliest = std::min(earliest, injection.launch);
     if (injection.kind == Kind::kKernel) cuts_launches_ = true;
+    if (injection.kind == Kind::kCorrupt) corrupts_ = true;
   }
   earliest_ = earliest;
 }

@@ -26,6 +26,8 @@ class Injector {
 
   // Whether this process has ever been told to cut a launch short.
   [[nodiscard]] bool cuts_launches() const { return cuts_launches_.load(); }
+  // That, or to corrupt one.
+  [[nodiscard]] bool spoils_launches() const { return cuts_launches() || corrupts_.load(); }
 
   // Adds all the memory that a launch is given.
   using Reach = FunctionRef<void(std::vector<DeviceRange>&)>;
@@ -51,6 +53,7 @@ class Injector {
   std::vector<msg::Injection> pending_;
   std::atomic<uint64_t> earliest_ = UINT64_MAX;
   std::atomic<bool> cuts_launches_ = false;
+  std::atomic<bool> corrupts_ = false;
   std::atomic<bool> error_owed_ = false;
 };
 

@@ -255,18 +255,21 @@ const Judgement& Kernels::judge_with_tensors(Kernel& kernel, const LaunchShape& 
   return judgement.verdict == Verdict::kUnknown && !obstacle.empty() ? refuse(obstacle) : judgement;
 }
 
+void Kernels::for_each_address(ByteView arguments, FunctionRef<void(DeviceAddress)> visit) {
+  for (size_t at = 0; at + sizeof(DeviceAddress) <= arguments.size(); at += sizeof(DeviceAddress)) {
+    visit(image_format::read_at<DeviceAddress>(arguments.data(), at));
+    if (at % kTensorMapStepBytes != 0) continue;
+    if (const std::optional<Tensor> tensor = tensor_maps_.find(arguments, at)) visit(tensor->begin);
+  }
+}
+
 void Kernels::add_reachable(const Kernel& kernel, ByteView arguments,
                             std::vector<DeviceRange>& ranges) {
-  const auto add = [&](DeviceAddress address) {
+  ranges.insert(ranges.end(), kernel.variables.begin(), kernel.variables.end());
+  for_each_address(arguments, [&](DeviceAddress address) {
     if (const std::optional<DeviceRange> range = allocations_.find(address))
       ranges.push_back(*range);
-  };
-  ranges.insert(ranges.end(), kernel.variables.begin(), kernel.variables.end());
-  for (size_t at = 0; at + sizeof(DeviceAddress) <= arguments.size(); at += sizeof(DeviceAddress)) {
-    add(image_format::read_at<DeviceAddress>(arguments.data(), at));
-    if (at % kTensorMapStepBytes != 0) continue;
-    if (const std::optional<Tensor> tensor = tensor_maps_.find(arguments, at)) add(tensor->begin);
-  }
+  });
 }
 
 }  // namespace reprise::interceptor

@@ -84,8 +84,9 @@ class Kernels {
     if (!kernel.tensor_maps.empty()) return judge_with_tensors(kernel, shape, arguments);
     return kernel.evaluator.judge(shape, arguments, allocations_);
   }
-  // Adds its variables, and every allocation that a word of the arguments, or a tensor map among
-  // them, points into.
+  // Visits each word of the arguments, and the address of each tensor map among them.
+  void for_each_address(ByteView arguments, FunctionRef<void(DeviceAddress)> visit);
+  // Adds its variables, and every allocation that one of those points into.
   void add_reachable(const Kernel& kernel, ByteView arguments, std::vector<DeviceRange>& ranges);
 
   [[nodiscard]] TensorMaps& tensor_maps() { return tensor_maps_; }

@@ -3,8 +3,9 @@
 // The launches, fills and copies that the library issues meanwhile are its parts. They all have the
 // call's footprint, and a region that holds the first replays the rest behind it. A part that
 // cannot rely on that counts as reading all that the call may write, so a region may close, a fault
-// be repaired or a cut fall between any two. The call's certain writes count only once it has
-// succeeded. The methods from admit() on are called under the device's turn.
+// be repaired or a cut fall between any two. A part that data could steer out of that footprint
+// runs only once the earlier ones are known to be good. The call's certain writes count only once
+// it has succeeded. The methods from give_up() on are called under the device's turn.
 #pragma once
 
 #include "interceptor/contracts/contract.h"
@@ -24,14 +25,18 @@ class LibraryCall {
   [[nodiscard]] static LibraryCall* current() { return innermost; }
   // This thread is issuing something that is no part of its call, if it is in one.
   static void note_stranger();
+  // The same for a transfer, which writes these bytes.
+  static void note_exchange(DeviceRange written);
 
   [[nodiscard]] std::string_view symbol() const { return symbol_; }
   [[nodiscard]] bool has_parts() const { return parts_ != 0; }
 
+  // The rest of the call has no contract.
+  void give_up() { is_void_ = true; }
   // Takes the next part, given what is known of it by itself and the memory that it is given. Null
   // if the contract does not cover it. The result is valid until the next admit().
-  const Judgement* admit(const Footprint& own, std::span<const DeviceRange> given,
-                         const AllocationMap& allocations);
+  const Judgement* admit(const Queue& queue, const Footprint& own,
+                         std::span<const DeviceRange> given, const AllocationMap& allocations);
   // As Work::submit, for the part that was admitted.
   CUresult submit(Work& work, const Recipes& recipes, const Queue& queue, const Operation* replay,
                   Issue issue);
@@ -42,6 +47,7 @@ class LibraryCall {
 
  private:
   [[nodiscard]] bool is_contradicted_by(const Footprint& own) const;
+  [[nodiscard]] bool may_stray(const Footprint& own) const;
   void add_other_memory(const Footprint& own, DeviceRange range);
 
   static inline thread_local LibraryCall* innermost = nullptr;
@@ -53,15 +59,18 @@ class LibraryCall {
   bool is_void_ = false;
   RangeSet other_read_;
   RangeSet other_written_;
+  std::vector<Box> trusted_by_part_;  // By the one that was admitted.
   Footprint part_;
 
   uint64_t parts_ = 0;
-  bool is_whole_ = true;  // Nothing but parts has been issued.
+  bool is_whole_ = true;     // Nothing but parts has been issued.
+  bool is_unbroken_ = true;  // Or parts, and before them the transfers that wrote `uploaded_`.
+  RangeSet uploaded_;
   // Work::settlements() of the region that holds every part.
   std::optional<uint64_t> region_;
   bool is_repeatable_ = true;
-  CUcontext context_ = nullptr;
-  Bytes log_;  // The arguments of a CallOperation.
+  Queue queue_;  // Of the first part.
+  Bytes log_;    // The arguments of a CallOperation.
 };
 
 }  // namespace reprise::interceptor

@@ -14,6 +14,13 @@ constexpr uint64_t kMostSpanBytes = uint64_t{1} << 48;
 constexpr size_t kCorrectedByte = 10;
 constexpr std::byte kCorrectedBit{0x20};
 
+uint64_t word_at(const std::byte* bytes) {
+  uint64_t word = 0;
+  static_assert(kCorrectedByte >= sizeof word);
+  std::memcpy(&word, bytes, sizeof word);
+  return word;
+}
+
 // 0 for a type that is newer than this code.
 unsigned bits_of(CUtensorMapDataType type) {
   switch (type) {
@@ -64,6 +71,8 @@ void TensorMaps::note(const CUtensorMap& map, Tensor tensor) {
 std::optional<Tensor> TensorMaps::find(ByteView bytes, size_t offset) {
   Key key;
   if (recent_.empty() || offset + key.size() > bytes.size()) return std::nullopt;
+  const uint64_t start = word_at(&bytes[offset]);
+  if (!recent_starts_.contains(start) && !older_starts_.contains(start)) return std::nullopt;
   std::memcpy(key.data(), &bytes[offset], key.size());
   if (const std::optional<Tensor> exact = recall(key)) return exact;
   key[kCorrectedByte] |= kCorrectedBit;
@@ -74,8 +83,11 @@ void TensorMaps::remember(const Key& key, Tensor tensor) {
   if (recent_.size() >= kRemembered) {
     older_.swap(recent_);
     recent_.clear();
+    older_starts_.swap(recent_starts_);
+    recent_starts_.clear();
   }
   recent_[key] = tensor;
+  recent_starts_.insert(word_at(key.data()));
 }
 
 std::optional<Tensor> TensorMaps::recall(const Key& key) {

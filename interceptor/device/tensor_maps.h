@@ -10,6 +10,7 @@
 #include <array>
 #include <optional>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "common/base/types.h"
 
@@ -45,6 +46,9 @@ class TensorMaps {
 
   std::unordered_map<Key, Tensor, Hasher> recent_;
   std::unordered_map<Key, Tensor, Hasher> older_;
+  // The first word of each of those. Most bytes that are looked up are no map, and this says so.
+  std::unordered_set<uint64_t> recent_starts_;
+  std::unordered_set<uint64_t> older_starts_;
 };
 
 }  // namespace reprise::interceptor

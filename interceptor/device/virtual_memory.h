@@ -29,6 +29,7 @@ class VirtualMemory {
   // Calls `free` with each home that has neither a handle nor a mapping, and forgets it.
   CUresult collect(FunctionRef<CUresult(Home)> free);
 
+  [[nodiscard]] bool any() const { return !mappings_.empty(); }
   [[nodiscard]] bool is_mapped(CUdeviceptr address) const { return at(address) != nullptr; }
   [[nodiscard]] bool lives_in(CUcontext context) const;
   // A range that holds every address by which a save knows these bytes.

@@ -52,7 +52,9 @@ CUresult Work::submit(const Queue& queue, const Footprint& footprint, const Oper
   if (part == nullptr) LibraryCall::note_stranger();
   redoable_.reset();
   const Region::Plan* plan = nullptr;
-  if (replay != nullptr && footprint.bounded && queue.context != nullptr &&
+  // An injected fault must take the same rung wherever the pauses fall.
+  const bool is_pausing = back_off_.is_pausing() && !injector_.spoils_launches();
+  if (replay != nullptr && footprint.bounded && queue.context != nullptr && !is_pausing &&
       attachment_.settings().analysis && !captures_.any()) {
     REPRISE_TRY_CUDA(plan_for(queue, footprint, plan));
   }
@@ -68,7 +70,10 @@ CUresult Work::submit(const Queue& queue, const Footprint& footprint, const Oper
       plan = nullptr;
     }
   }
-  if (plan == nullptr && region_open()) REPRISE_TRY_CUDA(settle());
+  if (plan == nullptr && region_open()) {
+    REPRISE_TRY_CUDA(settle());
+    back_off_.note_interruption();
+  }
 
   if (footprint.bounded) {
     footprint.for_each_written_hull([&](DeviceRange range) { make_way_for_write(range); });
@@ -85,6 +90,7 @@ CUresult Work::submit(const Queue& queue, const Footprint& footprint, const Oper
   part == nullptr ? recipes_.note(queue.context, footprint, replay)
                   : recipes_.note_part(part->call, footprint);
   if (plan != nullptr) join_region(queue, footprint, *plan, *replay, part);
+  back_off_.note_operation(plan != nullptr);
   add_once(unproven_, queue);
   ++unproven_operations_;
   note_context(queue.context);
@@ -94,8 +100,10 @@ CUresult Work::submit(const Queue& queue, const Footprint& footprint, const Oper
 CUresult Work::would_join(uint64_t region, const Queue& queue, const Footprint& footprint,
                           bool& joins) {
   const Region::Plan* plan = nullptr;
-  if (open_region() == region && !captures_.any())
+  if (open_region() == region && !captures_.any()) {
     REPRISE_TRY_CUDA(plan_for(queue, footprint, plan));
+    if (!region_open()) back_off_.note_interruption();
+  }
   joins = open_region() == region;
   return CUDA_SUCCESS;
 }
@@ -171,7 +179,7 @@ std::vector<Queue> Work::other_writers(const Queue& queue,
 }
 
 CUresult Work::before_exchange(const Queue& queue, DeviceRange written) {
-  LibraryCall::note_stranger();
+  LibraryCall::note_exchange(written);
   REPRISE_TRY_CUDA(settle());
   note_context(queue.context);
   if (written.size_bytes() == 0) return CUDA_SUCCESS;

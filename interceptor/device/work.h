@@ -13,6 +13,7 @@
 
 #include "analysis/footprint/region.h"
 #include "interceptor/agent_link.h"
+#include "interceptor/device/back_off.h"
 #include "interceptor/device/injector.h"
 #include "interceptor/device/lanes.h"
 #include "interceptor/device/recipes.h"
@@ -151,6 +152,7 @@ class Work {
   Recipes& recipes_;
 
   std::optional<Region> region_;  // Made at first use, when the settings are known.
+  BackOff back_off_;
   Lanes lanes_;
   ReplayLog log_;
   // A replay then also undoes a stray write: all that it may write is copied or certainly written.

@@ -2,6 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <cerrno>
+#include <thread>
+
 #include "common/base/log.h"
 #include "interceptor/device/library_call.h"
 #include "interceptor/session.h"
@@ -10,6 +13,7 @@ namespace reprise::interceptor::hooks {
 namespace {
 
 constexpr std::string_view kGraphName = "cuGraphLaunch";
+constexpr std::chrono::microseconds kSummaryPoll{500};
 
 std::string json_string(std::string_view text) {
   std::string quoted = "\"";
@@ -48,20 +52,43 @@ void record(Session& session, std::string_view name, const Judgement& judgement,
 // beside managed memory is decided from the summary.
 bool waits_for_analysis(const Session& session) {
   const msg::RankSettings& settings = session.attachment.settings();
-  return settings.verdicts || settings.awaits_analysis || settings.verify_rate != 0 ||
-         session.device.injector.cuts_launches() || session.device.managed.any();
+  return settings.verdicts || settings.awaits_analysis || session.device.injector.cuts_launches() ||
+         session.device.managed.any();
+}
+
+bool needs_summary(const Session& session) {
+  return waits_for_analysis(session) || session.device.verifier.is_sampled();
+}
+
+bool lacks_summary(Session& session, CUfunction function) {
+  if (!needs_summary(session)) return false;
+  const std::lock_guard lock(session.device.turn);
+  Kernel& kernel = session.device.kernels.find(function);
+  session.device.kernels.refresh(kernel, false);
+  return kernel.request != 0;
+}
+
+// No footprint can name managed or mapped memory.
+bool points_outside_allocations(Device& device, ByteView arguments) {
+  bool found = false;
+  if (!device.managed.any() && !device.virtual_memory.any()) return false;
+  device.kernels.for_each_address(arguments, [&](DeviceAddress address) {
+    found |= device.managed.find(raw(address)) || device.virtual_memory.is_mapped(raw(address));
+  });
+  return found;
 }
 
 // The verdict of the library's call that the launch is part of, or null if it stands alone.
-const Judgement* judge_as_part(Session& session, const Kernel& kernel, ByteView arguments,
-                               const Footprint& own) {
+const Judgement* judge_as_part(Session& session, const Queue& queue, const Kernel& kernel,
+                               ByteView arguments, const Footprint& own) {
   LibraryCall* call = LibraryCall::current();
   // Without its arguments, we know neither what it is given nor how to repeat it.
   if (call == nullptr || arguments.empty() || !session.attachment.settings().analysis)
     return nullptr;
+  if (points_outside_allocations(session.device, arguments)) call->give_up();
   std::vector<DeviceRange> given;
   session.device.kernels.add_reachable(kernel, arguments, given);
-  return call->admit(own, given, session.device.allocations.map());
+  return call->admit(queue, own, given, session.device.allocations.map());
 }
 
 CUresult judge_and_issue(Session& session, const Launch& launch, Issue issue) {
@@ -69,7 +96,7 @@ CUresult judge_and_issue(Session& session, const Launch& launch, Issue issue) {
   const Queue queue = Queue::current(launch.stream, launch.per_thread);
   const std::lock_guard lock(device.turn);
   Kernel& kernel = device.kernels.find(launch.function);
-  device.kernels.refresh(kernel, waits_for_analysis(session));
+  device.kernels.refresh(kernel, needs_summary(session));
   std::optional<Profiler::Launch> profiled =
       device.profiler.begin_launch(kernel.origin.name, launch.shape);
   const ByteView arguments = kernel.pack(launch.parameters, launch.extra, device.argument_scratch);
@@ -78,7 +105,7 @@ CUresult judge_and_issue(Session& session, const Launch& launch, Issue issue) {
                           ? Queue::behind(launch.stream, launch.per_thread).context
                           : queue.context;
   const Judgement& own = device.kernels.judge(kernel, context, launch.shape, arguments);
-  const Judgement* as_part = judge_as_part(session, kernel, arguments, own.footprint);
+  const Judgement* as_part = judge_as_part(session, queue, kernel, arguments, own.footprint);
   LibraryCall* call = as_part != nullptr ? LibraryCall::current() : nullptr;
   const Judgement& judgement = as_part != nullptr ? *as_part : own;
 
@@ -159,9 +186,17 @@ CUresult issue_graph(Session& session, CUgraphExec instance, const Queue& queue,
   return CUDA_SUCCESS;
 }
 
-// Runs `counted` after any cut that is due at this launch, or `issue` if it is only captured.
-CUresult in_order(CUstream stream, bool per_thread, Issue issue, Issue counted) {
+// Runs `counted` after any cut that is due at this launch, or `issue` if it is only captured. The
+// summary of `function`, if that is not null, is waited for between passes, where a cut can come.
+CUresult in_order(CUfunction function, CUstream stream, bool per_thread, Issue issue,
+                  Issue counted) {
+  bool is_early = false;
   for (Session& own = session();; own.gate.hold_launch()) {
+    if (std::exchange(is_early, false)) {
+      const int saved_errno = errno;
+      std::this_thread::sleep_for(kSummaryPoll);
+      errno = saved_errno;
+    }
     const Pass pass;
     if (own.device.captures.takes(stream, per_thread)) return own.device.recovering(issue);
     // During a capture, the cut is left to a later launch.
@@ -172,7 +207,8 @@ CUresult in_order(CUstream stream, bool per_thread, Issue issue, Issue counted) 
         own.gate.expect_cut();
       if (own.gate.is_due(number)) continue;
     }
-    return own.device.recovering(counted);
+    is_early = function != nullptr && lacks_summary(own, function);
+    if (!is_early) return own.device.recovering(counted);
   }
 }
 
@@ -180,12 +216,12 @@ CUresult in_order(CUstream stream, bool per_thread, Issue issue, Issue counted) 
 
 CUresult submit_launch(const Launch& launch, Issue issue) {
   if (launch.function == nullptr) return guarded(issue);
-  return in_order(launch.stream, launch.per_thread, issue,
+  return in_order(launch.function, launch.stream, launch.per_thread, issue,
                   [&] { return judge_and_issue(session(), launch, issue); });
 }
 
 CUresult submit_graph(CUgraphExec instance, CUstream stream, bool per_thread, Issue issue) {
-  return in_order(stream, per_thread, issue, [&] {
+  return in_order(nullptr, stream, per_thread, issue, [&] {
     return issue_graph(session(), instance, Queue::current(stream, per_thread), issue);
   });
 }

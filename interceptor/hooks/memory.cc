@@ -21,14 +21,15 @@ CUresult after_write(Device& device, const Queue& queue) {
 }
 
 // The library's call that a copy or a fill is part of, or null if it stands alone.
-LibraryCall* call_that_admits(const Footprint& footprint, const AllocationMap& allocations) {
+LibraryCall* call_that_admits(const Queue& queue, const Footprint& footprint,
+                              const AllocationMap& allocations) {
   LibraryCall* call = LibraryCall::current();
   if (call == nullptr || !footprint.bounded) return nullptr;
   std::vector<DeviceRange> given;
   for (const auto* boxes : {&footprint.may_read_first, &footprint.may_write}) {
     for (const Box& box : *boxes) given.push_back(*allocations.find(box.begin));
   }
-  return call->admit(footprint, given, allocations) != nullptr ? call : nullptr;
+  return call->admit(queue, footprint, given, allocations) != nullptr ? call : nullptr;
 }
 
 // For a copy or a fill that stays on the device. Under its turn.
@@ -39,7 +40,7 @@ CUresult submit_on(Device& device, CUstream stream, bool per_thread, const Footp
   // Work in another context joins no region, whose copies lie in the current one.
   const Operation* logged = queue.context == current_context() ? &replay : nullptr;
   const auto run = [&] { return device.profiler.time_copy(queue, {}, issue); };
-  LibraryCall* call = call_that_admits(footprint, device.allocations.map());
+  LibraryCall* call = call_that_admits(queue, footprint, device.allocations.map());
   REPRISE_TRY_CUDA(call != nullptr ? call->submit(device.work, device.recipes, queue, logged, run)
                                    : device.work.submit(queue, footprint, logged, run));
   const bool fills = std::holds_alternative<FillOperation>(replay.what);

@@ -7,6 +7,7 @@
 #include <atomic>
 #include <cstring>
 
+#include "common/base/log.h"
 #include "interceptor/contracts/call.h"
 #include "interceptor/device/library_call.h"
 #include "interceptor/hooks/vendor_routes.h"
@@ -28,6 +29,7 @@ struct Wrapped {
 
 // Set once a function has been handed out unwrapped: what it is told, we do not learn.
 constinit std::atomic<bool> lost_track = false;
+constinit std::atomic<bool> has_said_so = false;
 thread_local bool is_in_library = false;
 
 class RealCall final : public contracts::Call {
@@ -35,9 +37,17 @@ class RealCall final : public contracts::Call {
   using Call::Call;
 
   [[nodiscard]] bool wants_contract() const override {
-    if (lost_track || Pass::held() || !has_session()) return false;
+    if (Pass::held() || !has_session()) return false;
     const Pass pass;
-    return session().attachment.settings().analysis;
+    const msg::RankSettings& settings = session().attachment.settings();
+    if (!settings.analysis || settings.listing == msg::ListingChoice::kPtx) return false;
+    if (!lost_track) return true;
+    if (!has_said_so.exchange(true)) {
+      say("rank {}: dlsym has found two versions of a cuBLAS or cuDNN function, so their calls "
+          "have no contracts from now on; load only one version",
+          pass.rank());
+    }
+    return false;
   }
 
   [[nodiscard]] int forward_under(const contracts::Contract& contract) const override {

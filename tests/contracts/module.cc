@@ -9,9 +9,16 @@
 //   graph    The same steps, captured.
 //   upload   One call, whose launch adds to what it has uploaded.
 //   forward  Steps that compute two activations anew.
+//   timed    The same, by a library that notes the time in its workspace.
+//   planned  One call, whose first launch leaves an address in the workspace for its second.
+//   staged   One call, which uploads a few bytes to its workspace.
+//   managed  One call, which also writes to managed memory.
+//   forked   One call, on two streams.
+//   newer    Three of each seeded call, after an attribute of a later cuBLASLt.
 #include <cuda.h>
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <string_view>
 #include <thread>
 #include <vector>
@@ -114,6 +121,13 @@ void* handle_for(DeviceRig& rig, size_t workspace_bytes) {
   return handle;
 }
 
+void set_habit(DeviceRig& rig, void* handle, std::string_view mode, void* other = nullptr) {
+  static constexpr std::array<std::string_view, 9> kModes{
+      "", "breach", "hidden", "stale", "planned", "timed", "staged", "managed", "forked"};
+  const auto habit = std::ranges::find(kModes, mode) - kModes.begin();
+  rig.call("cublasBreachContract", handle, static_cast<int>(habit % kModes.size()), other);
+}
+
 // Ten launches a step.
 void run_chain(std::string_view mode) {
   const bool is_captured = mode == "graph";
@@ -122,11 +136,7 @@ void run_chain(std::string_view mode) {
   DeviceRig rig;
   void* given = handle_for(rig, kBytes);
   void* own = handle_for(rig, 0);
-  rig.call("cublasBreachContract", given,
-           mode == "breach"   ? 1
-           : mode == "hidden" ? 2
-           : mode == "stale"  ? 3
-                              : 0);
+  set_habit(rig, given, mode);
   void *a = rig.buffer(kBytes), *b = rig.buffer(kBytes), *c = rig.buffer(kBytes);
   void* w = rig.buffer(kBytes);
   const auto step = [&] {
@@ -152,12 +162,13 @@ void run_chain(std::string_view mode) {
 }
 
 // Six launches a step.
-void run_forward() {
+void run_forward(std::string_view mode) {
   constexpr int kRows = 64;
   constexpr int kWidth = 4;
   constexpr size_t kBytes = sizeof(float) * kRows * kWidth;
   DeviceRig rig;
   void* handle = handle_for(rig, kBytes);
+  set_habit(rig, handle, mode);
   void *x = rig.buffer(kBytes), *hidden = rig.buffer(kBytes), *y = rig.buffer(kBytes);
   void* w = rig.buffer(sizeof(float) * kWidth * kWidth);
   for (int i = 0; i < 4; ++i) {
@@ -165,6 +176,34 @@ void run_forward() {
     multiply(handle, kRows, kWidth, kWidth, hidden, w, 0, y);
     std::fputs(rig.digest().c_str(), stdout);
   }
+}
+
+// The workspace is too small for sums, and holds the address of a buffer that is no operand.
+void run_once(std::string_view mode) {
+  constexpr int kSide = 12;
+  constexpr size_t kBytes = sizeof(float) * kSide * kSide;
+  DeviceRig rig;
+  void* handle = handle_for(rig, 0);
+  const std::array<void*, 32> stale{rig.buffer(kBytes)};
+  check(cublasSetWorkspace_v2(handle, rig.buffer_of(stale.data(), sizeof stale), sizeof stale));
+  void* other = nullptr;
+  if (mode == "managed")
+    check(cuMemAllocManaged(reinterpret_cast<CUdeviceptr*>(&other), kBytes, CU_MEM_ATTACH_GLOBAL));
+  if (mode == "forked") check(cuStreamCreate(reinterpret_cast<CUstream*>(&other), 0));
+  set_habit(rig, handle, mode, other);
+  void *a = rig.buffer(kBytes), *c = rig.buffer(kBytes);
+  multiply(handle, kSide, kSide, kSide, a, a, 0, c);
+  std::fputs(rig.digest().c_str(), stdout);
+}
+
+void run_newer() {
+  constexpr int kLaterAttribute = 1000;
+  DeviceRig rig;
+  void* descriptor = nullptr;
+  rig.call("cublasLtMatmulDescCreate", &descriptor, CUBLAS_COMPUTE_32F, CUDA_R_32F);
+  rig.call("cublasLtMatmulDescSetAttribute", descriptor, kLaterAttribute, &kLaterAttribute,
+           sizeof(int));
+  std::fputs(run_seeded(1).c_str(), stdout);
 }
 
 void run_upload() {
@@ -191,7 +230,10 @@ extern "C" [[gnu::visibility("default")]] void run(const char* name) {
   const std::string_view mode = name;
   check(cuInit(0));
   if (mode == "upload") return run_upload();
-  if (mode == "forward") return run_forward();
+  if (mode == "newer") return run_newer();
+  if (mode == "forward" || mode == "timed") return run_forward(mode);
+  if (mode == "planned" || mode == "staged" || mode == "managed" || mode == "forked")
+    return run_once(mode);
   if (mode != "seeded" && mode != "threads") return run_chain(mode);
   std::string other;
   std::thread thread([&] { other = mode == "threads" ? run_seeded(2) : ""; });

@@ -64,6 +64,32 @@ TEST_F(Contracts, WhatACallUploadsIsAnInputOfItsLaunches) {
   EXPECT_EQ(count("/device_bytes/copied_aside"), 256);
 }
 
+TEST_F(Contracts, AnUploadBeforeTheFirstLaunchIsAllThatIsCopied) {
+  expect_survives(1, inject("kernel", 0, 0, 1), libraries("staged"));
+  expect_recoveries({"reexecute"});
+  EXPECT_EQ(count("/device_bytes/copied_aside"), 8);
+}
+
+TEST_F(Contracts, NoLaunchFollowsAnAddressThatWasLeftUnwritten) {
+  expect_survives(1, inject("kernel", 0, 0, 1), libraries("planned"));
+  expect_recoveries({"reexecute"});
+}
+
+TEST_F(Contracts, ManagedMemoryOrASecondStreamEndsOne) {
+  for (const auto& [mode, unknown] : {std::pair{"managed", 2}, {"forked", 1}}) {
+    expect_survives(1, {"--fresh", "--verdicts", "verdicts.jsonl"}, libraries(mode));
+    EXPECT_EQ(count("/launches/unknown"), unknown) << mode;
+  }
+}
+
+TEST_F(Contracts, TheirEndForTheWholeProcessIsSaidOnce) {
+  const Outcome outcome = run(1, {}, libraries("newer"));
+  ASSERT_THAT(outcome, ExitedWith(0));
+  const std::string words = "cublasLtMatmul has no contract";
+  EXPECT_THAT(outcome.err, HasSubstr(words));
+  EXPECT_EQ(outcome.err.find(words), outcome.err.rfind(words));
+}
+
 TEST_F(Contracts, ThreadsHaveCallsOfTheirOwn) {
   expect_survives(1, Words{"--every", "25launches"} + inject("kill", 60, 0, 1),
                   libraries("threads"));
@@ -94,6 +120,16 @@ TEST_F(Contracts, WhatCallsWroteIsRegenerated) {
   const json restored =
       events("committed").at(events("recovery").at(0).at("checkpoint").get<size_t>() - 1);
   EXPECT_EQ(restored.at("device_regenerable"), 1024);
+}
+
+TEST_F(Contracts, ACallWithALaunchThatVariesIsInNoRecipe) {
+  expect_survives(1,
+                  {"--every", "8launches", "--cut", "anywhere", "--recipes", "always", "--verdicts",
+                   "verdicts.jsonl"},
+                  libraries("timed"));
+  EXPECT_EQ(count("/launches/unknown"), 0);
+  ASSERT_THAT(events("committed"), Not(IsEmpty()));
+  for (const json& event : events("committed")) EXPECT_EQ(event.value("device_regenerable", 0), 0);
 }
 
 TEST_F(Contracts, ACallThatIsSeenToBreakItsContractLosesIt) {
@@ -136,6 +172,11 @@ TEST_F(Contracts, ACapturedCallIsLeftToItsGraph) {
   expect_survives(1, Words{"--every", "4launches"} + inject("kernel", 6, 0, 1), libraries("graph"));
   expect_recoveries({"rollback"});
   EXPECT_EQ(count("/launches/unknown"), 12);
+}
+
+TEST_F(Contracts, AnalysisOfPtxAloneHasNone) {
+  expect_survives(1, {"--analysis", "ptx"}, libraries("chain"));
+  EXPECT_EQ(count("/launches/unknown"), 12 * kChainLaunches);
 }
 
 TEST_F(Contracts, WithoutAnalysisThereAreNone) {

@@ -77,6 +77,25 @@ TEST_F(Regions, WithoutAnalysisItRollsBack) {
   EXPECT_EQ(count("/launches/unknown"), count("/launches/total"));
 }
 
+// Each region of these programs copies one buffer aside.
+class RegionsAmongUnknownLaunches : public JobTest {
+ protected:
+  int64_t regions(const std::string& mode, const Words& options = {}) {
+    expect_survives(1, options + Words{"--verdicts", "verdicts.jsonl"}, {program("regions"), mode});
+    return count("/device_bytes/copied_aside") / 1024;
+  }
+};
+
+// Four, and then one after each pause: of 64, 128, 256 and 512 launches.
+TEST_F(RegionsAmongUnknownLaunches, BecomeRare) { EXPECT_EQ(regions("mixed"), 8); }
+
+TEST_F(RegionsAmongUnknownLaunches, ComeBackOnceThoseEnd) { EXPECT_GT(regions("calming"), 400); }
+
+TEST_F(RegionsAmongUnknownLaunches, AllOpenUnderAnInjectedFault) {
+  EXPECT_EQ(regions("mixed", {"--inject", "kernel:launch=700"}), 600);
+  expect_recoveries({"reexecute"});
+}
+
 // For programs/regions.cu. The first step has no fault, since a region closes there to get space.
 class RegionsOfAStep : public JobTest {
  protected:

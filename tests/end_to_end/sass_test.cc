@@ -1,6 +1,8 @@
 // Verdicts from machine code, as a job meets them, and --check-footprints.
 #include <sys/stat.h>
 
+#include <filesystem>
+
 #include "tests/end_to_end/job.h"
 
 namespace reprise::end_to_end {
@@ -71,6 +73,25 @@ TEST_F(Sass, AFailureOfTheDisassemblerIsNotKept) {
   EXPECT_EQ(verdicts(), Words(3, "unknown"));
   EXPECT_THAT(read("verdicts.jsonl"), HasSubstr("nvdisasm failed: no room"));
   ASSERT_THAT(run(1, from("sass"), aliasing_), ExitedWith(0));
+  EXPECT_EQ(verdicts(), kAliasingVerdicts);
+}
+
+TEST_F(Sass, ALaunchThatIsNotSampledDoesNotWaitForTheDisassembler) {
+  wrap_disassembler("sleep 10");
+  ASSERT_THAT(
+      run(1, {"--no-probes", "--analysis", "sass", "--verify-launches", "0.000001"}, aliasing_),
+      ExitedWith(0));
+  EXPECT_EQ(count("/launches/unknown"), 3);
+}
+
+TEST_F(Sass, ACheckpointIsTakenWhileALaunchWaitsForTheDisassembler) {
+  wrap_disassembler("echo >" + path("begun") + "; until [ -e " + path("go") +
+                    " ]; do sleep 0.05; done");
+  Process job = start(1, from("sass"), aliasing_);
+  ASSERT_TRUE(eventually([&] { return std::filesystem::exists(path("begun")); }));
+  EXPECT_THAT(verb("checkpoint"), ExitedWith(0));
+  write("go", "");
+  EXPECT_THAT(job.wait(), ExitedWith(0));
   EXPECT_EQ(verdicts(), kAliasingVerdicts);
 }
 

@@ -15,7 +15,18 @@ namespace {
 constexpr size_t kOwnBytes = 4096;
 constexpr int64_t kLeastSplit = 6;
 
-enum class Breach : int { kNone, kFillsAnInput, kStoresInAnInput, kTrustsTheWorkspace };
+enum class Breach : int {
+  kNone,
+  kFillsAnInput,
+  kStoresInAnInput,
+  kTrustsTheWorkspace,
+  // These keep to the contract, in unusual ways.
+  kPlans,
+  kNotesTheTime,
+  kUploads,
+  kUsesOtherMemory,
+  kUsesOtherStream
+};
 
 struct Handle {
   void* stream = nullptr;
@@ -25,6 +36,7 @@ struct Handle {
   void* workspace = nullptr;
   size_t workspace_bytes = 0;
   Breach breach = Breach::kNone;
+  void* other = nullptr;  // Memory or a stream.
 };
 
 struct Matrix {
@@ -54,6 +66,16 @@ int gemm(Handle* handle, int op_a, int op_b, int64_t m, int64_t n, int64_t k, co
   const View first{const_cast<void*>(a.start)};
   if (handle->breach == Breach::kFillsAnInput) zero(first.start, sizeof(float), handle->stream);
   if (handle->breach == Breach::kStoresInAnInput) launch("map", Pointwise{first}, handle->stream);
+  const View scratch{handle->workspace};
+  if (handle->breach == Breach::kPlans) {
+    for (const char* kernel : {"write_plan", "follow_plan"})
+      launch(kernel, Plan{{out.start}, static_cast<float**>(scratch.start)}, handle->stream);
+  }
+  if (handle->breach == Breach::kNotesTheTime) launch("note_time", Plan{scratch}, handle->stream);
+  if (handle->breach == Breach::kUploads) upload(scratch.start, &m, sizeof m, handle->stream);
+  if (handle->breach == Breach::kUsesOtherMemory)
+    launch("map", Pointwise{{handle->other}}, handle->stream);
+  if (handle->breach == Breach::kUsesOtherStream) launch("map", Pointwise{scratch}, handle->other);
   void* sums = nullptr;
   if (handle->workspace != nullptr) {
     if (sums_bytes <= handle->workspace_bytes) sums = handle->workspace;
@@ -104,7 +126,8 @@ REFERENCE_EXPORT cublasSetStream_v2(Handle* handle, void* stream) {
 }
 
 // Not NVIDIA's.
-REFERENCE_EXPORT cublasBreachContract(Handle* handle, Breach breach) {
+REFERENCE_EXPORT cublasBreachContract(Handle* handle, Breach breach, void* other) {
+  handle->other = other;
   handle->breach = breach;
   return kSuccess;
 }

@@ -274,3 +274,11 @@ extern "C" __global__ void attend(const Attention p) {
   if (p.of == Attention::kOutput) sum /= total;
   store(p.out, i, p.of == Attention::kStatistics ? logf(static_cast<float>(total)) : sum);
 }
+
+extern "C" __global__ void write_plan(const Plan p) { *p.slot = static_cast<float*>(p.one.start); }
+
+extern "C" __global__ void follow_plan(const Plan p) { **p.slot = 1; }
+
+extern "C" __global__ void note_time(const Plan p) {
+  if (threadIdx.x == 0) *static_cast<int*>(p.one.start) = static_cast<int>(clock());
+}

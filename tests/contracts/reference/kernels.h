@@ -89,6 +89,12 @@ struct NormGradient {
   double beta = 0;
 };
 
+// An address that one kernel leaves in the workspace for the next.
+struct Plan {
+  View one;
+  float** slot;
+};
+
 // Batch, head, position, feature.
 struct Attention {
   View out;

@@ -7,6 +7,9 @@
 //   changed               A graph of one kernel, launched three times: it is given new arguments
 //                         after the first, updated after the second, and destroyed after the third.
 //   variables             Four launches that use module variables.
+//   mixed                 A hundred pairs of launches, of which the second is unknown.
+//   calming               One such step, and then steps of a hundred launches, each with a
+//   download.
 #include <string>
 
 #include "tests/end_to_end/programs/stir.h"
@@ -107,6 +110,21 @@ void use_variables() {
                                 streams[0]));
 }
 
+__global__ void raise_through(uint32_t* const* pointer) { (*pointer)[threadIdx.x] += 1; }
+
+void alternate(uint32_t salt, bool with_unknown) {
+  static auto* const pointer = reinterpret_cast<uint32_t**>(device_words(kWords, 0));
+  CHECK(cudaMemcpy(pointer, &b, sizeof b, cudaMemcpyHostToDevice));
+  for (int i = 0; i < 100; ++i) {
+    stir(a, b, salt);
+    if (with_unknown) {
+      raise_through<<<1, kWords>>>(pointer);
+    } else {
+      salt += checksum(a, kWords);
+    }
+  }
+}
+
 int main(int argc, char** argv) {
   CHECK(argc != 2);
   mode = argv[1];
@@ -123,6 +141,8 @@ int main(int argc, char** argv) {
       launch_a_graph(step);
     } else if (mode == "changed") {
       change_a_graph(step);
+    } else if (mode == "mixed" || mode == "calming") {
+      alternate(step, mode == "mixed" || step == 0);
     } else if (mode == "variables") {
       use_variables();
     } else {
