@@ -24,7 +24,7 @@ RUNTIME = [
     "libstdc++.so.6",
     "libgcc_s.so.1",
 ]
-NEEDS_A_GPU = {"pytorch", "static_runtime", "cublas", "profile/cupti"} | {
+NEEDS_A_GPU = {"pytorch", "static_runtime", "cublas", "profile/cupti", "reexecution/cublas"} | {
     f"footprints/{name}" for name in ("pytorch", "cublas", "cublaslt", "cudnn", "cufft", "curand")
 }
 INSIDE = """

@@ -19,6 +19,7 @@ from machine import Machine
 FEATURES = BUILD / "tests/gpu/features"
 VENDOR = BUILD / "tests/gpu/vendor"
 VENDOR_LIBRARIES = ["cublas", "cublaslt", "cudnn", "cufft", "curand"]
+WITH_CONTRACTS = ["cublas", "cublaslt", "cudnn"]
 CPU_DEVICE = str(BUILD / "lib/reprise/cpu_device")
 LARGE_BYTES = 20 * 10**9
 SMALL_BYTES = 128 * 2**20
@@ -149,7 +150,13 @@ def survives_kill(command: list[str | Path], every: int, trial: Trial, machine: 
 
 
 def footprints(
-    command: list[str | Path], options: list[str], rate: float, trial: Trial, machine: Machine
+    command: list[str | Path],
+    options: list[str],
+    rate: float,
+    trial: Trial,
+    machine: Machine,
+    *,
+    has_calls: bool = False,
 ) -> str:
     """A wrong footprint ends the job. An unknown launch has none, so some must be known."""
     options = [*options, "--check-footprints", str(rate), "--verdicts", "verdicts.jsonl"]
@@ -163,10 +170,31 @@ def footprints(
     if not checked:
         reason = f"; the commonest reason: {unknown.most_common(1)[0][0]}" if unknown else ""
         raise Failed(f"none of {len(lines)} launches could be checked{reason}")
+    if has_calls and not calls:
+        raise Failed(f"none of {checked.total()} checked launches was under a contract")
     return (
         f"{checked.total()} of {len(lines)} launches checked, {checked['idempotent']} of them "
         f"idempotent and {calls.total()} under a contract; {unknown.total()} unknown"
     )
+
+
+def call_is_run_again(command: list[str | Path], trial: Trial, machine: Machine) -> str:
+    """Cuts short a launch of the first call that overwrites its own input."""
+    run: list[str | Path] = [REPRISE, "run", "--device", machine.device]
+    protected = [*run, "--no-probes", "--fresh", "--every", "10h"]
+    trial.succeed(*protected, "--verdicts", "verdicts.jsonl", "--", *command)
+    lines = map(json.loads, (trial.folder / "verdicts.jsonl").read_text().splitlines())
+    line = next((one for one in lines if "by its contract may overwrite" in one["reason"]), None)
+    if line is None:
+        raise Failed("no launch was under the contract of such a call")
+    done = trial.succeed(*protected, "--inject", f"kernel:launch={line['launch']}", "--", *command)
+    events = map(json.loads, (trial.folder / "reprise-job/events.jsonl").read_text().splitlines())
+    rungs = [event["rung"] for event in events if event["event"] == "recovery"]
+    if rungs != ["reexecute"]:
+        raise Failed(f"its recoveries were {rungs}, and not one re-execution")
+    if done.out != trial.succeed(*run, "--unprotected", "--", *command).out:
+        raise Failed("its output is not that of an undisturbed run")
+    return f"launch {line['launch']}, of {line['call']}, was run again"
 
 
 def profile(timer: str, trial: Trial, machine: Machine) -> str:
@@ -219,21 +247,32 @@ def benchmark_checkpoints(trial: Trial, machine: Machine) -> str:
 def all_cases() -> list[Case]:
     """The longest come first, but for those that run alone, which come last."""
     torch: list[str | Path] = ["python3", ROOT / "tests/gpu/programs/train_torch.py"]
+    layers: list[str | Path] = ["python3", ROOT / "tests/gpu/programs/layers_torch.py"]
     static: list[str | Path] = [BUILD / "tests/end_to_end/aliasing_static"]
 
     def feature(name: str, *needs: str) -> Case:
         return Case(name, partial(survives_kill, [FEATURES, name], 7), (*needs, "cudart"))
 
     def vendor(library: str) -> Case:
-        run = partial(footprints, [VENDOR, library], [], 1)
+        run = partial(footprints, [VENDOR, library], [], 1, has_calls=library in WITH_CONTRACTS)
         return Case(f"footprints/{library}", run, ("gpu", "cudart", library))
 
     own: list[str | Path] = [BUILD / "tests/end_to_end/aliasing_sm80"]
     return [
         Case("probes", probes, limit_seconds=270),
         Case("pytorch", partial(survives_kill, torch, 1000), ("gpu", "pytorch")),
-        Case("footprints/pytorch", partial(footprints, torch, [], 0.05), ("gpu", "pytorch"), 240),
+        Case(
+            "footprints/pytorch",
+            partial(footprints, layers, [], 0.2, has_calls=True),
+            ("gpu", "pytorch"),
+            240,
+        ),
         *map(vendor, VENDOR_LIBRARIES),
+        Case(
+            "reexecution/cublas",
+            partial(call_is_run_again, [VENDOR, "cublas"]),
+            ("gpu", "cudart", "cublas"),
+        ),
         Case("footprints/own", partial(footprints, own, ["--analysis", "sass"], 1), ("cudart",)),
         Case("conformance/driver", partial(conformance, "driver")),
         Case("conformance/nccl", partial(conformance, "nccl"), ("nccl",)),

@@ -167,7 +167,10 @@ int main(int argc, char** argv) {
                    : library == "curand"   ? use_curand
                                            : nullptr;
   CHECK(use == nullptr);
-  use({numbers(kWords, 1), numbers(kWords, 2), numbers(kWords, 3), numbers(kWords, 4),
-       numbers(kWorkspaceBytes / sizeof(float), 5)});
+  const Buffers x{numbers(kWords, 1), numbers(kWords, 2), numbers(kWords, 3), numbers(kWords, 4),
+                  numbers(kWorkspaceBytes / sizeof(float), 5)};
+  use(x);
   CHECK(cudaDeviceSynchronize());
+  for (float* result : {x.c, x.d})
+    std::printf("%08x\n", checksum(reinterpret_cast<uint32_t*>(result), kWords));
 }
