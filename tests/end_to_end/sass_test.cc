@@ -10,7 +10,7 @@ namespace {
 
 const Words kAliasingVerdicts{"idempotent", "not_idempotent", "idempotent"};
 const Words kTensorVerdicts{"idempotent", "not_idempotent", "idempotent",
-                            "idempotent", "idempotent",     "unknown"};
+                            "idempotent", "idempotent",     "idempotent"};
 
 class Sass : public JobTest {
  protected:
@@ -112,8 +112,7 @@ TEST_F(Sass, TensorMapsBoundTheCopiesThroughThem) {
   const Words faults{"--inject", "kernel:launch=1", "--inject", "kernel:launch=4"};
   expect_survives(1, from("sass") + faults, {program("tensors")});
   EXPECT_EQ(verdicts(), kTensorVerdicts) << read("verdicts.jsonl");
-  EXPECT_THAT(read("verdicts.jsonl"), AllOf(HasSubstr("writes through the tensor of"),
-                                            HasSubstr("not seen being encoded")));
+  EXPECT_THAT(read("verdicts.jsonl"), HasSubstr("writes through the tensor of"));
   EXPECT_GE(count("/recoveries/reexecute"), 1);
   EXPECT_EQ(count("/recoveries/rollback"), 0);
 }
@@ -123,6 +122,12 @@ TEST_F(Sass, TensorMapsAreKnownAfterARestore) {
                   {program("tensors")});
   expect_never_from_the_beginning();
   EXPECT_EQ(verdicts(), kTensorVerdicts) << read("verdicts.jsonl");
+}
+
+TEST_F(Sass, ALaunchThatUsesATensorMapThatWasChangedIsUnknown) {
+  ASSERT_THAT(run(1, from("sass"), {program("tensors"), "tampered"}), ExitedWith(1));
+  EXPECT_EQ(verdicts().at(0), "unknown");
+  EXPECT_THAT(read("verdicts.jsonl"), HasSubstr("not seen being encoded"));
 }
 
 TEST_F(Sass, TheCpuDeviceTrapsOnATensorMapThatWasChanged) {
@@ -148,7 +153,7 @@ TEST_F(Footprints, ThatAreRightPassAndLeaveTheResultAlone) {
   expect_survives(1, checking("ptx"), {program("strays"), "none"});
   EXPECT_EQ(checked(), 3);
   expect_survives(1, checking("sass"), {program("tensors")});
-  EXPECT_EQ(checked(), 5);
+  EXPECT_EQ(checked(), 6);
 }
 
 TEST_F(Footprints, AWriteOutsideOneStopsTheJob) {
