@@ -60,7 +60,8 @@ class LaunchMaker {
     for (size_t axis = 0; axis < 3; ++axis) {
       if (!uses_axis_[axis]) continue;
       shape.block[axis] = axis == 0 ? kWidths[round % kWidths.size()] : 2 + random_() % 3;
-      shape.grid[axis] = 1 + random_() % 4;
+      // Some kernels divide by half of the grid.
+      shape.grid[axis] = round < kSamples ? 1 + random_() % 4 : 4;
     }
     return shape;
   }

@@ -80,6 +80,9 @@ struct Obscure {
   Register to;
   Origin origin;
   std::vector<Operand> sources;
+  // For an exchange: whether a Broadcast of other threads, elsewhere in the code, may be its
+  // partner.
+  bool may_meet_broadcast = true;
 };
 // If the predicate holds, gives what `value` is in one lane of the warp, and otherwise `otherwise`.
 // All lanes take part.

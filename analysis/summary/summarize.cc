@@ -15,7 +15,7 @@ namespace {
 using Trait = KernelSummary::Access::Trait;
 
 constexpr size_t kMaxAccesses = 1024;
-constexpr size_t kMaxNodes = 8192;
+constexpr size_t kMaxNodes = 16'384;
 
 enum class Effort { kThorough, kPlain };
 

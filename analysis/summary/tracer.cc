@@ -265,7 +265,8 @@ class Tracer {
       if (it.origin == Origin::kExchanged) {
         provenance.controls = {history_, condition, guard_};
         exchanges_in_step_ &=
-            history_ == Graph::kTrue && graph_.is_uniform(graph_.both(condition, guard_));
+            !it.may_meet_broadcast ||
+            (history_ == Graph::kTrue && graph_.is_uniform(graph_.both(condition, guard_)));
       }
       set(it.to, graph_.opaque(std::move(provenance)));
     };

@@ -105,6 +105,10 @@ TEST_P(EveryArch, SchedulingSteersWritesThroughMasksAndSpaces) {
         << name;
 }
 
+TEST_P(EveryArch, AWarpsNumberIsFollowedThroughItsShuffle) {
+  EXPECT_EQ(launch("warp_rows", 1, 96, {kOut, 5}).written(), Span(0, 4 * 232));
+}
+
 TEST_P(EveryArch, CallsAreFollowed) {
   EXPECT_EQ(launch("call", 1, 32, {kOut, 10}).written(), Span(40, 168));
 }

@@ -83,6 +83,13 @@ __global__ void space_by_clock(float* out, float* global) {
   if (__isGlobal((clock() & 1) != 0 ? global : shared) != 0) out[thread()] = 1;
 }
 
+// A row for each warp, whose number is taken from its first lane after a loop of other exchanges.
+__global__ void warp_rows(float* out, int rounds) {
+  float sum = static_cast<float>(threadIdx.x);
+  for (int round = 0; round < rounds; ++round) sum += __shfl_xor_sync(~0U, sum, 1);
+  out[__shfl_sync(~0U, threadIdx.x / 32, 0) * 100 + threadIdx.x % 32] = sum;
+}
+
 __global__ void call(float* out, int64_t column) { put(out + thread(), column, 1); }
 
 __global__ void rare_floats(float* out, const float* in) {

@@ -10,10 +10,13 @@ constexpr uint64_t kScaleAndRoundDown = 0xffffffe;
 
 }  // namespace
 
-Term Divisions::stage(Stage reached, Term divisor) {
-  const Term term = terms_.obscure({divisor});
-  estimates_[term] = {reached, divisor};
-  return term;
+// Compilers repeat a step rather than keep its result, and mix the copies.
+Term Divisions::stage(Stage reached, Term from, Term divisor) {
+  const auto [entry, is_new] = stages_.try_emplace({reached, from});
+  if (is_new) entry->second = terms_.obscure({from});
+  estimates_[entry->second] = {reached == Stage::kRoundedWithSign ? Stage::kRounded : reached,
+                               divisor};
+  return entry->second;
 }
 
 std::optional<Term> Divisions::divisor_at(Stage reached, Term term) const {
@@ -22,16 +25,18 @@ std::optional<Term> Divisions::divisor_at(Stage reached, Term term) const {
   return found->second.second;
 }
 
-Term Divisions::rounded_up(Term divisor) { return stage(Stage::kRounded, divisor); }
+Term Divisions::rounded_up(Term divisor, bool is_signed) {
+  return stage(is_signed ? Stage::kRoundedWithSign : Stage::kRounded, divisor, divisor);
+}
 
 std::optional<Term> Divisions::reciprocal(Term rounded) {
   const auto divisor = divisor_at(Stage::kRounded, rounded);
-  return divisor ? std::optional(stage(Stage::kReciprocal, *divisor)) : std::nullopt;
+  return divisor ? std::optional(stage(Stage::kReciprocal, rounded, *divisor)) : std::nullopt;
 }
 
 std::optional<Term> Divisions::truncated(Term scaled) {
   const auto divisor = divisor_at(Stage::kReciprocal, terms_.plus(scaled, -kScaleAndRoundDown));
-  return divisor ? std::optional(stage(Stage::kTruncated, *divisor)) : std::nullopt;
+  return divisor ? std::optional(stage(Stage::kTruncated, scaled, *divisor)) : std::nullopt;
 }
 
 std::optional<Term> Divisions::high_product(Term left, Term right, std::array<Term, 2> addend) {
@@ -40,7 +45,7 @@ std::optional<Term> Divisions::high_product(Term left, Term right, std::array<Te
     const auto rough = divisor_at(Stage::kTruncated, inverse);
     if (rough && addend[1] == inverse &&
         other == terms_.scale(terms_.multiply(inverse, *rough), -1))
-      return stage(Stage::kRefined, *rough);
+      return stage(Stage::kRefined, inverse, *rough);
     const auto divisor = divisor_at(Stage::kRefined, inverse);
     if (divisor && addend[1] == Terms::kZero) return first_quotient(other, *divisor);
   }

@@ -18,7 +18,7 @@ class Divisions {
   Divisions(Terms& terms, Pairs& pairs) : terms_(terms), pairs_(pairs) {}
 
   // The steps of the estimate, in order. Each gives nothing unless its operand is the one before.
-  Term rounded_up(Term divisor);
+  Term rounded_up(Term divisor, bool is_signed);
   std::optional<Term> reciprocal(Term rounded);
   std::optional<Term> truncated(Term scaled);
   // The upper half of left * right + addend, which also is the step that gives the first quotient.
@@ -34,7 +34,7 @@ class Divisions {
   Term select(Term condition, Term if_true, Term if_false);
 
  private:
-  enum class Stage : uint8_t { kRounded, kReciprocal, kTruncated, kRefined };
+  enum class Stage : uint8_t { kRounded, kRoundedWithSign, kReciprocal, kTruncated, kRefined };
   // One correction, which is made unless its condition holds.
   struct Correction {
     Term divisor;
@@ -52,7 +52,7 @@ class Divisions {
     std::array<Term, 2> remainder{};
   };
 
-  Term stage(Stage reached, Term divisor);
+  Term stage(Stage reached, Term from, Term divisor);
   [[nodiscard]] std::optional<Term> divisor_at(Stage reached, Term term) const;
   Term first_quotient(Term dividend, Term divisor);
   bool comes_from(Term term, Term estimate);
@@ -67,8 +67,9 @@ class Divisions {
 
   Terms& terms_;
   Pairs& pairs_;
-  std::map<Term, std::pair<Stage, Term>> estimates_;
-  std::map<Term, Correction> corrections_;  // By their conditions.
+  std::map<std::pair<Stage, Term>, Term> stages_;     // By what each is made from.
+  std::map<Term, std::pair<Stage, Term>> estimates_;  // With their divisors.
+  std::map<Term, Correction> corrections_;            // By their conditions.
   std::optional<LongDivision> long_;
 };
 

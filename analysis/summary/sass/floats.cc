@@ -72,7 +72,7 @@ std::optional<Term> step_of_division(Machine& machine, const Fields& fields) {
   const std::string mnemonic = machine.text().mnemonic();
   Divisions& divisions = machine.divisions;
   if (mnemonic == "I2F.RP" || mnemonic == "I2F.U32.RP")
-    return divisions.rounded_up(machine.bare(from));
+    return divisions.rounded_up(machine.bare(from), !machine.text().has("U32"));
   if (mnemonic == "MUFU.RCP") return divisions.reciprocal(machine.bare(from));
   if (mnemonic == "F2I.FTZ.U32.TRUNC.NTZ") return divisions.truncated(machine.bare(from));
   if (mnemonic != "I2F.U64.RP" || !machine.is_in_long_division()) return std::nullopt;

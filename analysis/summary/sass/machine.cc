@@ -207,7 +207,8 @@ void Machine::add_step(decltype(ir::Instruction::action) action, Term only_if) {
 }
 
 Term Machine::pinned(ir::Origin origin, const std::vector<Term>& sources) {
-  ir::Obscure step{{next_result(32)}, origin};
+  // A shuffle waits only for shuffles of its own mode.
+  ir::Obscure step{{next_result(32)}, origin, {}, is("SHFL") && text_->has("IDX")};
   for (const Term source : sources) {
     if (source != Terms::kUnset && !terms.constant_of(source))
       step.sources.emplace_back(ir::Register{source});
