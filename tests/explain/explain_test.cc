@@ -253,20 +253,21 @@ TEST(Explain, ATensorMapStandsForItsTensor) {
   using Access = KernelSummary::Access;
   const binary::Cubin::Kernel kernel{.name = "k", .parameters = {{0, 8}, {64, 192}}};
   // It reads any of the tensor's bytes, and writes 4 through its first argument.
-  const KernelSummary summary{.unknown_reason = {},
-                              .nodes = {{.value = 0},
-                                        {.value = 1},
-                                        {.value = -1},
-                                        {.op = Op::kArgument, .value = 264},
-                                        {Op::kAdd, {}, 1, {3, 2}},
-                                        {Op::kCounter, {}, 2, {4}, expression::kFirstCounter}},
-                              .pointers = {{0, "argument 0"}, {256, "the tensor map"}},
-                              .accesses = {{0, 1, 0, 4, Access::kWrites, 0x20},
-                                           {1, 1, 5, 1, Access::kReads, 0x10}},
-                              .listing = Listing::kSass,
-                              .tensor_maps = {{128, 256}}};
+  const KernelSummary summary{
+      .unknown_reason = {},
+      .nodes = {{.value = 0},
+                {.value = 1},
+                {.value = -1},
+                {.op = Op::kArgument, .value = 264},
+                {Op::kAdd, {}, 1, {3, 2}},
+                {Op::kCounter, {}, 2, {4}, expression::kFirstCounter}},
+      .pointers = {{0, "argument 0"}, {256, "the tensor map"}},
+      .accesses = {{0, 1, 0, 4, Access::kWrites, 0x20}, {1, 1, 5, 1, Access::kReads, 0x10}},
+      .listing = Listing::kSass,
+      .tensor_maps = {{128, 256}}};
   const Explanation explanation = explain(summary, ArgumentNames(kernel, summary.tensor_maps));
-  EXPECT_EQ(explanation.condition(), "arg0[0, 4) does not overlap arg1@64.tensor[0, arg1@64.bytes)");
+  EXPECT_EQ(explanation.condition(),
+            "arg0[0, 4) does not overlap arg1@64.tensor[0, arg1@64.bytes)");
   EXPECT_EQ(explanation.reason,
             "writes through arg0 (SASS offset 0x20) may overwrite what it reads through "
             "arg1@64.tensor (SASS offset 0x10)");
