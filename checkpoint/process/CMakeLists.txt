@@ -7,7 +7,7 @@ set_target_properties(reprise_init PROPERTIES
 
 reprise_library(checkpoint_process
   SOURCES criu.cc file_displaced.cc file_journal.cc file_records.cc file_undo.cc
-          init_process.cc inspection.cc process_tree.cc
+          image_records.cc init_process.cc inspection.cc process_tree.cc
   USES init_protocol)
 set_source_files_properties(criu.cc PROPERTIES
   COMPILE_DEFINITIONS REPRISE_DEPS_DIR="${REPRISE_DEPS_DIR}")
