@@ -2,6 +2,7 @@ add_subdirectory(exec)
 
 reprise_library(cpu_device_shared
   SOURCES shared/driver_client.cc shared/entry.cc shared/error_text.cc shared/flaws.cc
+          shared/loaded.cc
   USES base cuda_headers)
 
 # cpu_device_library(API NAME MAJOR [VERSION_NODE node] EXPORTS patterns... SOURCES ... [USES ...]):
@@ -54,6 +55,8 @@ cpu_device_library(runtime cudart 13
 cpu_device_library(nccl nccl 2
   EXPORTS "nccl*" "pnccl*"
   SOURCES nccl/api.cc nccl/communicator.cc nccl/mesh.cc nccl/operations.cc nccl/reduce.cc
-          nccl/split.cc)
+          nccl/preloaded.cc nccl/split.cc)
+# It writes to its own dynamic section.
+target_link_options(cpu_nccl PRIVATE LINKER:-z,norelro)
 
 add_custom_target(cpu_device DEPENDS cpu_cuda cpu_cudart cpu_nccl)

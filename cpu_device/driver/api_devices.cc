@@ -10,6 +10,7 @@
 #include "common/base/log.h"
 #include "cpu_device/driver/flawed.h"
 #include "cpu_device/driver/state.h"
+#include "cpu_device/shared/loaded.h"
 
 using namespace reprise;
 using namespace reprise::cpu;
@@ -24,6 +25,16 @@ std::optional<int> configured_device_count() {
   if (*end == '\0' && count >= 1 && count <= kMaxDevices) return count;
   say("REPRISE_CPU_DEVICES is '{}'; set it to a number from 1 to {}", text, kMaxDevices);
   return std::nullopt;
+}
+
+// A framework that sees a device uses it, even for work on the host, and would fail in cuBLAS.
+bool is_hidden() {
+  static const bool hidden = [] {
+    const std::optional<std::string> framework = framework_on_cublas();
+    if (framework) say("{} needs cuBLAS, so it is not shown the CPU device", *framework);
+    return framework.has_value();
+  }();
+  return hidden;
 }
 
 // As with the real driver, the list ends at its first bad entry.
@@ -95,7 +106,7 @@ CUresult cuInit(unsigned flags) {
   if (flags != 0) return CUDA_ERROR_INVALID_VALUE;
   if (!driver().primary_contexts.empty()) return CUDA_SUCCESS;
   const std::optional<int> count = configured_device_count();
-  if (!count) return CUDA_ERROR_NO_DEVICE;
+  if (!count || is_hidden()) return CUDA_ERROR_NO_DEVICE;
   driver().physical_devices = visible_among(*count);
   driver().host = this_host();
   if (driver().physical_devices.empty()) return CUDA_ERROR_NO_DEVICE;

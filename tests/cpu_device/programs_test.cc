@@ -48,6 +48,21 @@ TEST(Programs, TheRuntimeAndNcclImportNoDriverSymbol) {
   EXPECT_THAT(imports, testing::Not(testing::ContainsRegex(" cu[A-Z]")));
 }
 
+// Preloaded by path, as `run` does.
+std::string output_of_module(const std::string& name) {
+  return output_of("cd '" REPRISE_BUILD_DIR "/tests/cpu_device/framework' && d='" CPU_DEVICE_DIR
+                   "' && LD_PRELOAD=$d/libcudart.so.13:$d/libnccl.so.2:$d/libcuda.so.1 " +
+                   std::string(kSearched) + "./interpreter ./lib" + name + ".so");
+}
+
+TEST(Programs, AModuleMayBringALaterNccl) {
+  EXPECT_EQ(output_of_module("plain_module"), "cudaSuccess, 1 devices, 7\n");
+}
+
+TEST(Programs, AFrameworkOnCublasIsShownNoDevice) {
+  EXPECT_EQ(output_of_module("cublas_module"), "cudaErrorNoDevice, 0 devices, 7\n");
+}
+
 std::vector<double> losses_in(const std::string& output) {
   std::vector<double> losses;
   std::istringstream words(output);

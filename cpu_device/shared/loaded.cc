@@ -1,0 +1,72 @@
+#include "cpu_device/shared/loaded.h"
+
+#include <link.h>
+
+#include <cstring>
+#include <string_view>
+
+namespace reprise::cpu {
+namespace {
+
+const ElfW(Dyn) * find_tag(const ElfW(Dyn) * entry, ElfW(Sxword) tag) {
+  while (entry->d_tag != DT_NULL && entry->d_tag != tag) ++entry;
+  return entry->d_tag == tag ? entry : nullptr;
+}
+
+const ElfW(Dyn) * dynamic_section(const dl_phdr_info& object) {
+  for (size_t i = 0; i < object.dlpi_phnum; ++i) {
+    if (object.dlpi_phdr[i].p_type == PT_DYNAMIC)
+      return reinterpret_cast<const ElfW(Dyn)*>(object.dlpi_addr + object.dlpi_phdr[i].p_vaddr);
+  }
+  return nullptr;
+}
+
+bool needs(const dl_phdr_info& object, std::string_view library) {
+  const ElfW(Dyn)* entry = dynamic_section(object);
+  const ElfW(Dyn)* table = entry == nullptr ? nullptr : find_tag(entry, DT_STRTAB);
+  if (table == nullptr) return false;
+  // The loader relocates this entry only where the section is writable.
+  const ElfW(Addr) at = table->d_un.d_ptr;
+  const auto* names =
+      reinterpret_cast<const char*>(at < object.dlpi_addr ? object.dlpi_addr + at : at);
+  for (; (entry = find_tag(entry, DT_NEEDED)) != nullptr; ++entry) {
+    if (std::string_view(names + entry->d_un.d_val).starts_with(library)) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+bool is_cuda_program() {
+  bool linked = false;
+  dl_iterate_phdr(
+      [](dl_phdr_info* first, size_t, void* answer) {
+        *static_cast<bool*>(answer) = needs(*first, "libcudart.so") || needs(*first, "libnccl.so");
+        return 1;
+      },
+      &linked);
+  return linked;
+}
+
+std::optional<std::string> framework_on_cublas() {
+  std::optional<std::string> found;
+  if (is_cuda_program()) return found;
+  dl_iterate_phdr(
+      [](dl_phdr_info* object, size_t, void* answer) {
+        if (!needs(*object, "libcudart.so") || !needs(*object, "libcublas.so")) return 0;
+        const std::string_view path = object->dlpi_name;
+        static_cast<std::optional<std::string>*>(answer)->emplace(path.substr(path.rfind('/') + 1));
+        return 1;
+      },
+      &found);
+  return found;
+}
+
+// The loader has no call for this. It reads the name anew at each search, so the entry is pointed
+// at the name's tail, which nobody asks for.
+void give_up_soname() {
+  const ElfW(Dyn)* soname = find_tag(_DYNAMIC, DT_SONAME);
+  if (soname != nullptr) const_cast<ElfW(Dyn)*>(soname)->d_un.d_val += std::strlen("lib");
+}
+
+}  // namespace reprise::cpu
