@@ -2,6 +2,7 @@ add_subdirectory(contracts)
 add_subdirectory(files)
 add_subdirectory(mpi)
 add_subdirectory(profile)
+add_subdirectory(time)
 
 add_library(reprise_interceptor SHARED
   agent_link.cc communicators.cc gate.cc libraries.cc pass.cc session.cc sigterm.cc
@@ -23,7 +24,7 @@ target_sources(reprise_interceptor PRIVATE
 target_sources(reprise_interceptor PRIVATE
   device/library_call.cc hooks/vendor.cc hooks/vendor_routes.cc)
 target_link_libraries(reprise_interceptor PRIVATE
-  interceptor_contracts interceptor_files interceptor_mpi
+  interceptor_contracts interceptor_files interceptor_mpi interceptor_time
   api protocol save_board device_driver device_hash device_kernels analysis_footprint)
 target_compile_options(reprise_interceptor PRIVATE -ftls-model=initial-exec)
 target_link_options(reprise_interceptor PRIVATE
