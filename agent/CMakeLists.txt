@@ -20,6 +20,11 @@ add_executable(reprise_agent
   agent.cc application.cc ledger.cc local_tier.cc main.cc output.cc sigterm.cc tracer.cc)
 target_link_libraries(reprise_agent PRIVATE
   agent_watches agent_machine agent_memory agent_mpi agent_summaries analysis_profile checkpoint_process
-  checkpoint_profile protocol_link)
+  checkpoint_profile protocol_link rank_variables)
 set_target_properties(reprise_agent PROPERTIES
   OUTPUT_NAME reprise-agent RUNTIME_OUTPUT_DIRECTORY ${REPRISE_LIBEXEC_DIR})
+
+add_executable(reprise_rank plain_rank.cc)
+target_link_libraries(reprise_rank PRIVATE rank_variables)
+set_target_properties(reprise_rank PROPERTIES
+  OUTPUT_NAME reprise-rank RUNTIME_OUTPUT_DIRECTORY ${REPRISE_LIBEXEC_DIR})

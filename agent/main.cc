@@ -11,6 +11,7 @@
 #include "common/base/tcp.h"
 #include "common/protocol/coordinator_address.h"
 #include "common/protocol/job_event.h"
+#include "common/protocol/rank_variables.h"
 
 namespace {
 
@@ -20,10 +21,39 @@ using namespace reprise;
 // gone.
 CoordinatorLink* coordinator = nullptr;
 
+// Every host reaches the coordinator's. So rank 0's address is the one by which it goes there, or,
+// if it is there itself, the one by which another rank comes. The latter is empty, and loopback
+// does, if all nodes are one machine.
+Result<MeetingPoint> agree_on_meeting_point(MpiKeeper& mpi, const RankPlace& place,
+                                            const std::string& hub) {
+  const bool is_away = !place.has_all_here() && hub != host_name();
+  const uint32_t speaker = REPRISE_TRY(mpi.first_that(is_away));
+  std::string address;
+  if (speaker == mpi.rank())
+    address = speaker == 0 ? own_address_towards(hub) : outer_address_of(hub);
+  if (speaker != mpi.ranks()) address = REPRISE_TRY(mpi.first_ranks(address, speaker));
+  const MeetingPoint own{address.empty() ? kLoopback : address,
+                         mpi.rank() == 0 ? free_meeting_port() : uint16_t{}};
+  return MeetingPoint::parse(REPRISE_TRY(mpi.first_ranks(own.text())));
+}
+
+Status add_rank_variables(MpiKeeper& mpi, const std::string& hub,
+                          std::vector<std::string>& environment) {
+  const RankPlace place = RankPlace::find();
+  const MeetingPoint point = REPRISE_TRY(agree_on_meeting_point(mpi, place, hub));
+  for (const std::string& setting : rank_settings(wanted_rank_variables(), place, point)) {
+    const std::string name = setting.substr(0, setting.find('=') + 1);
+    std::erase_if(environment, [&](const std::string& old) { return old.starts_with(name); });
+    environment.push_back(setting);
+  }
+  return {};
+}
+
 Status keep_rank(MpiKeeper& mpi, const std::string& directory,
                  std::vector<std::string> environment) {
   mark_sigterm_at(JobPaths(directory).agent_link(mpi.rank()) + JobPaths::kSignalledSuffix);
   const CoordinatorAddress address = REPRISE_TRY(await_coordinator_address(directory));
+  REPRISE_TRY(add_rank_variables(mpi, address.host, environment));
   Listener packs;
   if (address.spans_hosts()) packs = REPRISE_TRY(listen_on_tcp(true));
   const msg::Host host{.name = node_name(), .port = packs.port};

@@ -13,4 +13,4 @@ set_target_properties(reprise PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${REPRISE_BIN_
 
 # The parts that it runs.
 add_dependencies(reprise
-  reprise_coordinator reprise_agent reprise_interceptor reprise_probe cpu_device)
+  reprise_coordinator reprise_agent reprise_rank reprise_interceptor reprise_probe cpu_device)

@@ -20,6 +20,7 @@ constexpr const char* kExamples = R"(Examples:
   reprise doctor                               test this machine
   reprise run -n 4 -- ./train                  start the job, or resume it
   reprise run -n 4 --every 5m --dir job -- ./train
+  reprise run -- torchrun --nproc-per-node 4 train.py
   reprise run -n 4 --unprotected -- ./train    the reference run
   reprise run -n 4 --every 200launches --inject kill:rank=1,launch=500 -- ./train
   reprise checkpoint --stop --dir job          checkpoint a running job, and stop it
@@ -353,8 +354,11 @@ Result<int> dispatch(std::vector<std::string> words) {
   }
   if (run->parsed()) {
     REPRISE_TRY(apply_settings(*run, *run, settings_file));
+    run_flags.has_ranks = run->count("-n") != 0;
     return run_job(run_flags);
   }
+  profile_flags.run.has_ranks = profile_verb->count("-n") != 0;
+  chaos_flags.has_ranks = chaos_verb->count("-n") != 0;
   if (profile_verb->parsed()) return profile_command(profile_flags);
   if (chaos_verb->parsed()) return run_chaos(chaos_flags);
   if (analyze_verb->parsed()) return analyze(analyze_flags);

@@ -22,8 +22,9 @@ reprise_library(coordinator_supervisor
           supervisor/job_directory.cc supervisor/launcher.cc supervisor/local_tier.cc supervisor/report_files.cc
           supervisor/run.cc supervisor/run_options.cc supervisor/attendance.cc supervisor/host_pool.cc
           supervisor/launches.cc supervisor/outer_launch.cc supervisor/site.cc supervisor/injections.cc supervisor/slurm.cc
+          supervisor/casting.cc supervisor/meeting.cc supervisor/torchrun.cc
   USES protocol_coordinator protocol_rpc checkpoint_events checkpoint_process checkpoint_store
-       checkpoint_profile analysis_binary coordinator_policy)
+       checkpoint_profile analysis_binary coordinator_policy rank_variables)
 target_link_libraries(coordinator_supervisor PRIVATE nlohmann_json::nlohmann_json cuda_headers)
 
 add_executable(reprise_probe

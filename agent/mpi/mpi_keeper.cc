@@ -153,12 +153,15 @@ uint32_t MpiKeeper::rank() const { return worker_->rank(); }
 
 uint32_t MpiKeeper::ranks() const { return worker_->ranks(); }
 
-Result<std::string> MpiKeeper::first_ranks(std::string text) {
+Result<std::string> MpiKeeper::first_ranks(std::string text, uint32_t speaker) {
   const auto shared = std::make_shared<std::string>(std::move(text));
   shared->resize(PATH_MAX);
-  REPRISE_TRY(worker_->call("hear from rank 0", Clock::now() + kStartLimit, [shared]() -> Status {
-    if (PMPI_Bcast(shared->data(), PATH_MAX, MPI_CHAR, 0, MPI_COMM_WORLD) == MPI_SUCCESS) return {};
-    return Error{"cannot hear from rank 0", "check that MPI works between these hosts"};
+  const std::string what = "hear from rank " + std::to_string(speaker);
+  REPRISE_TRY(worker_->call(what.c_str(), Clock::now() + kStartLimit, [=]() -> Status {
+    if (PMPI_Bcast(shared->data(), PATH_MAX, MPI_CHAR, static_cast<int>(speaker), MPI_COMM_WORLD) ==
+        MPI_SUCCESS)
+      return {};
+    return Error{"cannot " + what, "check that MPI works between these hosts"};
   }));
   return shared->substr(0, shared->find('\0'));
 }

@@ -26,8 +26,8 @@ class MpiKeeper {
 
   [[nodiscard]] uint32_t rank() const;
   [[nodiscard]] uint32_t ranks() const;
-  // For all ranks, at the start: gives each the text of rank 0.
-  Result<std::string> first_ranks(std::string text);
+  // For all ranks, at the start: gives each the text of rank 0, or of `speaker`.
+  Result<std::string> first_ranks(std::string text, uint32_t speaker = 0);
   // Likewise: the lowest rank that says true, or ranks() if none does.
   Result<uint32_t> first_that(bool says);
   // For the interceptor to map. The same for the keeper's life.

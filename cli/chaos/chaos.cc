@@ -11,6 +11,7 @@
 #include "cli/policy/policy.h"
 #include "cli/report/output_file.h"
 #include "common/base/log.h"
+#include "coordinator/supervisor/casting.h"
 #include "coordinator/supervisor/installation.h"
 #include "coordinator/supervisor/run_options.h"
 
@@ -277,7 +278,8 @@ class Campaign {
   }
 
   [[nodiscard]] std::string command_for(const Schedule& schedule) const {
-    std::vector<std::string> words{program_, "chaos", "-n", flags_.ranks};
+    std::vector<std::string> words{program_, "chaos"};
+    if (flags_.has_ranks) words.insert(words.end(), {"-n", flags_.ranks});
     const auto add = [&](const std::string& name, const std::vector<std::string>& values) {
       for (const std::string& value : values) {
         if (value.starts_with('-'))
@@ -315,7 +317,16 @@ class Campaign {
   Findings findings_;
 };
 
+// As each run will find, which for torchrun is not by -n.
+std::string ranks_of(const ChaosFlags& flags) {
+  RunFlags run{
+      .ranks = flags.ranks, .has_ranks = flags.has_ranks, .fresh = true, .command = flags.command};
+  if (flags.run_options.contains("--device")) run.device = flags.run_options.at("--device");
+  return Cast::of(run, false, false).ranks;
+}
+
 Result<Findings> find(ChaosFlags flags) {
+  flags.ranks = ranks_of(flags);
   Terms terms = REPRISE_TRY(terms_of(flags));
   // Runs are in another directory.
   const auto policy = flags.run_options.find("--policy");

@@ -13,6 +13,7 @@ namespace reprise::cli {
 // As the user wrote them.
 struct ChaosFlags {
   std::string ranks = "1";
+  bool has_ranks = false;  // -n was given.
   std::string seed = "1";
   std::string runs;
   std::string faults;

@@ -45,15 +45,15 @@ Runner::Runner(const ChaosFlags& flags, Children& children, Workspace& workspace
       leftovers_(workspace.path(), !needs_machines_memory(workspace, program_)) {}
 
 ChildSpec Runner::spec_for(const RunRequest& request, const RunFolder& folder) const {
-  ChildSpec spec{
-      .argv = {program_, "run", "--dir", folder.job(), "-n", flags_.ranks, "--launcher", "mpirun"},
-      .environment = kApartFromTheUsersJob,
-      .death_signal = SIGTERM,
-      .directory = folder.work()};
+  ChildSpec spec{.argv = {program_, "run", "--dir", folder.job(), "--launcher", "mpirun"},
+                 .environment = kApartFromTheUsersJob,
+                 .death_signal = SIGTERM,
+                 .directory = folder.work()};
   spec.environment.push_back("PWD=" + folder.work());
   const auto add = [&](const std::string& name, const std::string& value) {
     spec.argv.insert(spec.argv.end(), {name, value});
   };
+  if (flags_.has_ranks) add("-n", flags_.ranks);
   for (const auto& [name, value] : request.options) add(name, value);
   for (const std::string& fault : request.schedule) add("--inject", fault);
   if (flags_.no_probes) spec.argv.emplace_back("--no-probes");

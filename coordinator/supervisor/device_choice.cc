@@ -97,6 +97,12 @@ Result<DeviceChoice> cpu_device(const Installation& installation, const std::str
 
 std::string visible_devices() { return variable(kVisibleDevices); }
 
+uint32_t count_gpus(const std::string& wanted) {
+  if (wanted == "cpu") return 0;
+  const Result<uint32_t> gpus = probe_gpu();
+  return gpus ? *gpus : 0;
+}
+
 Result<DeviceChoice> choose_device(const std::string& wanted, const Installation& installation,
                                    const std::string& program, uint32_t ranks, bool quietly) {
   if (wanted != "cpu") {

@@ -20,6 +20,9 @@ inline constexpr const char* kVisibleDevices = "CUDA_VISIBLE_DEVICES";
 // Its value, or nothing.
 std::string visible_devices();
 
+// Those that a job with `--device wanted` would have. Call it before any thread exists.
+uint32_t count_gpus(const std::string& wanted);
+
 // `wanted` is auto, gpu or cpu. Refuses a program, if one is given, that cannot run on the device.
 // Call it before any thread exists.
 Result<DeviceChoice> choose_device(const std::string& wanted, const Installation& installation,

@@ -45,6 +45,22 @@ std::vector<std::string> hidden_from_mpirun(const std::vector<std::string>& comm
   return {"/bin/sh", "-c", line};
 }
 
+Words with_settings(const Words& settings, const Words& command) {
+  if (settings.empty()) return command;
+  Words words{"/usr/bin/env"};
+  append(words, settings);
+  if (command.front().find('=') != std::string::npos)
+    append(words, {"/bin/sh", "-c", R"(exec "$@")", "sh"});
+  append(words, command);
+  return words;
+}
+
+// mpirun puts its own folder first, where `python3` is the system's and not the user's.
+Words with_our_path(const Words& command) {
+  const std::string path = variable("PATH");
+  return path.empty() ? command : with_settings({"PATH=" + path}, command);
+}
+
 Words in_each_rank(const Launcher& launcher, const Words& command) {
   std::string script;
   if (launcher.kind != Launcher::Kind::kMpirun) script = fmt::format("export {}; ", kRankSettings);
@@ -121,16 +137,13 @@ Status use_srun(const Launcher& launcher, bool passes_stdin, ChildSpec& spec) {
 Result<ChildSpec> Launcher::spec(const Words& command, const Words& settings,
                                  bool passes_stdin) const {
   ChildSpec spec{.environment = environment};
-  Words started = command;
+  Words started;
   if (kind == Kind::kMpirun) {
     REPRISE_TRY(use_mpirun(*this, passes_stdin, spec));
     for (const std::string& setting : settings) append(spec.argv, {"-x", setting});
-    started = hidden_from_mpirun(command);
-  } else if (!settings.empty()) {
-    started = {"/usr/bin/env"};
-    append(started, settings);
-    append(started, {"/bin/sh", "-c", R"(exec "$@")", "sh"});  // A program's name may hold a "=".
-    append(started, command);
+    started = with_our_path(hidden_from_mpirun(command));
+  } else {
+    started = with_settings(settings, command);
   }
   if (kind == Kind::kSrun) REPRISE_TRY(use_srun(*this, passes_stdin, spec));
   append(spec.argv, in_each_rank(*this, started));

@@ -11,11 +11,13 @@
 #include "common/base/tcp.h"
 #include "common/protocol/job_paths.h"
 #include "common/protocol/run_claim.h"
+#include "coordinator/supervisor/casting.h"
 #include "coordinator/supervisor/device_choice.h"
 #include "coordinator/supervisor/input.h"
 #include "coordinator/supervisor/job_directory.h"
 #include "coordinator/supervisor/launches.h"
 #include "coordinator/supervisor/local_tier.h"
+#include "coordinator/supervisor/meeting.h"
 #include "coordinator/supervisor/protection.h"
 #include "coordinator/supervisor/report_files.h"
 
@@ -27,6 +29,7 @@ using coordinator::LaunchEnd;
 // What is known to be in order before the job directory is touched.
 struct Preflight {
   Installation installation;
+  Cast cast;
   msg::Plan plan;
   std::string program;
   std::optional<Site> site;
@@ -50,13 +53,17 @@ Status check_disassembler(msg::RankSettings& settings, bool leads) {
 }
 
 // Under another launcher, rank 0 speaks for all.
-Result<Preflight> check(Children& children, const RunFlags& flags,
+Result<Preflight> check(Children& children, RunFlags flags,
                         const std::optional<OuterLaunch>& outer) {
   const bool leads = !outer || outer->rank == 0;
   const Installation installation = REPRISE_TRY(Installation::locate());
   Preflight checked{installation};
-  checked.plan = REPRISE_TRY(plan_from(flags));
+  REPRISE_TRY(plan_from(flags));
   checked.program = REPRISE_TRY(find_program(flags.command.front()));
+  checked.cast = Cast::of(flags, outer.has_value(), !leads);
+  flags.ranks = checked.cast.ranks;
+  checked.plan = REPRISE_TRY(plan_from(flags));
+  const std::string rank_program = REPRISE_TRY(find_program(checked.cast.command.front()));
   Site& site = checked.site.emplace(
       REPRISE_TRY(Site::survey(children, flags, outer, installation, checked.plan)));
   if (!flags.unprotected) {
@@ -71,10 +78,11 @@ Result<Preflight> check(Children& children, const RunFlags& flags,
         REPRISE_TRY(installation.part("lib/reprise/libreprise_interceptor.so")));
   }
   checked.device = REPRISE_TRY(
-      choose_device(flags.device, installation, checked.program, checked.plan.ranks, !leads));
+      choose_device(flags.device, installation, rank_program, checked.plan.ranks, !leads));
   checked.plan.agents.rank.cupti =
       flags.levelled && flags.levelled->cupti && checked.device.may_have_cupti;
   std::ranges::copy(checked.device.environment, std::back_inserter(site.launcher.environment));
+  std::ranges::copy(checked.cast.settings(), std::back_inserter(site.launcher.environment));
   site.launcher.shares_devices = checked.device.devices < site.ranks_on_a_host;
   if (site.launcher.shares_devices && leads) {
     say("setting {}, so that {} ranks can share {} device(s)", kSharingSettings,
@@ -83,7 +91,13 @@ Result<Preflight> check(Children& children, const RunFlags& flags,
   return checked;
 }
 
-Result<int> run_unprotected(Children& children, const RunFlags& flags, const Preflight& checked) {
+// torchrun ends with 1, however a worker has failed.
+int status_of_failure(const Preflight& checked, int status) {
+  return checked.cast.replaces_torchrun && status != 0 ? 1 : status;
+}
+
+Result<int> run_unprotected(Children& children, const RunFlags& flags, const Preflight& checked,
+                            const std::optional<OuterLaunch>& outer) {
   if (!flags.summary_file.empty() || !flags.verdicts_file.empty()) {
     say("--unprotected observes nothing, so it writes no summary and no verdicts");
   }
@@ -91,8 +105,17 @@ Result<int> run_unprotected(Children& children, const RunFlags& flags, const Pre
   Launcher launcher = checked.site->launcher;
   launcher.hosts = checked.site->hosts.host_of_each_rank();
   launcher.scratch = scratch.path();
-  return launch_unprotected(children, launcher, flags.command,
-                            application_environment(checked.device, {}));
+  std::vector<std::string> command = checked.cast.command;
+  if (!checked.cast.rank_variables.empty()) {
+    const std::string program =
+        REPRISE_TRY(checked.installation.part("libexec/reprise/reprise-rank"));
+    const MeetingPoint point = outer ? infer_meeting_point(*outer)
+                                     : REPRISE_TRY(find_meeting_point(children, launcher, program));
+    command.insert(command.begin(), {program, point.text()});
+  }
+  const int status = REPRISE_TRY(
+      launch_unprotected(children, launcher, command, application_environment(checked.device, {})));
+  return children.stop_asked() ? status : status_of_failure(checked, status);
 }
 
 // A job without them has no roofline, and its report says so.
@@ -141,7 +164,7 @@ Result<LaunchEnd> launch(Children& children, const RunFlags& flags, Preflight& c
   plan.agents.criu = protection->criu;
   plan.agents.rank.save = protection->save;
   plan.agents.directory = job.directory;
-  plan.agents.command = job.command;
+  plan.agents.command = checked.cast.replaces_torchrun ? checked.cast.command : job.command;
   plan.agents.working_directory = job.working_directory;
   plan.agents.environment = application_environment(checked.device, checked.parts.preloads);
   if (plan.spans_hosts && has_local_tier(job)) plan.agents.pack_secret = make_secret();
@@ -228,7 +251,7 @@ Result<int> run_protected(Children& children, const RunFlags& flags, Preflight& 
   if (!end) return end.error();
   if (end->outcome == Outcome::kStopped && end->status == kExitRunAgain)
     checked.site->requeue_after(end->cause, has_progressed(before, history));
-  return end->status;
+  return end->outcome == Outcome::kFailed ? status_of_failure(checked, end->status) : end->status;
 }
 
 Result<int> stand_by(Children& children, const RunFlags& flags, const OuterLaunch& outer,
@@ -262,7 +285,7 @@ Result<int> run_under(Children& children, RunFlags flags, const OuterLaunch& out
   flags.ranks = ranks;
   Result<Preflight> checked = check(children, flags, outer);
   if (flags.unprotected)
-    return checked ? run_unprotected(children, flags, *checked) : checked.error();
+    return checked ? run_unprotected(children, flags, *checked, outer) : checked.error();
   if (checked) checked->site->launcher.environment.push_back(mark_of(flags));
   if (outer.rank != 0 && checked) return stand_by(children, flags, outer, checked);
   bool launched = false;
@@ -279,12 +302,13 @@ Result<int> run_under(Children& children, RunFlags flags, const OuterLaunch& out
 
 Result<int> run_job(const RunFlags& flags) {
   Children children = REPRISE_TRY(Children::watch());
+  forget_inherited_rank_variables();
   const std::optional<OuterLaunch> outer = OuterLaunch::take();
   if (outer && flags.launcher == "auto" && !flags.levelled)
     return run_under(children, flags, *outer);
   Preflight checked = REPRISE_TRY(check(children, flags, std::nullopt));
   bool launched = false;
-  return flags.unprotected ? run_unprotected(children, flags, checked)
+  return flags.unprotected ? run_unprotected(children, flags, checked, std::nullopt)
                            : run_protected(children, flags, checked, launched);
 }
 

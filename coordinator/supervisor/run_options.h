@@ -56,6 +56,7 @@ struct RunFlags {
   std::string summary_file;
   std::string verdicts_file;
   std::vector<std::string> injections;
+  bool has_ranks = false;  // -n was given.
   bool fresh = false;
   bool unprotected = false;
   bool no_recovery = false;

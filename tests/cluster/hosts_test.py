@@ -6,7 +6,7 @@ import signal
 import subprocess
 
 from hosts import Hosts
-from job import RANKS, REPRISE, RUN, RUN_AGAIN, STEPPER, JobTest, main
+from job import MEET, RANKS, REPRISE, RUN, RUN_AGAIN, STEPPER, JobTest, main
 
 LOCAL = ["--local-dir", str(Hosts.local_disk)]
 
@@ -132,6 +132,14 @@ class OnHosts(JobTest):
         self.end(self.launch(["mpirun", "--host", "a,b", "sh", "-c", script]), 125)
         self.assertIn("rank 1 cannot start, or has another command", self.read("err"))
         self.assertEqual(self.read("out"), "")
+
+    def test_ranks_without_mpi_meet_at_the_first_ones_host(self):
+        for mode in ("--fresh", "--unprotected"):
+            own = [*RUN, mode, "-n", str(RANKS), "--hosts", "b:2,a:2", "--", *MEET]
+            anothers = ["mpirun", "--host", "b:2,a:2", *RUN, mode, "--", *MEET]
+            for words, host in ((own, "head"), (own, "b"), (anothers, "b")):
+                self.end(self.launch(words, host))
+                self.assert_met_in_pairs(self.hosts.address_of("b"))
 
     def test_a_job_on_one_host_listens_only_on_loopback(self):
         self.hold(3)

@@ -13,6 +13,7 @@ from pathlib import Path
 BUILD = Path(os.environ.get("REPRISE_BUILD_DIR", Path(__file__).resolve().parents[2] / "build"))
 REPRISE = str(BUILD / "bin/reprise")
 STEPPER = (str(BUILD / "tests/end_to_end/stepper"), "12", "files")
+MEET = (sys.executable, str(Path(__file__).resolve().parents[1] / "pytorch/meet.py"))
 RANKS = 4
 RUN_AGAIN = 75
 # The rigs' hosts share the machine's GPUs, if it has any.
@@ -67,6 +68,14 @@ class JobTest(unittest.TestCase):
         self.assertEqual(self.read("job/output/rank-0.stdout"), out, self.story())
         for name, contents in files.items():
             self.assertEqual((self.folder / name).read_bytes(), contents, name)
+
+    def assert_met_in_pairs(self, address):
+        """Of the last run of MEET."""
+        ranks = json.loads(self.read("out").splitlines()[-1])
+        shared = {"WORLD_SIZE": "4", "LOCAL_WORLD_SIZE": "2", "MASTER_ADDR": address}
+        shared["MASTER_PORT"] = ranks[0]["MASTER_PORT"]
+        expected = [{"RANK": str(r), "LOCAL_RANK": str(r % 2)} | shared for r in range(RANKS)]
+        self.assertEqual(ranks, expected, self.story())
 
     def assert_recoveries(self, *rungs):
         recoveries = self.events("recovery")

@@ -2,7 +2,7 @@
 
 import shlex
 
-from job import BUILD, RANKS, RUN, STEPPER, JobTest, main
+from job import BUILD, MEET, RANKS, RUN, STEPPER, JobTest, main
 from slurm import Slurm
 
 # The example, whose NCCL reaches only one host on the CPU device.
@@ -83,6 +83,12 @@ class UnderSlurm(JobTest):
         self.hear("the time limit is near: requeueing")
         self.assert_resumes_without_loss(f"{array}_1")
         self.assertEqual(self.read("first-task"), "\n")
+
+    def test_ranks_without_mpi_meet(self):
+        for mode in ("--fresh", "--unprotected"):
+            for before in ("exec", "exec srun --mpi=pmix"):
+                self.end(self.submit(mode, before=before, command=MEET))
+                self.assert_met_in_pairs(self.slurm.hosts.address_of("n1"))
 
     def test_a_cancelled_job_saves_and_stays_cancelled(self):
         job = self.submit_held()

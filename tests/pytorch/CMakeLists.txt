@@ -1,0 +1,4 @@
+add_test(NAME rank_variables
+  COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/variables_test.py)
+set_tests_properties(rank_variables PROPERTIES
+  TIMEOUT 600 ENVIRONMENT REPRISE_BUILD_DIR=${PROJECT_BINARY_DIR})
