@@ -27,16 +27,6 @@ std::optional<int> configured_device_count() {
   return std::nullopt;
 }
 
-// A framework that sees a device uses it, even for work on the host, and would fail in cuBLAS.
-bool is_hidden() {
-  static const bool hidden = [] {
-    const std::optional<std::string> framework = framework_on_cublas();
-    if (framework) say("{} needs cuBLAS, so it is not shown the CPU device", *framework);
-    return framework.has_value();
-  }();
-  return hidden;
-}
-
 // As with the real driver, the list ends at its first bad entry.
 std::vector<int> visible_among(int count) {
   const char* text = std::getenv("CUDA_VISIBLE_DEVICES");
@@ -106,7 +96,7 @@ CUresult cuInit(unsigned flags) {
   if (flags != 0) return CUDA_ERROR_INVALID_VALUE;
   if (!driver().primary_contexts.empty()) return CUDA_SUCCESS;
   const std::optional<int> count = configured_device_count();
-  if (!count || is_hidden()) return CUDA_ERROR_NO_DEVICE;
+  if (!count || hides_device()) return CUDA_ERROR_NO_DEVICE;
   driver().physical_devices = visible_among(*count);
   driver().host = this_host();
   if (driver().physical_devices.empty()) return CUDA_ERROR_NO_DEVICE;

@@ -7,6 +7,7 @@
 #include "cpu_device/shared/entry.h"
 #include "cpu_device/shared/error_text.h"
 #include "cpu_device/shared/headers.h"
+#include "cpu_device/shared/loaded.h"
 
 using namespace reprise::cpu;
 
@@ -50,6 +51,7 @@ CUresult cuGetExportTable(const void** table, const CUuuid* id) {
   *table = nullptr;
   if (std::string_view(id->bytes, sizeof id->bytes) == kForCompilers)
     return CUDA_ERROR_NOT_SUPPORTED;
+  if (hides_device()) return CUDA_ERROR_NO_DEVICE;
   unimplemented(
       "cuGetExportTable, which NVIDIA's libraries and a static CUDA runtime need: build with `nvcc "
       "-cudart shared`");

@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "cpu_device/shared/error_text.h"
+#include "cpu_device/shared/loaded.h"
 
 namespace reprise::cpu {
 namespace {
@@ -30,7 +31,8 @@ bool is_sticky(cudaError_t error) {
 }  // namespace
 
 Code start_driver() {
-  static const Code result = DRIVER(cuInit)(0);
+  // The driver would say the same, but a process that has asked it is its rank's one CUDA process.
+  static const Code result = hides_device() ? CUDA_ERROR_NO_DEVICE : DRIVER(cuInit)(0);
   return result;
 }
 

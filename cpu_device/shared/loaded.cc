@@ -5,6 +5,8 @@
 #include <cstring>
 #include <string_view>
 
+#include "common/base/log.h"
+
 namespace reprise::cpu {
 namespace {
 
@@ -48,18 +50,15 @@ bool is_cuda_program() {
   return linked;
 }
 
-std::optional<std::string> framework_on_cublas() {
-  std::optional<std::string> found;
-  if (is_cuda_program()) return found;
-  dl_iterate_phdr(
-      [](dl_phdr_info* object, size_t, void* answer) {
-        if (!needs(*object, "libcudart.so") || !needs(*object, "libcublas.so")) return 0;
-        const std::string_view path = object->dlpi_name;
-        static_cast<std::optional<std::string>*>(answer)->emplace(path.substr(path.rfind('/') + 1));
-        return 1;
-      },
-      &found);
-  return found;
+bool hides_device() {
+  const auto is_framework = [](dl_phdr_info* object, size_t, void*) {
+    if (!needs(*object, "libcudart.so") || !needs(*object, "libcublas.so")) return 0;
+    const std::string_view path = object->dlpi_name;
+    say("{} needs cuBLAS, so it is not shown the CPU device", path.substr(path.rfind('/') + 1));
+    return 1;
+  };
+  static const bool hides = !is_cuda_program() && dl_iterate_phdr(is_framework, nullptr) != 0;
+  return hides;
 }
 
 // The loader has no call for this. It reads the name anew at each search, so the entry is pointed

@@ -3,16 +3,15 @@
 // run as on any machine without a GPU.
 #pragma once
 
-#include <optional>
-#include <string>
-
 namespace reprise::cpu {
 
 // Whether the executable itself is linked against CUDA's runtime or NCCL.
 bool is_cuda_program();
 
-// A library that is built on the runtime and cuBLAS, in a process that is no CUDA program.
-std::optional<std::string> framework_on_cublas();
+// Whether a process that is no CUDA program has loaded a library that is built on the runtime and
+// cuBLAS. Such a framework uses any device that it sees, even for work on the host, and would fail.
+// The first answer stands, and a yes is said.
+bool hides_device();
 
 // Makes a later search for the calling library's name go on past it, so that a library which comes
 // with another version gets that one. What is already bound stays so.
