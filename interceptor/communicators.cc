@@ -14,12 +14,6 @@ Status check(ncclResult_t result, std::string_view what) {
 
 }  // namespace
 
-ncclConfig_t* Communicator::real_config() {
-  if (!config) return nullptr;
-  if (!net_name.empty()) config->netName = net_name.c_str();
-  return &*config;
-}
-
 ncclResult_t in_real_group(size_t count, FunctionRef<ncclResult_t(size_t)> issue) {
   if (count <= 1) return count == 0 ? ncclSuccess : issue(0);
   static const auto start = REPRISE_NCCL(ncclGroupStart);

@@ -13,12 +13,20 @@
 
 #include "interceptor/agent_link.h"
 #include "interceptor/libraries.h"
+#include "interceptor/nccl_config.h"
 
 // The real function of that name.
 #define REPRISE_NCCL(name) \
   reinterpret_cast<decltype(&::name)>(real_symbol(api::Library::kNccl, #name))
 
 namespace reprise::interceptor {
+
+// What ncclRedOpCreatePreMulSum was given. A real operator lives only for one call.
+struct ScaledSum {
+  ncclDataType_t type;
+  void* on_device = nullptr;  // Or else `scalar` holds it.
+  uint64_t scalar = 0;
+};
 
 // A virtual handle points to one of these: all that is needed to make the real one.
 struct Communicator {
@@ -27,8 +35,8 @@ struct Communicator {
   int rank = 0;
   int device = 0;
   CUcontext context = nullptr;
-  std::optional<ncclConfig_t> config;
-  std::string net_name;  // What config's netName pointed to.
+  std::optional<NcclConfig> config;
+  std::map<int, ScaledSum> scaled_sums;  // By the application's operator. Under the device's turn.
 
   uint64_t splits = 0;       // How often it has been split.
   uint64_t collectives = 0;  // Issued on it.
@@ -38,7 +46,7 @@ struct Communicator {
   bool released = false;   // By us, for a snapshot.
 
   // For NCCL, or null if the application gave none.
-  [[nodiscard]] ncclConfig_t* real_config();
+  [[nodiscard]] ncclConfig_t* real_config() { return config ? config->for_nccl() : nullptr; }
 
   static Communicator& of(ncclComm_t handle) { return *reinterpret_cast<Communicator*>(handle); }
   [[nodiscard]] ncclComm_t handle() { return reinterpret_cast<ncclComm_t>(this); }

@@ -3,6 +3,6 @@ set(headers
 set(folder ${REPRISE_GENERATED_DIR}/common/api)
 add_custom_command(OUTPUT ${folder}/table.inc ${folder}/wrappers.inc
   COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/generate.py ${headers} ${folder}
-  DEPENDS generate.py driver.tsv nccl.tsv mpi.tsv ${headers} VERBATIM)
+  DEPENDS generate.py driver.tsv nccl.tsv nccl_later.txt mpi.tsv ${headers} VERBATIM)
 
 reprise_library(api SOURCES entry_points.cc ${folder}/table.inc USES cuda_headers)

@@ -40,10 +40,14 @@ class Entry:
     per_thread: bool = False
 
 
+def rows_of(file_name: str) -> list[str]:
+    lines = Path(__file__).with_name(file_name).read_text().splitlines()
+    return [line for line in lines if line and not line.startswith("#")]
+
+
 class Table:
     def __init__(self, file_name: str) -> None:
-        lines = Path(__file__).with_name(file_name).read_text().splitlines()
-        self.rows = [line.split("\t") for line in lines if line and not line.startswith("#")]
+        self.rows = [row.split("\t") for row in rows_of(file_name)]
 
     def rule_for(self, name: str) -> Rule:
         for pattern, *columns in self.rows:
@@ -85,13 +89,17 @@ def driver_entries(header: str) -> Iterator[Entry]:
 
 def nccl_entries(header: Path) -> Iterator[Entry]:
     table = Table("nccl.tsv")
-    for result, name, parameters in NCCL_PROTOTYPE.findall(header.read_text()):
+    prototypes = NCCL_PROTOTYPE.findall(header.read_text())
+    for result, name, parameters in prototypes:
         yield Entry("kNccl", name, name, table.rule_for(name), result, " ".join(parameters.split()))
-    # The host's part of the device API. It can only be refused, so its types do not matter.
-    for other in sorted(header.parent.glob("nccl_device/*.h")):
-        for name in NCCL_DEVICE_API.findall(other.read_text()):
-            for symbol in (name, f"p{name}"):
-                yield Entry("kNccl", symbol, symbol, table.rule_for(symbol), "", "")
+    # The host's part of the device API, and later functions. They can only be refused, so their
+    # types do not matter.
+    names = set(rows_of("nccl_later.txt"))
+    for other in header.parent.glob("nccl_device/*.h"):
+        names.update(NCCL_DEVICE_API.findall(other.read_text()))
+    symbols = names | {f"p{name}" for name in names}
+    for symbol in sorted(symbols - {name for _, name, _ in prototypes}):
+        yield Entry("kNccl", symbol, symbol, table.rule_for(symbol), "", "")
 
 
 def row(entry: Entry) -> str:

@@ -15,8 +15,7 @@ Graphs& reprise::cpu::graphs() {
 
 namespace {
 
-std::shared_ptr<Graph> chain_of(std::vector<Operation> works) {
-  auto graph = std::make_shared<Graph>();
+std::shared_ptr<Graph> chain_of(std::vector<Operation> works, std::shared_ptr<Graph> graph) {
   for (size_t i = 0; i < works.size(); ++i) {
     graph->nodes.push_back({std::move(works[i].work), std::move(works[i].call)});
     if (i > 0) graph->nodes.back().after = {i - 1};
@@ -67,7 +66,8 @@ CUresult cuStreamBeginCapture(CUstream handle, CUstreamCaptureMode mode) {
   if (mode > CU_STREAM_CAPTURE_MODE_RELAXED) return CUDA_ERROR_INVALID_VALUE;
   if (stream == stream->context.legacy_stream) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
   if (stream->captured) return CUDA_ERROR_ILLEGAL_STATE;
-  const Capture capture{.id = driver().next_id++, .streams = {stream}};
+  const Capture capture{
+      .id = driver().next_id++, .result = std::make_shared<Graph>(), .streams = {stream}};
   stream->captured =
       std::make_shared<CapturePoint>(CapturePoint{std::make_shared<Capture>(capture)});
   return CUDA_SUCCESS;
@@ -80,7 +80,7 @@ CUresult cuStreamEndCapture(CUstream handle, CUgraph* graph) {
   const CapturePoint end = *stream->captured;
   if (end.capture->streams.front() != stream) return CUDA_ERROR_STREAM_CAPTURE_UNMATCHED;
   for (const auto& member : std::exchange(end.capture->streams, {})) member->captured = nullptr;
-  auto made = chain_of(std::move(end.capture->graph));
+  auto made = chain_of(std::move(end.capture->graph), std::move(end.capture->result));
   if (end.capture->invalidated) return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
   if (end.behind != end.capture->progress) return CUDA_ERROR_STREAM_CAPTURE_UNJOINED;
   return graph == nullptr ? CUDA_SUCCESS : give(graph, graphs().templates.add(std::move(made)));
@@ -96,9 +96,11 @@ CUresult cuStreamGetCaptureInfo(CUstream handle, CUstreamCaptureStatus* status, 
                                 const CUgraphEdgeData** edges, size_t* count) {
   ENTER_FOR_STREAM(handle);
   if (stream->captured) {
-    if (graph != nullptr || dependencies != nullptr || edges != nullptr || count != nullptr) {
-      unimplemented("cuStreamGetCaptureInfo for the graph or its nodes");
+    if (dependencies != nullptr || edges != nullptr || count != nullptr) {
+      unimplemented("cuStreamGetCaptureInfo for the graph's nodes");
     }
+    if (graph != nullptr)
+      *graph = reinterpret_cast<CUgraph>(stream->captured->capture->result.get());
     if (id != nullptr) *id = stream->captured->capture->id;
   }
   return give(status, status_of(*stream));

@@ -20,7 +20,8 @@ CUresult check_properties(const CUmemAllocationProp* properties) {
   if (properties == nullptr || properties->type != CU_MEM_ALLOCATION_TYPE_PINNED) {
     return CUDA_ERROR_INVALID_VALUE;
   }
-  if (properties->requestedHandleTypes > CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR) {
+  if ((properties->requestedHandleTypes & ~CU_MEM_HANDLE_TYPE_FABRIC) >
+      CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR) {
     return CUDA_ERROR_NOT_SUPPORTED;
   }
   return check_location(properties->location);
@@ -89,6 +90,9 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, size_t size_bytes,
   if (handle == nullptr || size_bytes == 0 || !is_granular(size_bytes) || flags != 0) {
     return CUDA_ERROR_INVALID_VALUE;
   }
+  // There is no fabric. PyTorch learns that here, and not from the granularity.
+  if ((properties->requestedHandleTypes & CU_MEM_HANDLE_TYPE_FABRIC) != 0)
+    return CUDA_ERROR_NOT_PERMITTED;
   const bool shareable = properties->requestedHandleTypes != CU_MEM_HANDLE_TYPE_NONE;
   const auto backing =
       Backing::allocate(shareable ? Backing::Kind::kShareable : Backing::Kind::kDevice,

@@ -11,8 +11,11 @@ namespace reprise::cpu {
 // How many operations each stream, by its id, has put into a graph.
 using Progress = std::map<uint64_t, size_t>;
 
+struct Graph;
+
 struct Capture {
   uint64_t id = 0;
+  std::shared_ptr<Graph> result;  // It gets its nodes, and its handle becomes valid, at the end.
   std::vector<Operation> graph;
   Progress progress;
   std::vector<std::shared_ptr<Stream>> streams;  // The origin first. None once it has ended.

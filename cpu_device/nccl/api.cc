@@ -150,8 +150,13 @@ ncclResult_t add_join(ncclComm_t* handle, int size, const ncclUniqueId& unique_i
   return ncclSuccess;
 }
 
-ncclResult_t add_request(const Request& request, ncclComm_t handle, CUstream stream) {
+ncclResult_t add_request(Request request, ncclComm_t handle, CUstream stream) {
   FIND_COMMUNICATOR(handle);
+  if (const auto factor = communicator->factors().find(request.op);
+      factor != communicator->factors().end() && factor->second.type == request.type) {
+    request.factor = factor->second;
+    request.op = ncclSum;
+  }
   if (element_bytes(request.type) == 0 || request.op < 0 || request.op >= ncclNumOps ||
       request.other < 0 || request.other >= communicator->mesh().size() ||
       request.count > kMaxCount) {
@@ -226,6 +231,12 @@ ncclResult_t ncclCommInitRank(ncclComm_t* comm, int size, ncclUniqueId id, int r
 ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int size, ncclUniqueId id, int rank,
                                     ncclConfig_t* /*config*/) {
   return ncclCommInitRank(comm, size, id, rank);
+}
+
+ncclResult_t ncclCommInitRankScalable(ncclComm_t* comm, int size, int rank, int id_count,
+                                      ncclUniqueId* ids, ncclConfig_t* config) {
+  if (id_count < 1 || ids == nullptr) return fail(ncclInvalidArgument, "no ids were given");
+  return ncclCommInitRankConfig(comm, size, ids[0], rank, config);
 }
 
 ncclResult_t ncclCommInitAll(ncclComm_t* comms, int size, const int* devices) {
@@ -326,6 +337,24 @@ ncclResult_t ncclCommCuDevice(ncclComm_t comm, int* device) {
 ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* error) {
   FIND_COMMUNICATOR(comm);
   return give(error, communicator->async_error());
+}
+
+ncclResult_t ncclRedOpCreatePreMulSum(ncclRedOp_t* op, void* scalar, ncclDataType_t type,
+                                      ncclScalarResidence_t residence, ncclComm_t comm) {
+  FIND_COMMUNICATOR(comm);
+  if (op == nullptr || scalar == nullptr || element_bytes(type) == 0)
+    return fail(ncclInvalidArgument, "the operator, the scalar or its type is invalid");
+  Factor factor{type, residence == ncclScalarDevice ? scalar : nullptr};
+  if (factor.on_device == nullptr) std::memcpy(&factor.bits, scalar, element_bytes(type));
+  int number = ncclNumOps;
+  while (!communicator->factors().emplace(number, factor).second) ++number;
+  return give(op, static_cast<ncclRedOp_t>(number));
+}
+
+ncclResult_t ncclRedOpDestroy(ncclRedOp_t op, ncclComm_t comm) {
+  FIND_COMMUNICATOR(comm);
+  if (communicator->factors().erase(op) != 0) return ncclSuccess;
+  return fail(ncclInvalidArgument, "the operator does not exist");
 }
 
 ncclResult_t ncclAllReduce(const void* input, void* output, size_t count, ncclDataType_t type,

@@ -8,6 +8,7 @@
 #include <atomic>
 #include <condition_variable>
 #include <future>
+#include <map>
 #include <memory>
 #include <mutex>
 
@@ -23,6 +24,9 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
   [[nodiscard]] int device() const { return device_; }
   [[nodiscard]] CUcontext context() const { return context_; }
   [[nodiscard]] ncclResult_t async_error() const { return async_error_; }
+
+  // By their operators. Like NCCL's, they are for one thread at a time.
+  [[nodiscard]] std::map<int, Factor>& factors() { return factors_; }
 
   ncclResult_t submit(std::vector<Request> requests, std::span<const CUstream> streams);
   // Gathers host bytes from all ranks, after what has been submitted. Yields none on failure.
@@ -42,6 +46,7 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
   Mesh mesh_;
   CUcontext context_;
   int device_;
+  std::map<int, Factor> factors_;
   std::atomic<bool> aborted_ = false;
   std::atomic<ncclResult_t> async_error_ = ncclSuccess;
 

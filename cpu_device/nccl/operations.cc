@@ -138,7 +138,21 @@ class Runner {
   }
 
   Failure read(const Request& request, Buffer to) {
-    return link_.read(on_device(request.input), to) == CUDA_SUCCESS ? kNoFailure : kBadAddress;
+    if (link_.read(on_device(request.input), to) != CUDA_SUCCESS) return kBadAddress;
+    return request.factor ? scale(*request.factor, to) : kNoFailure;
+  }
+
+  Failure scale(Factor factor, Buffer input) {
+    const Buffer scalar =
+        std::as_writable_bytes(std::span(&factor.bits, 1)).first(element_bytes(factor.type));
+    if (factor.on_device != nullptr &&
+        link_.read(on_device(factor.on_device), scalar) != CUDA_SUCCESS) {
+      return kBadAddress;
+    }
+    Bytes parts(input.begin(), input.end());
+    while (parts.size() < 2 * input.size()) parts.insert(parts.end(), scalar.begin(), scalar.end());
+    reduce(factor.type, ncclProd, parts, input);
+    return kNoFailure;
   }
 
   Failure write(const Request& request, ByteView from) {

@@ -5,11 +5,20 @@
 // part has begun the same operation.
 #pragma once
 
+#include <optional>
+
 #include "cpu_device/nccl/header.h"
 #include "cpu_device/nccl/mesh.h"
 #include "cpu_device/shared/link.h"
 
 namespace reprise::cpu {
+
+// What a rank multiplies its input by, for ncclRedOpCreatePreMulSum.
+struct Factor {
+  ncclDataType_t type;
+  const void* on_device = nullptr;  // Or else `bits` holds it.
+  uint64_t bits = 0;
+};
 
 struct Request {
   enum class Kind {
@@ -32,6 +41,7 @@ struct Request {
   ncclDataType_t type;
   ncclRedOp_t op = ncclSum;
   int other = 0;  // The root, or the peer.
+  std::optional<Factor> factor;
 
   [[nodiscard]] bool is_point_to_point() const {
     return kind == Kind::kSend || kind == Kind::kReceive;

@@ -34,17 +34,38 @@ CUresult Allocations::allocate(CUdeviceptr& address, size_t size_bytes) {
     REPRISE_TRY_CUDA(place(context, round_up(size_bytes, kAlignmentBytes), slab, address));
     slab->used_bytes += round_up(size_bytes, kAlignmentBytes);
   }
-  allocations_[address] = {size_bytes, context, slab == nullptr ? 0 : slab->shape.id};
-  const DeviceRange range = range_of(address, size_bytes);
-  // Kernels do read a little past a buffer. All of a slab is mapped, so there that is harmless.
-  map_.add(range, slab == nullptr ? range : range_of(slab->start, slab->shape.size_bytes));
+  allocations_[address] = {size_bytes, context, slab == nullptr ? 0 : slab->shape.id, address};
+  add_to_map(address);
   note_use(address, true);
   return CUDA_SUCCESS;
 }
 
+void Allocations::add_to_map(CUdeviceptr address) {
+  const Allocation& allocation = allocations_.at(address);
+  const DeviceRange range = range_of(address, allocation.size_bytes);
+  if (allocation.slab == 0) return map_.add(range);
+  // Kernels do read a little past a buffer. All of a slab is mapped, so there that is harmless.
+  const Slab& slab = slabs_.at(allocation.slab);
+  map_.add(range, range_of(slab.start, slab.shape.size_bytes));
+}
+
+void Allocations::save_at(CUdeviceptr allocation, CUdeviceptr address) {
+  note_use(allocation, false);
+  allocations_.at(allocation).saved_at = address;
+  address == allocation ? add_to_map(allocation) : map_.remove(DeviceAddress{allocation});
+  note_use(allocation, true);
+}
+
+void Allocations::replace_runs(std::span<const DeviceRange> old,
+                               std::span<const DeviceRange> runs) {
+  for (const DeviceRange run : old) map_.remove(run.begin);
+  for (const DeviceRange run : runs) map_.add(run);
+}
+
 void Allocations::note_use(CUdeviceptr address, bool used) const {
+  const Allocation& allocation = allocations_.at(address);
   note_effect(attachment_, used ? msg::EffectKind::kAllocate : msg::EffectKind::kFree,
-              range_of(address, allocations_.at(address).size_bytes));
+              range_of(allocation.saved_at, allocation.size_bytes));
 }
 
 // A pointer to where one allocation ends and the next begins could mean either, which leaves an
@@ -181,11 +202,12 @@ std::vector<msg::Allocation> Allocations::in_slabs() const {
   std::vector<msg::Allocation> all;
   for (const auto& [address, allocation] : allocations_) {
     if (allocation.slab == 0) continue;
-    all.push_back({.address = address,
+    all.push_back({.address = allocation.saved_at,
                    .slab = allocation.slab,
                    .offset = address - slabs_.at(allocation.slab).start,
                    .size_bytes = allocation.size_bytes});
   }
+  std::ranges::sort(all, {}, &msg::Allocation::address);
   return all;
 }
 

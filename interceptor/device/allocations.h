@@ -25,12 +25,18 @@ class Allocations {
   // The context has been destroyed, and with it what was allocated there.
   void forget(CUcontext context);
 
+  // From now on the allocation is saved under `address`. Unless that is its own, it leaves the map,
+  // where a run of VirtualMemory stands for it.
+  void save_at(CUdeviceptr allocation, CUdeviceptr address);
+  void replace_runs(std::span<const DeviceRange> old, std::span<const DeviceRange> runs);
+
   // Peer access does not reach slabs by itself. Grants it for those of `owner`, now and later.
   CUresult open_to_current_device(CUcontext owner);
 
   // Of the allocation that begins there, or null if there is none.
   [[nodiscard]] CUcontext context_of(CUdeviceptr address) const;
   [[nodiscard]] const AllocationMap& map() const { return map_; }
+  // By address.
   [[nodiscard]] std::vector<msg::Allocation> in_slabs() const;
 
   // With the device idle.
@@ -50,12 +56,14 @@ class Allocations {
     uint64_t size_bytes;
     CUcontext context;
     uint64_t slab;  // 0 if it is the driver's.
+    CUdeviceptr saved_at;
   };
 
   CUresult place(CUcontext context, uint64_t size_bytes, Slab*& slab, CUdeviceptr& address);
   // 0 if there is none.
   [[nodiscard]] CUdeviceptr find_gap(const Slab& slab, uint64_t size_bytes,
                                      uint64_t margin_bytes) const;
+  void add_to_map(CUdeviceptr address);
   void learn_uuids();
   CUresult add_slab(CUcontext context, uint64_t size_bytes, Slab*& added);
   CUresult map_slab(Slab& slab, bool create);

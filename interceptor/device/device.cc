@@ -30,6 +30,16 @@ CUresult Device::hold_primary_context(CUdevice ordinal, CUcontext& context) {
   return CUDA_SUCCESS;
 }
 
+// An error that is reported only once is taken under the turn. Otherwise a thread that polls could
+// take it while another finds the device idle, and passes the spoiled work as good.
+CUresult Device::waiting(Issue call) {
+  REPRISE_TRY_CUDA(recovering(call));
+  if (!injector.has_cut_a_launch()) return CUDA_SUCCESS;
+  const std::lock_guard lock(turn);
+  const CUresult owed = injector.after_wait(CUDA_SUCCESS);
+  return owed == CUDA_SUCCESS || work.recover(owed, work.settlements()) ? CUDA_SUCCESS : owed;
+}
+
 bool Device::is_exchanging() {
   if (joining != 0) return true;
   const std::unique_lock lock(turn, std::try_to_lock);

@@ -36,6 +36,7 @@ class Device {
         allocations(link, attachment),
         kernels(link, attachment, allocations.map(), captures),
         graphs(kernels),
+        virtual_memory(allocations),
         profiler(attachment, allocations.map(), captures),
         recipes(attachment, allocations, kernels),
         work(link, attachment, injector, transfers, captures, virtual_memory, profiler, recipes),
@@ -80,6 +81,9 @@ class Device {
       if (!work.recover(result, settlements)) return result;
     }
   }
+
+  // The same for a wait or a query of the application's, which must not hold `turn`.
+  CUresult waiting(Issue call);
 
   // Whether NCCL is known to be waiting, or working. Never blocks.
   [[nodiscard]] bool is_exchanging();

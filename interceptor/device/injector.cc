@@ -146,6 +146,7 @@ CUresult Injector::launch(uint64_t launch, CUstream stream, Reach reach, Issue i
   // The rest wait for the whole device. Where that is unsafe, they are left to a later launch.
   if (!is_near(launch) || !transfers_.may_wait_for(nullptr)) return issue();
   if (take(Kind::kKernel, launch)) {
+    has_cut_a_launch_ = true;
     REPRISE_TRY_CUDA(spoil(reach, issue, [&](DeviceAddress start, const Bytes& before) {
       (void)undo_some(start, before, launch);
     }));

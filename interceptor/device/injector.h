@@ -26,7 +26,8 @@ class Injector {
 
   // Whether this process has ever been told to cut a launch short.
   [[nodiscard]] bool cuts_launches() const { return cuts_launches_.load(); }
-  // That, or to corrupt one.
+  [[nodiscard]] bool has_cut_a_launch() const { return has_cut_a_launch_.load(); }
+  // Whether it has been told to do that, or to corrupt one.
   [[nodiscard]] bool spoils_launches() const { return cuts_launches() || corrupts_.load(); }
 
   // Adds all the memory that a launch is given.
@@ -34,7 +35,8 @@ class Injector {
   // Issues a launch, with any fault that is due at it.
   CUresult launch(uint64_t launch, CUstream stream, Reach reach, Issue issue,
                   bool is_verified = false);
-  // What a call that has waited for the device returns, given what the driver returned.
+  // What a call that has waited for the device returns, given what the driver returned. Under the
+  // device's turn.
   [[nodiscard]] CUresult after_wait(CUresult result);
 
  private:
@@ -53,6 +55,7 @@ class Injector {
   std::vector<msg::Injection> pending_;
   std::atomic<uint64_t> earliest_ = UINT64_MAX;
   std::atomic<bool> cuts_launches_ = false;
+  std::atomic<bool> has_cut_a_launch_ = false;
   std::atomic<bool> corrupts_ = false;
   std::atomic<bool> error_owed_ = false;
 };

@@ -3,9 +3,17 @@
 #include <algorithm>
 
 namespace reprise::interceptor {
+namespace {
 
-void VirtualMemory::add(Home home, CUcontext context, const CUmemAllocationProp& properties) {
-  memories_.emplace(home, Memory{context, properties});
+DeviceRange range_of(CUdeviceptr address, size_t size_bytes) {
+  return {DeviceAddress{address}, DeviceAddress{address + size_bytes}};
+}
+
+}  // namespace
+
+void VirtualMemory::add(Home home, size_t size_bytes, CUcontext context,
+                        const CUmemAllocationProp& properties) {
+  memories_.emplace(home, Memory{home, size_bytes, context, properties});
 }
 
 const VirtualMemory::Mapping* VirtualMemory::at(CUdeviceptr address) const {
@@ -75,6 +83,68 @@ void VirtualMemory::note_unmapped(CUdeviceptr address, size_t size_bytes) {
   }
 }
 
+// An index may lead anywhere in its pointer's reservation, so that can hold only one run.
+DeviceRange VirtualMemory::run_in(CUdeviceptr start, size_t size_bytes) const {
+  DeviceRange run;
+  CUcontext context = nullptr;
+  const auto end = mappings_.lower_bound(start + size_bytes);
+  for (auto next = mappings_.lower_bound(start); next != end; ++next) {
+    const auto& [address, mapping] = *next;
+    if (mapping.access.empty()) continue;
+    const Memory& memory = memories_.at(mapping.home);
+    if (context == nullptr) {
+      run = range_of(address, 0);
+      context = memory.context;
+    }
+    const auto grant = mapping.access.find(memory.properties.location.id);
+    if (address != raw(run.end) || memory.context != context || memory.mappings != 1 ||
+        mapping.size_bytes != memory.size_bytes || grant == mapping.access.end() ||
+        grant->second.flags != CU_MEM_ACCESS_FLAGS_PROT_READWRITE) {
+      return {};
+    }
+    run.end = run.end + mapping.size_bytes;
+  }
+  return run;
+}
+
+bool VirtualMemory::review(FunctionRef<void(DeviceRange)> vacate) {
+  std::vector<DeviceRange> runs;
+  std::map<Home, CUdeviceptr> in_runs;
+  for (const auto& [start, size_bytes] : reservations_) {
+    const DeviceRange run = run_in(start, size_bytes);
+    if (run.size_bytes() == 0) continue;
+    runs.push_back(run);
+    const auto end = mappings_.lower_bound(raw(run.end));
+    for (auto next = mappings_.lower_bound(raw(run.begin)); next != end; ++next)
+      in_runs[next->second.home] = next->first;
+  }
+  for (auto& [home, memory] : memories_) {
+    const auto mapped = in_runs.find(home);
+    const CUdeviceptr address = mapped == in_runs.end() ? home : mapped->second;
+    if (address == memory.saved_at) continue;
+    vacate(range_of(memory.saved_at, memory.size_bytes));
+    allocations_.save_at(home, address);
+    memory.saved_at = address;
+  }
+  if (runs == runs_) return false;
+  const bool has_shrunk = std::ranges::any_of(runs_, [&](DeviceRange old) {
+    return std::ranges::none_of(
+        runs, [&](DeviceRange run) { return run.begin <= old.begin && old.end <= run.end; });
+  });
+  allocations_.replace_runs(runs_, runs);
+  runs_ = std::move(runs);
+  return has_shrunk;
+}
+
+bool VirtualMemory::is_in_run(CUdeviceptr address) const { return overlaps_run(address, 1); }
+
+bool VirtualMemory::overlaps_run(CUdeviceptr address, size_t size_bytes) const {
+  return std::ranges::any_of(runs_, [&](DeviceRange run) {
+    return address < raw(run.end) &&
+           (raw(run.begin) <= address || raw(run.begin) - address < size_bytes);
+  });
+}
+
 CUresult VirtualMemory::collect(FunctionRef<CUresult(Home)> free) {
   for (auto next = memories_.begin(); next != memories_.end();) {
     const auto memory = next++;
@@ -93,9 +163,13 @@ bool VirtualMemory::lives_in(CUcontext context) const {
 DeviceRange VirtualMemory::as_saved(DeviceRange range) const {
   const Mapping* first = at(raw(range.begin));
   if (first == nullptr) return range;
+  if (std::ranges::any_of(runs_, [&](DeviceRange run) {
+        return run.begin <= range.begin && range.end <= run.end;
+      })) {
+    return range;
+  }
   if (first != at(raw(range.end) - 1)) return {DeviceAddress{0}, DeviceAddress{UINT64_MAX}};
-  const DeviceAddress start{first->home + first->offset};
-  return {start, start + first->size_bytes};
+  return range_of(memories_.at(first->home).saved_at + first->offset, first->size_bytes);
 }
 
 Status VirtualMemory::release() {

@@ -29,23 +29,23 @@ CUresult pass(auto real, auto... args) {
 }
 
 CUresult wait(auto real, auto... args) {
-  return guarded([&] { return session().device.injector.after_wait(real(args...)); });
+  const Pass pass;
+  return session().device.waiting([&] { return real(args...); });
 }
 
 // A wait that succeeds clears the launches before it of any later fault. Otherwise two faults in
 // one long run of unprotected launches would look like one that has come back.
 CUresult wait_and_clear(const std::optional<Queue>& only, Issue issue) {
-  return guarded([&] {
-    Session& own = session();
-    const uint64_t launches = own.attachment.block().launches();
-    REPRISE_TRY_CUDA(own.device.injector.after_wait(issue()));
-    // Never worth waiting for another thread's turn.
-    if (const std::unique_lock lock(own.device.turn, std::try_to_lock); lock) {
-      own.device.work.clear_suspects(only, launches);
-      own.device.profiler.collect();
-    }
-    return CUDA_SUCCESS;
-  });
+  const Pass pass;
+  Session& own = session();
+  const uint64_t launches = own.attachment.block().launches();
+  REPRISE_TRY_CUDA(own.device.waiting(issue));
+  // Never worth waiting for another thread's turn.
+  if (const std::unique_lock lock(own.device.turn, std::try_to_lock); lock) {
+    own.device.work.clear_suspects(only, launches);
+    own.device.profiler.collect();
+  }
+  return CUDA_SUCCESS;
 }
 
 CUresult wait_for_context(auto real, auto... context) {

@@ -68,12 +68,14 @@ bool lacks_summary(Session& session, CUfunction function) {
   return kernel.request != 0;
 }
 
-// No footprint can name managed or mapped memory.
+// No footprint can name managed memory, or a mapping that is in no run.
 bool points_outside_allocations(Device& device, ByteView arguments) {
   bool found = false;
   if (!device.managed.any() && !device.virtual_memory.any()) return false;
   device.kernels.for_each_address(arguments, [&](DeviceAddress address) {
-    found |= device.managed.find(raw(address)) || device.virtual_memory.is_mapped(raw(address));
+    const VirtualMemory& memory = device.virtual_memory;
+    found |= device.managed.find(raw(address)) ||
+             (!memory.is_in_run(raw(address)) && memory.is_mapped(raw(address)));
   });
   return found;
 }

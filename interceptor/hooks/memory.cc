@@ -95,7 +95,7 @@ CUresult free_allocation(CUdeviceptr address, Issue issue) {
 CUresult find_allocation(CUdeviceptr* start, size_t* size_bytes, CUdeviceptr address, Issue issue) {
   return in_turn([&](Device& device) {
     const std::optional<DeviceRange> range = device.allocations.map().find(DeviceAddress{address});
-    if (!range) return issue();
+    if (!range || device.virtual_memory.is_mapped(address)) return issue();
     if (start != nullptr) *start = raw(range->begin);
     if (size_bytes != nullptr) *size_bytes = range->size_bytes();
     return CUDA_SUCCESS;

@@ -1,5 +1,7 @@
 #include "interceptor/hooks/nccl.h"
 
+#include <cstring>
+
 #include "interceptor/session.h"
 
 namespace reprise::interceptor::hooks {
@@ -11,6 +13,15 @@ struct Group {
   std::vector<Transfer> transfers;
 };
 thread_local Group group;
+
+// Well above the operators that any NCCL has built in.
+constexpr int kFirstScaledSum = 1 << 16;
+
+auto with_scaled_sums(ncclComm_t handle, auto use) {
+  const Pass pass;
+  const std::lock_guard lock(session().device.turn);
+  return use(Communicator::of(handle).scaled_sums);
+}
 
 size_t size_of(ncclDataType_t type) {
   switch (type) {
@@ -198,6 +209,50 @@ ncclResult_t submit_transfer(Transfer transfer) {
   if (const CallSpan* call = CallSpan::current()) transfer.name = call->name();
   group.transfers.push_back(std::move(transfer));
   return flush_unless_grouped();
+}
+
+ncclResult_t submit_reduction(Transfer transfer, ncclRedOp_t op,
+                              std::function<ncclResult_t(ncclComm_t, ncclRedOp_t)> issue) {
+  if (transfer.handle == nullptr) return ncclInvalidArgument;
+  if (op < kFirstScaledSum) {
+    transfer.issue = [op, issue = std::move(issue)](ncclComm_t real) { return issue(real, op); };
+    return submit_transfer(std::move(transfer));
+  }
+  // By value: the application may destroy the operator before its group ends.
+  const std::optional<ScaledSum> sum = with_scaled_sums(transfer.handle, [&](auto& sums) {
+    return sums.contains(op) ? std::optional(sums.at(op)) : std::nullopt;
+  });
+  if (!sum) return ncclInvalidArgument;
+  transfer.issue = [sum = *sum, issue = std::move(issue)](ncclComm_t real) mutable {
+    ncclRedOp_t real_op{};
+    const ncclResult_t made = REPRISE_NCCL(ncclRedOpCreatePreMulSum)(
+        &real_op, sum.on_device != nullptr ? sum.on_device : &sum.scalar, sum.type,
+        sum.on_device != nullptr ? ncclScalarDevice : ncclScalarHostImmediate, real);
+    if (made != ncclSuccess) return made;
+    const ncclResult_t issued = issue(real, real_op);
+    REPRISE_NCCL(ncclRedOpDestroy)(real_op, real);
+    return issued;
+  };
+  return submit_transfer(std::move(transfer));
+}
+
+ncclResult_t make_scaled_sum(ncclRedOp_t* op, void* scalar, ncclDataType_t type,
+                             ncclScalarResidence_t residence, ncclComm_t handle) {
+  if (op == nullptr || scalar == nullptr || handle == nullptr) return ncclInvalidArgument;
+  ScaledSum sum{type, residence == ncclScalarDevice ? scalar : nullptr};
+  if (sum.on_device == nullptr) std::memcpy(&sum.scalar, scalar, size_of(type));
+  return with_scaled_sums(handle, [&](auto& sums) {
+    int number = kFirstScaledSum;
+    while (!sums.emplace(number, sum).second) ++number;
+    *op = static_cast<ncclRedOp_t>(number);
+    return ncclSuccess;
+  });
+}
+
+ncclResult_t end_scaled_sum(ncclRedOp_t op, ncclComm_t handle) {
+  if (handle == nullptr) return ncclInvalidArgument;
+  return with_scaled_sums(
+      handle, [&](auto& sums) { return sums.erase(op) != 0 ? ncclSuccess : ncclInvalidArgument; });
 }
 
 ncclResult_t submit_join(const Join& join) {

@@ -37,6 +37,12 @@ struct Join {
 };
 
 ncclResult_t submit_transfer(Transfer transfer);
+// For one whose `issue` is still to be set. `op` may be one of make_scaled_sum().
+ncclResult_t submit_reduction(Transfer transfer, ncclRedOp_t op,
+                              std::function<ncclResult_t(ncclComm_t real, ncclRedOp_t)> issue);
+ncclResult_t make_scaled_sum(ncclRedOp_t* op, void* scalar, ncclDataType_t type,
+                             ncclScalarResidence_t residence, ncclComm_t handle);
+ncclResult_t end_scaled_sum(ncclRedOp_t op, ncclComm_t handle);
 ncclResult_t submit_join(const Join& join);
 ncclResult_t open_group();
 ncclResult_t close_group();
@@ -48,6 +54,13 @@ ncclResult_t reported(ncclResult_t result);
 inline ncclResult_t group_start(auto /*real*/) { return open_group(); }
 inline ncclResult_t group_end(auto /*real*/) { return close_group(); }
 
+inline ncclResult_t create_scaled_sum(auto /*real*/, auto... args) {
+  return make_scaled_sum(args...);
+}
+inline ncclResult_t destroy_scaled_sum(auto /*real*/, auto... args) {
+  return end_scaled_sum(args...);
+}
+
 inline ncclComm_t real_of(ncclComm_t handle) {
   return handle == nullptr ? nullptr : Communicator::of(handle).real;
 }
@@ -55,17 +68,19 @@ inline ncclComm_t real_of(ncclComm_t handle) {
 inline ncclResult_t all_reduce(auto real, const void* input, void* output, size_t count,
                                ncclDataType_t type, ncclRedOp_t op, ncclComm_t handle,
                                CUstream stream) {
-  return submit_transfer({handle, stream, output, count, type, [=](ncclComm_t comm) {
-                            return real(input, output, count, type, op, comm, stream);
-                          }});
+  return submit_reduction({handle, stream, output, count, type}, op,
+                          [=](ncclComm_t comm, ncclRedOp_t real_op) {
+                            return real(input, output, count, type, real_op, comm, stream);
+                          });
 }
 
 inline ncclResult_t reduce(auto real, const void* input, void* output, size_t count,
                            ncclDataType_t type, ncclRedOp_t op, int root, ncclComm_t handle,
                            CUstream stream) {
-  return submit_transfer({handle, stream, output, count, type, [=](ncclComm_t comm) {
-                            return real(input, output, count, type, op, root, comm, stream);
-                          }});
+  return submit_reduction({handle, stream, output, count, type}, op,
+                          [=](ncclComm_t comm, ncclRedOp_t real_op) {
+                            return real(input, output, count, type, real_op, root, comm, stream);
+                          });
 }
 
 inline ncclResult_t broadcast(auto real, const void* input, void* output, size_t count,

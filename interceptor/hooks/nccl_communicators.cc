@@ -15,15 +15,7 @@ void configure(Communicator& communicator, const ncclConfig_t* config) {
   if (const char* blocking = std::getenv("NCCL_COMM_BLOCKING"); blocking && *blocking == '0') {
     refuse("NCCL_COMM_BLOCKING=0", "unset it, and set `blocking` in the communicator's config");
   }
-  if (config == nullptr) return;
-  // The application may have been built with a shorter struct, or a longer one.
-  ncclConfig_t& own = communicator.config.emplace(ncclConfig_t NCCL_CONFIG_INITIALIZER);
-  std::memcpy(&own, config, std::min(config->size, sizeof own));
-  own.size = std::min(own.size, sizeof own);
-  own.commName = nullptr;
-  communicator.net_name = own.netName != nullptr ? own.netName : "";
-  // A non-blocking call may return finished. Then none is in progress at a cut.
-  if (own.blocking == 0) own.blocking = 1;
+  if (config != nullptr) communicator.config.emplace(*config);
 }
 
 ncclResult_t as_nccl(CUresult result) {
@@ -85,10 +77,8 @@ ncclResult_t split_communicator(ncclComm_t handle, int color, int order, ncclCom
   const uint64_t split_key = derive_key(~parent.key, parent.splits++);
   *result = nullptr;
   if (color == NCCL_SPLIT_NOCOLOR) return submit_join({nullptr, &parent, color, order});
-  Communicator child{.key = derive_key(split_key, color),
-                     .context = parent.context,
-                     .config = parent.config,
-                     .net_name = parent.net_name};
+  Communicator child{
+      .key = derive_key(split_key, color), .context = parent.context, .config = parent.config};
   configure(child, config);
   {
     const Pass pass;

@@ -23,6 +23,13 @@ inline ncclResult_t init_rank(auto /*real*/, ncclComm_t* handle, int ranks, nccl
   return make_communicator(handle, ranks, id, rank, config);
 }
 
+// Our ids are only names, so the first will do. NCCL then starts from one root, which is slower.
+inline ncclResult_t init_rank_scalable(auto /*real*/, ncclComm_t* handle, int ranks, int rank,
+                                       int id_count, ncclUniqueId* ids, ncclConfig_t* config) {
+  if (id_count < 1 || ids == nullptr) return ncclInvalidArgument;
+  return make_communicator(handle, ranks, ids[0], rank, config);
+}
+
 inline ncclResult_t init_all(auto /*real*/, auto... args) { return make_all(args...); }
 inline ncclResult_t split(auto /*real*/, auto... args) { return split_communicator(args...); }
 

@@ -65,8 +65,9 @@ class DeviceRig : public Rig {
     return start;
   }
   void* buffer_of(const void* contents, size_t size_bytes) override {
-    CUdeviceptr start = 0;
-    check(cuMemAlloc(&start, size_bytes));
+    CUdeviceptr start = next_mapped_;
+    if (start == 0) check(cuMemAlloc(&start, size_bytes));
+    if (next_mapped_ != 0) next_mapped_ += size_bytes;
     check(cuMemcpyHtoD(start, contents, size_bytes));
     return reinterpret_cast<void*>(start);
   }
@@ -88,8 +89,26 @@ class DeviceRig : public Rig {
   }
   void forget() { results_.clear(); }
 
+  // Later buffers lie side by side in two pages from cuMemCreate, the first of them in both.
+  void use_mapped_pages() {
+    constexpr size_t kPageBytes = 2 << 20;
+    const CUmemAllocationProp kind{.type = CU_MEM_ALLOCATION_TYPE_PINNED,
+                                   .location = {CU_MEM_LOCATION_TYPE_DEVICE, 0}};
+    const CUmemAccessDesc access{kind.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    CUdeviceptr start = 0;
+    check(cuMemAddressReserve(&start, 8 * kPageBytes, 0, 0, 0));
+    for (const CUdeviceptr page : {start, start + kPageBytes}) {
+      CUmemGenericAllocationHandle handle = 0;
+      check(cuMemCreate(&handle, kPageBytes, &kind, 0));
+      check(cuMemMap(page, kPageBytes, 0, handle, 0));
+    }
+    check(cuMemSetAccess(start, 2 * kPageBytes, &access, 1));
+    next_mapped_ = start + kPageBytes - 256;
+  }
+
  private:
   Dice dice_{1};
+  CUdeviceptr next_mapped_ = 0;
   std::vector<std::pair<CUdeviceptr, size_t>> results_;
 };
 
@@ -134,6 +153,7 @@ void run_chain(std::string_view mode) {
   constexpr int kSide = 12;
   constexpr size_t kBytes = sizeof(float) * kSide * kSide;
   DeviceRig rig;
+  if (mode == "mapped") rig.use_mapped_pages();
   void* given = handle_for(rig, kBytes);
   void* own = handle_for(rig, 0);
   set_habit(rig, given, mode);

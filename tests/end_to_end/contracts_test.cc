@@ -42,6 +42,16 @@ TEST_F(Contracts, EveryLaunchOfAChainCanBeRunAgain) {
   expect_recoveries(Words(kChainLaunches, "reexecute"));
 }
 
+TEST_F(Contracts, TheyHoldInAnExpandableSegment) {
+  expect_survives(1,
+                  Words{"--every", "25launches", "--inject", "sticky:launch=119"} +
+                      inject("kernel", 0, kChainLaunches + 1, kChainLaunches),
+                  libraries("mapped"));
+  expect_recoveries(Words(kChainLaunches, "reexecute") + Words{"rollback"});
+  expect_never_from_the_beginning();
+  EXPECT_EQ(count("/launches/unknown"), 0);
+}
+
 // Each cut falls just before the launch that is cut short, so that its region begins there.
 TEST_F(Contracts, ACallMayLoseItsRegionAtAnyLaunch) {
   expect_survives(1,

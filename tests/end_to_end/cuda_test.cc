@@ -124,6 +124,13 @@ TEST_F(ProgramsCuda, VirtualMemoryIsRestoredByTheDriver) {
   expect_restored(1, {program("vmm")}, {"--save", "driver"});
 }
 
+TEST_F(ProgramsCuda, MappedMemoryIsJudgedOnlyWhileItHasOneAddress) {
+  expect_restored(1, {program("vmm"), "alias"}, {"--verdicts", "verdicts.jsonl"});
+  for (const json& line : json_lines(read("verdicts.jsonl")))
+    EXPECT_EQ(line.at("verdict"), line.at("launch").get<int>() % 2 ? "unknown" : "not_idempotent");
+  EXPECT_EQ(count("/launches/unknown"), 8);
+}
+
 TEST_F(ProgramsCuda, NoRegionCoversMemoryWithTwoAddresses) {
   expect_survives(1, {"--every", "4launches", "--inject", "kernel:launch=6"}, {program("vmm")});
   EXPECT_EQ(count("/launches/unknown"), 24);

@@ -31,6 +31,7 @@ TEST_F(ProgramsNccl, FunctionsThatWouldMisreadOurHandlesAreRefused) {
   expect_refused({}, {program("nccl_calls"), "device"}, "ncclDevCommCreate");
   expect_refused({}, {program("nccl_calls"), "profiled"}, "pncclCommCount");
   expect_refused({}, calling("ncclTeamRankToWorld"), "ncclTeamRankToWorld");
+  expect_refused({}, calling("ncclAllReduceConfig"), "ncclAllReduceConfig");
   expect_refused({}, calling("ncclOfTomorrow"), "NCCL headers do not declare");
 }
 

@@ -21,6 +21,7 @@ extern "C" int ncclTeamRankToWorld(const Communicator* comm, Team team, int rank
   return comm->ranks * 1000 + team.ranks * 100 + team.stride * 10 + rank;
 }
 
+extern "C" int ncclAllReduceConfig() { return 0; }
 extern "C" int ncclOfTomorrow() { return 0; }
 
 extern "C" int work_inside_nccl() {

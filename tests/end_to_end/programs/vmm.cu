@@ -1,10 +1,11 @@
 // Two launches a step, on memory from cuMemCreate: one piece is mapped twice and has no handle, and
-// another keeps its contents while it is not mapped at all.
+// another keeps its contents while it is not mapped at all. With an argument, one launch a step on
+// a piece that has a second address, in another reservation, in every other step.
 #include <cuda.h>
 
 #include "tests/end_to_end/programs/stir.h"
 
-int main() {
+int main(int argc, char**) {
   uint32_t* plain = device_words(kWords, 1);
   CUmemAllocationProp kind{};
   kind.type = CU_MEM_ALLOCATION_TYPE_PINNED;
@@ -24,6 +25,21 @@ int main() {
   CHECK(cuMemCreate(&twice, size, &kind, 0));
   CHECK(cuMemCreate(&roaming, size, &kind, 0));
   map(0, twice);
+  if (argc > 1) {
+    CUdeviceptr other = 0;
+    CHECK(cuMemAddressReserve(&other, size, 0, 0, 0));
+    CHECK(cudaMemset(slot(0), 3, size));
+    for (int step = 0; step < 16; step += 2) {
+      stir(slot(0), plain, step);
+      CHECK(cuMemMap(other, size, 0, twice, 0));
+      CHECK(cuMemSetAccess(other, size, &access, 1));
+      stir(reinterpret_cast<uint32_t*>(other), slot(0), step);
+      CHECK(cudaDeviceSynchronize());
+      CHECK(cuMemUnmap(other, size));
+    }
+    std::printf("%08x\n", checksum(slot(0), kWords));
+    return 0;
+  }
   map(1, twice);
   map(2, roaming);
   CHECK(cuMemRelease(twice));
