@@ -16,6 +16,7 @@ from statistics import median
 from agreement import compare_agreement
 from checkpoints import compare_checkpoints, compare_savings, compare_scaling, compare_throughput
 from corruption import compare_verification
+from freed_blocks import compare_freed_blocks
 from kernels import time_kernels
 from measuring import (
     BUILD,
@@ -193,6 +194,12 @@ PARTS = {
         "Per checkpoint in the steady state",
         "--save driver",
         "--save auto",
+    ),
+    "freed": (
+        compare_freed_blocks,
+        "MiB of device memory stored per checkpoint, with a caching allocator",
+        "emptied",
+        "kept",
     ),
     "throughput": (compare_throughput, "MiB per second (goal: 80%)", "direct I/O", "Reprise"),
     "scaling": (

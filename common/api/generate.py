@@ -16,8 +16,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 DRIVER_TYPEDEF = re.compile(r"\(CUDAAPI \*PFN_(cu\w+?)_v(\d+)(_pt..)?\)\((.*)\);")
-NCCL_PROTOTYPE = re.compile(r"^([a-z][\w *]*?) +(p?nccl\w+)\(([^)]*)\);", re.MULTILINE)
-NCCL_DEVICE_API = re.compile(r"^NCCL_EXTERN_C __host__ [\w *]+?\b(nccl\w+)\(", re.MULTILINE)
+NCCL_PROTOTYPE = re.compile(r"^ *([a-z][\w *]*?) +(p?nccl\w+)\(([^)]*)\);", re.MULTILINE)
+NCCL_DEVICE_API = re.compile(r"^NCCL_EXTERN_C (?!NCCL_)[\w *]+?\b(nccl\w+)\(", re.MULTILINE)
 MPI_PROTOTYPE = re.compile(r"^OMPI_DECLSPEC\s+\w+\s+(MPI_\w+)\s*\(", re.MULTILINE)
 OBSOLETE = "rebuild the program with CUDA 11 or later"
 

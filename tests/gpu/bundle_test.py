@@ -27,6 +27,11 @@ RUNTIME = [
 NEEDS_A_GPU = {"pytorch", "static_runtime", "cublas", "profile/cupti", "reexecution/cublas"} | {
     f"footprints/{name}" for name in ("pytorch", "cublas", "cublaslt", "cudnn", "cufft", "curand")
 }
+NEEDS_A_GPU |= {
+    f"ddp/{launcher}/{allocator}"
+    for launcher in ("ranks", "torchrun")
+    for allocator in ("segments", "expandable")
+}
 INSIDE = """
 set -e
 mount --rbind "$0" "$0"

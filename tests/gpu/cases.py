@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from harness import BUILD, REPRISE, ROOT, Failed, NotYetSupported, Skipped, Trial
+from harness import BUILD, REPRISE, ROOT, Done, Failed, NotYetSupported, Skipped, Trial
 from machine import Machine
 
 FEATURES = BUILD / "tests/gpu/features"
@@ -23,6 +23,12 @@ WITH_CONTRACTS = ["cublas", "cublaslt", "cudnn"]
 CPU_DEVICE = str(BUILD / "lib/reprise/cpu_device")
 LARGE_BYTES = 20 * 10**9
 SMALL_BYTES = 128 * 2**20
+DDP = ROOT / "tests/gpu/programs/ddp_torch.py"
+DDP_LAUNCHERS: dict[str, list[str | Path]] = {
+    "ranks": ["-n", "2", "--", "python3", DDP],
+    "torchrun": ["--", "python3", "-m", "torch.distributed.run", "--nproc-per-node", "2", DDP],
+}
+DDP_ALLOCATORS = {"segments": "expandable_segments:False", "expandable": "expandable_segments:True"}
 
 # From tests/end_to_end: those of one or two ranks. A checkpoint on a GPU takes seconds, so not all.
 WITH_NCCL = [
@@ -41,6 +47,8 @@ WITH_NCCL = [
     "Cheap.AJobStoresOneReplicasStateAndComesBackFromIt",
     "Programs.ALaunchBehindAReceiveIsNotWaitedFor",
     "ProgramsCuda.SplitAndNonBlockingCommunicatorsAreRestored",
+    "Framework.ExpandableSegmentsAreRestored",
+    "Framework.TheWatchdogNeverSeesALaunchCutShort",
 ]
 WITHOUT_NCCL = [
     "Regions.AVerdictFollowsTheLaunchsArguments",
@@ -122,6 +130,14 @@ def end_to_end(test: str, trial: Trial, machine: Machine) -> None:
         raise Failed("see its log")
 
 
+def expect_status(done: Done, status: int) -> None:
+    refusals = [line for line in done.err.splitlines() if " is not supported; " in line]
+    if done.status == 125 and refusals:
+        raise NotYetSupported(refusals[0].removeprefix("reprise: rank 0: "))
+    if done.status != status:
+        raise Failed(done.complaint())
+
+
 def survives_kill(command: list[str | Path], every: int, trial: Trial, machine: Machine) -> None:
     # No fallback may stand in for the path that is being tested.
     options = [
@@ -132,11 +148,7 @@ def survives_kill(command: list[str | Path], every: int, trial: Trial, machine: 
         f"kill:launch={every * 3 // 2}",
     ]
     done = trial.run(REPRISE, "run", "--device", machine.device, *options, "--", *command)
-    refusals = [line for line in done.err.splitlines() if " is not supported; " in line]
-    if done.status == 125 and refusals:
-        raise NotYetSupported(refusals[0].removeprefix("reprise: rank 0: "))
-    if done.status != 0:
-        raise Failed(done.complaint())
+    expect_status(done, 0)
     events = map(json.loads, (trial.folder / "reprise-job/events.jsonl").read_text().splitlines())
     if [event["checkpoint"] > 0 for event in events if event["event"] == "recovery"] != [True]:
         raise Failed(f"it did not roll back once to a checkpoint; {done.complaint()}")
@@ -147,6 +159,24 @@ def survives_kill(command: list[str | Path], every: int, trial: Trial, machine: 
         ).out
     ):
         raise Failed("its output is not that of an undisturbed run")
+
+
+def ddp(job: list[str | Path], allocator: str, trial: Trial, machine: Machine) -> None:
+    """A rank is killed, and then the job is preempted and resumed."""
+    run: list[str | Path] = [REPRISE, "run", "--device", machine.device]
+    options = ["--no-probes", "--every", "1500launches", "--inject", "kill:rank=1,launch=2500"]
+    options += ["--inject", "preempt:launch=2900"]
+    out = ""
+    for status in (75, 0):
+        done = trial.run(*run, *options, *job, PYTORCH_CUDA_ALLOC_CONF=allocator)
+        expect_status(done, status)
+        out += done.out
+    events = map(json.loads, (trial.folder / "reprise-job/events.jsonl").read_text().splitlines())
+    rungs = [(one["rung"], one["checkpoint"] > 0) for one in events if one["event"] == "recovery"]
+    if rungs != [("rollback", True), ("relaunch", True)]:
+        raise Failed(f"its recoveries, and whether each found a checkpoint, were {rungs}")
+    if out != trial.succeed(*run, "--unprotected", *job, PYTORCH_CUDA_ALLOC_CONF=allocator).out:
+        raise Failed("its losses are not those of an undisturbed run")
 
 
 def footprints(
@@ -260,6 +290,11 @@ def all_cases() -> list[Case]:
     own: list[str | Path] = [BUILD / "tests/end_to_end/aliasing_sm80"]
     return [
         Case("probes", probes, limit_seconds=270),
+        *(
+            Case(f"ddp/{launcher}/{name}", partial(ddp, job, allocator), ("gpu", "pytorch"), 240)
+            for launcher, job in DDP_LAUNCHERS.items()
+            for name, allocator in DDP_ALLOCATORS.items()
+        ),
         Case("pytorch", partial(survives_kill, torch, 1000), ("gpu", "pytorch")),
         Case(
             "footprints/pytorch",

@@ -15,8 +15,8 @@
 
 class ProcessGroup {
  public:
-  const int rank = setting("RANK", "OMPI_COMM_WORLD_RANK");
-  const int ranks = setting("WORLD_SIZE", "OMPI_COMM_WORLD_SIZE");
+  const int rank = setting("RANK");
+  const int ranks = setting("WORLD_SIZE");
 
   ProcessGroup() {
     int devices = 0;
@@ -58,8 +58,8 @@ class ProcessGroup {
   }
 
  private:
-  static int setting(const char* name, const char* other) {
-    const char* value = std::getenv(name) ? std::getenv(name) : std::getenv(other);
+  static int setting(const char* name) {
+    const char* value = std::getenv(name);
     CHECK(value == nullptr);
     return std::atoi(value);
   }
