@@ -53,7 +53,8 @@ class Agent final : private AgentMachine::Rank {
   Status start(const msg::Start& start) override;
   bool blames_surroundings(const Error& error) override {
     return error.remedy == kChangedFileRemedy || error.remedy == kClockRemedy ||
-           DeviceMemory::is_out_of_memory(error) || DeviceMemory::is_hidden_device(error);
+           error.remedy == kTakenNameRemedy || DeviceMemory::is_out_of_memory(error) ||
+           DeviceMemory::is_hidden_device(error);
   }
   void forget_process() override { application_.memory().clear(); }
   void hold_messages(bool on) override { on ? mpi_.hold() : mpi_.release(); }

@@ -36,4 +36,15 @@ Status forget_file_sizes(const std::string& image_dir,
   });
 }
 
+Status rename_files(const std::string& image_dir,
+                    FunctionRef<std::string(const std::string&)> renamed) {
+  return criu_image::edit_records(image_dir + criu_image::kFiles, [&](Record& entry) -> Status {
+    if (!entry.has(kRegularFileField)) return {};
+    Record file = REPRISE_TRY(entry.record(kRegularFileField));
+    file.set(kNameField, renamed(REPRISE_TRY(file.bytes(kNameField))));
+    entry.set(kRegularFileField, file.encode());
+    return {};
+  });
+}
+
 }  // namespace reprise

@@ -17,4 +17,8 @@ Result<std::set<std::string>> files_of_image(const std::string& image_dir);
 Status forget_file_sizes(const std::string& image_dir,
                          FunctionRef<bool(const std::string&)> chosen);
 
+// Makes the image open each file under the path that `renamed` gives for its present one.
+Status rename_files(const std::string& image_dir,
+                    FunctionRef<std::string(const std::string&)> renamed);
+
 }  // namespace reprise

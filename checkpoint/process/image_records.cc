@@ -114,6 +114,14 @@ Result<std::string> Record::bytes(uint64_t field) const {
 
 Result<Record> Record::record(uint64_t field) const { return parse(REPRISE_TRY(bytes(field))); }
 
+std::vector<uint64_t> Record::numbers(uint64_t field) const {
+  std::vector<uint64_t> all;
+  for (const Field& each : fields_) {
+    if (each.tag >> 3 == field) all.push_back(each.number);
+  }
+  return all;
+}
+
 void Record::set(uint64_t field, uint64_t number) {
   erase(field);
   fields_.push_back({field << 3 | kVarint, number, {}});

@@ -24,6 +24,8 @@ class Record {
   [[nodiscard]] Result<uint64_t> number(uint64_t field) const;
   [[nodiscard]] Result<std::string> bytes(uint64_t field) const;
   [[nodiscard]] Result<Record> record(uint64_t field) const;
+  // Of a repeated field that is not packed.
+  [[nodiscard]] std::vector<uint64_t> numbers(uint64_t field) const;
 
   void set(uint64_t field, uint64_t number);
   void set(uint64_t field, std::string_view bytes);

@@ -17,6 +17,9 @@ namespace reprise {
 // As init's only argument, this makes it a tiny application that waits to be killed.
 inline constexpr const char* kIdleArgument = "--idle";
 
+// Why a dump failed that has ended the tree too.
+inline constexpr const char* kKilledCause = "a process of the application was killed";
+
 struct InitRequest {
   enum class Verb : uint32_t { kStart, kRestore, kDump, kThaw };
 
@@ -25,6 +28,7 @@ struct InitRequest {
       argv;  // The application, or CRIU with the options that init cannot know.
   std::vector<std::string> environment;
   std::string working_directory;
+  std::string home;  // To start isolated or to restore: the working directory of init itself.
   std::string input = "/dev/null";
   std::vector<InheritedPipe> pipes;  // Init inherited each `fd` under the same number.
   pid_t last_pid = 0;                // To restore: what the dump answered.

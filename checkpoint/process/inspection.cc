@@ -3,12 +3,14 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <cstdlib>
 #include <optional>
+#include <sstream>
 
 #include "common/base/directory.h"
 #include "common/base/files.h"
@@ -40,7 +42,7 @@ Result<std::vector<Process>> list_processes(const std::string& proc_dir) {
   return processes;
 }
 
-// Those of regular files that can be written through, and of memfds.
+// Those of regular files that can be written through.
 Result<std::vector<Descriptor>> list_descriptors(const Process& process) {
   std::vector<Descriptor> descriptors;
   for (const std::string& number : REPRISE_TRY(list_directory(process.folder + "/fd"))) {
@@ -55,27 +57,23 @@ Result<std::vector<Descriptor>> list_descriptors(const Process& process) {
     const size_t label = details.find(kLabel);
     if (label == std::string::npos) return Error{"cannot tell how " + path + " is open"};
     const long flags = std::strtol(&details[label + kLabel.size()], nullptr, 8);
-    if ((flags & O_ACCMODE) == O_RDONLY && !path.starts_with("/memfd:")) continue;
+    if ((flags & O_ACCMODE) == O_RDONLY) continue;
     descriptors.push_back({std::move(link), std::move(path), info.st_nlink > 0,
                            (flags & (O_ACCMODE | O_APPEND)) == (O_WRONLY | O_APPEND)});
   }
   return descriptors;
 }
 
-Status check_not_shared_memory(std::string_view path) {
-  if (!path.starts_with("/memfd:") && !path.starts_with("/dev/shm/") &&
-      !path.starts_with("/SYSV")) {
-    return {};
-  }
-  return Error{
-      fmt::format("the application holds the shared memory {}, which cannot be restored", path),
-      "share memory between its processes with mmap(MAP_SHARED | MAP_ANONYMOUS)"};
+bool is_memory(std::string_view path) {
+  return path.starts_with("/memfd:") || path.starts_with("/dev/shm/") || path.starts_with("/SYSV");
 }
 
 struct SharedMapping {
   std::string range;
   std::string path;
   bool writable;
+  dev_t device;
+  ino_t inode;
 };
 
 // A line is "RANGE rwxs OFFSET DEVICE INODE PATH".
@@ -94,8 +92,16 @@ std::vector<SharedMapping> list_shared_mappings(const Process& process) {
     const std::string range(line.substr(0, space));
     char* dash = nullptr;
     const uint64_t begin = std::strtoull(range.c_str(), &dash, 16);
+    std::istringstream numbers{std::string(line.substr(space + 1 + access.size()))};
+    uint64_t offset = 0;
+    unsigned major = 0;
+    unsigned minor = 0;
+    char colon = 0;
+    ino_t inode = 0;
+    numbers >> std::hex >> offset >> major >> colon >> minor >> std::dec >> inode;
     mappings.push_back({fmt::format("{:x}-{:x}", begin, std::strtoull(dash + 1, nullptr, 16)),
-                        std::string(line.substr(slash)), access[1] == 'w'});
+                        std::string(line.substr(slash)), access[1] == 'w', makedev(major, minor),
+                        inode});
   }
   return mappings;
 }
@@ -104,6 +110,7 @@ std::vector<SharedMapping> list_shared_mappings(const Process& process) {
 Result<std::optional<std::string>> written_through(const Process& process,
                                                    const SharedMapping& mapping) {
   using MaybePath = std::optional<std::string>;
+  if (is_memory(mapping.path)) return MaybePath();
   // The link's mode tells how the file was opened, which is what mprotect goes by.
   const std::string link = fmt::format("{}/map_files/{}", process.folder, mapping.range);
   struct stat info{};
@@ -136,19 +143,53 @@ Status add_synced(std::vector<OpenFile>& files, const std::string& source, const
   return {};
 }
 
+// A link in fd/ or map_files/ has the mode that its file was opened in.
+bool is_for_writing(const std::string& link) {
+  struct stat info{};
+  return lstat(link.c_str(), &info) == 0 && (info.st_mode & S_IWUSR) != 0;
+}
+
+void add_memory(std::vector<HeldMemory>& held, const Process& process) {
+  struct stat info{};
+  for (const SharedMapping& mapping : list_shared_mappings(process)) {
+    if (!is_memory(mapping.path)) continue;
+    const std::string link = fmt::format("{}/map_files/{}", process.folder, mapping.range);
+    held.push_back({mapping.path, mapping.device, mapping.inode, is_for_writing(link),
+                    stat(link.c_str(), &info) != 0});
+  }
+  const Result<std::vector<std::string>> numbers = list_directory(process.folder + "/fd");
+  if (!numbers) return;
+  for (const std::string& number : *numbers) {
+    const std::string link = fmt::format("{}/fd/{}", process.folder, number);
+    const Result<std::string> path = read_link(link);
+    if (path && is_memory(*path) && stat(link.c_str(), &info) == 0 && S_ISREG(info.st_mode)) {
+      held.push_back({*path, info.st_dev, info.st_ino, is_for_writing(link), false});
+    }
+  }
+}
+
 }  // namespace
 
 Status check_restorable(const std::string& proc_dir) {
   for (const Process& process : REPRISE_TRY(list_processes(proc_dir))) {
     for (const SharedMapping& mapping : list_shared_mappings(process)) {
-      REPRISE_TRY(check_not_shared_memory(mapping.path));
       REPRISE_TRY(written_through(process, mapping));
-    }
-    for (const Descriptor& descriptor : REPRISE_TRY(list_descriptors(process))) {
-      REPRISE_TRY(check_not_shared_memory(descriptor.path));
     }
   }
   return {};
+}
+
+Result<std::vector<HeldMemory>> memory_held_in(const std::string& proc_dir) {
+  std::vector<HeldMemory> held;
+  for (const Process& process : REPRISE_TRY(list_processes(proc_dir))) add_memory(held, process);
+  return held;
+}
+
+std::vector<HeldMemory> memory_held_by(const std::string& folder) {
+  std::vector<HeldMemory> held;
+  if (Result<std::string> maps = read_file(folder + "/maps"))
+    add_memory(held, {folder, maps.take()});
+  return held;
 }
 
 Result<std::vector<OpenFile>> sync_written_files(const std::string& proc_dir) {

@@ -10,8 +10,21 @@
 
 namespace reprise {
 
-// Names the first thing found that CRIU would bring back with other contents, or no longer shared.
+// Names the first shared mapping found, other than of memory, whose contents cannot be rolled back.
 Status check_restorable(const std::string& proc_dir);
+
+// A file in /dev/shm, a memfd or System V memory, open or mapped shared.
+struct HeldMemory {
+  std::string path;
+  dev_t device;
+  ino_t inode;
+  bool is_writable;
+  bool is_hidden;  // A mapping whose file we, and so CRIU, may not reach through /proc.
+};
+
+Result<std::vector<HeldMemory>> memory_held_in(const std::string& proc_dir);
+// Of the process that has this folder in a /proc. It may be running, and may end meanwhile.
+std::vector<HeldMemory> memory_held_by(const std::string& folder);
 
 // The regular files with a name that are open for writing, or mapped so that they can be written,
 // now or after mprotect. Their data is synced, since the image will depend on it, and another host

@@ -14,6 +14,7 @@
 #include "checkpoint/process/file_records.h"
 #include "checkpoint/process/init_process.h"
 #include "checkpoint/process/inspection.h"
+#include "checkpoint/process/unix_sockets.h"
 #include "common/base/directory.h"
 #include "common/base/files.h"
 
@@ -25,6 +26,12 @@ using namespace std::chrono_literals;
 // Our own file in an image: the last process id, then "CHILD_FD pipe:[INODE]" for each pipe.
 constexpr const char* kInventory = "/reprise-tree.txt";
 constexpr auto kStartTimeout = 60s;
+
+constexpr int kMostAttempts = 8;
+constexpr auto kFirstPause = 20ms;
+constexpr int kMostDoublings = 6;
+// A fork server accepts its first connection only when it has loaded its modules.
+constexpr auto kTimeToReceive = 15s;
 
 Result<std::string> name_pipes(const std::vector<InheritedPipe>& pipes) {
   std::string names;
@@ -94,15 +101,20 @@ Result<std::unique_ptr<ProcessTree>> ProcessTree::start(const ProcessSpec& spec,
                                                         const std::vector<InheritedPipe>& pipes) {
   if (spec.argv.empty()) return Error{"there is no command to run", "give one after --"};
   std::string names = REPRISE_TRY(name_pipes(pipes));
+  std::optional<Shelf> shelf;
+  if (spec.isolated) shelf.emplace(REPRISE_TRY(Shelf::make()));
   auto init = REPRISE_TRY(InitProcess::spawn(spec.isolated, pipes));
   REPRISE_TRY(init->ask({.verb = InitRequest::Verb::kStart,
                          .argv = spec.argv,
                          .environment = spec.environment,
                          .working_directory = spec.working_directory,
+                         .home = shelf ? shelf->home() : "",
                          .input = spec.input,
                          .pipes = pipes,
                          .deadline = Clock::now() + kStartTimeout}));
-  return std::unique_ptr<ProcessTree>(new ProcessTree(std::move(init), std::move(names)));
+  std::unique_ptr<ProcessTree> tree(new ProcessTree(std::move(init), std::move(names)));
+  if (shelf) tree->shelf_.emplace(std::move(*shelf));
+  return tree;
 }
 
 Result<std::unique_ptr<ProcessTree>> ProcessTree::restore(const Criu& criu,
@@ -113,9 +125,14 @@ Result<std::unique_ptr<ProcessTree>> ProcessTree::restore(const Criu& criu,
   InitRequest request = criu_request(InitRequest::Verb::kRestore, criu, image_dir, deadline);
   REPRISE_TRY(apply_inventory(image_dir, pipes, request));
   request.clock_leads = REPRISE_TRY(leads_for(image_dir));
+  Shelf shelf = REPRISE_TRY(Shelf::make());
+  REPRISE_TRY(shelf.restore(image_dir));
+  REPRISE_TRY(make_socket_folders(image_dir));
+  request.home = shelf.home();
   auto init = REPRISE_TRY(InitProcess::spawn(true, pipes));
   REPRISE_TRY(init->ask(request));
   std::unique_ptr<ProcessTree> tree(new ProcessTree(std::move(init), std::move(names)));
+  tree->shelf_.emplace(std::move(shelf));
   tree->clock_leads_ = request.clock_leads;
   return tree;
 }
@@ -128,16 +145,44 @@ Status ProcessTree::dump(const Criu& criu, const std::string& image_dir, Deadlin
   if (!REPRISE_TRY(list_directory(image_dir)).empty()) return Error{image_dir + " is not empty"};
 
   image_dir_ = image_dir;
-  file_gate_ = REPRISE_TRY(close_file_gate(init_->root(), deadline));
   const Status status = [&]() -> Status {
-    const pid_t last_pid =
-        REPRISE_TRY(init_->ask(criu_request(InitRequest::Verb::kDump, criu, image_dir, deadline)));
+    const pid_t last_pid = REPRISE_TRY(freeze(criu, deadline));
     REPRISE_TRY(check_restorable(init_->root() + "/proc"));
+    REPRISE_TRY(shelf_->save(init_->root(), image_dir));
     REPRISE_TRY(record_clocks(image_dir, clock_leads_));
     return finish_image(image_dir, last_pid, pipe_names_);
   }();
   if (!status) thaw();
   return status;
+}
+
+Result<pid_t> ProcessTree::freeze_once(const Criu& criu, Deadline deadline) {
+  file_gate_ = REPRISE_TRY(close_file_gate(init_->root(), deadline));
+  const pid_t last_pid =
+      REPRISE_TRY(init_->ask(criu_request(InitRequest::Verb::kDump, criu, image_dir_, deadline)));
+  REPRISE_TRY(check_passed_descriptors(image_dir_));
+  return last_pid;
+}
+
+// CRIU fails for much that passes, as when a process ends under its hands, and a preemption gets
+// only one cut. What fails twice alike will stay, unless it waits for a process to receive it.
+Result<pid_t> ProcessTree::freeze(const Criu& criu, Deadline deadline) {
+  const Deadline end_of_patience = std::min(deadline, Clock::now() + kTimeToReceive);
+  std::string cause_before;
+  for (int attempt = 1;; ++attempt) {
+    Result<pid_t> frozen = freeze_once(criu, deadline);
+    if (frozen || frozen.error().cause == kKilledCause) return frozen;
+    const std::string& cause = frozen.error().cause;
+    const bool is_new = std::exchange(cause_before, cause) != cause && attempt < kMostAttempts;
+    const bool is_awaited =
+        cause.find(kInFlight) != std::string::npos && Clock::now() < end_of_patience;
+    if ((!is_new && !is_awaited) || Clock::now() >= deadline) return frozen;
+    thaw();
+    const auto pause = kFirstPause * (1 << std::min(attempt - 1, kMostDoublings));
+    if (wait_readable(ended_fd(), Clock::now() + pause)) return frozen;
+    REPRISE_TRY(remove_tree(image_dir_));
+    REPRISE_TRY(make_directories(image_dir_));
+  }
 }
 
 Status ProcessTree::record_open_files(const std::string& journal_dir, uint64_t cut) const {
@@ -159,8 +204,11 @@ void ProcessTree::thaw() {
 }
 
 void ProcessTree::kill() {
+  const std::optional<ProcessEnd> end = ended();
   init_->kill();
   file_gate_.reset();
+  if (shelf_ && end && end->signal == 0) shelf_->leave_files();
+  shelf_.reset();
 }
 
 std::string ProcessTree::proc_folder() const {

@@ -2,7 +2,9 @@
 //
 // The tree has its own session and, when isolated, its own PID and mount namespaces (and user
 // namespace, without the privilege to make those). It shares the host's network. It ends when the
-// application does, and never outlives its owner, however and whenever the owner dies.
+// application does, and never outlives its owner, however and whenever the owner dies. An
+// isolated tree ends by SIGKILL when any of its processes is killed from outside, and its shared
+// memory ends with it.
 //
 // Not thread-safe. The thread that starts or restores a tree must live as long as the tree.
 #pragma once
@@ -15,6 +17,7 @@
 
 #include "checkpoint/process/clocks.h"
 #include "checkpoint/process/criu.h"
+#include "checkpoint/process/shared_memory.h"
 #include "common/base/fd.h"
 #include "common/base/result.h"
 #include "common/base/types.h"
@@ -67,7 +70,8 @@ class ProcessTree {
 
   // Fills `image_dir`, which must be empty or absent, with flat regular files, and leaves every
   // process frozen until thaw(). After a failure the tree runs on. State that would come back wrong
-  // fails the dump, by name. Bytes unread in the inherited pipes are not part of the image.
+  // fails the dump, by name. Bytes unread in the inherited pipes are not part of the image. What
+  // may pass by itself is given a moment to, in which the tree runs.
   Status dump(const Criu& criu, const std::string& image_dir, Deadline deadline);
 
   // Tells the FileJournal in `journal_dir` which files the frozen tree has open or mapped for
@@ -92,6 +96,11 @@ class ProcessTree {
  private:
   ProcessTree(std::unique_ptr<InitProcess> init, std::string pipe_names);
 
+  // CRIU's part of a dump. Returns the last process id.
+  Result<pid_t> freeze(const Criu& criu, Deadline deadline);
+  Result<pid_t> freeze_once(const Criu& criu, Deadline deadline);
+
+  std::optional<Shelf> shelf_;  // If it is isolated.
   std::unique_ptr<InitProcess> init_;
   std::string pipe_names_;  // A line for each inherited pipe, as the image will know it.
   ClockLeads clock_leads_{};

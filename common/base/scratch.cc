@@ -11,6 +11,7 @@
 #include "common/base/files.h"
 #include "common/base/log.h"
 #include "common/base/random.h"
+#include "common/base/shelf.h"
 
 namespace reprise {
 namespace {
@@ -18,6 +19,11 @@ namespace {
 constexpr const char* kMemory = "/dev/shm";
 constexpr const char* kPrefix = "reprise-scratch-";
 constexpr const char* kLock = "/lock";
+
+Status remove_scratch(const std::string& path) {
+  shelf::release_names(path + shelf::kName);
+  return remove_tree(path);
+}
 
 // The lock gets its name only once it is held, so a folder whose lock is free has lost its owner.
 void remove_abandoned() {
@@ -31,7 +37,7 @@ void remove_abandoned() {
       continue;
     }
     const Result<Fd> lock = open_file(path + kLock, O_RDONLY);
-    if (lock && flock(lock->get(), LOCK_EX | LOCK_NB) == 0) (void)remove_tree(path);
+    if (lock && flock(lock->get(), LOCK_EX | LOCK_NB) == 0) (void)remove_scratch(path);
   }
 }
 
@@ -48,6 +54,10 @@ Result<Scratch> Scratch::make(uint32_t ranks) {
                              free_bytes / kMiB, needed_bytes / kMiB),
                  "make room there, or give the container a larger --shm-size"};
   }
+  return make_small();
+}
+
+Result<Scratch> Scratch::make_small() {
   const std::string path = fmt::format("{}/{}{:016x}", kMemory, kPrefix, random_u64());
   if (mkdir(path.c_str(), 0700) != 0)
     return errno_error("cannot make " + path, "Reprise needs a writable /dev/shm");
@@ -63,7 +73,8 @@ Result<Scratch> Scratch::make(uint32_t ranks) {
 
 Scratch::~Scratch() {
   if (path_.empty()) return;
-  if (const Status removed = remove_tree(path_); !removed) say_line(removed.error().text());
+  if (const Status removed = remove_scratch(path_); !removed) say_line(removed.error().text());
+  remove_abandoned();
 }
 
 }  // namespace reprise

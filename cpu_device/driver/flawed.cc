@@ -1,12 +1,12 @@
 #include "cpu_device/driver/flawed.h"
 
 #include <fmt/core.h>
-#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <csignal>
 
 #include "cpu_device/driver/state.h"
@@ -26,7 +26,16 @@ State& state() {
   return instance;
 }
 
-Fd make_undumpable() { return Fd(memfd_create("cpu-device-file", MFD_CLOEXEC)); }
+// CRIU cannot save a message that waits with its sender's credentials.
+Fd make_undumpable() {
+  std::array<int, 2> ends{-1, -1};
+  socketpair(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0, ends.data());
+  const Fd sender(ends[1]);
+  const int on = 1;
+  setsockopt(ends[0], SOL_SOCKET, SO_PASSCRED, &on, sizeof on);
+  send(sender.get(), &on, sizeof on, 0);
+  return Fd(ends[0]);
+}
 
 // Empty if another process has the name.
 Fd take_name(const char* kind, int number) {

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <pthread.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include <array>
@@ -16,6 +15,8 @@
 #include "common/base/directory.h"
 #include "common/base/files.h"
 #include "common/base/log.h"
+#include "common/base/shelf.h"
+#include "interceptor/files/shelving.h"
 
 namespace reprise::file_hooks {
 namespace {
@@ -23,18 +24,7 @@ namespace {
 using file_journal::Generation;
 using MaybePath = std::optional<std::string>;
 
-// Programs count on open returning the lowest free number, so the gate keeps out of the way.
-constexpr int kGateFdFloor = 512;
 constexpr int kMaxLinks = 40;
-
-// Empty if there is none. Never destroyed, since programs write files while they exit.
-const std::string& journal_dir() {
-  static const std::string* const kDir = [] {
-    const char* value = std::getenv(kFileJournalVariable);
-    return new std::string(value != nullptr ? value : "");
-  }();
-  return *kDir;
-}
 
 // This also ends the recursion, when the journal's own writes come through the hooks.
 bool in_journal(std::string_view path) {
@@ -83,13 +73,6 @@ Result<MaybePath> resolve(Place place, bool follow) {
   return MaybePath();
 }
 
-// A rank that is restored late must find the files that it had open under the same names. The
-// coordinator's deadline for the restore ends this wait too.
-void await_other_ranks() {
-  const std::string restoring = journal_dir() + file_journal::kRestoring;
-  while (access(restoring.c_str(), F_OK) == 0) usleep(1000);
-}
-
 // A handler runs with its signal blocked, unless it asked not to. It may have interrupted malloc.
 bool may_be_in_signal_handler() {
   sigset_t blocked;
@@ -127,21 +110,15 @@ bool Change::record(Steps steps) {
 
 Change::~Change() {
   const int errno_of_call = errno;
-  if (!put_.empty() || !opened_.empty() || !closed_.empty()) {
+  if (!put_.empty() || !opened_.empty() || !closed_.empty() || !new_memory_.empty()) {
     (void)record([&] { return note_outcome(); });  // Too late to refuse.
-  }
-  if (gate_) {
-    // Closing is not enough: a child forked meanwhile shares the lock.
-    flock(gate_.get(), LOCK_UN);
-    int cancel_state = 0;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-    gate_.reset();
-    pthread_setcancelstate(cancel_state, nullptr);
   }
   errno = errno_of_call;
 }
 
 Status Change::note_outcome() {
+  if (!new_memory_.empty()) shelving::note_made_file(new_memory_);
+  if (!new_folder_.empty()) shelving::note_made_folder(new_folder_);
   for (const std::string& path : put_) REPRISE_TRY(generation_->trail(path).note_put());
   if (!opened_.empty()) REPRISE_TRY(generation_->trail(opened_).note_opened());
   // A close that goes unnoted is taken not to have happened, which is safe.
@@ -187,17 +164,7 @@ Status Change::save_for_move(const std::string& from, const std::string& to) {
 
 Status Change::enter() {
   if (generation_) return {};
-  if (!gate_) {
-    await_other_ranks();
-    gate_ = REPRISE_TRY(open_file(file_journal::kGatePath, O_RDONLY));
-    if (const int high = fcntl(gate_.get(), F_DUPFD_CLOEXEC, kGateFdFloor); high >= 0) {
-      gate_.reset(high);
-    }
-  }
-  // This waits only while a dump is about to freeze us.
-  if (TEMP_FAILURE_RETRY(flock(gate_.get(), LOCK_SH)) != 0) {
-    return errno_error("cannot hold back dumps");
-  }
+  REPRISE_TRY(gate_.hold());
   const std::vector<uint64_t> cuts = REPRISE_TRY(file_journal::list_cuts(journal_dir()));
   if (cuts.empty()) return Error{"the file journal in " + journal_dir() + " has not begun"};
   generation_ = Generation::of(journal_dir(), cuts.back());
@@ -214,6 +181,10 @@ Status Change::break_journal(const Error& error) {
 Result<MaybePath> Change::reach(Place place, bool follow) {
   if (place.path == nullptr || in_journal(place.path)) return MaybePath();
   MaybePath path = REPRISE_TRY(resolve(place, follow));
+  if (path && shelving::is_memory(*path) && (type_of(*path) == 0 || type_of(*path) == S_IFREG)) {
+    REPRISE_TRY(gate_.hold());
+    memory_ = *path;
+  }
   if (!path || in_journal(*path) || !file_journal::holds_job_files(*path)) return MaybePath();
   // Opening a named pipe may block for ever, which must not be inside the gate.
   if (follow && type_of(*path) == S_IFIFO) return MaybePath();
@@ -221,10 +192,44 @@ Result<MaybePath> Change::reach(Place place, bool follow) {
   return path;
 }
 
+Status Change::reach_object(ObjectName object) {
+  std::string_view name = object.name;
+  while (name.starts_with('/')) name.remove_prefix(1);
+  std::string path = fmt::format("{}{}{}", shelf::kMemory, object.prefix, name);
+  if (name.empty() || !shelving::is_memory(path)) return {};
+  REPRISE_TRY(gate_.hold());
+  memory_ = std::move(path);
+  return {};
+}
+
+Fd Change::opens_object(ObjectName object, int flags, mode_t mode, ByteView contents) {
+  Fd made;
+  (void)record([&]() -> Status {
+    if (!reach_object(object) || memory_.empty()) return {};
+    if ((flags & O_CREAT) != 0) made = shelving::make_object(memory_, flags, mode, contents);
+    if (!made) shelving::note_use(memory_);
+    return {};
+  });
+  return made;
+}
+
+bool Change::removes_object(ObjectName object) {
+  (void)record([&]() -> Status {
+    is_made_ = reach_object(object) && !memory_.empty() && shelving::shelve(memory_);
+    return {};
+  });
+  return is_made_;
+}
+
 bool Change::opens(Place place, int flags) {
   if ((flags & (O_ACCMODE | O_CREAT | O_TRUNC)) == O_RDONLY || (flags & O_PATH) != 0) return true;
   return record([&]() -> Status {
     const MaybePath path = REPRISE_TRY(reach(place, true));
+    if (!memory_.empty()) shelving::note_use(memory_);
+    // Only what is open for reading too can be mapped.
+    if (!memory_.empty() && (flags & O_ACCMODE) == O_RDWR && type_of(memory_) == 0) {
+      new_memory_ = memory_;
+    }
     return path ? save_for_open(*path, flags) : Status();
   });
 }
@@ -246,9 +251,17 @@ bool Change::creates(Place place) {
   });
 }
 
-bool Change::removes(Place place) {
+bool Change::creates_folder(Place place) {
+  return creates(place) && record([&]() -> Status {
+           if (!put_.empty()) new_folder_ = put_.back();
+           return {};
+         });
+}
+
+bool Change::removes(Place place, int flags) {
   return record([&]() -> Status {
     const MaybePath path = REPRISE_TRY(reach(place, false));
+    is_made_ = flags == 0 && !memory_.empty() && shelving::shelve(memory_);
     return path && type_of(*path) != 0 ? generation_->save_whole(*path) : Status();
   });
 }
@@ -296,7 +309,9 @@ void Change::created(const char* path) {
   // Too late to refuse. The worst outcome is a file with a random name that a rollback leaves.
   (void)record([&]() -> Status {
     const MaybePath made = REPRISE_TRY(reach({AT_FDCWD, path}, false));
+    if (!made && type_of(memory_) == S_IFREG) new_memory_ = memory_;
     if (!made) return {};
+    new_folder_ = *made;
     REPRISE_TRY(generation_->save_absence(*made));
     return save_for_put(*made);
   });

@@ -12,6 +12,7 @@
 
 #include "common/base/fd.h"
 #include "common/base/file_journal_format.h"
+#include "interceptor/files/gate.h"
 
 namespace reprise::file_hooks {
 
@@ -19,6 +20,12 @@ namespace reprise::file_hooks {
 struct Place {
   int directory_fd;
   const char* path;
+};
+
+// A POSIX shared memory object or semaphore.
+struct ObjectName {
+  const char* prefix;  // Of its file.
+  const char* name;
 };
 
 class Change {
@@ -32,9 +39,17 @@ class Change {
   [[nodiscard]] bool opens_again(int fd, int flags);
   [[nodiscard]] bool truncates(int fd);
   [[nodiscard]] bool creates(Place place);
-  [[nodiscard]] bool removes(Place place);
+  [[nodiscard]] bool creates_folder(Place place);
+  [[nodiscard]] bool removes(Place place, int flags = 0);
   [[nodiscard]] bool renames(Place from, Place to, bool exchange);
   [[nodiscard]] bool links(Place from, Place to);
+
+  // Whether the change that was described has been made here, so that the call must not be.
+  [[nodiscard]] bool is_made() const { return is_made_; }
+
+  // These are never refused. Each returns the outcome, if it has made the change by itself.
+  [[nodiscard]] Fd opens_object(ObjectName object, int flags, mode_t mode, ByteView contents);
+  [[nodiscard]] bool removes_object(ObjectName object);
 
   // For a call that may close `fd`. It is never refused, and may block: the gate is not yet held.
   // Safe in a signal handler, where it notes nothing.
@@ -55,13 +70,19 @@ class Change {
   Status break_journal(const Error& error);
   // Resolves `place` and enters. Nothing if it is not a path that the journal covers.
   Result<std::optional<std::string>> reach(Place place, bool follow);
+  Status reach_object(ObjectName object);
 
-  Fd gate_;
+  FileGate gate_;
   std::optional<file_journal::Generation> generation_;
   // The paths whose trails are told of the call once it has been made.
   std::vector<std::string> put_;
   std::string opened_;
   std::string closed_;
+  std::string memory_;  // The last path reached, if that is shared memory.
+  // What the shelf is told of once the call has been made.
+  std::string new_memory_;
+  std::string new_folder_;
+  bool is_made_ = false;
 };
 
 }  // namespace reprise::file_hooks

@@ -1,7 +1,6 @@
 // The C library's functions that create, change or remove a path. Each has the change journalled
 // and then calls the real one. The library's calls to itself bypass these, so every entry counts.
 
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -13,15 +12,7 @@
 #include <string_view>
 
 #include "interceptor/files/change.h"
-
-#define REPRISE_FILE_HOOK extern "C" __attribute__((visibility("default")))
-
-// The definition of `name` that the hook hides.
-#define REPRISE_NEXT(name)                                                                \
-  ({                                                                                      \
-    static const auto kNext = reinterpret_cast<decltype(&name)>(dlsym(RTLD_NEXT, #name)); \
-    kNext;                                                                                \
-  })
+#include "interceptor/files/hook.h"
 
 // The variadic argument after `flags`, which callers pass only when it is needed.
 #define REPRISE_MODE_AFTER(flags)                                     \
@@ -34,10 +25,11 @@
   })
 
 // A hook that returns -1 if `description`, a method of Change, refuses.
-#define REPRISE_JOURNALLED(name, parameters, description, ...)        \
-  REPRISE_FILE_HOOK int name parameters {                             \
-    Change change;                                                    \
-    return change.description ? REPRISE_NEXT(name)(__VA_ARGS__) : -1; \
+#define REPRISE_JOURNALLED(name, parameters, description, ...)     \
+  REPRISE_FILE_HOOK int name parameters {                          \
+    Change change;                                                 \
+    if (!change.description) return -1;                            \
+    return change.is_made() ? 0 : REPRISE_NEXT(name)(__VA_ARGS__); \
   }
 
 // A hook of a function that makes up a name from `pattern`.
@@ -130,13 +122,13 @@ REPRISE_JOURNALLED(symlink, (const char* target, const char* path), creates(here
                    path)
 REPRISE_JOURNALLED(symlinkat, (const char* target, int at, const char* path), creates({at, path}),
                    target, at, path)
-REPRISE_JOURNALLED(mkdir, (const char* path, mode_t mode), creates(here(path)), path, mode)
-REPRISE_JOURNALLED(mkdirat, (int at, const char* path, mode_t mode), creates({at, path}), at, path,
-                   mode)
+REPRISE_JOURNALLED(mkdir, (const char* path, mode_t mode), creates_folder(here(path)), path, mode)
+REPRISE_JOURNALLED(mkdirat, (int at, const char* path, mode_t mode), creates_folder({at, path}), at,
+                   path, mode)
 REPRISE_JOURNALLED(unlink, (const char* path), removes(here(path)), path)
-REPRISE_JOURNALLED(unlinkat, (int at, const char* path, int flags), removes({at, path}), at, path,
-                   flags)
-REPRISE_JOURNALLED(rmdir, (const char* path), removes(here(path)), path)
+REPRISE_JOURNALLED(unlinkat, (int at, const char* path, int flags), removes({at, path}, flags), at,
+                   path, flags)
+REPRISE_JOURNALLED(rmdir, (const char* path), removes(here(path), AT_REMOVEDIR), path)
 REPRISE_JOURNALLED(remove, (const char* path), removes(here(path)), path)
 
 REPRISE_FILE_HOOK char* mkdtemp(char* pattern) {

@@ -6,6 +6,7 @@
 #include <array>
 #include <string_view>
 
+#include "common/base/kill_notes.h"
 #include "interceptor/time/kernel.h"
 
 namespace reprise::time_hooks {
@@ -31,6 +32,7 @@ long hooked_syscall(long number, long a, long b, long c, long d, long e, long f)
     errno = ENOSYS;
     return -1;
   }
+  kill_notes::note_system_call(number, a, b, c);
   return call_kernel(number, a, b, c, d, e, f);
 }
 

@@ -117,13 +117,10 @@ TEST_F(ProcessTreeTest, FailureToStartHasCauseAndRemedy) {
 }
 
 TEST_F(ProcessTreeTest, SharedStateFailsTheDumpByNameAndTheTreeRunsOn) {
-  for (const std::string command : {"memfd some-memory", "map-removed some-file"}) {
-    Application application(subject());
-    ASSERT_EQ(application.ask(command), "0");
-    EXPECT_THAT(failure_of(application->dump(criu(), path(command), soon())),
-                HasSubstr(command.substr(command.find(' ') + 1)));
-    EXPECT_EQ(application.ask("count"), "1");
-  }
+  Application application(subject());
+  ASSERT_EQ(application.ask("map-removed some-file"), "0");
+  EXPECT_THAT(failure_of(application->dump(criu(), path("image"), soon())), HasSubstr("some-file"));
+  EXPECT_EQ(application.ask("count"), "1");
 }
 
 TEST_F(ProcessTreeTest, LateDumpLeavesTheTreeRunningAndFailedRestoreQuotesTheLog) {

@@ -1,5 +1,6 @@
 #include "checkpoint/process/init/application.h"
 
+#include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -47,24 +48,34 @@ constexpr uint64_t kSpreadOfPids = 30'000;  // Below every kernel's limit.
   REPRISE_CHECK(close_all_but({report_fd}).ok());
   close(report_fd);
   for (;;) {
+    siginfo_t ended{};
+    REPRISE_CHECK(waitid(P_ALL, 0, &ended, WEXITED | WNOWAIT) == 0 || errno == EINTR);
+    if (ended.si_pid == 0) continue;
+    if (ended.si_pid != application && kill_notes::was_struck(ended.si_pid)) raise(SIGKILL);
     int status = 0;
-    const pid_t ended = wait(&status);
-    REPRISE_CHECK(ended > 0 || errno == EINTR);
-    if (ended == application) end_like(status);
+    if (waitpid(ended.si_pid, &status, 0) == application) end_like(status);
   }
 }
 
 }  // namespace
+
+Status go_home(const InitRequest& request) {
+  return chdir(request.home.c_str()) == 0 ? Status() : errno_error("cannot enter " + request.home);
+}
 
 Result<pid_t> start_application(const InitRequest& request, bool isolated) {
   const std::string& directory = request.working_directory;
   if (!directory.empty() && chdir(directory.c_str()) != 0) {
     return errno_error("cannot enter " + directory, "run from a directory that every node has");
   }
+  // The application may look for its shelf at once.
+  const Fd its_own = REPRISE_TRY(open_file(".", O_PATH));
+  if (isolated) REPRISE_TRY(go_home(request));
   if (isolated) REPRISE_TRY(set_last_pid(kHolderPid - 1));
   Pipe report = REPRISE_TRY(make_pipe());
   const pid_t holder = fork();
   if (holder < 0) return errno_error("cannot start a process");
+  if (holder == 0) REPRISE_CHECK(fchdir(its_own.get()) == 0);
   if (holder == 0) become_holder(request, isolated, report.write_end.get());
   REPRISE_TRY(await_execution(std::move(report), request.argv[0], request.deadline));
   return holder;

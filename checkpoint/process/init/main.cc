@@ -15,6 +15,7 @@
 
 #include "checkpoint/process/init/application.h"
 #include "checkpoint/process/init/criu_run.h"
+#include "checkpoint/process/init/sweeper.h"
 #include "checkpoint/process/init/system.h"
 #include "common/base/log.h"
 
@@ -76,6 +77,7 @@ class Init {
       holder_ = REPRISE_TRY(start_application(request, isolated_));
       return {};
     }
+    REPRISE_TRY(go_home(request));
     REPRISE_TRY(put_clocks_ahead(request.clock_leads));
     REPRISE_TRY(run_criu(request, scratch_.get(), signals_.get()));
     REPRISE_TRY(set_last_pid(request.last_pid));
@@ -90,13 +92,18 @@ class Init {
 
   // Returns the application's wait status, or nothing if the owner left first.
   std::optional<int> serve() {
+    if (isolated_) sweeper_.start();
     for (;;) {
       int status = 0;
       for (pid_t ended = 0; (ended = waitpid(-1, &status, WNOHANG)) > 0;) {
-        if (ended == holder_) return status;
+        // A parent may fail for a child's death before it has waited for it.
+        if (ended == holder_)
+          return status != 0 && isolated_ && holds_a_struck_process() ? SIGKILL : status;
       }
-      std::array<pollfd, 2> events{{{signals_.get(), POLLIN}, {socket_.get(), POLLIN}}};
-      poll(events.data(), events.size(), -1);
+      std::array<pollfd, 3> events{
+          {{signals_.get(), POLLIN}, {socket_.get(), POLLIN}, {sweeper_.fd(), POLLIN}}};
+      poll(events.data(), events.size(), sweeper_.timeout_ms());
+      sweeper_.sweep_if_due();
       signalfd_siginfo ignored{};
       if (events[0].revents != 0 && read(signals_.get(), &ignored, sizeof(ignored)) > 0) continue;
       if (events[1].revents != 0 && !answer()) return std::nullopt;
@@ -109,7 +116,13 @@ class Init {
       thaw();
       return {};
     }
-    return send_reply(socket_.get(), run_criu(request, scratch_.get(), signals_.get()));
+    InitReply dumped = run_criu(request, scratch_.get(), signals_.get());
+    // Every restore of such an image would end as the tree now does.
+    if (holds_a_struck_process()) {
+      kill(holder_, SIGKILL);
+      dumped = Error{kKilledCause};
+    }
+    return send_reply(socket_.get(), dumped);
   }
 
   const bool isolated_ = getpid() == 1;
@@ -117,6 +130,7 @@ class Init {
   Fd end_pipe_;
   Fd signals_;
   Fd scratch_;
+  Sweeper sweeper_;
   pid_t holder_ = kHolderPid;
 };
 

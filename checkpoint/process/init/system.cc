@@ -137,6 +137,14 @@ Status await_execution(Pipe report, const std::string& program, Deadline deadlin
   return errno_error("cannot run " + program, remedy);
 }
 
+bool holds_a_struck_process() {
+  const Result<std::vector<std::string>> names = list_directory("/proc");
+  return names && std::ranges::any_of(*names, [](const std::string& name) {
+           const pid_t pid = std::atoi(name.c_str());
+           return pid >= kHolderPid && kill_notes::was_struck(pid);
+         });
+}
+
 void kill_descendants() {
   // Each round orphans the next generation, which comes to us.
   do {

@@ -7,12 +7,11 @@
 #include <vector>
 
 #include "checkpoint/process/process_tree.h"
+#include "common/base/kill_notes.h"
 
 namespace reprise::init {
 
-// Once process ids wrap around, the kernel hands out none below 300 either. Starting the holder
-// above them keeps those free for the CRIU that restores it.
-inline constexpr pid_t kHolderPid = 301;
+using kill_notes::kHolderPid;
 
 // Gives the mount namespace a /proc of its own. Returns an empty tmpfs that is mounted nowhere.
 Result<Fd> mount_private_file_systems();
@@ -31,6 +30,9 @@ Status close_all_but(const std::vector<int>& kept);
 
 // Waits until every writer has closed `report`, and tells whether `program` was executed.
 Status await_execution(Pipe report, const std::string& program, Deadline deadline);
+
+// Whether a process of the namespace has been killed from outside, and is not yet reaped.
+[[nodiscard]] bool holds_a_struck_process();
 
 // For a subreaper with no namespace to do this for it.
 void kill_descendants();

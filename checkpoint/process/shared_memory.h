@@ -1,0 +1,41 @@
+// A tree's shelf (common/base/shelf.h), and the shared memory and folders that it names: saved in
+// the tree's image, put back from there, and removed with the tree.
+#pragma once
+
+#include <string>
+#include <utility>
+
+#include "common/base/result.h"
+#include "common/base/scratch.h"
+
+namespace reprise {
+
+// The remedy of a restore that found a name of its shared memory in use.
+inline constexpr const char* kTakenNameRemedy =
+    "end the program that uses that name, which may be another copy of this job";
+
+class Shelf {
+ public:
+  static Result<Shelf> make();
+
+  // The working directory for the tree's init.
+  [[nodiscard]] const std::string& home() const { return scratch_.path(); }
+
+  // Adds to the image of the frozen tree whose root is `tree_root`. Fails, by name, for memory that
+  // would come back with other contents, or no longer shared.
+  [[nodiscard]] Status save(const std::string& tree_root, const std::string& image_dir) const;
+  // Fills an empty shelf, and points the image at it.
+  [[nodiscard]] Status restore(const std::string& image_dir) const;
+
+  // For an application that has exited: the plain files that it left in /dev/shm may be results.
+  void leave_files() const;
+
+ private:
+  explicit Shelf(Scratch scratch) : scratch_(std::move(scratch)) {}
+
+  [[nodiscard]] std::string path() const;
+
+  Scratch scratch_;
+};
+
+}  // namespace reprise
