@@ -59,11 +59,11 @@ def checkpoint_repeatedly(
     calm = median(b - a for a, b in pairwise(step_ends(log)))
     saves, lost = [], []
     for _ in range(rounds):
-        start = time.monotonic()
+        start = time.time()  # The clock of the job's log.
         reprise("checkpoint", "--dir", job)
-        saves.append(time.monotonic() - start)
+        saves.append(time.time() - start)
         time.sleep(CALM_SECONDS)
-        lost.append(lost_in(step_ends(log), start, time.monotonic(), calm))
+        lost.append(lost_in(step_ends(log), start, time.time(), calm))
     return {"lost": mean(lost), "save": mean(saves)}
 
 

@@ -40,7 +40,7 @@ void keep_device_busy() {
 
 template <typename Launch>
 void measure(const char* kind, const char* separator, Launch launch) {
-  using Clock = std::chrono::steady_clock;
+  using Clock = std::chrono::system_clock;  // The steady one would leave out a checkpoint.
   int count = 0;
   const auto time_batch = [&](bool to_completion) {
     const auto start = Clock::now();

@@ -1,6 +1,6 @@
 // steps MEBIBYTES STOP_FILE: a job whose every step changes every page of its device memory, which
 // is the worst case for saving while it runs. Rank 0 prints the time at the end of each step, on
-// CLOCK_MONOTONIC, until STOP_FILE exists.
+// the wall clock, until STOP_FILE exists. A job's monotonic clock would leave out its pauses.
 
 #include <unistd.h>
 
@@ -37,7 +37,7 @@ int main(int argc, char** argv) {
     usleep(kPauseMicroseconds);
     if (rank == 0) {
       timespec now{};
-      clock_gettime(CLOCK_MONOTONIC, &now);
+      clock_gettime(CLOCK_REALTIME, &now);
       std::printf("%ld.%09ld\n", now.tv_sec, now.tv_nsec);
       std::fflush(stdout);
       stop = access(argv[2], F_OK) == 0;

@@ -4,7 +4,6 @@
 // One that comes from outside the application's PID namespace is dropped if the agent has had one
 // too. Any other does what the application chose, and sigaction and signal show that choice.
 
-#include <dlfcn.h>
 #include <fmt/core.h>
 #include <pthread.h>
 #include <ucontext.h>
@@ -18,6 +17,7 @@
 
 #include "common/protocol/job_paths.h"
 #include "common/protocol/rank_block.h"
+#include "interceptor/time/handlers.h"
 
 namespace reprise::interceptor {
 namespace {
@@ -31,8 +31,7 @@ pid_t owner = 0;  // The child of a vfork shares what follows, and must leave it
 struct sigaction chosen;
 
 int real_sigaction(int number, const struct sigaction* action, struct sigaction* old) {
-  static const auto kNext = reinterpret_cast<decltype(&sigaction)>(dlsym(RTLD_NEXT, "sigaction"));
-  return kNext(number, action, old);
+  return time_hooks::set_action(number, action, old);
 }
 
 bool is_for_the_whole_job(const siginfo_t& info) {
@@ -75,7 +74,10 @@ void filter(int number, siginfo_t* info, void* context) {
   const bool is_dropped = is_for_the_whole_job(*info);
   errno = saved_errno;
   const struct sigaction action = chosen;
-  if (is_dropped) restart_interrupted_call(*static_cast<ucontext_t*>(context));
+  if (is_dropped) {
+    time_hooks::excuse_signal();
+    restart_interrupted_call(*static_cast<ucontext_t*>(context));
+  }
   if (is_dropped || action.sa_handler == SIG_IGN) return;
   if (action.sa_handler == SIG_DFL) {
     real_sigaction(number, &action, nullptr);
@@ -119,8 +121,8 @@ extern "C" [[gnu::visibility("default")]] int sigaction(int number, const struct
 
 extern "C" [[gnu::visibility("default")]] sighandler_t signal(int number,
                                                               sighandler_t handler) noexcept {
-  static const auto kNext = reinterpret_cast<decltype(&signal)>(dlsym(RTLD_NEXT, "signal"));
-  if (!is_shielded(number) || handler == SIG_ERR) return kNext(number, handler);
+  if (!is_shielded(number) || handler == SIG_ERR)
+    return reprise::time_hooks::set_handler(number, handler);
   struct sigaction action{};
   action.sa_handler = handler;
   action.sa_flags = SA_RESTART;

@@ -32,7 +32,7 @@ struct InitRequest {
   std::string input = "/dev/null";
   std::vector<InheritedPipe> pipes;  // Init inherited each `fd` under the same number.
   pid_t last_pid = 0;                // To restore: what the dump answered.
-  ClockLeads clock_leads{};          // To restore.
+  std::string image_dir;             // To dump or restore.
   Deadline deadline;
 };
 

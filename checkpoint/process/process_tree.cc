@@ -50,6 +50,7 @@ InitRequest criu_request(InitRequest::Verb verb, const Criu& criu, const std::st
   return {.verb = verb,
           .argv = {std::filesystem::absolute(criu.path()), "--images-dir",
                    std::filesystem::absolute(image_dir)},
+          .image_dir = std::filesystem::absolute(image_dir),
           .deadline = deadline};
 }
 
@@ -124,7 +125,6 @@ Result<std::unique_ptr<ProcessTree>> ProcessTree::restore(const Criu& criu,
   std::string names = REPRISE_TRY(name_pipes(pipes));
   InitRequest request = criu_request(InitRequest::Verb::kRestore, criu, image_dir, deadline);
   REPRISE_TRY(apply_inventory(image_dir, pipes, request));
-  request.clock_leads = REPRISE_TRY(leads_for(image_dir));
   Shelf shelf = REPRISE_TRY(Shelf::make());
   REPRISE_TRY(shelf.restore(image_dir));
   REPRISE_TRY(make_socket_folders(image_dir));
@@ -133,7 +133,6 @@ Result<std::unique_ptr<ProcessTree>> ProcessTree::restore(const Criu& criu,
   REPRISE_TRY(init->ask(request));
   std::unique_ptr<ProcessTree> tree(new ProcessTree(std::move(init), std::move(names)));
   tree->shelf_.emplace(std::move(shelf));
-  tree->clock_leads_ = request.clock_leads;
   return tree;
 }
 
@@ -149,7 +148,6 @@ Status ProcessTree::dump(const Criu& criu, const std::string& image_dir, Deadlin
     const pid_t last_pid = REPRISE_TRY(freeze(criu, deadline));
     REPRISE_TRY(check_restorable(init_->root() + "/proc"));
     REPRISE_TRY(shelf_->save(init_->root(), image_dir));
-    REPRISE_TRY(record_clocks(image_dir, clock_leads_));
     return finish_image(image_dir, last_pid, pipe_names_);
   }();
   if (!status) thaw();

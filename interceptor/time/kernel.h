@@ -5,6 +5,13 @@
 
 namespace reprise::time_hooks {
 
+inline long word(const void* address) { return reinterpret_cast<long>(address); }
+
+template <typename T>
+T* pointer(long word) {
+  return reinterpret_cast<T*>(word);
+}
+
 // As the C library's `syscall`.
 inline long call_kernel(long number, long a = 0, long b = 0, long c = 0, long d = 0, long e = 0,
                         long f = 0) {

@@ -1,36 +1,65 @@
-// The C library's `syscall`, by which programs reach what it has no function for.
+// The C library's `syscall`, by which programs reach what it has no function for, such as futexes.
 
-#include <fcntl.h>
+#include <linux/futex.h>
 #include <sys/syscall.h>
 
-#include <array>
-#include <string_view>
-
 #include "common/base/kill_notes.h"
+#include "interceptor/time/hook.h"
 #include "interceptor/time/kernel.h"
+#include "interceptor/time/waits.h"
 
 namespace reprise::time_hooks {
 namespace {
 
-// Only then does the rank have a PID namespace of its own.
-bool takes_checkpoints() {
-  const long fd = call_kernel(SYS_open, reinterpret_cast<long>("/proc/1/comm"), O_CLOEXEC);
-  if (fd < 0) return false;
-  std::array<char, 32> name{};
-  call_kernel(SYS_read, fd, reinterpret_cast<long>(name.data()), name.size() - 1);
-  call_kernel(SYS_close, fd);
-  return std::string_view(name.data()) == "reprise-init\n";
+// `call` takes the fourth argument, which only for some operations is a time.
+long futex(int operation, const timespec* time, auto call) {
+  if (time == nullptr) return call(time);
+  switch (operation & FUTEX_CMD_MASK) {
+    case FUTEX_WAIT:
+      return Timeout(time_of(time)).wait(ETIMEDOUT, [&](const timespec* left) {
+        return call(left != nullptr ? left : time);
+      });
+    case FUTEX_LOCK_PI:
+      return call_until(CLOCK_REALTIME, time, call);
+    case FUTEX_WAIT_BITSET:
+    case FUTEX_WAIT_REQUEUE_PI:
+    case FUTEX_LOCK_PI2:
+      return call_until((operation & FUTEX_CLOCK_REALTIME) != 0 ? CLOCK_REALTIME : CLOCK_MONOTONIC,
+                        time, call);
+    default:
+      return call(time);
+  }
+}
+
+long result_of(int error) {
+  if (error != 0) errno = error;
+  return error != 0 ? -1 : 0;
 }
 
 }  // namespace
 
-extern "C" [[gnu::visibility("default")]] long hooked_syscall(long, long, long, long, long, long,
-                                                              long) asm("syscall");
-long hooked_syscall(long number, long a, long b, long c, long d, long e, long f) {
-  // CRIU cannot dump a ring. Libraries that would use one, such as libuv, do without.
-  if (number == SYS_io_uring_setup && takes_checkpoints()) {
-    errno = ENOSYS;
-    return -1;
+REPRISE_REPLACE(long, syscall, (long number, long a, long b, long c, long d, long e, long f)) {
+  const auto with_fourth = [&](const timespec* time) {
+    return call_kernel(number, a, b, c, word(time), e, f);
+  };
+  switch (number) {
+    case SYS_futex:
+      return futex(static_cast<int>(b), pointer<timespec>(d), with_fourth);
+    case SYS_futex_waitv:
+      return call_until(static_cast<clockid_t>(e), pointer<timespec>(d), with_fourth);
+    case SYS_clock_gettime:
+      return read_clock(static_cast<clockid_t>(a), pointer<timespec>(b));
+    case SYS_nanosleep:
+      return result_of(sleep_on(CLOCK_MONOTONIC, 0, pointer<timespec>(a), pointer<timespec>(b)));
+    case SYS_clock_nanosleep:
+      return result_of(sleep_on(static_cast<clockid_t>(a), static_cast<int>(b),
+                                pointer<timespec>(c), pointer<timespec>(d)));
+    case SYS_io_uring_setup:
+      // CRIU cannot dump a ring. Libraries that would use one, such as libuv, do without.
+      if (takes_checkpoints()) return result_of(ENOSYS);
+      break;
+    default:
+      break;
   }
   kill_notes::note_system_call(number, a, b, c);
   return call_kernel(number, a, b, c, d, e, f);

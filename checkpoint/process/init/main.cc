@@ -73,20 +73,22 @@ class Init {
     signals_.reset(signalfd(-1, &child, SFD_CLOEXEC));
     if (!signals_) return errno_error("cannot watch for signals");
     if (isolated_) scratch_ = REPRISE_TRY(mount_private_file_systems());
+    if (isolated_) REPRISE_TRY(clocks_.publish());
     if (request.verb == InitRequest::Verb::kStart) {
       holder_ = REPRISE_TRY(start_application(request, isolated_));
       return {};
     }
     REPRISE_TRY(go_home(request));
-    REPRISE_TRY(put_clocks_ahead(request.clock_leads));
+    REPRISE_TRY(clocks_.load(request.image_dir));
     REPRISE_TRY(run_criu(request, scratch_.get(), signals_.get()));
     REPRISE_TRY(set_last_pid(request.last_pid));
     thaw();
     return {};
   }
 
-  void thaw() const {
+  void thaw() {
     REPRISE_CHECK(isolated_);
+    clocks_.start();
     kill(-1, SIGCONT);  // Every process of the namespace but this one.
   }
 
@@ -116,7 +118,7 @@ class Init {
       thaw();
       return {};
     }
-    InitReply dumped = run_criu(request, scratch_.get(), signals_.get());
+    InitReply dumped = dump(request);
     // Every restore of such an image would end as the tree now does.
     if (holds_a_struck_process()) {
       kill(holder_, SIGKILL);
@@ -125,12 +127,24 @@ class Init {
     return send_reply(socket_.get(), dumped);
   }
 
+  InitReply dump(const InitRequest& request) {
+    clocks_.stop();
+    InitReply last_pid = run_criu(request, scratch_.get(), signals_.get());
+    if (last_pid) {
+      REPRISE_TRY(clocks_.save(request.image_dir));
+    } else {
+      clocks_.start();
+    }
+    return last_pid;
+  }
+
   const bool isolated_ = getpid() == 1;
   Fd socket_;
   Fd end_pipe_;
   Fd signals_;
   Fd scratch_;
   Sweeper sweeper_;
+  TreeClocks clocks_;
   pid_t holder_ = kHolderPid;
 };
 

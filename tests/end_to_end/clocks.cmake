@@ -1,0 +1,5 @@
+add_executable(waits programs/waits.cpp)
+target_sources(end_to_end_test PRIVATE clocks_test.cc)
+target_link_libraries(end_to_end_test PRIVATE checkpoint_process)
+add_dependencies(end_to_end_test waits)
+end_to_end_suites(Clocks)
