@@ -103,8 +103,8 @@ class ProcessTree {
   std::optional<Shelf> shelf_;  // If it is isolated.
   std::unique_ptr<InitProcess> init_;
   std::string pipe_names_;  // A line for each inherited pipe, as the image will know it.
-  std::string image_dir_;  // Of the last dump.
-  Fd file_gate_;           // Held exactly while the tree is frozen.
+  std::string image_dir_;   // Of the last dump.
+  Fd file_gate_;            // Held exactly while the tree is frozen.
 };
 
 }  // namespace reprise

@@ -87,12 +87,12 @@ REPRISE_HOOK(int, sem_clockwait, (sem_t * semaphore, clockid_t clock, const time
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define REPRISE_LOCK_HOOKS(Lock, timed, clocked)                                     \
-  REPRISE_HOOK(int, timed, (Lock * lock, const timespec* due)) {                     \
-    return acquire(real_##timed, CLOCK_REALTIME, due, lock);                         \
-  }                                                                                  \
-  REPRISE_HOOK(int, clocked, (Lock * lock, clockid_t clock, const timespec* due)) {  \
-    return acquire(real_##clocked, clock, due, lock, clock);                         \
+#define REPRISE_LOCK_HOOKS(Lock, timed, clocked)                                    \
+  REPRISE_HOOK(int, timed, (Lock * lock, const timespec* due)) {                    \
+    return acquire(real_##timed, CLOCK_REALTIME, due, lock);                        \
+  }                                                                                 \
+  REPRISE_HOOK(int, clocked, (Lock * lock, clockid_t clock, const timespec* due)) { \
+    return acquire(real_##clocked, clock, due, lock, clock);                        \
   }
 // NOLINTEND(bugprone-macro-parentheses)
 

@@ -20,7 +20,8 @@ using Handler = void (*)(int, siginfo_t*, void*);
 constinit thread_local std::atomic<uint32_t> handled = 0;
 constinit thread_local std::atomic<uint32_t> excused = 0;
 
-// By whether it has SA_SIGINFO: while an action changes, no handler gets the other sort's arguments.
+// By whether it has SA_SIGINFO: while an action changes, no handler gets the other sort's
+// arguments.
 constinit std::array<std::array<std::atomic<Handler>, NSIG>, 2> chosen{};
 // The child of a vfork shares that table, and must leave it alone.
 constinit pid_t owner = 0;

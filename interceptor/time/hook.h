@@ -1,7 +1,7 @@
 // Defines a hook of a function of the C library, beside `real_NAME`, the definition that it hides.
 //
-// That is looked up when the library is loaded, so that a signal handler never has to. Hooks are not
-// noexcept and hold no lock, so a thread can be cancelled in one, or jump out of it.
+// That is looked up when the library is loaded, so that a signal handler never has to. Hooks are
+// not noexcept and hold no lock, so a thread can be cancelled in one, or jump out of it.
 #pragma once
 
 #include <dlfcn.h>

@@ -1,7 +1,7 @@
 // The time that the process has lived through, which leaves out every freeze and every absence.
 //
-// It is the kernel's own in a job that takes no checkpoints. All of this is async-signal-safe, keeps
-// errno, and may be used before the library's constructors have run.
+// It is the kernel's own in a job that takes no checkpoints. All of this is async-signal-safe,
+// keeps errno, and may be used before the library's constructors have run.
 #pragma once
 
 #include <cstdint>

@@ -1,5 +1,5 @@
-// The C library's calls that block on a socket or a pipe. A freeze ends one with EINTR if the socket
-// has a timeout, and with a short count if some bytes had passed. These hooks carry it on.
+// The C library's calls that block on a socket or a pipe. A freeze ends one with EINTR if the
+// socket has a timeout, and with a short count if some bytes had passed. These hooks carry it on.
 
 #include <fcntl.h>
 #include <poll.h>

@@ -1,8 +1,8 @@
 // Makes a blocking call behave as if no freeze had fallen in it.
 //
 // The kernel's timers count a freeze, so a call may time out early, and a freeze may interrupt it.
-// Either way it is made again for the time that is left. A call that no freeze fell in is made once,
-// and one in which the application handled a signal is interrupted as ever.
+// Either way it is made again for the time that is left. A call that no freeze fell in is made
+// once, and one in which the application handled a signal is interrupted as ever.
 #pragma once
 
 #include <algorithm>

@@ -43,8 +43,8 @@ TEST_F(Clocks, ASlowCheckpointDoesNotCount) {
   const Result<Criu> criu = Criu::locate();
   ASSERT_TRUE(criu.ok());
   // Threads run on through the first half, until they read a clock.
-  write("slow-criu", fmt::format("#!/bin/sh\nsleep {1} && '{0}' \"$@\" && sleep {1}\n", criu->path(),
-                                 kPause.count() / 2));
+  write("slow-criu", fmt::format("#!/bin/sh\nsleep {1} && '{0}' \"$@\" && sleep {1}\n",
+                                 criu->path(), kPause.count() / 2));
   std::filesystem::permissions(path("slow-criu"), std::filesystem::perms::owner_all);
   surroundings_.environment.push_back("REPRISE_CRIU=" + path("slow-criu"));
   Process job = start(1, {"--no-probes"}, waits(500));
