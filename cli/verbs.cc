@@ -122,6 +122,10 @@ void print_status(const Json& json) {
     fmt::print("launches     {}\n", number(summary["launches"], "total"));
   }
   for (const Json& rank : json.value("progress", Json::array())) {
+    if (number(rank, "launches") + rank.value("steps", 0UL) == 0) {
+      fmt::print("rank {:<7} has launched no kernel\n", number(rank, "rank"));
+      continue;
+    }
     fmt::print(
         "rank {:<7} {}{} launches, {} in its open region\n", number(rank, "rank"),
         rank.value("steps", 0UL) == 0 ? "" : fmt::format("{} steps, ", number(rank, "steps")),

@@ -18,6 +18,8 @@ namespace fs = std::filesystem;
 
 constexpr size_t kQuotedBytes = 100;
 constexpr uint64_t kMostTextBytes = 256 * kMiB;
+// A time of day, and the id of a process or thread that loggers put after it.
+constexpr const char* kLogTime = R"(\d\d:\d\d:\d\d([.,]\d+)?( +\d+(:\d+)? )?)";
 
 // POSIX has no \d, and would silently take it for a d.
 std::string with_digits_spelled_out(const std::string& pattern) {
@@ -114,7 +116,14 @@ Result<Comparison> Comparison::from(const ChaosFlags& flags, uint32_t ranks) {
     comparison.ignored_lines_.push_back(REPRISE_TRY(compile("--ignore", text)));
   for (const std::string& text : flags.masks)
     comparison.masks_.push_back(REPRISE_TRY(compile("--mask", text)));
+  comparison.log_time_ = REPRISE_TRY(compile("a log's time", kLogTime));
   return comparison;
+}
+
+bool Comparison::is_ignored(const std::string& line) const {
+  regmatch_t match;
+  return std::ranges::any_of(
+      ignored_lines_, [&](const Pattern& pattern) { return search(*pattern, line, 0, match); });
 }
 
 // Each with its newline, if it has one. A rank that never started has no file.
@@ -126,13 +135,36 @@ Result<Comparison::Lines> Comparison::lines_of(const std::string& path) const {
   for (size_t at = 0, end = 0; at < text.size(); at = end + 1) {
     end = std::min(text.find('\n', at), text.size());
     std::string line = text.substr(at, end - at);
-    regmatch_t match;
-    const auto matches = [&](const Pattern& pattern) { return search(*pattern, line, 0, match); };
-    if (std::ranges::any_of(ignored_lines_, matches)) continue;
+    if (is_ignored(line)) continue;
     for (const Pattern& mask : masks_) line = masked(*mask, line);
     lines.push_back(line + text.substr(end, 1));
   }
   return lines;
+}
+
+// A progress bar goes back to the start of its line, as often as time has passed.
+Result<Comparison::Lines> Comparison::lines_of_stderr(const std::string& path) const {
+  Lines lines = REPRISE_TRY(lines_of(path));
+  std::erase_if(lines, [](const std::string& line) {
+    const size_t at = line.find('\r');
+    return at != std::string::npos && line.substr(at) != "\r\n";
+  });
+  for (std::string& line : lines) line = masked(*log_time_, line);
+  return lines;
+}
+
+Result<Series> Comparison::take_series(const std::string& folder,
+                                       std::vector<std::string>& names) const {
+  std::vector<std::string> files;
+  std::ranges::copy_if(names, std::back_inserter(files), [&](const std::string& name) {
+    return is_event_file(fs::path(folder) / name);
+  });
+  for (const std::string& file : files)
+    std::erase_if(names,
+                  [&](const std::string& name) { return (file + "/").starts_with(name + "/"); });
+  Series series = REPRISE_TRY(Series::read(folder, files));
+  std::erase_if(series.by_tag, [&](const auto& each) { return is_ignored(each.first); });
+  return series;
 }
 
 Result<std::vector<std::string>> Comparison::names_below(const std::string& folder) const {
@@ -173,8 +205,13 @@ Result<std::string> Comparison::in_file(const std::string& expected,
 
 Result<std::string> Comparison::in_tree(const std::string& expected,
                                         const std::string& found) const {
-  const std::vector<std::string> wanted = REPRISE_TRY(names_below(expected));
-  const std::vector<std::string> got = REPRISE_TRY(names_below(found));
+  std::vector<std::string> wanted = REPRISE_TRY(names_below(expected));
+  std::vector<std::string> got = REPRISE_TRY(names_below(found));
+  const std::array series{take_series(expected, wanted), take_series(found, got)};
+  for (const Result<Series>& each : series) {
+    if (!each) return each.error().cause;
+  }
+  if (std::string how = series[0]->difference(*series[1]); !how.empty()) return how;
   for (const std::string& name : wanted) {
     if (!std::ranges::binary_search(got, name)) return fmt::format("the file {} is missing", name);
     const std::string how = REPRISE_TRY(in_file(fs::path(expected) / name, fs::path(found) / name));
@@ -207,18 +244,20 @@ Result<std::string> Comparison::difference(const RunFolder& expected, const RunF
                                            size_t starts) const {
   const JobPaths one(expected.job());
   const JobPaths other(found.job());
-  const auto in_stream = [&](const std::string& wanted,
-                             const std::string& got) -> Result<std::string> {
-    const Lines lines = REPRISE_TRY(lines_of(wanted));
-    return in_lines(lines, REPRISE_TRY(lines_of(got)));
+  const auto in_stream = [&](const std::string& wanted, const std::string& got,
+                             decltype(&Comparison::lines_of) read) -> Result<std::string> {
+    const Lines lines = REPRISE_TRY((this->*read)(wanted));
+    return in_lines(lines, REPRISE_TRY((this->*read)(got)));
   };
   for (uint32_t rank = 0; rank < ranks_; ++rank) {
     std::string how =
         REPRISE_TRY(starts > 1 ? in_resumed_output(expected, found, starts, rank)
-                               : in_stream(one.stdout_file(rank), other.stdout_file(rank)));
+                               : in_stream(one.stdout_file(rank), other.stdout_file(rank),
+                                           &Comparison::lines_of));
     if (!how.empty()) return fmt::format("rank {}'s stdout {}", rank, how);
     if (compares_stderr_)
-      how = REPRISE_TRY(in_stream(one.stderr_file(rank), other.stderr_file(rank)));
+      how = REPRISE_TRY(
+          in_stream(one.stderr_file(rank), other.stderr_file(rank), &Comparison::lines_of_stderr));
     if (!how.empty()) return fmt::format("rank {}'s stderr {}", rank, how);
   }
   const std::string how = REPRISE_TRY(in_tree(expected.work(), found.work()));
@@ -229,7 +268,8 @@ Result<bool> Comparison::sees_anything(const RunFolder& run) const {
   const JobPaths job(run.job());
   for (uint32_t rank = 0; rank < ranks_; ++rank) {
     if (!REPRISE_TRY(lines_of(job.stdout_file(rank))).empty()) return true;
-    if (compares_stderr_ && !REPRISE_TRY(lines_of(job.stderr_file(rank))).empty()) return true;
+    if (compares_stderr_ && !REPRISE_TRY(lines_of_stderr(job.stderr_file(rank))).empty())
+      return true;
   }
   return !REPRISE_TRY(names_below(run.work())).empty() ||
          !REPRISE_TRY(names_below(run.outside())).empty();

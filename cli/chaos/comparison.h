@@ -1,4 +1,5 @@
-// Compares the output and the files of two runs, leaving out only what the user has named.
+// Compares the output and the files of two runs, leaving out what the user has named, and the
+// times in progress bars, logs on stderr and event files, which no two runs share.
 #pragma once
 
 #include <regex.h>
@@ -7,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "cli/chaos/event_files.h"
 #include "cli/chaos/workspace.h"
 
 namespace reprise::cli::chaos {
@@ -28,7 +30,11 @@ class Comparison {
   using Lines = std::vector<std::string>;
 
   static Result<Pattern> compile(const char* flag, const std::string& text);
+  [[nodiscard]] bool is_ignored(const std::string& line) const;
   Result<Lines> lines_of(const std::string& path) const;
+  Result<Lines> lines_of_stderr(const std::string& path) const;
+  // Takes the event files, and the folders that lead to them, out of `names`.
+  Result<Series> take_series(const std::string& folder, std::vector<std::string>& names) const;
   Result<std::vector<std::string>> names_below(const std::string& folder) const;
   Result<std::string> in_file(const std::string& expected, const std::string& found) const;
   Result<std::string> in_tree(const std::string& expected, const std::string& found) const;
@@ -39,6 +45,7 @@ class Comparison {
   bool compares_stderr_ = true;
   std::vector<Pattern> ignored_lines_;
   std::vector<Pattern> masks_;
+  Pattern log_time_;
   std::vector<std::string> ignored_files_;
 };
 

@@ -161,6 +161,10 @@ Result<RunFolder> Workspace::begin_run() {
   fs::copy(path_ + "/inputs", run.work(),
            fs::copy_options::recursive | fs::copy_options::copy_symlinks, error);
   if (error) return Error{"cannot fill " + run.work() + ": " + error.message(), "see --dir"};
+  // Caches such as Python's hold their source's time.
+  const std::string inputs = path_ + "/inputs";
+  for (const auto& [path, time] : REPRISE_TRY(times_under({inputs})))
+    fs::last_write_time(run.work() + path.substr(inputs.size()), time, error);
   outside_before_ = REPRISE_TRY(times_under(outside_));
   inputs_before_ = REPRISE_TRY(times_under({run.work()}));
   return run;

@@ -6,6 +6,7 @@ import os
 import shlex
 import signal
 import subprocess
+import sys
 import tempfile
 import time
 import unittest
@@ -17,6 +18,7 @@ REPRISE = str(BUILD / "bin/reprise")
 STEPPER = str(BUILD / "tests/end_to_end/stepper")
 EXCHANGE = str(BUILD / "tests/end_to_end/exchange")
 RESUMER = str(BUILD / "tests/chaos/resumer")
+EVENTS = Path(__file__).resolve().parent / "log_events.py"
 QUIET = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.DEVNULL)
 KILL = "--inject kill:launch=7"
 # The journal cannot see a child with a cleared environment, so each start adds a line.
@@ -185,6 +187,28 @@ class VaryingJobs(ChaosTest):
 
     def test_what_varies_can_be_left_out(self):
         self.chaos(f"{KILL} --ignore '^at ' --mask '\\d+ ns' --ignore-file '*.txt'", *self.NOISY)
+
+    def test_progress_bars_log_times_and_pythons_caches_need_no_option(self):
+        (self.folder / "module.py").touch()
+        bar = "for n in $(seq $(($$ % 7))); do printf '\\r%s it/s' $(date +%N); done"
+        log = 'date +"W0101 %T.%N $$ job.py:1] hello"'
+        cache = f"{sys.executable} -m compileall -q module.py; sleep 1"
+        self.chaos(KILL, *stepping(f"({log}; printf '\\r'; {bar}; echo .) >&2; {cache}"))
+
+    def test_event_files_are_compared_by_what_they_say(self):
+        def failure(steps, value, cut=0):
+            logger = f"{sys.executable} {EVENTS} $steps $value $cut"
+            later = f"if {HAS_RESTARTED}; then steps={steps} value={value} cut={cut}; fi"
+            command = stepping(f"steps=1,2 value=5 cut=0; {later}; {logger}")
+            options = f"--every 1h {KILL} --ignore-file starts --ignore ^seconds$"
+            found = self.chaos(options, *command, status=int((steps, value, cut) != ("1,2", 5, 0)))
+            return found["runs"][0]["failure"]
+
+        self.assertFalse(failure("1,2", 5))
+        self.assertIn("`loss` has an extra step 2", failure("1,2,2", 5))
+        self.assertIn("`loss` lacks step 1", failure("2", 5))
+        self.assertIn("`loss` has another value at step 1", failure("1,2", 6))
+        self.assertIn("is cut short", failure("1,2", 5, cut=1))
 
     def test_a_mask_hides_nothing_else(self):
         command = stepping(f"{UNSEEN_WRITE}; echo $(date +%N) ns $(wc -l < starts) > result")
