@@ -6,7 +6,9 @@
 #include <unistd.h>
 
 #include <array>
+#include <bit>
 
+#include "interceptor/time/alarms.h"
 #include "interceptor/time/hook.h"
 #include "interceptor/time/job_time.h"
 #include "interceptor/time/kernel.h"
@@ -41,26 +43,21 @@ bool has_child_to_reap() {
 
 // A thaw is a SIGCONT, and a parent hears that its children stopped and went on.
 bool follows_from_thaw(int number) {
-  if ((number != SIGCONT && number != SIGCHLD) || record().stamp == 0) return false;
-  const std::optional<Time> now = try_job_time(CLOCK_MONOTONIC);
-  if (now && *now > record().stop_nanoseconds[JobClock::kMonotonic] + kSecond) return false;
+  if ((number != SIGCONT && number != SIGCHLD) || !is_thawing()) return false;
   return number == SIGCONT || !has_child_to_reap();
 }
 
 template <bool kWithInfo>
 void count_and_handle(int number, siginfo_t* info, void* context) {
   ++handled;
+  if (number == SIGALRM && postpone_early_alarm()) return excuse_signal();
   if (follows_from_thaw(number)) excuse_signal();
   chosen[kWithInfo][number].load()(number, info, context);
 }
 
-Handler as_handler(sighandler_t handler) {
-  return reinterpret_cast<Handler>(reinterpret_cast<void*>(handler));
-}
+Handler as_handler(sighandler_t handler) { return std::bit_cast<Handler>(handler); }
 
-sighandler_t as_plain(Handler handler) {
-  return reinterpret_cast<sighandler_t>(reinterpret_cast<void*>(handler));
-}
+sighandler_t as_plain(Handler handler) { return std::bit_cast<sighandler_t>(handler); }
 
 // One change of a signal's action.
 class Exchange {

@@ -82,6 +82,12 @@ Time job_time(clockid_t clock) {
   }
 }
 
+bool is_thawing() {
+  if (record().stamp == 0) return false;
+  const std::optional<Time> now = try_job_time(CLOCK_MONOTONIC);
+  return !now || *now < record().stop_nanoseconds[JobClock::kMonotonic] + kSecond;
+}
+
 int read_clock(clockid_t clock, timespec* now) {
   if (kind_of(clock).value_or(JobClock::kWall) == JobClock::kWall || now == nullptr) {
     return real_clock_gettime(clock, now);

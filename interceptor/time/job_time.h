@@ -4,6 +4,8 @@
 // keeps errno, and may be used before the library's constructors have run.
 #pragma once
 
+#include <sys/time.h>
+
 #include <cstdint>
 #include <ctime>
 #include <optional>
@@ -29,6 +31,17 @@ inline std::optional<Time> time_of(const timespec* value) {
 }
 
 inline timespec timespec_of(Time time) { return {time / kSecond, time % kSecond}; }
+
+inline timespec timespec_of(timeval value) {
+  const bool is_valid = value.tv_usec >= 0 && value.tv_usec < kSecond / kMicrosecond;
+  return {value.tv_sec, is_valid ? value.tv_usec * kMicrosecond : -1};
+}
+
+// Rounds up.
+inline timeval timeval_of(Time time) {
+  const timespec rounded = timespec_of(time + kMicrosecond - 1);
+  return {rounded.tv_sec, rounded.tv_nsec / kMicrosecond};
+}
 
 const JobClock& record();
 bool takes_checkpoints();
@@ -58,6 +71,9 @@ clockid_t clock_nearest(const timespec* moment);
 std::optional<Time> try_job_time(clockid_t clock);
 // It waits while the record is stopped: the process is about to be frozen.
 Time job_time(clockid_t clock);
+
+// From a stop until shortly after the thaw, while the signals that it causes are still arriving.
+bool is_thawing();
 
 // As clock_gettime, with the job's time on every clock that has a kind but the wall clock.
 int read_clock(clockid_t clock, timespec* now);

@@ -55,11 +55,6 @@ class Sets {
   std::array<fd_set, 3> copies_{};
 };
 
-timeval timeval_of(Time time) {
-  const timespec rounded = timespec_of(time + kMicrosecond - 1);
-  return {rounded.tv_sec, rounded.tv_nsec / kMicrosecond};
-}
-
 }  // namespace
 
 REPRISE_HOOK(int, poll, (pollfd * fds, nfds_t count, int milliseconds)) {
@@ -110,7 +105,8 @@ REPRISE_HOOK(int, select, (int count, fd_set* in, fd_set* out, fd_set* errors, t
   std::optional<Time> time;
   if (length != nullptr && length->tv_usec >= 0 && length->tv_usec <= INT_MAX) {
     const timespec seconds{.tv_sec = length->tv_sec};
-    if ((time = time_of(&seconds))) *time += length->tv_usec * kMicrosecond;
+    time = time_of(&seconds);
+    if (time) *time += length->tv_usec * kMicrosecond;
   }
   return Timeout(time).wait(0, [&](const timespec* left) {
     sets.put_back();

@@ -38,7 +38,7 @@ std::optional<Time> timeout_of(const Call& call) {
   timeval value{};
   socklen_t size = sizeof(value);
   getsockopt(call.fd, SOL_SOCKET, call.way == Way::kIn ? SO_RCVTIMEO : SO_SNDTIMEO, &value, &size);
-  const timespec length{value.tv_sec, value.tv_usec * kMicrosecond};
+  const timespec length = timespec_of(value);
   return time_of(&length) > 0 ? time_of(&length) : std::nullopt;
 }
 
@@ -114,7 +114,9 @@ ssize_t transfer(auto describe, auto attempt, auto pass) {
   const int saved_errno = errno;
   Watch watch(true);
   ssize_t result = attempt();
-  if (!watch.disturbed() || (result < 0 && errno != EINTR && errno != EAGAIN)) return result;
+  const bool is_unfinished = result < 0 ? errno == EINTR || errno == EAGAIN
+                                        : piece_at(describe().whole, result).iov_len != 0;
+  if (!is_unfinished || !watch.disturbed()) return result;
   result = carry_on(describe(), watch, result, attempt, pass);
   if (result >= 0) errno = saved_errno;
   return result;

@@ -1,7 +1,7 @@
 // Makes a blocking call behave as if no freeze had fallen in it.
 //
 // The kernel's timers count a freeze, so a call may time out early, and a freeze may interrupt it.
-// Either way it is made again for the time that is left. A call that no freeze fell in is made
+// Either way it is made again for the time that is left. A call that no freeze came near is made
 // once, and one in which the application handled a signal is interrupted as ever.
 #pragma once
 
@@ -20,10 +20,10 @@ class Watch {
   explicit Watch(bool timed)
       : began_(timed ? try_job_time(CLOCK_MONOTONIC).value_or(kUnknown) : kUnknown) {}
 
-  // By Reprise, in the present attempt.
+  // Whether Reprise may have ended the present attempt. A signal can wake a thread and then be
+  // handled by another.
   [[nodiscard]] bool disturbed() const {
-    return record().stamp != stamp_ || JobClock::is_stopped(stamp_) ||
-           signal_counts().excused != signals_.excused;
+    return record().stamp != stamp_ || signal_counts().excused != signals_.excused || is_thawing();
   }
   [[nodiscard]] bool signalled() const { return signal_counts().handled != signals_.handled; }
 
