@@ -123,11 +123,12 @@ Status Agent::handle_events() {
     tracer_.add_phase("save", saving_since_);
     machine_.on_saved(saving_cut_, application_.finish_save());
   }
-  const std::vector<msg::Command> commands = REPRISE_TRY(coordinator_.receive());
-  for (const msg::Command& command : commands) {
-    if (std::holds_alternative<msg::Abandon>(command.body) && application_.saver() != nullptr)
+  while (!outcome_) {
+    const std::optional<msg::Command> command = REPRISE_TRY(mail_.next_command());
+    if (!command) break;
+    if (std::holds_alternative<msg::Abandon>(command->body) && application_.saver() != nullptr)
       application_.saver()->note_resumed();
-    if (!outcome_) machine_.on_command(command);
+    machine_.on_command(*command);
   }
   return {};
 }
@@ -307,7 +308,7 @@ Status Agent::start(const msg::Start& start) {
   activity_ = {};
   tracer_.begin_epoch(machine_.epoch());
   const int64_t begin = unix_nanoseconds();
-  Status started = application_.start(start, [&](msg::Transfer transfer) {
+  Status started = application_.start(start, mail_, [&](msg::Transfer transfer) {
     restored_ = transfer;
     machine_.on_quiet_spell();
   });
@@ -330,7 +331,7 @@ Status Agent::capture(const msg::Quiet& memory, uint64_t messages) {
 
 Result<msg::Offer> Agent::freeze(uint64_t cut, bool attached) {
   const int64_t begin = unix_nanoseconds();
-  Result<msg::Offer> frozen = application_.freeze(cut, attached, ledger_.progress());
+  Result<msg::Offer> frozen = application_.freeze(cut, attached, ledger_.progress(), mail_);
   ledger_.add_dumping(tracer_.add_phase("dump", begin));
   // CRIU dumps a dead child as readily as a live one.
   if (attached && has_died()) return Error{"the process has died"};

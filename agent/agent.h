@@ -9,8 +9,10 @@
 #include "agent/application.h"
 #include "agent/gpu_watch.h"
 #include "agent/ledger.h"
+#include "agent/mail.h"
 #include "agent/summaries.h"
 #include "agent/tracer.h"
+#include "checkpoint/process/sockets/capture.h"
 #include "common/protocol/agent_machine.h"
 #include "common/protocol/channel.h"
 #include "common/protocol/coordinator_link.h"
@@ -63,6 +65,7 @@ class Agent final : private AgentMachine::Rank {
   uint64_t launches() override { return ledger_.progress().launches.total; }
   Status capture(const msg::Quiet& memory, uint64_t messages) override;
   Result<msg::Offer> freeze(uint64_t cut, bool attached) override;
+  bool may_pass(const Error& error) override { return sockets::may_pass(error); }
   void thaw() override { application_.tree()->thaw(); }
   Status save(const msg::Save& save) override;
   void accept_death() override;
@@ -79,6 +82,7 @@ class Agent final : private AgentMachine::Rank {
   Application& application_;
   Summaries summaries_;
   AgentMachine machine_{*this};
+  Mail mail_{coordinator_, [this](msg::Post post) { report(machine_.epoch(), std::move(post)); }};
   ActivityJudge activity_;
   GpuWatch gpus_;
 

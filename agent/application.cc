@@ -29,13 +29,15 @@ void set_variable(std::vector<std::string>& environment, const std::string& assi
 }  // namespace
 
 Application::Application(msg::AgentSettings settings, std::vector<std::string> environment,
-                         MpiKeeper& mpi, LocalTier& tier)
+                         MpiKeeper& mpi, LocalTier& tier, const std::string& host_address)
     : settings_(std::move(settings)),
       environment_(std::move(environment)),
       mpi_(mpi),
       tier_(tier),
       paths_(settings_.directory),
       image_folder_(fmt::format("{}/image-{}", settings_.scratch, mpi.rank())),
+      network_({mpi.rank(), host_address, paths_.agent_link(mpi.rank()) + JobPaths::kRoutesSuffix,
+                fmt::format("{}/routes-{}", settings_.scratch, mpi.rank())}),
       memory_(settings_.staging_bytes != 0 ? settings_.staging_bytes : default_staging_bytes()) {
   for (const std::string& assignment : settings_.environment)
     set_variable(environment_, assignment);
@@ -44,14 +46,15 @@ Application::Application(msg::AgentSettings settings, std::vector<std::string> e
   set_variable(environment_, fmt::format("{}={}", kFileJournalVariable, paths_.file_journal()));
 }
 
-Status Application::start(const msg::Start& start, TransferWatcher watcher) {
+Status Application::start(const msg::Start& start, sockets::Exchange& exchange,
+                          TransferWatcher watcher) {
   half_restored_.reset();
   moves_.clear();
   tier_.note_hosts(start.hosts);
   output_ = REPRISE_TRY(Output::open(paths_, mpi_.rank(), settings_.rank.verdicts));
   if (start.checkpoint == 0) return start_anew();
   REPRISE_TRY(remove_tree(image_folder_));
-  Status restored = restore_from(start.checkpoint, start.image, watcher);
+  Status restored = restore_from(start.checkpoint, start.image, exchange, watcher);
   (void)remove_tree(image_folder_);  // It only takes memory, and the next snapshot tries again.
   REPRISE_TRY(FileJournal(paths_.file_journal()).end_restore(mpi_.rank()));
   return restored;
@@ -60,6 +63,7 @@ Status Application::start(const msg::Start& start, TransferWatcher watcher) {
 Status Application::start_anew() {
   memory_.clear();
   REPRISE_TRY(mpi_.restore({}, mpi_deadline()));
+  REPRISE_TRY(network_.begin(environment_));
   const bool has_input = mpi_.rank() == 0 && access(paths_.input().c_str(), F_OK) == 0;
   const ProcessSpec spec{.argv = settings_.command,
                          .environment = environment_,
@@ -70,7 +74,8 @@ Status Application::start_anew() {
   return {};
 }
 
-Status Application::restore_from(uint64_t cut, msg::RankImage image, TransferWatcher watcher) {
+Status Application::restore_from(uint64_t cut, msg::RankImage image, sockets::Exchange& exchange,
+                                 TransferWatcher watcher) {
   // The driver restores a process only if it is already up. A job without CUDA may have none.
   moves_ = plan_moves(image.devices, memory_.visible_devices());
   for (msg::Slab& slab : image.slabs) follow(moves_, slab.device_uuid);
@@ -79,9 +84,12 @@ Status Application::restore_from(uint64_t cut, msg::RankImage image, TransferWat
   REPRISE_TRY(FileJournal(paths_.file_journal()).adapt_image(cut, image_folder_));
   const std::string mpi_state = REPRISE_TRY(read_file(image_folder_ + kMpiStateFile));
   REPRISE_TRY(mpi_.restore(bytes_of(mpi_state), mpi_deadline()));
-  tree_ = REPRISE_TRY(ProcessTree::restore(Criu::at(settings_.criu), image_folder_,
-                                           output_->write_ends(), criu_deadline()));
-  return {};
+  return network_.restore(
+      image_folder_, exchange, [&](const std::vector<InheritedFile>& files) -> Status {
+        tree_ = REPRISE_TRY(ProcessTree::restore(Criu::at(settings_.criu), image_folder_,
+                                                 output_->write_ends(), criu_deadline(), files));
+        return {};
+      });
 }
 
 Status Application::finish_restore() {
@@ -103,10 +111,12 @@ Status Application::capture(const msg::Quiet& memory, uint64_t messages) {
   return {};
 }
 
-Result<msg::Offer> Application::freeze(uint64_t cut, bool attached, const msg::Progress& progress) {
+Result<msg::Offer> Application::freeze(uint64_t cut, bool attached, const msg::Progress& progress,
+                                       sockets::Exchange& exchange) {
   REPRISE_TRY(remove_tree(image_folder_));
   REPRISE_TRY(tree_->dump(Criu::at(settings_.criu), image_folder_, criu_deadline()));
   REPRISE_TRY(tree_->record_open_files(paths_.file_journal(), cut));
+  REPRISE_TRY(network_.save(*tree_, image_folder_, exchange));
   REPRISE_TRY(output_->drain(output_->waiting()));
   const msg::OutputSizes sizes = REPRISE_TRY(output_->sizes());
   at_cut_ = {.launches = progress.launches,

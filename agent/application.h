@@ -9,6 +9,7 @@
 #include "agent/memory/restore.h"
 #include "agent/memory/saver.h"
 #include "agent/mpi/mpi_keeper.h"
+#include "agent/network.h"
 #include "agent/output.h"
 #include "checkpoint/process/process_tree.h"
 #include "common/protocol/job_paths.h"
@@ -20,7 +21,7 @@ class Application {
  public:
   // `environment` is the one that the launcher gave this rank.
   Application(msg::AgentSettings settings, std::vector<std::string> environment, MpiKeeper& mpi,
-              LocalTier& tier);
+              LocalTier& tier, const std::string& host_address);
 
   [[nodiscard]] const JobPaths& paths() const { return paths_; }
   [[nodiscard]] DeviceMemory& memory() { return memory_; }
@@ -33,7 +34,7 @@ class Application {
   [[nodiscard]] const Saver* saver() const { return saver_.get(); }
 
   // From the checkpoint, or from the beginning.
-  Status start(const msg::Start& start, TransferWatcher watcher);
+  Status start(const msg::Start& start, sockets::Exchange& exchange, TransferWatcher watcher);
   // The restore is not over until the application has run its recipe, and that has been checked.
   [[nodiscard]] bool awaits_recipe() const { return half_restored_.has_value(); }
   Status finish_restore();
@@ -41,7 +42,8 @@ class Application {
 
   // The steps of a checkpoint, in order.
   Status capture(const msg::Quiet& memory, uint64_t messages);
-  Result<msg::Offer> freeze(uint64_t cut, bool attached, const msg::Progress& progress);
+  Result<msg::Offer> freeze(uint64_t cut, bool attached, const msg::Progress& progress,
+                            sockets::Exchange& exchange);
   Status save(const msg::Save& save);
   // Once the saver is done.
   Result<msg::RankImage> finish_save();
@@ -49,7 +51,8 @@ class Application {
 
  private:
   Status start_anew();
-  Status restore_from(uint64_t cut, msg::RankImage image, TransferWatcher watcher);
+  Status restore_from(uint64_t cut, msg::RankImage image, sockets::Exchange& exchange,
+                      TransferWatcher watcher);
 
   msg::AgentSettings settings_;
   std::vector<std::string> environment_;
@@ -58,6 +61,7 @@ class Application {
   JobPaths paths_;
   std::string image_folder_;
 
+  Network network_;
   DeviceMemory memory_;
   std::optional<Output> output_;
   std::unique_ptr<ProcessTree> tree_;

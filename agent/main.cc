@@ -69,7 +69,8 @@ Status keep_rank(MpiKeeper& mpi, const std::string& directory,
       REPRISE_TRY(LocalTier::open(settings, mpi.rank(), std::move(packs.socket), address.lease));
   Ledger ledger = REPRISE_TRY(Ledger::create());
   const auto tracer = REPRISE_TRY(Tracer::start(*coordinator, mpi.rank()));
-  Application application(std::move(settings), std::move(environment), mpi, *tier);
+  Application application(std::move(settings), std::move(environment), mpi, *tier,
+                          coordinator->host_address());
   return Agent(mpi, *coordinator, *tracer, std::move(ledger), application).run();
 }
 

@@ -5,7 +5,7 @@ add_subdirectory(profile)
 add_subdirectory(time)
 
 add_library(reprise_interceptor SHARED
-  agent_link.cc communicators.cc gate.cc libraries.cc pass.cc session.cc sigterm.cc
+  agent_link.cc communicators.cc gate.cc libraries.cc pass.cc routes.cc session.cc sigterm.cc
   device/allocations.cc device/device.cc device/injector.cc device/kernels.cc
   device/replay_log.cc device/transfers.cc device/vacated_ranges.cc device/work.cc
   device/captures.cc device/pools.cc device/virtual_memory.cc

@@ -14,3 +14,5 @@ reprise_library(checkpoint_process
 set_source_files_properties(criu.cc PROPERTIES
   COMPILE_DEFINITIONS REPRISE_DEPS_DIR="${REPRISE_DEPS_DIR}")
 add_dependencies(checkpoint_process reprise_init)
+
+add_subdirectory(sockets)

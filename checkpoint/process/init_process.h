@@ -34,6 +34,7 @@ class InitProcess {
   void kill();
 
   [[nodiscard]] bool isolated() const { return isolated_; }
+  [[nodiscard]] pid_t pid() const { return pid_; }
   // The root of the tree's mount namespace, as a prefix for paths.
   [[nodiscard]] std::string root() const;
   [[nodiscard]] int ended_fd() const { return end_pipe_.get(); }

@@ -54,7 +54,14 @@ InitRequest criu_request(InitRequest::Verb verb, const Criu& criu, const std::st
           .deadline = deadline};
 }
 
-// Gives CRIU each new pipe, at 3 and up, with the name of the one that it replaces.
+// Gives it to CRIU, at 3 and up.
+void pass_on(const InheritedFile& file, InitRequest& request) {
+  const int criu_fd = 3 + static_cast<int>(request.pipes.size());
+  request.pipes.push_back({criu_fd, file.fd});
+  request.argv.push_back(fmt::format("--inherit-fd=fd[{}]:{}", criu_fd, file.name));
+}
+
+// Passes each new pipe on, with the name of the one that it replaces.
 Status apply_inventory(const std::string& image_dir, const std::vector<InheritedPipe>& pipes,
                        InitRequest& request) {
   std::istringstream inventory(REPRISE_TRY(read_file(image_dir + kInventory)));
@@ -66,9 +73,7 @@ Status apply_inventory(const std::string& image_dir, const std::vector<Inherited
     if (pipe == pipes.end()) {
       return Error{fmt::format("the image needs a pipe for descriptor {}", child_fd)};
     }
-    const int criu_fd = 3 + static_cast<int>(request.pipes.size());
-    request.pipes.push_back({criu_fd, pipe->fd});
-    request.argv.push_back(fmt::format("--inherit-fd=fd[{}]:{}", criu_fd, name));
+    pass_on({name, pipe->fd}, request);
   }
   return {};
 }
@@ -121,7 +126,8 @@ Result<std::unique_ptr<ProcessTree>> ProcessTree::start(const ProcessSpec& spec,
 Result<std::unique_ptr<ProcessTree>> ProcessTree::restore(const Criu& criu,
                                                           const std::string& image_dir,
                                                           const std::vector<InheritedPipe>& pipes,
-                                                          Deadline deadline) {
+                                                          Deadline deadline,
+                                                          const std::vector<InheritedFile>& files) {
   std::string names = REPRISE_TRY(name_pipes(pipes));
   InitRequest request = criu_request(InitRequest::Verb::kRestore, criu, image_dir, deadline);
   REPRISE_TRY(apply_inventory(image_dir, pipes, request));
@@ -129,7 +135,8 @@ Result<std::unique_ptr<ProcessTree>> ProcessTree::restore(const Criu& criu,
   REPRISE_TRY(shelf.restore(image_dir));
   REPRISE_TRY(make_socket_folders(image_dir));
   request.home = shelf.home();
-  auto init = REPRISE_TRY(InitProcess::spawn(true, pipes));
+  for (const InheritedFile& file : files) pass_on(file, request);
+  auto init = REPRISE_TRY(InitProcess::spawn(true, request.pipes));
   REPRISE_TRY(init->ask(request));
   std::unique_ptr<ProcessTree> tree(new ProcessTree(std::move(init), std::move(names)));
   tree->shelf_.emplace(std::move(shelf));
@@ -212,6 +219,8 @@ void ProcessTree::kill() {
 std::string ProcessTree::proc_folder() const {
   return init_->isolated() ? init_->root() + "/proc" : "";
 }
+
+pid_t ProcessTree::init_pid() const { return init_->pid(); }
 
 int ProcessTree::ended_fd() const { return init_->ended_fd(); }
 

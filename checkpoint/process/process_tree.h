@@ -31,6 +31,12 @@ struct InheritedPipe {
   int fd;
 };
 
+// Takes the place of the file that an image knows by `name`. The caller still owns `fd`.
+struct InheritedFile {
+  std::string name;
+  int fd;
+};
+
 struct ProcessSpec {
   std::vector<std::string> argv;         // argv[0] is looked up in the PATH of `environment`.
   std::vector<std::string> environment;  // All of it, as NAME=value.
@@ -62,7 +68,8 @@ class ProcessTree {
   static Result<std::unique_ptr<ProcessTree>> restore(const Criu& criu,
                                                       const std::string& image_dir,
                                                       const std::vector<InheritedPipe>& pipes,
-                                                      Deadline deadline);
+                                                      Deadline deadline,
+                                                      const std::vector<InheritedFile>& files = {});
 
   ProcessTree(const ProcessTree&) = delete;
   ProcessTree& operator=(const ProcessTree&) = delete;
@@ -70,8 +77,9 @@ class ProcessTree {
 
   // Fills `image_dir`, which must be empty or absent, with flat regular files, and leaves every
   // process frozen until thaw(). After a failure the tree runs on. State that would come back wrong
-  // fails the dump, by name. Bytes unread in the inherited pipes are not part of the image. What
-  // may pass by itself is given a moment to, in which the tree runs.
+  // fails the dump, by name. What may pass by itself is given a moment to, in which the tree runs.
+  // Bytes unread in the inherited pipes are not part of the image, and neither is the state of TCP
+  // sockets: see sockets/capture.h.
   Status dump(const Criu& criu, const std::string& image_dir, Deadline deadline);
 
   // Tells the FileJournal in `journal_dir` which files the frozen tree has open or mapped for
@@ -86,6 +94,8 @@ class ProcessTree {
 
   // Where the tree's processes are listed, after its init. Empty unless it is isolated.
   [[nodiscard]] std::string proc_folder() const;
+  // Of that init, as the caller sees it.
+  [[nodiscard]] pid_t init_pid() const;
 
   // Becomes readable when the tree has ended, and stays so.
   [[nodiscard]] int ended_fd() const;

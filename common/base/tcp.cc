@@ -26,18 +26,17 @@ Result<Fd> make_socket() {
   return fd;
 }
 
-Result<sockaddr_in> resolve(const std::string& host, uint16_t port) {
+}  // namespace
+
+Result<Endpoint> resolve(const std::string& host, uint16_t port) {
   const addrinfo wanted{.ai_family = AF_INET, .ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
   if (const int error = getaddrinfo(host.c_str(), nullptr, &wanted, &found); error != 0)
     return Error{fmt::format("{} has no IPv4 address: {}", host, gai_strerror(error))};
-  sockaddr_in name = *reinterpret_cast<const sockaddr_in*>(found->ai_addr);
+  const Endpoint address = Endpoint::of(found->ai_addr, found->ai_addrlen).value_or(Endpoint{});
   freeaddrinfo(found);
-  name.sin_port = htons(port);
-  return name;
+  return address.at(port);
 }
-
-}  // namespace
 
 std::string host_name() {
   std::array<char, HOST_NAME_MAX + 1> name{};
@@ -66,12 +65,12 @@ Result<Listener> listen_on_tcp(bool everywhere) {
 
 Result<Fd> connect_by_tcp(const std::string& host, uint16_t port, const std::string& secret,
                           std::chrono::nanoseconds patience) {
-  const sockaddr_in name = REPRISE_TRY(resolve(host, port));
+  SocketName name = REPRISE_TRY(resolve(host, port)).name_for(AF_INET).value_or(SocketName{});
   Fd fd = REPRISE_TRY(make_socket());
   const int64_t microseconds = std::chrono::ceil<std::chrono::microseconds>(patience).count();
   const timeval limit{microseconds / 1'000'000, microseconds % 1'000'000};
   if (setsockopt(fd.get(), SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit) != 0 ||
-      connect(fd.get(), reinterpret_cast<const sockaddr*>(&name), sizeof name) != 0) {
+      connect(fd.get(), name.get(), name.size) != 0) {
     if (errno == EINPROGRESS) errno = ETIMEDOUT;
     return errno_error("cannot connect to " + host);
   }

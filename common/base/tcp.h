@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 
+#include "common/base/endpoint.h"
 #include "common/base/fd.h"
 
 namespace reprise {
@@ -19,6 +20,9 @@ struct Listener {
   Fd socket;
   uint16_t port = 0;
 };
+
+// The IPv4 address of `host`, which is a name or a number.
+Result<Endpoint> resolve(const std::string& host, uint16_t port);
 
 // On a free port of loopback, or of every interface.
 Result<Listener> listen_on_tcp(bool everywhere);

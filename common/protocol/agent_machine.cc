@@ -305,7 +305,9 @@ void AgentMachine::freeze() {
   if (life_.snapshot_error.empty()) offer = rank_.freeze(life_.cut, life_.attached_at_cut);
   if (!offer) note_snapshot(offer.error());
   life_.phase = Phase::kFrozen;
-  report(msg::Snapshotted{life_.cut, life_.snapshot_error, offer ? offer.take() : msg::Offer{}});
+  const bool may_pass = !offer && rank_.may_pass(offer.error());
+  report(msg::Snapshotted{life_.cut, life_.snapshot_error, offer ? offer.take() : msg::Offer{},
+                          may_pass});
   if (std::exchange(life_.resumes_when_frozen, false)) on(msg::Resume{life_.cut});
 }
 

@@ -42,6 +42,8 @@ class AgentMachine {
     // The halves of a snapshot: the agent's own state, then the application's processes.
     virtual Status capture(const msg::Quiet& memory, uint64_t messages) = 0;
     virtual Result<msg::Offer> freeze(uint64_t cut, bool attached) = 0;
+    // Whether that failed for a state that the application may soon leave.
+    [[nodiscard]] virtual bool may_pass(const Error& error) = 0;
     virtual void thaw() = 0;
     virtual Status save(const msg::Save& save) = 0;
 
@@ -131,7 +133,8 @@ class AgentMachine {
   void on(const msg::Finish& finish);
   void on(const msg::Survey& survey);
   void on(const msg::Adopt& adopt);
-  void on(const msg::Dismiss&) {}  // The link to the coordinator sees to it.
+  void on(const msg::Delivery&) {}  // Of a trade that has been given up.
+  void on(const msg::Dismiss&) {}   // The link to the coordinator sees to it.
 
   void on_ready(const msg::Ready& ready);
   void on_quiet(const msg::Quiet& quiet);

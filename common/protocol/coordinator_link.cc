@@ -40,6 +40,7 @@ class CoordinatorLink::Exchange {
   [[nodiscard]] bool usable() const { return inbox_event_ && outbox_event_; }
   [[nodiscard]] int inbox_fd() const { return inbox_event_.get(); }
   [[nodiscard]] const msg::AgentSettings& settings() const { return *settings_; }
+  [[nodiscard]] const std::string& host_address() const { return host_address_; }
 
   Status await_settings() {
     std::unique_lock lock(mutex_);
@@ -162,7 +163,10 @@ class CoordinatorLink::Exchange {
     msg::from_wire(response.getSettings(), settings);
     const std::lock_guard lock(mutex_);
     connected_ = true;
-    if (!settings_) settings_ = std::move(settings);
+    if (!settings_) {
+      settings_ = std::move(settings);
+      host_address_ = member_.host.address;
+    }
     changed_.notify_all();
     return response.getLine();
   }
@@ -234,6 +238,7 @@ class CoordinatorLink::Exchange {
   std::mutex mutex_;
   std::condition_variable changed_;
   std::optional<msg::AgentSettings> settings_;
+  std::string host_address_;
   std::optional<Error> lost_;
   std::vector<msg::Command> inbox_;
   std::vector<msg::Report> outbox_;
@@ -263,6 +268,8 @@ Result<std::unique_ptr<CoordinatorLink>> CoordinatorLink::join(Member member,
 }
 
 const msg::AgentSettings& CoordinatorLink::settings() const { return exchange_->settings(); }
+
+const std::string& CoordinatorLink::host_address() const { return exchange_->host_address(); }
 
 ClockOffset CoordinatorLink::clock_offset() const { return exchange_->clock_offset(); }
 

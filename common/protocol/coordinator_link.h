@@ -37,6 +37,9 @@ class CoordinatorLink {
 
   [[nodiscard]] const msg::AgentSettings& settings() const;
 
+  // By which the job's other hosts reach this one: a number or a name.
+  [[nodiscard]] const std::string& host_address() const;
+
   // Of the coordinator's clock, as last estimated. From any thread.
   [[nodiscard]] ClockOffset clock_offset() const;
 

@@ -39,6 +39,8 @@ constexpr std::array<PhaseRule, static_cast<size_t>(Phase::kEnded) + 1> kPhaseRu
 constexpr seconds kFinishGrace{20};
 // And how long its agents are given to join.
 constexpr seconds kJoinGrace{10};
+// A rank's death closes its sockets, and a peer may exit for that before we hear of the cause.
+constexpr seconds kFailedExitWait{1};
 
 const PhaseRule& rule_of(Phase phase) { return kPhaseRules.at(static_cast<size_t>(phase)); }
 
@@ -100,7 +102,7 @@ std::vector<Effect> Machine::step(Input input, Deadline now) {
 Deadline Machine::next_tick() const {
   if (phase_ == Phase::kEnded) return Deadline::max();
   Deadline next = std::min({deadline_of(phase_, phase_began_), echo_deadline_, stop_deadline_,
-                            held_off_until_, aim_deadline()});
+                            failed_exit_deadline_, held_off_until_, aim_deadline()});
   if (phase_ == Phase::kConverging) next = std::min(next, cut_->agreement.release_time());
   if (watches_hangs()) next = std::min(next, looked_for_hang_ + kHangLookPeriod);
   for (uint32_t id = 0; id < triggers_.size(); ++id) next = std::min(next, time_of(id));
@@ -112,6 +114,7 @@ void Machine::handle(input::Tick) {
     echo_deadline_ = Deadline::max();
     for (const Failure& failure : std::exchange(echoes_, {})) decide(failure);
   }
+  if (now_ >= failed_exit_deadline_) accept_failed_exit();
   if (now_ >= held_off_until_) held_off_until_ = Deadline::max();
   if (now_ >= stop_deadline_) {
     stop_deadline_ = Deadline::max();
@@ -190,12 +193,13 @@ void Machine::handle(const input::Preempted& preempted) {
 void Machine::on(uint32_t rank, msg::Exited exited) {
   exited_.insert(rank);
   resuming_.erase(rank);
-  if (exited.status != 0) {
-    end(Outcome::kFailed, exited.status,
-        fmt::format("rank {} ended with status {}", rank, exited.status));
-  } else if (exited_.size() == plan_.ranks) {
-    end(Outcome::kCompleted, 0);
+  if (exited.status != 0 && !failed_exit_) {
+    failed_exit_ = {Outcome::kFailed, exited.status,
+                    fmt::format("rank {} ended with status {}", rank, exited.status)};
+    failed_exit_deadline_ = now_ + kFailedExitWait;
   }
+  if (exited_.size() == plan_.ranks || plan_.no_recovery) accept_failed_exit();
+  if (exited_.size() == plan_.ranks) end(Outcome::kCompleted, 0);
   if (phase_ >= Phase::kAiming && phase_ <= Phase::kParking) {
     abandon_cut(fmt::format("rank {} has exited", rank));
   }
@@ -221,6 +225,13 @@ void Machine::on(uint32_t rank, const msg::Share& share) {
   }
 }
 
+void Machine::on(uint32_t rank, const msg::Post& post) { post_office_.accept(rank, post); }
+
+void Machine::deliver_notes() {
+  if (phase_ != Phase::kSnapshotting && phase_ != Phase::kStarting) return;
+  for (auto& [rank, delivery] : post_office_.deliver(awaited_)) send(rank, std::move(delivery));
+}
+
 void Machine::advance() {
   // A checkpoint that every rank has snapshotted is worth more than the wait for it.
   if (phase_ == Phase::kEnded || (phase_ >= Phase::kJournalling && phase_ <= Phase::kCommitting)) {
@@ -232,6 +243,8 @@ void Machine::advance() {
     stop({});
   if (ending_) return conclude();
   if (halt_wanted_) return halt();
+  deliver_notes();
+  if (failed_exit_) return;
   if (phase_ == Phase::kAiming && preempted_ && !cut_->advice.aims_in_a_hurry) stop_aiming();
   if (phase_ == Phase::kResuming && resuming_.empty()) enter(Phase::kRunning);
   if (phase_ != Phase::kRunning || !(cut_wanted_ || stop_wanted_ || preempted_)) return;
@@ -336,6 +349,12 @@ void Machine::end(Outcome outcome, int status, std::string text) {
   ending_ = {outcome, status, std::move(text)};
 }
 
+void Machine::accept_failed_exit() {
+  failed_exit_deadline_ = Deadline::max();
+  if (const std::optional<Ending> failed = std::exchange(failed_exit_, std::nullopt))
+    end(failed->outcome, failed->status, failed->text);
+}
+
 void Machine::stop(const std::string& trouble) {
   const std::string how = trouble.empty() ? "" : " without a new checkpoint (" + trouble + ")";
   end(Outcome::kStopped, kExitRunAgain,
@@ -371,6 +390,7 @@ void Machine::note_reached(Phase phase) {
 void Machine::enter(Phase phase) {
   phase_ = phase;
   phase_began_ = now_;
+  post_office_.clear();
   // Ranks begin these two before we do, which may be never.
   if (phase != Phase::kConverging && phase != Phase::kResuming) note_reached(phase);
   for (uint32_t rank = 0; rank < plan_.ranks; ++rank) awaited_.insert(rank);

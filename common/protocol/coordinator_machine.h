@@ -19,6 +19,7 @@
 #include "common/protocol/cut_agreement.h"
 #include "common/protocol/hang_watch.h"
 #include "common/protocol/plan.h"
+#include "common/protocol/post_office.h"
 #include "common/protocol/progress_ledger.h"
 #include "common/protocol/recovery_judge.h"
 
@@ -88,7 +89,8 @@ class Machine {
     Deadline began;                    // To hold the job.
     std::optional<Deadline> released;  // When the last rank resumed.
     bool frozen = false;
-    std::string error;  // The first.
+    std::string error;     // The first.
+    bool may_pass = true;  // Every error that it has.
   };
   // A rollback or relaunch, from when it is decided until the job runs again.
   struct Recovery {
@@ -140,6 +142,7 @@ class Machine {
   void on(uint32_t rank, const msg::Refused& refused);
   void on(uint32_t rank, msg::Fired fired);
   void on(uint32_t rank, const msg::Share& share);
+  void on(uint32_t rank, const msg::Post& post);
   void on(uint32_t rank, msg::Halted);
   void on(uint32_t rank, msg::Standing standing);
   void on(uint32_t rank, const msg::DeviceLost& lost);
@@ -147,11 +150,13 @@ class Machine {
 
   // Does whatever is wanted and has become possible.
   void advance();
+  void deliver_notes();
   void expire();
   void fire_timed_injections();
   [[nodiscard]] Deadline time_of(uint32_t injection) const;
   void fire(uint32_t injection);
   void end(Outcome outcome, int status, std::string text = {});
+  void accept_failed_exit();
   void stop(const std::string& trouble);
   void conclude();
 
@@ -164,7 +169,8 @@ class Machine {
   void postpone_cut(uint32_t rank);
   void resume();
   void close_cut();
-  void fail_cut(uint32_t rank, const std::string& error);
+  void retry_cut();
+  void fail_cut(uint32_t rank, const std::string& error, bool may_pass = false);
   void report_abandoned(const std::string& why);
   [[nodiscard]] bool in_cut(Phase phase, uint64_t cut) const;
   [[nodiscard]] bool can_cut() const;
@@ -204,6 +210,7 @@ class Machine {
   std::vector<Trigger> triggers_;  // One for each injection of the plan.
   std::array<uint64_t, static_cast<size_t>(Phase::kEnded) + 1> entries_{};  // Into each phase.
   std::map<std::string, Rendezvous> rendezvous_;
+  PostOffice post_office_;
   std::set<uint32_t> exited_;
 
   std::set<uint64_t> joined_epochs_;
@@ -217,6 +224,7 @@ class Machine {
   bool stop_wanted_ = false;
   bool job_tier_wanted_ = false;
   Deadline held_off_until_ = Deadline::max();  // By the application, unless it says sooner.
+  int cuts_retried_ = 0;                       // In a row.
   uint64_t next_aimed_cut_ = 0;  // Ranks that missed their aim are spared it for a while.
   uint64_t aims_missed_ = 0;     // In a row.
   uint64_t next_local_cut_ = 0;
@@ -241,6 +249,8 @@ class Machine {
   uint32_t rollbacks_ = 0;
   std::vector<Failure> echoes_;  // NCCL errors that may only follow from another rank's failure.
   Deadline echo_deadline_ = Deadline::max();
+  std::optional<Ending> failed_exit_;  // Which may do the same.
+  Deadline failed_exit_deadline_ = Deadline::max();
   std::optional<Recovery> recovery_;
   bool halt_wanted_ = false;
   bool has_lost_a_rank_ = false;

@@ -13,6 +13,9 @@ namespace reprise::coordinator {
 constexpr uint64_t kCutsWithoutLocalTier = 20;
 // A process that holds cuts off may end without allowing them.
 constexpr std::chrono::seconds kHoldLookPeriod{5};
+// After an error that may pass. The pause grows fourfold each time.
+constexpr std::chrono::milliseconds kFirstRetryPause{20};
+constexpr int kMostRetries = 4;
 
 uint64_t Machine::serving_cut() const {
   return phase_ >= Phase::kAiming && phase_ <= Phase::kParking ? last_cut_ : last_cut_ + 1;
@@ -117,9 +120,11 @@ void Machine::on(uint32_t rank, const msg::Parked& parked) {
 
 void Machine::on(uint32_t rank, const msg::Snapshotted& snapshotted) {
   if (!in_cut(Phase::kSnapshotting, snapshotted.cut)) return;
-  fail_cut(rank, snapshotted.error);
+  fail_cut(rank, snapshotted.error, snapshotted.may_pass);
   cut_->offers[rank] = snapshotted.offer;
   if (!answered(rank)) return;
+  if (!cut_->error.empty() && cut_->may_pass && cuts_retried_ < kMostRetries) return retry_cut();
+  cuts_retried_ = 0;
   if (!cut_->error.empty()) return close_cut();
   enter(Phase::kJournalling);
   effects_.emplace_back(effect::BeginJournal{cut_->id});
@@ -211,7 +216,8 @@ void Machine::handle(const input::Committed& committed) {
   close_cut();
 }
 
-void Machine::fail_cut(uint32_t rank, const std::string& error) {
+void Machine::fail_cut(uint32_t rank, const std::string& error, bool may_pass) {
+  cut_->may_pass &= error.empty() || may_pass;
   if (!error.empty() && cut_->error.empty()) cut_->error = fmt::format("rank {}: {}", rank, error);
 }
 
@@ -234,6 +240,15 @@ void Machine::close_cut() {
 }
 
 // Whoever asked for it goes on waiting.
+void Machine::retry_cut() {
+  resume();
+  cut_.reset();
+  cut_wanted_ = true;
+  held_off_until_ = now_ + kFirstRetryPause * (1 << 2 * cuts_retried_++);
+  enter(Phase::kResuming);
+}
+
+// Likewise.
 void Machine::postpone_cut(uint32_t rank) {
   if (reasons_told_.insert("held off").second)
     tell(fmt::format("rank {} holds checkpoints off, so one waits", rank));

@@ -18,6 +18,11 @@ std::string describe(const msg::Fault& fault) {
   return fmt::format("{} near launch {}", fault.text, fault.last_suspect);
 }
 
+bool may_follow_from_an_exit(const msg::Fault& fault) {
+  return fault.kind == msg::FaultKind::kNccl || (fault.kind == msg::FaultKind::kSignal &&
+                                                 (fault.code == SIGABRT || fault.code == SIGPIPE));
+}
+
 std::string count_launches(uint64_t count) { return fmt::format("{} launches", count); }
 
 }  // namespace
@@ -35,6 +40,7 @@ void Machine::on(uint32_t rank, const msg::Fault& fault) {
 
 void Machine::decide(const Failure& failure) {
   if (halt_wanted_ || ending_) return;
+  if (failed_exit_ && may_follow_from_an_exit(failure.fault)) return;
   const uint32_t rank = failure.rank;
   const std::string cause = describe(failure.fault);
   const auto hand_over = [&](const std::string& why) {
@@ -154,7 +160,8 @@ void Machine::halt() {
   exited_.clear();
   resuming_.clear();
   echoes_.clear();
-  echo_deadline_ = stop_deadline_ = Deadline::max();
+  failed_exit_.reset();
+  echo_deadline_ = failed_exit_deadline_ = stop_deadline_ = Deadline::max();
   enter(Phase::kHalting);
   send_all(msg::Halt{});
 }

@@ -2,6 +2,7 @@
 #
 # A checkpoint:  Converge/Position ... Park/Parked, Snapshot/Snapshotted, Save/Saved, Resume.
 # A rollback:    Fault, Halt/Halted, Start/Started.
+# Within Snapshot and Start, agents may trade notes: Post/Delivery.
 # A takeover:    Survey/Standing, then Adopt or a rollback.
 @0xb94e6a1d08c3f527;
 $import "/capnp/c++.capnp".namespace("reprise::wire");
@@ -110,6 +111,11 @@ struct MessageCount {
   count @1 :UInt64;
 }
 
+struct Note {
+  key @0 :Text;
+  data @1 :Data;  # Empty: only asks for the notes under that key.
+}
+
 # ---- Coordinator to agent
 
 struct Start {
@@ -195,6 +201,12 @@ struct Shared {
   value @1 :Data;
 }
 
+struct Delivery {
+  # Answers Post, once every rank has posted or has answered the phase: all the notes of this round
+  # under the keys that this rank used.
+  notes @0 :List(Note);
+}
+
 struct Halt {
   # Begins the epoch that it carries: kills the application, cancels any save and resets MPI. Sent
   # to all ranks, and not again before all have answered with Halted.
@@ -236,6 +248,7 @@ struct Command {
     survey @13 :Survey;
     adopt @14 :Adopt;
     dismiss @15 :Dismiss;
+    delivery @16 :Delivery;
   }
 }
 
@@ -284,6 +297,7 @@ struct Snapshotted {
   cut @0 :UInt64;
   error @1 :Text;
   offer @2 :Offer;
+  mayPass @3 :Bool;  # The error may be gone in a moment.
 }
 
 struct Resumed {
@@ -342,6 +356,11 @@ struct Share {
   # Rendezvous between ranks, forgotten at the end of the epoch.
   key @0 :Text;
   value @1 :Data;  # Empty: only asks.
+}
+
+struct Post {
+  # The agent waits for Delivery, Halt, Finish or Survey.
+  notes @0 :List(Note);
 }
 
 struct Halted {
@@ -430,5 +449,6 @@ struct Report {
     standing @17 :Standing;
     deviceLost @18 :DeviceLost;
     signalled @19 :Signalled;
+    post @20 :Post;
   }
 }

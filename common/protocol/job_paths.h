@@ -40,6 +40,8 @@ class JobPaths {
   [[nodiscard]] std::string agent_link(uint32_t rank) const { return of(rank, "agent"); }
   // Beside it, once the rank's agent has had a SIGTERM.
   static constexpr const char* kSignalledSuffix = "-signalled";
+  // Likewise, a folder with a symbolic link from each old address of a listener to its new one.
+  static constexpr const char* kRoutesSuffix = "-routes";
 
  private:
   [[nodiscard]] std::string of(uint32_t rank, const char* what) const {

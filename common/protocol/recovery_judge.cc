@@ -70,6 +70,9 @@ Judgement RecoveryJudge::judge_bad_result(const Failure& failure) {
 }
 
 void RecoveryJudge::note_progress() {
+  // Only checkpoints tell apart the points of a job that makes no launches or collectives.
+  std::erase_if(crashes_,
+                [](const Failure& crash) { return crash.fault.last_suspect + crash.calls == 0; });
   rows_.clear();
   crashes_in_a_row_ = recoveries_in_a_row_ = 0;
   handing_over_ = false;

@@ -8,7 +8,7 @@ reprise_library(protocol_link SOURCES coordinator_link.cc lease.cc USES protocol
 reprise_library(protocol_coordinator
   SOURCES coordinator_machine.cc coordinator_machine_cut.cc coordinator_machine_recovery.cc
           coordinator_machine_takeover.cc cut_agreement.cc hang_watch.cc
-          progress_ledger.cc recovery_judge.cc save_division.cc
+          post_office.cc progress_ledger.cc recovery_judge.cc save_division.cc
   USES protocol)
 reprise_schema(protocol_coordinator plan.capnp)
 # Nothing here runs once per launch, and messages are slow to optimise.

@@ -51,6 +51,7 @@ class AgentMachineTest : public testing::Test, public AgentMachine::Rank {
   bool left_mpi_unfinished() override { return unfinished; }
   uint64_t launches() override { return 42; }
   Status capture(const msg::Quiet&, uint64_t) override { return {}; }
+  bool may_pass(const Error&) override { return false; }
   Result<msg::Offer> freeze(uint64_t, bool) override {
     EXPECT_FALSE(listening);
     frozen = true;

@@ -55,6 +55,7 @@ class Agent final : AgentMachine::Rank {
   uint64_t launches() override { return progress_.launches.total; }
   Status capture(const msg::Quiet& memory, uint64_t messages) override;
   Result<msg::Offer> freeze(uint64_t cut, bool attached) override;
+  bool may_pass(const Error& /*error*/) override { return false; }
   void thaw() override;
   Status save(const msg::Save& save) override;
   void accept_death() override {}

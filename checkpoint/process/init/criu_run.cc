@@ -23,6 +23,8 @@ std::vector<std::string> command_line(const InitRequest& request, const std::str
   std::vector<std::string> argv = request.argv;
   argv.insert(argv.end(),
               {"--no-default-config", "--leave-stopped", "--file-locks", "--manage-cgroups=ignore",
+               // Its own way with connections takes root, and the same addresses at the restore.
+               "--tcp-close", "--skip-in-flight",
                // For root too: only in this mode does CRIU let us say where it keeps what it learns
                // of the kernel, which takes longer than a small dump.
                "--unprivileged", "--work-dir", scratch, "--log-file", kLogName,
@@ -60,7 +62,8 @@ const char* remedy_for(std::string_view quote) {
   if (has("has bad build-ID") || has("has bad size") || has("has bad mode"))
     return kChangedFileRemedy;
   if (has("criu/sockets.c") || has("criu/sk-")) {
-    return "the application has a socket open; have it close its sockets when it is not using them";
+    return "the application has a socket open that is not TCP and leads outside its rank; have it "
+           "close that when it is not using it";
   }
   return "";
 }
