@@ -6,6 +6,11 @@ target_link_libraries(reprise_init PRIVATE init_protocol)
 set_target_properties(reprise_init PROPERTIES
   OUTPUT_NAME reprise-init RUNTIME_OUTPUT_DIRECTORY ${REPRISE_LIBEXEC_DIR})
 
+add_library(reprise_criu_shim MODULE init/criu_shim.cc)
+target_link_options(reprise_criu_shim PRIVATE -Wl,--as-needed)
+set_target_properties(reprise_criu_shim PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${REPRISE_LIBEXEC_DIR})
+add_dependencies(reprise_init reprise_criu_shim)
+
 reprise_library(checkpoint_process
   SOURCES criu.cc file_displaced.cc file_journal.cc file_records.cc file_undo.cc
           image_records.cc init_process.cc inspection.cc process_tree.cc

@@ -59,8 +59,8 @@ TEST_F(Tcp, FullBuffersWithinOneRankLoseAndRepeatNothing) { survive_a_kill_and_a
 TEST_F(Tcp, ConnectionsThatHaveEndedOrNotBegunComeBackSo) { survive_a_kill_and_a_stop(2, talker("endings")); }
 
 TEST_F(Tcp, CutsMayFallAnywhereInBusyStreams) {
-  expect_survives(2, {"--every", "20ms", "--inject", "kill:rank=1,phase=resuming,count=3"}, talker("flood"));
-  EXPECT_THAT(events("recovery"), testing::SizeIs(1));
+  expect_survives(2, {"--every", "20ms", "--inject", "kill:rank=1,phase=saving,count=3"}, talker("flood"));
+  expect_never_from_the_beginning();
 }
 
 TEST_F(Tcp, BytesThatWaitToBeAcceptedFailTheCheckpointByName) {

@@ -1,5 +1,6 @@
 #include "checkpoint/process/init/criu_run.h"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
@@ -18,6 +19,7 @@ namespace reprise::init {
 namespace {
 
 constexpr const char* kLogName = "criu.log";
+constexpr const char* kShim = "/libreprise_criu_shim.so";
 
 std::vector<std::string> command_line(const InitRequest& request, const std::string& scratch) {
   std::vector<std::string> argv = request.argv;
@@ -112,14 +114,20 @@ Result<pid_t> run_criu(const InitRequest& request, int scratch_fd, int signal_fd
   const std::string log = fmt::format("{}/{}", scratch, kLogName);
   REPRISE_TRY(make_directories(scratch + "/no-plugins"));
   REPRISE_TRY(remove_tree(log));
+  std::vector<std::string> environment{"XDG_RUNTIME_DIR=" + scratch, "PATH=/usr/sbin:/usr/bin:/sbin:/bin"};
+  Fd shim;  // Its own path may have a space in it, which LD_PRELOAD cannot hold.
+  if (request.verb == InitRequest::Verb::kDump) {
+    const std::string own = REPRISE_TRY(read_link("/proc/self/exe"));
+    shim = REPRISE_TRY(open_file(own.substr(0, own.rfind('/')) + kShim, O_RDONLY));
+    environment.push_back(fmt::format("LD_PRELOAD=/proc/1/fd/{}", shim.get()));
+  }
   Pipe report = REPRISE_TRY(make_pipe());
   const pid_t criu = fork();
   if (criu < 0) return errno_error("cannot start CRIU");
   if (criu == 0) {
     raise_descriptor_limit();
     // A scheduler's SIGTERM to every process is when a dump matters most.
-    execute(command_line(request, scratch),
-            {"XDG_RUNTIME_DIR=" + scratch, "PATH=/usr/sbin:/usr/bin:/sbin:/bin"}, request.pipes,
+    execute(command_line(request, scratch), environment, request.pipes,
             report.write_end.get(), request.verb == InitRequest::Verb::kDump);
   }
   const Status executed = await_execution(std::move(report), request.argv[0], request.deadline);
