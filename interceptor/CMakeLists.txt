@@ -11,7 +11,7 @@ add_library(reprise_interceptor SHARED
   device/captures.cc device/pools.cc device/virtual_memory.cc
   hooks/graphs.cc hooks/nccl_communicators.cc hooks/pools.cc
   hooks/exports.cc hooks/launch.cc hooks/lookup.cc hooks/memory.cc hooks/nccl.cc)
-target_sources(reprise_interceptor PRIVATE children.cc device_buffers.cc)
+target_sources(reprise_interceptor PRIVATE children.cc device_buffers.cc forks.cc)
 target_sources(reprise_interceptor PRIVATE
   device/auditor.cc device/image_excerpt.cc device/tensor_maps.cc)
 target_sources(reprise_interceptor PRIVATE

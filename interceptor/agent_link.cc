@@ -5,6 +5,7 @@
 #include <array>
 
 #include "common/protocol/link_version.h"
+#include "interceptor/forks.h"
 
 namespace reprise::interceptor {
 namespace {
@@ -20,6 +21,7 @@ Result<Channel> connect_through(const std::string& agent_link) {
 }
 
 Result<Attachment> attach(Channel::Message message) {
+  for (const Fd& fd : message.fds) forks::withhold(fd.get());
   msg::ToInterceptor first = REPRISE_TRY(msg::decode<msg::ToInterceptor>(message.bytes));
   auto* welcome = std::get_if<msg::Welcome>(&first.body);
   if (welcome == nullptr || welcome->version != kLinkVersion) {
@@ -83,6 +85,7 @@ void AgentLink::pump(std::chrono::milliseconds timeout) {
   std::unique_lock lock(mutex_);
   if (auto* reply = std::get_if<msg::Reply>(&decoded->body)) {
     Fd fd = message->fds.empty() ? Fd() : std::move(message->fds[0]);
+    if (fd) forks::withhold(fd.get());
     if (const auto posted = posted_.find(reply->request); posted != posted_.end()) {
       posted->second = fd ? contents_of(fd) : std::move(reply->data);
     } else {

@@ -9,6 +9,7 @@
 
 #include "common/base/log.h"
 #include "common/base/threads.h"
+#include "interceptor/forks.h"
 
 namespace reprise::interceptor {
 namespace {
@@ -55,6 +56,7 @@ Session::Session()
                     kAgentLinkVariable));
   }
   session_pid = getpid();
+  forks::watch();
   pthread_atfork(nullptr, nullptr, forget_in_child);
   std::atexit(say_goodbye);
   std::atexit(finish_profile);
@@ -76,6 +78,7 @@ void Session::serve(const std::string& agent_link) {
       const Status released = release();
       recorder::detach();
       attachment = {};
+      if (released) forks::forget_withheld();
       link.send(msg::Released{released ? "" : released.error().text()});
       link.disconnect();
       attach(agent_link);

@@ -80,7 +80,8 @@ const std::vector<Prober::Probe>& Prober::table() {
       {"nccl_driver", "restore_driver", Grade::kFail, kNoNccl,
        [](Prober& self) { return self.restore_with_nccl(SaveMode::kDriver); }},
       {"forked_child", nullptr, Grade::kWarn,
-       "have the job start its children by exec: in PyTorch, multiprocessing_context=\"spawn\"",
+       "a forked child keeps something of this driver's that Reprise does not know of, so start "
+       "children by exec: in PyTorch, multiprocessing_context=\"spawn\"",
        &Prober::restore_with_forked_child},
       {"without_root", nullptr, Grade::kWarn,
        "run `reprise doctor` as the user who will run jobs, or run them as root",

@@ -213,6 +213,15 @@ Fd Change::opens_object(ObjectName object, int flags, mode_t mode, ByteView cont
   return made;
 }
 
+Fd Change::opens_memfd(unsigned flags) {
+  Fd made;
+  (void)record([&]() -> Status {
+    if (shelving::replaces_memfd(flags) && gate_.hold()) made = shelving::make_memfd(flags);
+    return {};
+  });
+  return made;
+}
+
 bool Change::removes_object(ObjectName object) {
   (void)record([&]() -> Status {
     is_made_ = reach_object(object) && !memory_.empty() && shelving::shelve(memory_);

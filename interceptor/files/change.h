@@ -49,6 +49,7 @@ class Change {
 
   // These are never refused. Each returns the outcome, if it has made the change by itself.
   [[nodiscard]] Fd opens_object(ObjectName object, int flags, mode_t mode, ByteView contents);
+  [[nodiscard]] Fd opens_memfd(unsigned flags);
   [[nodiscard]] bool removes_object(ObjectName object);
 
   // For a call that may close `fd`. It is never refused, and may block: the gate is not yet held.

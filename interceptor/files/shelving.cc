@@ -2,13 +2,17 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/mman.h>
+#include <sys/statvfs.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
 
+#include "common/base/files.h"
 #include "common/base/random.h"
 #include "common/base/shelf.h"
 
@@ -25,6 +29,14 @@ bool move_name(const std::string& from, const std::string& to) {
          0;
 }
 
+std::string any_name_in(const char* folder) {
+  return fmt::format("{}{}/{:x}", shelf::kOwn, folder, random_u64());
+}
+
+Fd create(const std::string& path, int flags, mode_t mode) {
+  return Fd(static_cast<int>(syscall(SYS_open, path.c_str(), flags | O_CREAT | O_EXCL, mode)));
+}
+
 std::string record_of(const char* folder, const struct stat& info) {
   return fmt::format("{}{}/{}", shelf::kOwn, folder, info.st_ino);
 }
@@ -37,6 +49,14 @@ bool record(const char* folder, const struct stat& info, Kind kind, const std::s
 bool is_own(const struct stat& info) {
   struct stat ignored{};
   return lstat(record_of(shelf::kMade, info).c_str(), &ignored) == 0;
+}
+
+// A dying init lets go of its memory, then of the way to the shelf, and only then kills the others.
+// What they made meanwhile would have no record, and stay for ever.
+void stop_if_rank_is_ending() {
+  const Result<std::string> name = read_file("/proc/1/comm");
+  const Result<std::string> sizes = read_file("/proc/1/statm");
+  while (name && sizes && *name == "reprise-init\n" && sizes->starts_with("0 ")) pause();
 }
 
 bool holds_temporary_files(const std::filesystem::path& folder) {
@@ -54,18 +74,33 @@ bool is_memory(std::string_view path) {
 }
 
 Fd make_object(const std::string& path, int flags, mode_t mode, ByteView contents) {
-  const std::string draft = fmt::format("{}/{:x}", shelf::kOwn, random_u64());
-  Fd file(static_cast<int>(
-      syscall(SYS_open, draft.c_str(), flags | O_CREAT | O_EXCL | O_CLOEXEC, mode)));
+  const std::string draft = any_name_in("");
+  Fd file = create(draft, flags | O_CLOEXEC, mode);
   struct stat info{};
-  if (!file || fstat(file.get(), &info) != 0) return {};
-  if (write_all(file.get(), contents) && record(shelf::kMade, info, Kind::kObject, path) &&
-      move_name(draft, path)) {
+  if (file && fstat(file.get(), &info) == 0 && write_all(file.get(), contents) &&
+      record(shelf::kMade, info, Kind::kObject, path) && move_name(draft, path)) {
     return file;
   }
+  if (errno != EEXIST) stop_if_rank_is_ending();
   remove_name(draft);
   remove_name(record_of(shelf::kMade, info));
   return {};
+}
+
+bool replaces_memfd(unsigned flags) {
+  constexpr ino_t kFirstUserNamespace = 0xeffffffd;  // Fixed by the kernel.
+  struct stat users{};
+  struct statvfs mount{};
+  return (flags & ~MFD_CLOEXEC) == 0 && stat("/proc/self/ns/user", &users) == 0 &&
+         users.st_ino != kFirstUserNamespace && statvfs(shelf::kOwn, &mount) == 0 &&
+         (mount.f_flag & ST_NOEXEC) == 0;
+}
+
+// It is open before it is where a sweep would take it for unused.
+Fd make_memfd(unsigned flags) {
+  const std::string draft = any_name_in("");
+  Fd file = create(draft, O_RDWR | ((flags & MFD_CLOEXEC) != 0 ? O_CLOEXEC : 0), S_IRWXU);
+  return file && move_name(draft, any_name_in(shelf::kRemoved)) ? std::move(file) : Fd();
 }
 
 void note_made_file(const std::string& path) {
@@ -94,7 +129,7 @@ void note_use(const std::string& path) {
 bool shelve(const std::string& path) {
   struct stat info{};
   if (lstat(path.c_str(), &info) != 0 || !is_own(info) ||
-      !move_name(path, fmt::format("{}{}/{:x}", shelf::kOwn, shelf::kRemoved, random_u64()))) {
+      !move_name(path, any_name_in(shelf::kRemoved))) {
     return false;
   }
   remove_name(record_of(shelf::kMade, info));

@@ -21,6 +21,11 @@ namespace reprise::file_hooks::shelving {
 // Nothing if it cannot, as when the name is taken.
 Fd make_object(const std::string& path, int flags, mode_t mode, ByteView contents);
 
+// Without root, CRIU cannot bring back a memfd that is mapped. A file on the shelf does as well,
+// unless it is to be sealed, or of huge pages, or /dev/shm forbids running code.
+[[nodiscard]] bool replaces_memfd(unsigned flags);
+Fd make_memfd(unsigned flags);
+
 // After a call that may have made the file or folder.
 void note_made_file(const std::string& path);
 void note_made_folder(const std::string& path);

@@ -11,6 +11,7 @@
 #include <span>
 
 #include "common/base/function_ref.h"
+#include "interceptor/forks.h"
 #include "interceptor/time/hook.h"
 #include "interceptor/time/waits.h"
 
@@ -163,12 +164,13 @@ REPRISE_HOOK(ssize_t, readv, (int fd, const iovec* parts, int count)) {
 }
 
 REPRISE_HOOK(int, accept, (int fd, sockaddr* peer, socklen_t* size)) {
-  return static_cast<int>(take(fd, [&]() -> ssize_t { return real_accept(fd, peer, size); }));
+  const ssize_t taken = take(fd, [&]() -> ssize_t { return real_accept(fd, peer, size); });
+  return interceptor::forks::accepted(fd, static_cast<int>(taken));
 }
 
 REPRISE_HOOK(int, accept4, (int fd, sockaddr* peer, socklen_t* size, int flags)) {
-  return static_cast<int>(
-      take(fd, [&]() -> ssize_t { return real_accept4(fd, peer, size, flags); }));
+  const ssize_t taken = take(fd, [&]() -> ssize_t { return real_accept4(fd, peer, size, flags); });
+  return interceptor::forks::accepted(fd, static_cast<int>(taken));
 }
 
 REPRISE_HOOK(ssize_t, recv, (int fd, void* buffer, size_t size, int flags)) {

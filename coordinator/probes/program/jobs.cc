@@ -61,6 +61,11 @@ Outcome job() {
 
 Outcome job_with_forked_child() {
   const Gpu gpu = REPRISE_TRY(Gpu::open());
+  // A data loader forks when the model is already on the device.
+  CUdeviceptr model = 0;
+  REPRISE_CALL(gpu.driver, cuMemAlloc, &model, kWordsBytes);
+  REPRISE_TRY(gpu.fill(model));
+  REPRISE_TRY(gpu.step(model));
   const pid_t child = fork();
   if (child < 0) return errno_error("cannot fork");
   if (child == 0) {

@@ -1,0 +1,6 @@
+reprise_cuda_program(forker programs/forker.cu MPI NCCL)
+configure_file(programs/workers.py workers.py COPYONLY)
+configure_file(programs/sharing.py sharing.py COPYONLY)
+target_sources(end_to_end_test PRIVATE processes_test.cc)
+add_dependencies(end_to_end_test forker_program)
+end_to_end_suites(Processes)
