@@ -14,7 +14,10 @@ namespace {
 constexpr std::chrono::milliseconds kEchoWait{250};
 
 std::string describe(const msg::Fault& fault) {
-  if (fault.kind == msg::FaultKind::kResume) return fault.text;
+  const bool of_a_process =
+      fault.kind == msg::FaultKind::kSignal || fault.kind == msg::FaultKind::kHang;
+  if (fault.kind == msg::FaultKind::kResume || (of_a_process && fault.last_suspect == 0))
+    return fault.text;
   return fmt::format("{} near launch {}", fault.text, fault.last_suspect);
 }
 
@@ -232,12 +235,16 @@ void Machine::report_recovery() {
   uint64_t kept = 0;
   for (const msg::RankImage& image : safe_->images) kept += image.launches.total;
   const uint64_t lost = std::max(recovery.reached_launches, kept) - kept;
+  const bool has_launches = kept + lost != 0;
   if (recovery.rung == RecoveryRung::kRelaunch) {
-    tell(fmt::format("relaunch from {}; lost {}", start_point_name(), count_launches(lost)));
+    tell(fmt::format("relaunch from {}{}", start_point_name(),
+                     has_launches ? "; lost " + count_launches(lost) : ""));
   } else {
-    tell(fmt::format("rank {}: {}: rollback to {}; lost {} ({:.1f} s)", *recovery.rank,
-                     recovery.cause, start_point_name(), count_launches(lost),
-                     std::chrono::duration<double>(recovery.lost_time).count()));
+    const std::string time =
+        fmt::format("{:.1f} s", std::chrono::duration<double>(recovery.lost_time).count());
+    tell(fmt::format("rank {}: {}: rollback to {}; lost {}", *recovery.rank, recovery.cause,
+                     start_point_name(),
+                     has_launches ? fmt::format("{} ({})", count_launches(lost), time) : time));
   }
   record({.kind = EventKind::kRecovery,
           .checkpoint = safe_->checkpoint,
