@@ -1,4 +1,4 @@
-"""A rank that knows only its variables: it meets the others at rank 0, which prints what all have."""
+"""A rank that knows only its variables. All meet at rank 0, which prints what each has."""
 
 import json
 import os
