@@ -115,8 +115,10 @@ Status Agent::handle_events() {
   }
   if (end && application_.tree() != nullptr) {
     if (end->signal != 0) output_in_doubt_ = false;  // No parent has outlived it.
-    kill();
+    // An exit vouches for all output. A death must not wait, since peers may be acting on it.
+    if (end->signal == 0) kill();
     machine_.on_ended(end->exit_code, end->signal);
+    kill();
   }
   if (listener_ && is_readable(listener_.get())) accept_interceptor();
   if (application_.saver() != nullptr && is_readable(application_.saver()->done_fd())) {

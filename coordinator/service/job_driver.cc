@@ -120,6 +120,7 @@ void JobDriver::feed(Input input) {
     }
   }
   std::vector<Effect> effects = machine_.step(std::move(input), Clock::now());
+  machine_.will_undo_work() ? output_->doubt_all_but(machine_.rank_at_fault()) : output_->trust();
   costs_.observe(machine_, effects, unix_seconds());
   for (Effect& effect : effects) {
     if (!ended()) std::visit([this](auto& held) { this->apply(held); }, effect);
@@ -368,6 +369,7 @@ void JobDriver::warn_once(const Status& status) {
 
 LaunchEnd JobDriver::finish() {
   keep_profile();
+  if (plan_.no_recovery) output_->trust();
   output_->drain(end_->outcome == Outcome::kCompleted || end_->outcome == Outcome::kFailed);
   if (!end_->text.empty()) say_line(end_->text);
   on_disk([this, logged = append(*end_)] {

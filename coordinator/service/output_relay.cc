@@ -17,6 +17,7 @@ namespace {
 constexpr std::chrono::milliseconds kFollowPeriod{10};
 // With many ranks the period grows, so that looking at their files takes a small part of a core.
 constexpr std::chrono::microseconds kFollowPeriodPerFile{50};
+constexpr std::chrono::milliseconds kTimeToHearOfADeath{100};
 
 // A slow reader holds us up, as it would any program. False, with errno set, if a write fails.
 bool write_text(int fd, std::string_view text) {
@@ -106,15 +107,15 @@ Status OutputRelay::cut_back(const std::vector<msg::OutputSizes>& sizes, bool de
   synced_bytes_.clear();
   for (size_t i = 0; i < streams_.size(); ++i) {
     Stream& stream = streams_[i];
-    pump(stream);
     const uint64_t kept_bytes = i % 2 == 0 ? sizes[i / 2].stdout_bytes : sizes[i / 2].stderr_bytes;
+    pump(stream, is_in_doubt(stream) ? kept_bytes : UINT64_MAX);
     uint64_t kept_lines = 0;
     uint64_t kept_lines_end = 0;
-    stream.offset = stream.read_lines = 0;
+    stream.offset = stream.read_lines = stream.seen_bytes = 0;
     stream.unfinished.clear();
-    read_lines(stream, [&](uint64_t number, uint64_t end, std::string_view line) {
+    read_lines(stream, UINT64_MAX, [&](uint64_t number, uint64_t end, std::string_view line) {
       if (end > kept_bytes) {
-        stream.undone[number] = likeness_of(line);
+        if (number < stream.delivered_lines) stream.undone[number] = likeness_of(line);
       } else {
         kept_lines = number + 1;
         kept_lines_end = end;
@@ -137,7 +138,9 @@ Status OutputRelay::cut_back(const std::vector<msg::OutputSizes>& sizes, bool de
 
 void OutputRelay::drain(bool job_over) {
   const std::lock_guard lock(mutex_);
-  for (Stream& stream : streams_) pump(stream);
+  for (Stream& stream : streams_) {
+    if (job_over || !is_in_doubt(stream)) pump(stream);
+  }
   if (!job_over) return;
   for (Stream& stream : streams_) {
     if (is_replay(stream, stream.read_lines, stream.unfinished)) continue;
@@ -150,8 +153,21 @@ void OutputRelay::follow() {
   const auto period =
       std::max<Clock::duration>(kFollowPeriod, streams_.size() * kFollowPeriodPerFile);
   while (!closed_.wait_for(lock, period, [&] { return closing_; })) {
-    for (Stream& stream : streams_) pump(stream);
+    for (Stream& stream : streams_) pump_when_due(stream);
   }
+}
+
+bool OutputRelay::is_in_doubt(const Stream& stream) const {
+  const uint32_t trusted = trusted_;
+  return streams_.size() > 2 && trusted != kAllRanks && trusted != (&stream - streams_.data()) / 2;
+}
+
+void OutputRelay::pump_when_due(Stream& stream) {
+  if (streams_.size() == 2) return pump(stream);  // One rank has no peer.
+  if (Clock::now() < stream.due || is_in_doubt(stream)) return;
+  if (stream.offset < stream.seen_bytes) pump(stream, stream.seen_bytes);
+  const Result<uint64_t> size = size_of(stream.file.get());
+  if (size && std::exchange(stream.seen_bytes, *size) != *size) stream.due = Clock::now() + kTimeToHearOfADeath;
 }
 
 OutputRelay::Likeness OutputRelay::likeness_of(std::string_view line) {
@@ -162,14 +178,15 @@ OutputRelay::Likeness OutputRelay::likeness_of(std::string_view line) {
   return {std::hash<std::string_view>()(line), std::hash<std::string>()(words)};
 }
 
-void OutputRelay::read_lines(Stream& stream,
+void OutputRelay::read_lines(Stream& stream, uint64_t most_bytes,
                              FunctionRef<void(uint64_t, uint64_t, std::string_view)> take) {
   // Only as far as the file reaches now, or a rank that never pauses would starve the others.
   const Result<uint64_t> size = size_of(stream.file.get());
+  const uint64_t end = std::min(most_bytes, size ? *size : 0);
   std::array<char, 64 * kKiB> buffer;
-  while (size && stream.offset < *size) {
+  while (stream.offset < end) {
     const ssize_t done =
-        pread(stream.file.get(), buffer.data(), buffer.size(), static_cast<off_t>(stream.offset));
+        pread(stream.file.get(), buffer.data(), std::min(buffer.size(), end - stream.offset), static_cast<off_t>(stream.offset));
     if (done <= 0) return;
     stream.offset += done;
     std::string_view rest(buffer.data(), done);
@@ -196,7 +213,7 @@ bool OutputRelay::is_replay(Stream& stream, uint64_t number, std::string_view li
   return true;
 }
 
-void OutputRelay::pump(Stream& stream) {
+void OutputRelay::pump(Stream& stream, uint64_t most_bytes) {
   std::string fresh;
   const auto flush = [&] {
     deliver(stream, std::exchange(fresh, {}));
@@ -204,7 +221,7 @@ void OutputRelay::pump(Stream& stream) {
     stream.delivered_lines = stream.read_lines;
     save_count(stream);
   };
-  read_lines(stream, [&](uint64_t number, uint64_t /*end*/, std::string_view line) {
+  read_lines(stream, most_bytes, [&](uint64_t number, uint64_t /*end*/, std::string_view line) {
     if (!is_replay(stream, number, line)) fresh += line;
     if (fresh.size() >= kMiB) flush();
   });

@@ -251,6 +251,7 @@ TEST_F(MachineTest, HandsOverACrashThatComesBackAtTheSamePoint) {
   from(1, signalled(SIGSEGV, 40));
   EXPECT_EQ(all<msg::Decision>(), std::vector<msg::Decision>{{msg::Rung::kHandOver}});
   from(1, msg::Exited{128 + SIGSEGV});
+  wait(1s);
   EXPECT_EQ(end().status, 128 + SIGSEGV);
 }
 
@@ -312,6 +313,49 @@ TEST_F(MachineTest, AsksForAnOlderCheckpointIfARestoreFailsTwice) {
     from_all(msg::Halted{});
   }
   EXPECT_EQ(all<effect::Prepare>().back().below, 4);
+}
+
+TEST_F(MachineTest, AnExitThatAPeersDeathExplainsIsRolledBack) {
+  from(0, msg::Exited{1});
+  from(1, msg::Fault{.kind = msg::FaultKind::kSignal, .code = SIGKILL});
+  come_back();
+  wait(10s);
+  EXPECT_EQ(machine_.phase(), Phase::kRunning);
+}
+
+TEST_F(MachineTest, AnExitEndsTheJobThoughAPeerAbortsForIt) {
+  from(0, msg::Exited{3});
+  from(1, msg::Fault{.kind = msg::FaultKind::kSignal, .code = SIGABRT});
+  wait(1s);
+  EXPECT_THAT(all<msg::Halt>(), IsEmpty());
+  EXPECT_EQ(end().status, 3);
+}
+
+TEST_F(MachineTest, DeliversNotesOnceTheOtherRanksHavePostedOrLeft) {
+  feed(input::CheckpointWanted{});
+  const uint64_t cut = reach_parking();
+  from_all(msg::Parked{cut});
+  const msg::Note note{"key", Bytes(1)};
+  from(0, msg::Post{{note}});
+  EXPECT_THAT(all<msg::Delivery>(), IsEmpty());
+  from(1, msg::Post{{{"other"}}});
+  EXPECT_EQ(all<msg::Delivery>(), (std::vector<msg::Delivery>{{{note}}, {}}));
+  forget();
+  from(0, msg::Post{});
+  from(1, msg::Snapshotted{cut});
+  EXPECT_EQ(all<msg::Delivery>().size(), 1);
+}
+
+TEST_F(MachineTest, APreemptionGetsAnotherCutAfterAnErrorThatMayPass) {
+  feed(input::Preempted{});
+  const uint64_t first = reach_parking();
+  from_all(msg::Parked{first});
+  from_all(msg::Snapshotted{.cut = first, .error = "not yet", .may_pass = true});
+  from_all(msg::Resumed{first});
+  wait(20ms);
+  const uint64_t second = reach_saving();
+  commit(second);
+  EXPECT_EQ(end().checkpoint, first + 1);
 }
 
 TEST_F(MachineTest, DoesNotWaitForTheSnapshotOfARankThatHasExited) {

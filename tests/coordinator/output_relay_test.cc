@@ -41,6 +41,17 @@ TEST_F(OutputRelayTest, ALineFromUndoneWorkDoesNotHideAnother) {
   EXPECT_EQ(shown(), "step 1\nstep 2\ndouble free\nstep 3\nstep 4\n");
 }
 
+TEST_F(OutputRelayTest, WhatARankMakesOfAPeersDeathIsNeverShown) {
+  const auto relay = must(OutputRelay::start(paths_, 2, screen_.get(), screen_.get()));
+  relay->doubt_all_but(1);
+  print("loss 1\nloss 0\n");
+  must(relay->cut_back({{.stdout_bytes = 7}, {}}, false));
+  relay->trust();
+  print("loss 2\n");
+  relay->drain(true);
+  EXPECT_EQ(shown(), "loss 1\nloss 2\n");
+}
+
 TEST_F(OutputRelayTest, LinesThatCouldNotBeWrittenAreLeftToTheNextRun) {
   const Fd full = must(open_file("/dev/full", O_WRONLY));
   auto relay = must(OutputRelay::start(paths_, 1, full.get(), full.get()));
