@@ -6,9 +6,10 @@ import signal
 import subprocess
 
 from hosts import Hosts
-from job import MEET, RANKS, REPRISE, RUN, RUN_AGAIN, STEPPER, JobTest, main
+from job import BUILD, MEET, RANKS, REPRISE, RUN, RUN_AGAIN, STEPPER, JobTest, main, undisturbed
 
 LOCAL = ["--local-dir", str(Hosts.local_disk)]
+TALKER = ("/usr/bin/python3", str(BUILD / "tests/end_to_end/talker.py"))
 
 
 class OnHosts(JobTest):
@@ -106,6 +107,48 @@ class OnHosts(JobTest):
         self.end(self.start(*LOCAL, hosts="c,head", host="c"))
         self.assert_undisturbed()
         self.assertEqual(self.events("recovery")[0]["lost_launches"], 0)
+
+    def talk(self, feature, hosts):
+        place = ["-n", str(RANKS), "--hosts", hosts, "--node-timeout", "10s", "--every", "1h"]
+        return self.launch([*RUN, *place, "--", *TALKER, feature])
+
+    def move(self, job, step):
+        self.verb("checkpoint", "--stop")
+        self.end(job, RUN_AGAIN)
+        self.let_go(step)
+
+    def test_connections_and_listeners_follow_their_ranks_to_other_hosts(self):
+        for step in 0, 3, 6:
+            self.hold(step)
+        job = self.talk("messages", "a,b")
+        self.wait_until(lambda: self.read("out").count("waiting") == RANKS)
+        self.move(job, 0)  # Rank 0 does not listen yet.
+        self.hosts.power_off("a")
+        job = self.talk("messages", "b,c")
+        self.reach(3)
+        self.move(job, 3)
+        job = self.talk("messages", "c:1,head:3")
+        self.reach(6)
+        self.move(job, 6)
+        self.end(self.talk("messages", "b"))
+        printed = self.read("job/output/rank-0.stdout")
+        self.assertEqual(printed, "waiting\n" + undisturbed((*TALKER, "messages"))[0], self.story())
+
+    def test_full_buffers_move_with_the_limits_of_older_kernels(self):
+        for host in self.hosts.names:
+            limit = "echo 4096 131072 6291456 >/proc/sys/net/ipv4/tcp_rmem"
+            self.assertEqual(self.hosts.run(host, ["sh", "-c", limit]).returncode, 0)
+        for step in 2, 3:
+            self.hold(step)
+        job = self.talk("flood", "a")
+        self.reach(2)
+        self.move(job, 2)
+        job = self.talk("flood", "b:3,c:1")
+        self.reach(3)
+        self.verb("checkpoint")
+        self.move(job, 3)
+        self.end(self.talk("flood", "a"))
+        self.assert_undisturbed((*TALKER, "flood"))
 
     def test_the_next_run_outwaits_the_ranks_of_one_whose_host_has_gone(self):
         self.start_held(hosts="a,b")

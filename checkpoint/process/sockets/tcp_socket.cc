@@ -188,8 +188,9 @@ void TcpSocket::grow_receive_buffer(uint64_t total_bytes) {
 void TcpSocket::release_buffers() {
   if (!before_) return;
   const Buffers before = *std::exchange(before_, std::nullopt);
+  const int locks = number(SOL_SOCKET, kBufferLocks);
   if (!set_number(SOL_SOCKET, kBufferLocks, before.locks)) return;  // They would stay locked.
-  if (send_buffer_bytes() > before.send_bytes && (before.locks & kSendLock) != 0)
+  if (send_buffer_bytes() > before.send_bytes && (locks & kSendLock) != 0)
     set_number(SOL_SOCKET, SO_SNDBUF, as_buffer_size(before.send_bytes));
   if (receive_buffer_bytes() > before.receive_bytes)
     set_number(SOL_SOCKET, SO_RCVBUF, as_buffer_size(before.receive_bytes));
