@@ -68,8 +68,12 @@ class Machine {
   [[nodiscard]] Phase phase() const { return phase_; }
   [[nodiscard]] bool is_preempted() const { return preempted_; }
   // Whether what the ranks have done since the checkpoint may be about to be taken back.
-  [[nodiscard]] bool will_undo_work() const { return halt_wanted_ || has_lost_a_rank_ || phase_ < Phase::kStarting; }
-  [[nodiscard]] std::optional<uint32_t> rank_at_fault() const { return recovery_ ? recovery_->rank : std::nullopt; }
+  [[nodiscard]] bool will_undo_work() const {
+    return halt_wanted_ || has_lost_a_rank_ || phase_ < Phase::kStarting;
+  }
+  [[nodiscard]] std::optional<uint32_t> rank_at_fault() const {
+    return recovery_ ? recovery_->rank : std::nullopt;
+  }
   [[nodiscard]] const ProgressLedger& progress() const { return ledger_; }
   // Of the cut that is under way, or null.
   [[nodiscard]] const CutAdvice* advice() const { return cut_ ? &cut_->advice : nullptr; }

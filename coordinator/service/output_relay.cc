@@ -167,7 +167,8 @@ void OutputRelay::pump_when_due(Stream& stream) {
   if (Clock::now() < stream.due || is_in_doubt(stream)) return;
   if (stream.offset < stream.seen_bytes) pump(stream, stream.seen_bytes);
   const Result<uint64_t> size = size_of(stream.file.get());
-  if (size && std::exchange(stream.seen_bytes, *size) != *size) stream.due = Clock::now() + kTimeToHearOfADeath;
+  if (size && std::exchange(stream.seen_bytes, *size) != *size)
+    stream.due = Clock::now() + kTimeToHearOfADeath;
 }
 
 OutputRelay::Likeness OutputRelay::likeness_of(std::string_view line) {
@@ -186,7 +187,8 @@ void OutputRelay::read_lines(Stream& stream, uint64_t most_bytes,
   std::array<char, 64 * kKiB> buffer;
   while (stream.offset < end) {
     const ssize_t done =
-        pread(stream.file.get(), buffer.data(), std::min(buffer.size(), end - stream.offset), static_cast<off_t>(stream.offset));
+        pread(stream.file.get(), buffer.data(), std::min(buffer.size(), end - stream.offset),
+              static_cast<off_t>(stream.offset));
     if (done <= 0) return;
     stream.offset += done;
     std::string_view rest(buffer.data(), done);

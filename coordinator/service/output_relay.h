@@ -6,8 +6,8 @@
 // differs from the one delivered in its place in more than its numbers, which may be timings, is
 // delivered. A carriage return ends a line too. Thread-safe.
 //
-// A rank sees a peer die before we hear of it, and may print what no undisturbed run would. So lines
-// are delivered a moment late, and not at all if they are in doubt by then and are cut back.
+// A rank sees a peer die before we hear of it, and may print what no undisturbed run would. So
+// lines are delivered a moment late, and not at all if they are in doubt by then and are cut back.
 #pragma once
 
 #include <atomic>

@@ -9,7 +9,9 @@
 namespace reprise::end_to_end {
 namespace {
 
-Words talker(const std::string& feature) { return {"/usr/bin/python3", program("talker.py"), feature}; }
+Words talker(const std::string& feature) {
+  return {"/usr/bin/python3", program("talker.py"), feature};
+}
 
 class Tcp : public JobTest {
  protected:
@@ -47,19 +49,26 @@ class Tcp : public JobTest {
   }
 };
 
-TEST_F(Tcp, UnreadMessagesListenersAndSettingsComeBack) { survive_a_kill_and_a_stop(3, talker("messages")); }
+TEST_F(Tcp, UnreadMessagesListenersAndSettingsComeBack) {
+  survive_a_kill_and_a_stop(3, talker("messages"));
+}
 
 TEST_F(Tcp, FullBuffersLoseAndRepeatNothingWithoutRoot) {
   surroundings_.unprivileged = true;
   survive_a_kill_and_a_stop(2, talker("flood"));
 }
 
-TEST_F(Tcp, FullBuffersWithinOneRankLoseAndRepeatNothing) { survive_a_kill_and_a_stop(1, talker("flood")); }
+TEST_F(Tcp, FullBuffersWithinOneRankLoseAndRepeatNothing) {
+  survive_a_kill_and_a_stop(1, talker("flood"));
+}
 
-TEST_F(Tcp, ConnectionsThatHaveEndedOrNotBegunComeBackSo) { survive_a_kill_and_a_stop(2, talker("endings")); }
+TEST_F(Tcp, ConnectionsThatHaveEndedOrNotBegunComeBackSo) {
+  survive_a_kill_and_a_stop(2, talker("endings"));
+}
 
 TEST_F(Tcp, CutsMayFallAnywhereInBusyStreams) {
-  expect_survives(2, {"--every", "20ms", "--inject", "kill:rank=1,phase=saving,count=3"}, talker("flood"));
+  expect_survives(2, {"--every", "20ms", "--inject", "kill:rank=1,phase=saving,count=3"},
+                  talker("flood"));
   expect_never_from_the_beginning();
 }
 
@@ -83,7 +92,8 @@ TEST_F(Tcp, AnOutsideConnectionOutlivesACheckpointAndIsResetByARestore) {
     return read_to_end(Fd(accept(service.socket.get(), nullptr, nullptr)).get()).take();
   };
   for (const int step : {2, 4}) hold(step);
-  Process job = start(2, {"--every", "1h"}, talker("outside") + Words{std::to_string(service.port)});
+  Process job =
+      start(2, {"--every", "1h"}, talker("outside") + Words{std::to_string(service.port)});
   ASSERT_TRUE(reaches(job, 2));
   ASSERT_THAT(verb("checkpoint"), ExitedWith(0));
   let_go(2);

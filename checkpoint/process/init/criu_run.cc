@@ -114,7 +114,8 @@ Result<pid_t> run_criu(const InitRequest& request, int scratch_fd, int signal_fd
   const std::string log = fmt::format("{}/{}", scratch, kLogName);
   REPRISE_TRY(make_directories(scratch + "/no-plugins"));
   REPRISE_TRY(remove_tree(log));
-  std::vector<std::string> environment{"XDG_RUNTIME_DIR=" + scratch, "PATH=/usr/sbin:/usr/bin:/sbin:/bin"};
+  std::vector<std::string> environment{"XDG_RUNTIME_DIR=" + scratch,
+                                       "PATH=/usr/sbin:/usr/bin:/sbin:/bin"};
   Fd shim;  // Its own path may have a space in it, which LD_PRELOAD cannot hold.
   if (request.verb == InitRequest::Verb::kDump) {
     const std::string own = REPRISE_TRY(read_link("/proc/self/exe"));
@@ -127,8 +128,8 @@ Result<pid_t> run_criu(const InitRequest& request, int scratch_fd, int signal_fd
   if (criu == 0) {
     raise_descriptor_limit();
     // A scheduler's SIGTERM to every process is when a dump matters most.
-    execute(command_line(request, scratch), environment, request.pipes,
-            report.write_end.get(), request.verb == InitRequest::Verb::kDump);
+    execute(command_line(request, scratch), environment, request.pipes, report.write_end.get(),
+            request.verb == InitRequest::Verb::kDump);
   }
   const Status executed = await_execution(std::move(report), request.argv[0], request.deadline);
   const Result<int> status =

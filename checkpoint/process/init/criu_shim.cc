@@ -9,8 +9,8 @@
 #include <cstring>
 
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
-extern "C" [[gnu::visibility("default")]] int getsockopt(int socket, int level, int name, void* value,
-                                                         socklen_t* size) noexcept {
+extern "C" [[gnu::visibility("default")]] int getsockopt(int socket, int level, int name,
+                                                         void* value, socklen_t* size) noexcept {
   if (syscall(SYS_getsockopt, socket, level, name, value, size) == 0) return 0;
   if (errno != EOPNOTSUPP || level != SOL_SOCKET || (name != SO_PASSCRED && name != SO_PASSSEC))
     return -1;
