@@ -26,6 +26,23 @@ void set_variable(std::vector<std::string>& environment, const std::string& assi
   environment.push_back(assignment);
 }
 
+// So that no rank's timeouts run while another is still being restored. That one may have any
+// number of rounds still to trade. Only rank 0 hears from all, which keeps the notes few.
+Status await_all_ranks(sockets::Exchange& exchange, uint32_t rank, uint32_t ranks) {
+  const std::string all_key = "all restored";
+  const Bytes yes(1);
+  for (bool all_are = false; ranks > 1;) {
+    std::vector<msg::Note> notes{{all_key, all_are ? yes : Bytes()}};
+    if (rank != 0) notes.push_back({fmt::format("restored {}", rank), yes});
+    for (uint32_t other = 1; rank == 0 && other < ranks; ++other)
+      notes.push_back({fmt::format("restored {}", other)});
+    const sockets::Exchange::Notes heard = REPRISE_TRY(exchange.trade(std::move(notes)));
+    if (heard.contains(all_key)) break;
+    all_are = rank == 0 && heard.size() == ranks - 1;
+  }
+  return {};
+}
+
 }  // namespace
 
 Application::Application(msg::AgentSettings settings, std::vector<std::string> environment,
@@ -86,8 +103,9 @@ Status Application::restore_from(uint64_t cut, msg::RankImage image, sockets::Ex
   REPRISE_TRY(mpi_.restore(bytes_of(mpi_state), mpi_deadline()));
   return network_.restore(
       image_folder_, exchange, [&](const std::vector<InheritedFile>& files) -> Status {
-        tree_ = REPRISE_TRY(ProcessTree::restore(Criu::at(settings_.criu), image_folder_,
-                                                 output_->write_ends(), criu_deadline(), files));
+        tree_ = REPRISE_TRY(ProcessTree::restore(
+            Criu::at(settings_.criu), image_folder_, output_->write_ends(), criu_deadline(), files,
+            [&] { return await_all_ranks(exchange, mpi_.rank(), mpi_.ranks()); }));
         return {};
       });
 }

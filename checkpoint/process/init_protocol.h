@@ -1,7 +1,7 @@
 // What a ProcessTree and its reprise-init say to each other, over a stream socket.
 //
-// Init answers each request but kThaw. When the application ends, init writes its wait status, an
-// int, to the end pipe. When the socket closes, init ends the tree.
+// Init answers each request but kThaw, which a restored tree needs too. When the application ends,
+// init writes its wait status, an int, to the end pipe. When the socket closes, init ends the tree.
 #pragma once
 
 #include <sys/types.h>

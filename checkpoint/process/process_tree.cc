@@ -123,11 +123,10 @@ Result<std::unique_ptr<ProcessTree>> ProcessTree::start(const ProcessSpec& spec,
   return tree;
 }
 
-Result<std::unique_ptr<ProcessTree>> ProcessTree::restore(const Criu& criu,
-                                                          const std::string& image_dir,
-                                                          const std::vector<InheritedPipe>& pipes,
-                                                          Deadline deadline,
-                                                          const std::vector<InheritedFile>& files) {
+Result<std::unique_ptr<ProcessTree>> ProcessTree::restore(
+    const Criu& criu, const std::string& image_dir, const std::vector<InheritedPipe>& pipes,
+    Deadline deadline, const std::vector<InheritedFile>& files,
+    const std::function<Status()>& before_thaw) {
   std::string names = REPRISE_TRY(name_pipes(pipes));
   InitRequest request = criu_request(InitRequest::Verb::kRestore, criu, image_dir, deadline);
   REPRISE_TRY(apply_inventory(image_dir, pipes, request));
@@ -140,6 +139,8 @@ Result<std::unique_ptr<ProcessTree>> ProcessTree::restore(const Criu& criu,
   REPRISE_TRY(init->ask(request));
   std::unique_ptr<ProcessTree> tree(new ProcessTree(std::move(init), std::move(names)));
   tree->shelf_.emplace(std::move(shelf));
+  if (before_thaw) REPRISE_TRY(before_thaw());
+  tree->init_->thaw();
   return tree;
 }
 

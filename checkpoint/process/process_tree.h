@@ -10,6 +10,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -64,12 +65,12 @@ class ProcessTree {
                                                     const std::vector<InheritedPipe>& pipes);
 
   // The tree of `image_dir`, running. Each of `pipes` takes the place of the pipe that had the same
-  // `child_fd`, wherever the application has copied it. Roll the job's files back first.
-  static Result<std::unique_ptr<ProcessTree>> restore(const Criu& criu,
-                                                      const std::string& image_dir,
-                                                      const std::vector<InheritedPipe>& pipes,
-                                                      Deadline deadline,
-                                                      const std::vector<InheritedFile>& files = {});
+  // `child_fd`, wherever the application has copied it. Roll the job's files back first. It stays
+  // frozen while `before_thaw` runs.
+  static Result<std::unique_ptr<ProcessTree>> restore(
+      const Criu& criu, const std::string& image_dir, const std::vector<InheritedPipe>& pipes,
+      Deadline deadline, const std::vector<InheritedFile>& files = {},
+      const std::function<Status()>& before_thaw = {});
 
   ProcessTree(const ProcessTree&) = delete;
   ProcessTree& operator=(const ProcessTree&) = delete;

@@ -26,6 +26,14 @@ class Clocks : public JobTest {
     return std::chrono::milliseconds(std::atol(out.c_str() + out.rfind(' ') + 1));
   }
 
+  void wrap_criu(const std::string& script) {
+    const Result<Criu> criu = Criu::locate();
+    ASSERT_TRUE(criu.ok());
+    write("wrapper", fmt::format("#!/bin/sh\ncriu='{}'\n{}\n", criu->path(), script));
+    std::filesystem::permissions(path("wrapper"), std::filesystem::perms::owner_all);
+    surroundings_.environment.push_back("REPRISE_CRIU=" + path("wrapper"));
+  }
+
   void expect_survives_the_queue() {
     Process first = start(1, {}, waits(500));
     ASSERT_TRUE(is_ready(first));
@@ -40,13 +48,8 @@ class Clocks : public JobTest {
 };
 
 TEST_F(Clocks, ASlowCheckpointDoesNotCount) {
-  const Result<Criu> criu = Criu::locate();
-  ASSERT_TRUE(criu.ok());
   // Threads run on through the first half, until they read a clock.
-  write("slow-criu", fmt::format("#!/bin/sh\nsleep {1} && '{0}' \"$@\" && sleep {1}\n",
-                                 criu->path(), kPause.count() / 2));
-  std::filesystem::permissions(path("slow-criu"), std::filesystem::perms::owner_all);
-  surroundings_.environment.push_back("REPRISE_CRIU=" + path("slow-criu"));
+  wrap_criu(fmt::format(R"(sleep {0} && "$criu" "$@" && sleep {0})", kPause.count() / 2));
   Process job = start(1, {"--no-probes"}, waits(500));
   ASSERT_TRUE(is_ready(job));
   ASSERT_THAT(verb("checkpoint"), ExitedWith(0));
@@ -63,6 +66,19 @@ TEST_F(Clocks, TimeInTheQueueDoesNotCount) { expect_survives_the_queue(); }
 TEST_F(Clocks, NorDoesItWithoutRoot) {
   surroundings_.unprivileged = true;
   expect_survives_the_queue();
+}
+
+TEST_F(Clocks, NoRankRunsWhileAnotherIsBeingRestored) {
+  const Words command = {"/bin/sh", "-c",
+                         "echo ready; until [ -e finish ]; do :; done; [ -e late-one-is-back ]"};
+  Process first = start(3, {}, command);
+  ASSERT_TRUE(eventually([&] { return first.out() == "ready\nready\nready\n"; }));
+  ASSERT_THAT(verb("checkpoint", {"--stop"}), ExitedWith(0));
+  first.wait();
+  write("finish", "");
+  wrap_criu(fmt::format(R"(case "$*" in */image-1*) sleep {}; : >'{}' ;; esac; exec "$criu" "$@")",
+                        kPause.count(), path("late-one-is-back")));
+  EXPECT_THAT(run(3, {"--no-probes"}, command), ExitedWith(0));
 }
 
 // The waits would never end if each checkpoint began their timeouts anew.

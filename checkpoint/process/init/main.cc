@@ -81,9 +81,7 @@ class Init {
     REPRISE_TRY(go_home(request));
     REPRISE_TRY(clocks_.load(request.image_dir));
     REPRISE_TRY(run_criu(request, scratch_.get(), signals_.get()));
-    REPRISE_TRY(set_last_pid(request.last_pid));
-    thaw();
-    return {};
+    return set_last_pid(request.last_pid);
   }
 
   void thaw() {
