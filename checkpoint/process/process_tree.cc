@@ -30,6 +30,7 @@ constexpr auto kStartTimeout = 60s;
 constexpr int kMostAttempts = 8;
 constexpr auto kFirstPause = 20ms;
 constexpr int kMostDoublings = 6;
+constexpr auto kTimeToEnd = 1s;
 // A fork server accepts its first connection only when it has loaded its modules.
 constexpr auto kTimeToReceive = 15s;
 
@@ -171,18 +172,17 @@ Result<pid_t> ProcessTree::freeze_once(const Criu& criu, Deadline deadline) {
 }
 
 // CRIU fails for much that passes, as when a process ends under its hands, and a preemption gets
-// only one cut. What fails twice alike will stay, unless it waits for a process to receive it.
+// only one cut. What goes on failing alike will stay.
 Result<pid_t> ProcessTree::freeze(const Criu& criu, Deadline deadline) {
-  const Deadline end_of_patience = std::min(deadline, Clock::now() + kTimeToReceive);
+  const Deadline began = Clock::now();
   std::string cause_before;
   for (int attempt = 1;; ++attempt) {
     Result<pid_t> frozen = freeze_once(criu, deadline);
     if (frozen || frozen.error().cause == kKilledCause) return frozen;
     const std::string& cause = frozen.error().cause;
     const bool is_new = std::exchange(cause_before, cause) != cause && attempt < kMostAttempts;
-    const bool is_awaited =
-        cause.find(kInFlight) != std::string::npos && Clock::now() < end_of_patience;
-    if ((!is_new && !is_awaited) || Clock::now() >= deadline) return frozen;
+    const auto patience = cause.find(kInFlight) != std::string::npos ? kTimeToReceive : kTimeToEnd;
+    if ((!is_new && Clock::now() >= began + patience) || Clock::now() >= deadline) return frozen;
     thaw();
     const auto pause = kFirstPause * (1 << std::min(attempt - 1, kMostDoublings));
     if (wait_readable(ended_fd(), Clock::now() + pause)) return frozen;

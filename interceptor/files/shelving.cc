@@ -41,22 +41,24 @@ std::string record_of(const char* folder, const struct stat& info) {
   return fmt::format("{}{}/{}", shelf::kOwn, folder, info.st_ino);
 }
 
-bool record(const char* folder, const struct stat& info, Kind kind, const std::string& path) {
-  const std::string text = static_cast<char>(kind) + path;
-  return syscall(SYS_symlink, text.c_str(), record_of(folder, info).c_str()) == 0;
-}
-
-bool is_own(const struct stat& info) {
-  struct stat ignored{};
-  return lstat(record_of(shelf::kMade, info).c_str(), &ignored) == 0;
-}
-
 // A dying init lets go of its memory, then of the way to the shelf, and only then kills the others.
 // What they made meanwhile would have no record, and stay for ever.
 void stop_if_rank_is_ending() {
   const Result<std::string> name = read_file("/proc/1/comm");
   const Result<std::string> sizes = read_file("/proc/1/statm");
   while (name && sizes && *name == "reprise-init\n" && sizes->starts_with("0 ")) pause();
+}
+
+bool record(const char* folder, const struct stat& info, Kind kind, const std::string& path) {
+  const std::string text = static_cast<char>(kind) + path;
+  if (syscall(SYS_symlink, text.c_str(), record_of(folder, info).c_str()) == 0) return true;
+  if (errno != EEXIST) stop_if_rank_is_ending();
+  return false;
+}
+
+bool is_own(const struct stat& info) {
+  struct stat ignored{};
+  return lstat(record_of(shelf::kMade, info).c_str(), &ignored) == 0;
 }
 
 bool holds_temporary_files(const std::filesystem::path& folder) {

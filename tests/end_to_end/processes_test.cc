@@ -121,6 +121,18 @@ TEST_F(Processes, WorkersStartAndEndDuringCuts) {
   EXPECT_THAT(named_memory(), IsEmpty());
 }
 
+TEST_F(Processes, ACutWaitsForAConnectionToBeAccepted) {
+  const Words command = python("sharing.py", {"unaccepted"});
+  hold(1);
+  Process job = start(1, {}, command);
+  ASSERT_TRUE(reaches(job, 1));
+  ASSERT_THAT(verb("checkpoint", {"--stop"}), ExitedWith(0));
+  job.wait();
+  EXPECT_TRUE(std::filesystem::is_empty(path("tmp")));
+  let_go(1);
+  EXPECT_EQ(run(1, {}, command).out, "step 1 begins\nb'early'\n");
+}
+
 TEST_F(Processes, AnInputInMemoryIsNeitherCopiedNorRemoved) {
   ASSERT_TRUE(publish_file(memory_, bytes_of("first")));
   const Words command = python("sharing.py", {"input"});
@@ -186,17 +198,13 @@ TEST_F(Processes, AKillThatNobodyWaitsForIsNeverCommittedOrPassedOn) {
 }
 
 TEST_F(Processes, AForkedChildKeepsNothingOfTheDriverOrNccl) {
-  for (const std::string save : {"auto", "driver"}) {
-    job_directory_ = save;
-    const Words command = {program("forker"), "10"};
-    const Outcome outcome =
-        run(2, {"--save", save, "--every", "6launches", "--inject", "kill:launch=15"}, command);
-    EXPECT_THAT(outcome, ExitedWith(0));
-    EXPECT_THAT(outcome.err, AllOf(HasSubstr("has 0 more"), Not(ContainsRegex("has [1-9]"))));
-    expect_undisturbed(outcome.out, 2, command);
-    expect_recoveries({"rollback"});
-    expect_never_from_the_beginning();
-  }
+  const Words command = {program("forker"), "10"};
+  const Outcome outcome = run(2, {"--every", "6launches", "--inject", "kill:launch=15"}, command);
+  EXPECT_THAT(outcome, ExitedWith(0));
+  EXPECT_THAT(outcome.err, AllOf(HasSubstr("has 0 more"), Not(ContainsRegex("has [1-9]"))));
+  expect_undisturbed(outcome.out, 2, command);
+  expect_recoveries({"rollback"});
+  expect_never_from_the_beginning();
 }
 
 }  // namespace

@@ -46,6 +46,7 @@ WITH_NCCL = [
     "Regions.EveryLaunchOfAStepCanBeRunAgain",
     "Cheap.AJobStoresOneReplicasStateAndComesBackFromIt",
     "Programs.ALaunchBehindAReceiveIsNotWaitedFor",
+    "Processes.AForkedChildKeepsNothingOfTheDriverOrNccl",
     "ProgramsCuda.SplitAndNonBlockingCommunicatorsAreRestored",
     "Framework.ExpandableSegmentsAreRestored",
     "Framework.TheWatchdogNeverSeesALaunchCutShort",

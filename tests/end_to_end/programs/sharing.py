@@ -83,6 +83,22 @@ def between_ranks():
     step(1)
 
 
+def unaccepted():
+    """What CRIU cannot dump, until the tree has been let run after a third attempt."""
+    listener, client = socket.socket(socket.AF_UNIX), socket.socket(socket.AF_UNIX)
+    listener.bind(tempfile.mkdtemp() + "/listener")
+    listener.listen()
+    client.connect(listener.getsockname())
+    client.send(b"early")
+    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGCONT})
+    step(0)
+    for _ in range(3):
+        signal.sigwait({signal.SIGCONT})
+    server = listener.accept()[0]
+    step(1)
+    print(server.recv(5))
+
+
 def meant_kills():
     def sleeper(**options):
         return subprocess.Popen(["sleep", "600"], **options)
@@ -121,6 +137,7 @@ def unwatched_child():
     "foreign": lambda: given(mmap.ACCESS_WRITE),
     "own": own,
     "between_ranks": between_ranks,
+    "unaccepted": unaccepted,
     "meant_kills": meant_kills,
     "unwatched_child": unwatched_child,
 }[sys.argv[1]]()
