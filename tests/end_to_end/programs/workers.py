@@ -2,7 +2,7 @@
 
 Workers are started by METHOD, and live for an `epoch` or for the `job`. Each step, one passes a
 batch as a descriptor of removed shared memory, and another as the name of some. They also count
-in memory that all of them map. A file hold.N keeps step N from beginning, with batches on their way.
+in memory that all of them map. A file hold.N delays step N, with batches on their way.
 """
 
 import hashlib
