@@ -8,7 +8,8 @@ namespace reprise {
 namespace {
 
 bool ends_wait(const msg::Command& command) {
-  return msg::is_one_of<msg::Delivery, msg::Halt, msg::Finish, msg::Survey>(command.body);
+  return msg::is_one_of<msg::Delivery, msg::Halt, msg::Finish, msg::Survey, msg::Adopt>(
+      command.body);
 }
 
 }  // namespace

@@ -302,6 +302,8 @@ void AgentMachine::on_saved(uint64_t cut, Result<msg::RankImage> image) {
 
 void AgentMachine::freeze() {
   Result<msg::Offer> offer = msg::Offer{};
+  // It could wait for the other ranks, which have gone on.
+  if (life_.resumes_when_frozen) note_snapshot(Error{"the cut has been given up"});
   if (life_.snapshot_error.empty()) offer = rank_.freeze(life_.cut, life_.attached_at_cut);
   if (!offer) note_snapshot(offer.error());
   life_.phase = Phase::kFrozen;

@@ -163,6 +163,7 @@ void Machine::handle(const input::Reported& reported) {
 }
 
 void Machine::handle(const input::Lost& lost) {
+  failed_exit_.reset();
   if (preempted_) stop(lost.what);
   if (!ending_) ending_ = {Outcome::kLost, kExitOurFailure, lost.what, lost.rank};
   has_lost_a_rank_ = true;
@@ -356,6 +357,7 @@ void Machine::accept_failed_exit() {
 }
 
 void Machine::stop(const std::string& trouble) {
+  accept_failed_exit();
   const std::string how = trouble.empty() ? "" : " without a new checkpoint (" + trouble + ")";
   end(Outcome::kStopped, kExitRunAgain,
       fmt::format("stopped{}; the same command resumes from {}", how, start_point_name()));

@@ -359,7 +359,7 @@ struct Share {
 }
 
 struct Post {
-  # The agent waits for Delivery, Halt, Finish or Survey.
+  # The agent waits for Delivery, Halt, Finish, Survey or Adopt.
   notes @0 :List(Note);
 }
 

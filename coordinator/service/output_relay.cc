@@ -115,7 +115,7 @@ Status OutputRelay::cut_back(const std::vector<msg::OutputSizes>& sizes, bool de
     stream.unfinished.clear();
     read_lines(stream, UINT64_MAX, [&](uint64_t number, uint64_t end, std::string_view line) {
       if (end > kept_bytes) {
-        if (number < stream.delivered_lines) stream.undone[number] = likeness_of(line);
+        if (number < stream.delivered_lines) stream.undone.try_emplace(number, likeness_of(line));
       } else {
         kept_lines = number + 1;
         kept_lines_end = end;

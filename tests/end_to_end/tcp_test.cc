@@ -47,6 +47,18 @@ class Tcp : public JobTest {
     expect_recoveries({"rollback", "relaunch"});
     expect_never_from_the_beginning();
   }
+
+  void expect_refusal_until_accepted(const Words& command) {
+    for (const int step : {3, 7}) hold(step);
+    Process job = start(2, {"--every", "1h"}, command);
+    ASSERT_TRUE(reaches(job, 3));
+    EXPECT_THAT(verb("checkpoint").err, HasSubstr("not yet accepted"));
+    let_go(3);
+    ASSERT_TRUE(reaches(job, 7));
+    EXPECT_THAT(verb("checkpoint"), ExitedWith(0));
+    let_go(7);
+    expect_undisturbed(job.wait().out, 2, command);
+  }
 };
 
 TEST_F(Tcp, UnreadMessagesListenersAndSettingsComeBack) {
@@ -72,17 +84,16 @@ TEST_F(Tcp, CutsMayFallAnywhereInBusyStreams) {
   expect_never_from_the_beginning();
 }
 
+TEST_F(Tcp, AStreamThroughATinyBufferDoesNotStall) {
+  survive_a_kill_and_a_stop(2, talker("trickle"));
+}
+
 TEST_F(Tcp, BytesThatWaitToBeAcceptedFailTheCheckpointByName) {
-  const Words command = talker("unaccepted");
-  for (const int step : {3, 7}) hold(step);
-  Process job = start(2, {"--every", "1h"}, command);
-  ASSERT_TRUE(reaches(job, 3));
-  EXPECT_THAT(verb("checkpoint").err, HasSubstr("is not yet accepted"));
-  let_go(3);
-  ASSERT_TRUE(reaches(job, 7));
-  EXPECT_THAT(verb("checkpoint"), ExitedWith(0));
-  let_go(7);
-  expect_undisturbed(job.wait().out, 2, command);
+  expect_refusal_until_accepted(talker("unaccepted"));
+}
+
+TEST_F(Tcp, AQueueWhoseOrderWouldBeLostFailsTheCheckpointByName) {
+  expect_refusal_until_accepted(talker("queue"));
 }
 
 TEST_F(Tcp, AnOutsideConnectionOutlivesACheckpointAndIsResetByARestore) {

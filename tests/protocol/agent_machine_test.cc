@@ -183,6 +183,19 @@ TEST_F(AgentMachineTest, AnswersAnAdoptionOnceTheApplicationRuns) {
   last<msg::Resumed>();
 }
 
+TEST_F(AgentMachineTest, DumpsNothingForACutThatAnAdoptionHasEnded) {
+  run_attached();
+  command(msg::Park{5});
+  machine.on_message(msg::Quiet{.cut = 5});
+  command(msg::Snapshot{5});
+  command(msg::Adopt{}, 2);
+  machine.on_message(msg::Released{});
+  machine.on_disconnected();
+  EXPECT_NE(last<msg::Snapshotted>().error, "");
+  attach();
+  last<msg::Resumed>();
+}
+
 TEST_F(AgentMachineTest, RefusesASecondProcess) {
   run_attached();
   EXPECT_FALSE(machine.on_connected());

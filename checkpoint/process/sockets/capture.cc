@@ -17,6 +17,7 @@ using namespace std::chrono_literals;
 using msg::SocketRole;
 
 constexpr const char* kTakeRemedy = "have the application take it sooner";
+constexpr auto kTimeToArrive = 50ms;
 // CRIU keeps the descriptors that an image inherits in the buffer of one socket.
 constexpr uint64_t kBufferBytesPerSocket = 1024;
 
@@ -34,21 +35,15 @@ class Capture {
       if (saved.key.empty() || !partner) continue;
       saved.role = partner->accepted ? SocketRole::kInner : SocketRole::kConnecting;
       if (partner->accepted) inner.push_back({sockets_.at(saved.inode), saved});
-      known_hosts_.push_back(address_of(saved.peer));
+      partners_.insert(Endpoint::parse(saved.peer).value_or(Endpoint{}).at(0));
     }
     REPRISE_TRY(save_streams(inner, exchange, spoiled));
     for (msg::SavedSocket& saved : saved_) REPRISE_TRY(complete(saved));
-    // What a connection holds cannot be read before it is accepted. Its client sees to one that is
-    // open, but one that has been closed may have been a rank's as well.
-    if (!closed_unaccepted_.empty()) return not_accepted(closed_unaccepted_);
+    REPRISE_TRY(check_queues(claims));
     return std::move(saved_);
   }
 
  private:
-  static Endpoint address_of(const std::string& text) {
-    return Endpoint::parse(text).value_or(Endpoint{}).at(0);
-  }
-
   // Names one end of a connection in the whole job.
   [[nodiscard]] std::string key_of(const Endpoint& local, const Endpoint& peer) const {
     const bool stays = local.is_loopback() || peer.is_loopback() || local.address == peer.address;
@@ -89,12 +84,32 @@ class Capture {
   }
 
   Status describe_queue(const Endpoint& listener) {
-    for (const QueuedConnection& queued : REPRISE_TRY(queued_connections(listener.port))) {
-      if (!listener.is_wildcard() && queued.local.address != listener.address) continue;
-      // Listeners that share a port would each claim it.
-      if (std::ranges::count(claims_, key_of(queued.local, queued.peer), &msg::Note::key) == 0)
-        claim(queued.local, queued.peer, false);
-      if (queued.is_closed) closed_unaccepted_ = queued.local.text();
+    if (queues_.contains(listener)) return {};  // Several may share a port.
+    std::vector<LooseConnection>& queue = queues_[listener];
+    for (const LooseConnection& loose : REPRISE_TRY(loose_connections(listener.port))) {
+      if ((!listener.is_wildcard() && loose.local.address != listener.address) ||
+          (loose.state != TCP_ESTABLISHED && loose.state != TCP_CLOSE_WAIT &&
+           loose.state != TCP_SYN_RECV))
+        continue;
+      if (std::ranges::count(claims_, key_of(loose.local, loose.peer), &msg::Note::key) == 0)
+        claim(loose.local, loose.peer, false);
+      queue.push_back(loose);
+    }
+    return {};
+  }
+
+  // Neither what a connection holds nor its place in the queue can be read before it is accepted.
+  // Its client knows whether it has written, but one that has closed may have been a rank too.
+  [[nodiscard]] Status check_queues(const Exchange::Notes& claims) const {
+    for (const auto& [listener, queue] : queues_) {
+      if (std::ranges::count(queue, TCP_CLOSE_WAIT, &LooseConnection::state) != 0)
+        return not_accepted(listener.text());
+      const auto is_a_ranks = [&](const LooseConnection& loose) {
+        return claims.contains(key_of(loose.peer, loose.local));
+      };
+      if (std::ranges::count_if(queue, is_a_ranks) > 1)
+        return Error{fmt::format("several connections to {} are not yet accepted", listener.text()),
+                     kTakeRemedy};
     }
     return {};
   }
@@ -121,28 +136,40 @@ class Capture {
     return check_backlog(saved);
   }
 
-  // A rank may have closed its end while its kernel still has bytes that we had no room for.
+  // A rank may have closed its end while its kernel still has bytes that we had no room for. On
+  // this host that shows. Of the other ranks' hosts we can only see whether an end comes.
   Status await_closed_peer(TcpSocket& socket, const msg::SavedSocket& saved) {
-    const Endpoint peer = address_of(saved.peer);
-    if (!peer.is_loopback() && std::ranges::count(known_hosts_, peer) == 0) return {};
+    const Endpoint peer = socket.peer().value_or(Endpoint{});
     TcpSocket::Condition now = REPRISE_TRY(socket.condition());
-    if (now.sees_end || now.unread < socket.receive_buffer_bytes() / 4) return {};
+    if (now.sees_end || now.unread == 0) return {};
+    const bool has_closed = std::ranges::any_of(
+        REPRISE_TRY(loose_connections(peer.port)), [&](const LooseConnection& loose) {
+          return loose.local == peer && loose.peer == socket.local() &&
+                 loose.state == TCP_FIN_WAIT1;
+        });
+    const bool may_have_closed = peer.address != socket.local().address && !peer.is_loopback() &&
+                                 partners_.contains(peer.at(0)) &&
+                                 now.unread >= socket.receive_buffer_bytes() / 4;
+    if (!has_closed && !may_have_closed) return {};
     socket.grow_receive_buffer(buffer_limits().receive_bytes);
-    for (uint64_t before = 0; !now.sees_end && std::exchange(before, now.unread) != now.unread;) {
+    for (Deadline patience = Clock::now() + kTimeToArrive;
+         !now.sees_end && Clock::now() < patience;) {
       socket.acknowledge();
-      std::this_thread::sleep_for(10ms);
+      std::this_thread::sleep_for(1ms);
+      const uint64_t before = now.unread;
       now = REPRISE_TRY(socket.condition());
+      if (now.unread != before) patience = Clock::now() + kTimeToArrive;
     }
     socket.release_buffers();
-    return {};
+    return has_closed && !now.sees_end ? too_much_in_flight(saved) : Status();
   }
 
   const std::string host_ = host_identity();
-  std::vector<Endpoint> known_hosts_ = host_addresses();
+  std::set<Endpoint> partners_;  // Their addresses.
   std::map<uint64_t, TcpSocket> sockets_;
   std::vector<msg::SavedSocket> saved_;
   std::vector<msg::Note> claims_;
-  std::string closed_unaccepted_;  // The listener that has such a connection.
+  std::map<Endpoint, std::vector<LooseConnection>> queues_;  // By listener.
 };
 
 }  // namespace

@@ -1,7 +1,6 @@
 #include "checkpoint/process/sockets/host.h"
 
 #include <ifaddrs.h>
-#include <netinet/tcp.h>
 
 #include <cstring>
 #include <sstream>
@@ -36,7 +35,7 @@ std::optional<Endpoint> from_table(const std::string& text) {
   return endpoint;
 }
 
-void add_queued(const std::string& table, uint16_t port, std::vector<QueuedConnection>& queued) {
+void add_loose(const std::string& table, uint16_t port, std::vector<LooseConnection>& loose) {
   enum Column : uint8_t { kLocal = 1, kPeer = 2, kState = 3, kInode = 9, kColumns };
   std::istringstream lines(table);
   for (std::string line; std::getline(lines, line);) {
@@ -46,9 +45,8 @@ void add_queued(const std::string& table, uint16_t port, std::vector<QueuedConne
     const std::optional<Endpoint> local = from_table(columns[kLocal]);
     const std::optional<Endpoint> peer = from_table(columns[kPeer]);
     if (!local || !peer || local->port != port || columns[kInode] != "0") continue;
-    const unsigned long state = std::strtoul(columns[kState].c_str(), nullptr, 16);
-    if (state == TCP_ESTABLISHED || state == TCP_CLOSE_WAIT || state == TCP_SYN_RECV)
-      queued.push_back({*local, *peer, state == TCP_CLOSE_WAIT});
+    loose.push_back(
+        {*local, *peer, static_cast<int>(std::strtol(columns[kState].c_str(), nullptr, 16))});
   }
 }
 
@@ -83,13 +81,13 @@ const BufferLimits& buffer_limits() {
   return kLimits;
 }
 
-Result<std::vector<QueuedConnection>> queued_connections(uint16_t port) {
-  std::vector<QueuedConnection> queued;
-  add_queued(REPRISE_TRY(read_file("/proc/net/tcp")), port, queued);
+Result<std::vector<LooseConnection>> loose_connections(uint16_t local_port) {
+  std::vector<LooseConnection> loose;
+  add_loose(REPRISE_TRY(read_file("/proc/net/tcp")), local_port, loose);
   // A kernel may be without IPv6.
   if (const Result<std::string> table = read_file("/proc/net/tcp6"))
-    add_queued(*table, port, queued);
-  return queued;
+    add_loose(*table, local_port, loose);
+  return loose;
 }
 
 RaisedDescriptorLimit::RaisedDescriptorLimit() {

@@ -23,13 +23,13 @@ struct BufferLimits {
 };
 const BufferLimits& buffer_limits();
 
-struct QueuedConnection {
+// One that no process holds: it has not yet been accepted, or has been closed.
+struct LooseConnection {
   Endpoint local;
   Endpoint peer;
-  bool is_closed;  // By the peer.
+  int state;  // TCP_ESTABLISHED and the like.
 };
-// Those that no process holds, to the port of a listener.
-Result<std::vector<QueuedConnection>> queued_connections(uint16_t port);
+Result<std::vector<LooseConnection>> loose_connections(uint16_t local_port);
 
 // Lets this process open as many descriptors as it may, for as long as the object lives.
 class RaisedDescriptorLimit {

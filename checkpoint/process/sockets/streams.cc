@@ -93,11 +93,7 @@ class Stream {
 
   Status finish() {
     end_.socket.release_buffers();
-    if (in_ == Flow::kRefused || out_ == Flow::kRefused) {
-      return Error{fmt::format("too much is in flight on the connection between {} and {}",
-                               end_.saved.local, end_.saved.peer),
-                   kBacklogRemedy};
-    }
+    if (in_ == Flow::kRefused || out_ == Flow::kRefused) return too_much_in_flight(end_.saved);
     if (!is_taken_) end_.saved.unread = REPRISE_TRY(end_.socket.peek());
     return {};
   }
@@ -203,10 +199,14 @@ Status restore_streams(std::span<const End> ends, Exchange& exchange) {
   return settle(ends, Flow::kReturning, exchange, spoiled);
 }
 
+Error too_much_in_flight(const msg::SavedSocket& saved) {
+  return {fmt::format("too much is in flight on the connection between {} and {}", saved.local,
+                      saved.peer),
+          kBacklogRemedy};
+}
+
 Status check_backlog(const msg::SavedSocket& saved) {
-  if (saved.unread.size() <= room_when_new()) return {};
-  return Error{fmt::format("too much is unread on the connection from {}", saved.peer),
-               kBacklogRemedy};
+  return saved.unread.size() <= room_when_new() ? Status() : too_much_in_flight(saved);
 }
 
 }  // namespace reprise::sockets

@@ -28,5 +28,6 @@ Status restore_streams(std::span<const End> ends, Exchange& exchange);
 
 // Whether a new connection can be given so many bytes that nobody reads.
 Status check_backlog(const msg::SavedSocket& saved);
+Error too_much_in_flight(const msg::SavedSocket& saved);
 
 }  // namespace reprise::sockets

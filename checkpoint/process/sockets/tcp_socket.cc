@@ -17,6 +17,8 @@ namespace {
 constexpr int kBufferLocks = 72;
 constexpr int kSendLock = 1;
 constexpr int kReceiveLock = 2;
+// A peer that has once been offered more sends larger segments, and stalls if they no longer fit.
+constexpr uint64_t kLeastShrunkBytes = 256 * kKiB;
 
 constexpr std::pair<int, int> kOptions[] = {  // NOLINT(modernize-avoid-c-arrays)
     {SOL_SOCKET, SO_KEEPALIVE},      {SOL_SOCKET, SO_LINGER},
@@ -123,6 +125,9 @@ void TcpSocket::apply_settings(const msg::SavedSocket& saved) {
   // Those of IPv6 mean nothing to a connection that has come back as IPv4.
   for (const msg::SocketOption& option : saved.options)
     setsockopt(fd(), option.level, option.name, option.value.data(), option.value.size());
+  if (peer() && (number(SOL_SOCKET, kBufferLocks) & kReceiveLock) != 0 &&
+      receive_buffer_bytes() < kLeastShrunkBytes)
+    set_number(SOL_SOCKET, SO_RCVBUF, as_buffer_size(kLeastShrunkBytes));
   fcntl(fd(), F_SETFL, saved.non_blocking ? O_NONBLOCK : 0);
 }
 
@@ -193,7 +198,8 @@ void TcpSocket::release_buffers() {
   if (send_buffer_bytes() > before.send_bytes && (locks & kSendLock) != 0)
     set_number(SOL_SOCKET, SO_SNDBUF, as_buffer_size(before.send_bytes));
   if (receive_buffer_bytes() > before.receive_bytes)
-    set_number(SOL_SOCKET, SO_RCVBUF, as_buffer_size(before.receive_bytes));
+    set_number(SOL_SOCKET, SO_RCVBUF,
+               as_buffer_size(std::max(before.receive_bytes, kLeastShrunkBytes)));
   set_number(SOL_SOCKET, kBufferLocks, before.locks);
 }
 

@@ -146,6 +146,29 @@ def unaccepted(group):
     yield from [b""] * (STEPS - 6)
 
 
+def queue(group):
+    """Until step 5, two connections wait to be accepted, and only their order tells them apart."""
+    second, first = socket.socket(), socket.socket()
+    for each in first, second:
+        each.connect(group.neighbour)
+    yield from [b""] * 5
+    send_line(first, "first")
+    yield read(group.listener.accept()[0], 128)
+    group.listener.accept()
+    yield from [b""] * (STEPS - 6)
+
+
+def trickle(group):
+    """A stream through a buffer that is far smaller than a segment could be."""
+    group.listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+    group.gather("")
+    out, into = group.ring()
+    data = random.Random(RANK).randbytes(STEPS << 20)
+    threading.Thread(target=out.sendall, args=(data,), daemon=True).start()
+    for _ in range(STEPS):
+        yield read(into, 1 << 20)
+
+
 def outside(_):
     """Rank 0 reports each step to a service, and connects again if it must."""
     address = "127.0.0.1", int(sys.argv[2])
