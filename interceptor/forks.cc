@@ -78,10 +78,13 @@ void replace_mappings() {
     rest.remove_prefix(std::min(rest.size(), line.size() + 1));
     if (!starts_with_any(line.substr(std::min(line.find('/'), line.size())), kDriverFiles))
       continue;
+    const std::string range(line.substr(0, line.find(' ')));
     char* dash = nullptr;
-    const uintptr_t begin = std::strtoull(line.data(), &dash, 16);
-    (void)mmap(reinterpret_cast<void*>(begin), std::strtoull(dash + 1, nullptr, 16) - begin,
-               PROT_NONE, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    const uintptr_t begin = std::strtoull(range.c_str(), &dash, 16);
+    const uintptr_t end = std::strtoull(dash + 1, nullptr, 16);
+    void* start = reinterpret_cast<void*>(begin);
+    constexpr int kFlags = MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+    if (mmap(start, end - begin, PROT_NONE, kFlags, -1, 0) != start) munmap(start, end - begin);
   }
 }
 

@@ -1,10 +1,12 @@
 // forker STEPS: ranks that fork a worker once they have device memory and a communicator. It lives
 // to the end, and answers a question each step. Two launches a step.
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <filesystem>
+#include <fstream>
 #include <string>
 
 #include "tests/end_to_end/programs/ranks.h"
@@ -15,7 +17,7 @@ __global__ void mix(uint32_t* state, uint32_t salt) {
   state[threadIdx.x] = state[threadIdx.x] * 22695477 + salt;
 }
 
-// Sockets, devices and files in memory.
+// Sockets, devices and shared memory.
 int count_others_than(int line) {
   int count = 0;
   for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
@@ -23,6 +25,8 @@ int count_others_than(int line) {
     if (std::stoi(entry.path().filename()) == line) continue;
     for (const char* start : {"socket:", "/memfd:", "/dev/nvidia"}) count += path.find(start) == 0;
   }
+  std::ifstream maps("/proc/self/maps");
+  for (std::string one; std::getline(maps, one);) count += one.find("/nccl-") != one.npos;
   return count;
 }
 
@@ -47,9 +51,17 @@ int main(int argc, char** argv) {
 
   int line[2];
   CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, line));
+  // What NCCL's transport through shared memory would hold, on a device that has none.
+  char name[] = "/dev/shm/nccl-XXXXXX";
+  const int memory = mkstemp(name);
+  void* mapped = mmap(nullptr, kWords, PROT_READ, MAP_SHARED, memory, 0);
+  CHECK(mapped == MAP_FAILED);
+  close(memory);
   const pid_t worker = fork();
   close(line[worker == 0 ? 0 : 1]);
   if (worker == 0) serve(line[1]);
+  CHECK(munmap(mapped, kWords));
+  CHECK(unlink(name));
 
   uint32_t salt = 0;
   for (int step = 0; step < std::atoi(argv[1]); ++step) {
