@@ -67,6 +67,7 @@ Status Application::start(const msg::Start& start, sockets::Exchange& exchange,
                           TransferWatcher watcher) {
   half_restored_.reset();
   moves_.clear();
+  take_back(std::exchange(files_in_memory_, {}));
   tier_.note_hosts(start.hosts);
   output_ = REPRISE_TRY(Output::open(paths_, mpi_.rank(), settings_.rank.verdicts));
   if (start.checkpoint == 0) return start_anew();
@@ -114,6 +115,13 @@ Status Application::finish_restore() {
   if (!half_restored_) return Error{"the application ran a recipe that it was not asked to"};
   return restore_after_recipe(paths_.store(), *std::exchange(half_restored_, std::nullopt), memory_,
                               tier_.files());
+}
+
+void Application::kill() {
+  if (!tree_) return;
+  tree_->kill();
+  files_in_memory_ = tree_->files_in_memory();
+  tree_.reset();
 }
 
 Status Application::capture(const msg::Quiet& memory, uint64_t messages) {

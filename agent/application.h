@@ -38,7 +38,7 @@ class Application {
   // The restore is not over until the application has run its recipe, and that has been checked.
   [[nodiscard]] bool awaits_recipe() const { return half_restored_.has_value(); }
   Status finish_restore();
-  void kill() { tree_.reset(); }
+  void kill();
 
   // The steps of a checkpoint, in order.
   Status capture(const msg::Quiet& memory, uint64_t messages);
@@ -65,6 +65,7 @@ class Application {
   DeviceMemory memory_;
   std::optional<Output> output_;
   std::unique_ptr<ProcessTree> tree_;
+  std::vector<shelf::Record> files_in_memory_;  // Of the last tree: results, unless it rolls back.
 
   std::optional<msg::RankImage> half_restored_;
   std::vector<msg::DeviceMove> moves_;

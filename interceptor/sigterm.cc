@@ -6,7 +6,6 @@
 
 #include <fmt/core.h>
 #include <pthread.h>
-#include <ucontext.h>
 #include <unistd.h>
 
 #include <array>
@@ -18,6 +17,7 @@
 #include "common/protocol/job_paths.h"
 #include "common/protocol/rank_block.h"
 #include "interceptor/time/handlers.h"
+#include "interceptor/time/restart.h"
 
 namespace reprise::interceptor {
 namespace {
@@ -43,19 +43,6 @@ bool is_for_the_whole_job(const siginfo_t& info) {
   return false;
 }
 
-// Waits such as poll fail with EINTR after any handler, which a program that has set none need not
-// expect. The kernel does not say which call it was, but the C library has just loaded its number.
-void restart_interrupted_call(ucontext_t& context) {
-  constexpr greg_t kLoadAndCallBytes = 7;  // mov $NUMBER, %eax; syscall
-  constexpr greg_t kPageBytes = 4096;
-  greg_t& next = context.uc_mcontext.gregs[REG_RIP];
-  if (context.uc_mcontext.gregs[REG_RAX] != -EINTR || next % kPageBytes < kLoadAndCallBytes) return;
-  const std::string_view code(reinterpret_cast<const char*>(next - kLoadAndCallBytes),
-                              kLoadAndCallBytes);
-  if (code.starts_with('\xb8') && code.ends_with(std::string_view("\0\0\x0f\x05", 4)))
-    next -= kLoadAndCallBytes;
-}
-
 void filter(int number, siginfo_t* info, void* context);
 
 int choose(const struct sigaction& action) {
@@ -76,7 +63,7 @@ void filter(int number, siginfo_t* info, void* context) {
   const struct sigaction action = chosen;
   if (is_dropped) {
     time_hooks::excuse_signal();
-    restart_interrupted_call(*static_cast<ucontext_t*>(context));
+    time_hooks::restart_interrupted_call(context, [](int) { return true; });
   }
   if (is_dropped || action.sa_handler == SIG_IGN) return;
   if (action.sa_handler == SIG_DFL) {

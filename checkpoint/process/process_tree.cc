@@ -210,10 +210,9 @@ void ProcessTree::thaw() {
 }
 
 void ProcessTree::kill() {
-  const std::optional<ProcessEnd> end = ended();
   init_->kill();
   file_gate_.reset();
-  if (shelf_ && end && end->signal == 0) shelf_->leave_files();
+  if (shelf_) files_in_memory_ = shelf_->files();
   shelf_.reset();
 }
 

@@ -92,6 +92,10 @@ class ProcessTree {
 
   // Ends every process, frozen or not, and waits until they are gone.
   void kill();
+  // Afterwards: the plain files that they have left in /dev/shm.
+  [[nodiscard]] const std::vector<shelf::Record>& files_in_memory() const {
+    return files_in_memory_;
+  }
 
   // Where the tree's processes are listed, after its init. Empty unless it is isolated.
   [[nodiscard]] std::string proc_folder() const;
@@ -112,6 +116,7 @@ class ProcessTree {
   Result<pid_t> freeze_once(const Criu& criu, Deadline deadline);
 
   std::optional<Shelf> shelf_;  // If it is isolated.
+  std::vector<shelf::Record> files_in_memory_;
   std::unique_ptr<InitProcess> init_;
   std::string pipe_names_;  // A line for each inherited pipe, as the image will know it.
   std::string image_dir_;   // Of the last dump.

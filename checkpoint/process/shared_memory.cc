@@ -4,10 +4,12 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <csignal>
 #include <filesystem>
+#include <fstream>
 #include <sstream>
 
 #include "checkpoint/process/file_records.h"
@@ -15,7 +17,8 @@
 #include "common/base/directory.h"
 #include "common/base/file_journal_format.h"
 #include "common/base/files.h"
-#include "common/base/shelf.h"
+#include "common/base/log.h"
+#include "common/base/random.h"
 
 namespace reprise {
 namespace {
@@ -121,6 +124,25 @@ Status restore_folder(const std::string& shelf, const Item& item) {
   return add_record(shelf + shelf::kFolders, info, item);
 }
 
+bool are_alike(const std::string& one, const std::string& other) {
+  using Letters = std::istreambuf_iterator<char>;
+  std::ifstream first(one);
+  std::ifstream second(other);
+  return first && second && std::equal(Letters(first), Letters(), Letters(second), Letters());
+}
+
+// What has the name may be the job's own from before a stop, or anybody's. False if it must stay.
+bool make_way(const std::string& name, const std::string& draft) {
+  struct stat info{};
+  if (lstat(name.c_str(), &info) != 0) return true;
+  if (info.st_uid != geteuid() || !S_ISREG(info.st_mode) || shelf::is_held(name)) return false;
+  if (are_alike(name, draft)) return true;
+  const std::string aside = fmt::format("{}.displaced-{:x}", name, random_u64());
+  if (rename(name.c_str(), aside.c_str()) != 0) return false;
+  say("{} goes back to the checkpoint; what had that name is now {}", name, aside);
+  return true;
+}
+
 Status restore_memory(const std::string& shelf, const Item& item, const std::string& contents) {
   const bool is_named = item.kind != kShelved;
   const std::string path = shelf + (is_named ? "/draft" : item.name);
@@ -133,7 +155,7 @@ Status restore_memory(const std::string& shelf, const Item& item, const std::str
   }
   if (!is_named) return {};
   REPRISE_TRY(add_record(shelf + shelf::kMade, info, item));
-  if (shelf::is_held(item.name) || rename(path.c_str(), item.name.c_str()) != 0) {
+  if (!make_way(item.name, path) || rename(path.c_str(), item.name.c_str()) != 0) {
     return Error{"another program has taken the name " + item.name, kTakenNameRemedy};
   }
   return {};
@@ -196,9 +218,18 @@ Status Shelf::restore(const std::string& image_dir) const {
   });
 }
 
-void Shelf::leave_files() const {
-  for (const shelf::Record& record : shelf::records_in(path() + shelf::kMade)) {
-    if (record.kind == Kind::kFile) unlink(record.link.c_str());
+std::vector<shelf::Record> Shelf::files() const {
+  std::vector<shelf::Record> made = shelf::records_in(path() + shelf::kMade);
+  std::erase_if(made, [](const shelf::Record& record) { return record.kind != Kind::kFile; });
+  return made;
+}
+
+void take_back(const std::vector<shelf::Record>& files) {
+  for (const shelf::Record& file : files) {
+    struct stat now{};
+    if (lstat(file.path.c_str(), &now) == 0 && now.st_ino == file.info.st_ino &&
+        !shelf::is_held(file.path))
+      unlink(file.path.c_str());
   }
 }
 

@@ -4,9 +4,11 @@
 
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "common/base/result.h"
 #include "common/base/scratch.h"
+#include "common/base/shelf.h"
 
 namespace reprise {
 
@@ -27,8 +29,8 @@ class Shelf {
   // Fills an empty shelf, and points the image at it.
   [[nodiscard]] Status restore(const std::string& image_dir) const;
 
-  // For an application that has exited: the plain files that it left in /dev/shm may be results.
-  void leave_files() const;
+  // The plain files that the tree has made in /dev/shm. They outlive it.
+  [[nodiscard]] std::vector<shelf::Record> files() const;
 
  private:
   explicit Shelf(Scratch scratch) : scratch_(std::move(scratch)) {}
@@ -37,5 +39,8 @@ class Shelf {
 
   Scratch scratch_;
 };
+
+// For a rollback: removes those of an ended tree's files() that are still the same, and unused.
+void take_back(const std::vector<shelf::Record>& files);
 
 }  // namespace reprise

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -68,12 +69,15 @@ struct Standing {
   pid_t parent = 0;
   pid_t group = 0;
   int wait_status = 0;  // From the moment at which it begins to die.
+  int64_t processor_ticks = 0;
 };
 
 Standing standing_of(pid_t pid) {
   constexpr int kState = 3;  // The fields as proc(5) counts them. The one before is in brackets.
   constexpr int kParent = 4;
   constexpr int kGroup = 5;
+  constexpr int kUserTime = 14;
+  constexpr int kKernelTime = 15;
   constexpr int kExitCode = 52;
   Text text;
   std::string_view rest = read_into(text, path_of("/proc/{}/stat", pid));
@@ -82,7 +86,8 @@ Standing standing_of(pid_t pid) {
   rest.remove_prefix(bracket + 2);
   std::array<int, kExitCode + 1> fields{};
   for (int field = kState; field <= kExitCode; ++field) fields[field] = take_number(rest);
-  return {fields[kParent], fields[kGroup], fields[kExitCode]};
+  return {fields[kParent], fields[kGroup], fields[kExitCode],
+          int64_t{fields[kUserTime]} + fields[kKernelTime]};
 }
 
 bool is_child_of_first_thread(pid_t parent) {
@@ -103,6 +108,16 @@ pid_t process_of(int pidfd) {
   if (label == std::string_view::npos) return 0;
   rest.remove_prefix(label + kLabel.size());
   return std::max(take_number(rest), 0);
+}
+
+// The kernel's own count is finer than what it shows, so near enough is enough.
+bool has_used_its_time(pid_t pid, const Standing& standing) {
+  constexpr double kTicksPerSecond = 100;
+  constexpr double kNearEnough = 0.8;
+  rlimit limit{};
+  return prlimit(pid, RLIMIT_CPU, nullptr, &limit) == 0 &&
+         static_cast<double>(standing.processor_ticks) >=
+             kNearEnough * kTicksPerSecond * static_cast<double>(limit.rlim_max);
 }
 
 void note_kill(pid_t target) {
@@ -136,6 +151,7 @@ bool was_struck(pid_t pid) {
   const KeptErrno kept;
   const Standing standing = standing_of(pid);
   if (standing.wait_status != SIGKILL || !exists(path_of("{}", shelf::kOwn))) return false;
+  if (has_used_its_time(pid, standing)) return false;
   const bool outlived_parent =
       exists(note(pid, "bound")) && !exists(note(pid, "child", standing.parent));
   return !outlived_parent && !exists(note(pid, "sent")) && !exists(note(standing.group, "group"));

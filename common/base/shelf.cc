@@ -9,6 +9,7 @@
 
 #include "common/base/directory.h"
 #include "common/base/fd.h"
+#include "common/base/files.h"
 
 namespace reprise::shelf {
 namespace {
@@ -18,12 +19,17 @@ std::vector<std::string> names_in(const std::string& folder) {
   return names ? names.take() : std::vector<std::string>();
 }
 
+bool is_bound(const std::string& socket) {
+  const Result<std::string> table = read_file("/proc/net/unix");
+  return !table || table->find(" " + socket + "\n") != std::string::npos;
+}
+
 void remove_sockets(const std::string& folder) {
   bool had_any = false;
   for (const std::string& name : names_in(folder)) {
     const std::string path = fmt::format("{}/{}", folder, name);
     struct stat info{};
-    if (lstat(path.c_str(), &info) == 0 && S_ISSOCK(info.st_mode)) {
+    if (lstat(path.c_str(), &info) == 0 && S_ISSOCK(info.st_mode) && !is_bound(path)) {
       had_any |= unlink(path.c_str()) == 0;
     }
   }
@@ -48,7 +54,9 @@ std::vector<Record> records_in(const std::string& folder) {
 }
 
 void release_names(const std::string& shelf) {
-  for (const Record& record : records_in(shelf + kMade)) unlink(record.path.c_str());
+  for (const Record& record : records_in(shelf + kMade)) {
+    if (record.kind == Kind::kObject) unlink(record.path.c_str());
+  }
   for (const Record& record : records_in(shelf + kFolders)) remove_sockets(record.path);
 }
 

@@ -48,8 +48,9 @@ struct Record {
 // Those in `folder` that still count. The others are removed.
 std::vector<Record> records_in(const std::string& folder);
 
-// For a tree that has ended: removes the shared memory that `shelf` names, the sockets in the
-// folders that it names, and such a folder if that empties it.
+// For a tree that has ended: removes the objects that `shelf` names, the dead sockets in the
+// folders that it names, and such a folder if that empties it. Plain files may be results, and
+// stay.
 void release_names(const std::string& shelf);
 
 // Whether any process has the file open, mapped or in a message. False where that cannot be told.

@@ -14,12 +14,13 @@ namespace {
 
 // A job that is resumed keeps its number, whatever this host has.
 Result<uint32_t> ranks_for(const Workers& workers, const RunFlags& flags) {
-  if (std::isdigit(workers.count.front()) != 0) return count_workers(workers.count, 0);
-  if (!flags.fresh && !flags.unprotected) {
-    const Result<JobIdentity> held = read_job_identity(flags.directory);
-    if (held && held->command == flags.command) return held->ranks;
-  }
-  return count_workers(workers.count, count_gpus(flags.device));
+  const bool is_number = std::isdigit(workers.count.front()) != 0;
+  Result<uint32_t> wanted = count_workers(workers.count, is_number ? 0 : count_gpus(flags.device));
+  if (flags.fresh || flags.unprotected) return wanted;
+  const Result<JobIdentity> held = read_job_identity(flags.directory);
+  if (!held || held->command != flags.command) return wanted;
+  if (held->ranks == 1 && wanted && *wanted != 1) return Error{"the job began with one rank"};
+  return is_number ? wanted : held->ranks;
 }
 
 // As torchrun does, it overrules the user's RANK and the like.

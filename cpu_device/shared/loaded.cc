@@ -2,6 +2,7 @@
 
 #include <link.h>
 
+#include <cstdlib>
 #include <cstring>
 #include <string_view>
 
@@ -37,16 +38,16 @@ bool needs(const dl_phdr_info& object, std::string_view library) {
   return false;
 }
 
+// Before an interpreter can have loaded anything.
+[[gnu::constructor]] void look_at_start() { is_cuda_program(); }
+
 }  // namespace
 
 bool is_cuda_program() {
-  bool linked = false;
-  dl_iterate_phdr(
-      [](dl_phdr_info* first, size_t, void* answer) {
-        *static_cast<bool*>(answer) = needs(*first, "libcudart.so") || needs(*first, "libnccl.so");
-        return 1;
-      },
-      &linked);
+  const auto is_linked = [](dl_phdr_info* object, size_t, void*) {
+    return needs(*object, "libcudart.so") || needs(*object, "libnccl.so") ? 1 : 0;
+  };
+  static const bool linked = dl_iterate_phdr(is_linked, nullptr) != 0;
   return linked;
 }
 
@@ -57,7 +58,8 @@ bool hides_device() {
     say("{} needs cuBLAS, so it is not shown the CPU device", path.substr(path.rfind('/') + 1));
     return 1;
   };
-  static const bool hides = !is_cuda_program() && dl_iterate_phdr(is_framework, nullptr) != 0;
+  static const bool hides = std::getenv("REPRISE_CPU_SHOWN") == nullptr && !is_cuda_program() &&
+                            dl_iterate_phdr(is_framework, nullptr) != 0;
   return hides;
 }
 

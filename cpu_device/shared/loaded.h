@@ -5,7 +5,8 @@
 
 namespace reprise::cpu {
 
-// Whether the executable itself is linked against CUDA's runtime or NCCL.
+// Whether the executable, or a library that it starts with, is linked against CUDA's runtime or
+// NCCL.
 bool is_cuda_program();
 
 // Whether a process that is no CUDA program has loaded a library that is built on the runtime and

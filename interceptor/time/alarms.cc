@@ -1,5 +1,6 @@
 #include "interceptor/time/alarms.h"
 
+#include <pthread.h>
 #include <sys/time.h>
 
 #include <algorithm>
@@ -15,6 +16,11 @@ constexpr Time kNoAlarm = 0;
 // In the job's time, of an alarm that rings once. It is noted before the kernel is told, so an
 // alarm that no pause fell in never seems early.
 constinit std::atomic<Time> due = kNoAlarm;
+
+// A child inherits no alarm.
+[[gnu::constructor]] void forget_in_children() {
+  pthread_atfork(nullptr, nullptr, [] { due = kNoAlarm; });
+}
 
 void note(const timespec& length) {
   const Time time = time_of(&length).value_or(0);

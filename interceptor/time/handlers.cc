@@ -12,6 +12,7 @@
 #include "interceptor/time/hook.h"
 #include "interceptor/time/job_time.h"
 #include "interceptor/time/kernel.h"
+#include "interceptor/time/restart.h"
 
 namespace reprise::time_hooks {
 namespace {
@@ -47,10 +48,30 @@ bool follows_from_thaw(int number) {
   return number == SIGCONT || !has_child_to_reap();
 }
 
+REPRISE_HIDDEN(int, sigaction, (int, const struct sigaction*, struct sigaction*), "sigaction")
+
+// Those that have no hook to make them again.
+bool waits_without_timeout(int call) {
+  return call == SYS_pause || call == SYS_rt_sigsuspend || call == SYS_wait4 ||
+         call == SYS_waitid || call == SYS_flock || call == SYS_fcntl || call == SYS_openat;
+}
+
+// As if the signal had not come. The kernel has already taken away a handler that runs only once.
+void take_back(int number, Handler handler, void* context) {
+  struct sigaction action{};
+  if (real_sigaction(number, nullptr, &action) == 0 && action.sa_handler == SIG_DFL) {
+    action.sa_sigaction = handler;
+    real_sigaction(number, &action, nullptr);
+  }
+  excuse_signal();
+  restart_interrupted_call(context, [](int call) { return waits_without_timeout(call); });
+}
+
 template <bool kWithInfo>
 void count_and_handle(int number, siginfo_t* info, void* context) {
   ++handled;
-  if (number == SIGALRM && postpone_early_alarm()) return excuse_signal();
+  if (number == SIGALRM && postpone_early_alarm())
+    return take_back(number, count_and_handle<kWithInfo>, context);
   if (follows_from_thaw(number)) excuse_signal();
   chosen[kWithInfo][number].load()(number, info, context);
 }
@@ -98,7 +119,6 @@ sighandler_t set_by(auto& real, int number, sighandler_t handler) {
   return exchange.unwrap(real(number, exchange.wrap(handler, false)));
 }
 
-REPRISE_HIDDEN(int, sigaction, (int, const struct sigaction*, struct sigaction*), "sigaction")
 REPRISE_HIDDEN(sighandler_t, signal, (int, sighandler_t), "signal")
 
 }  // namespace

@@ -1,5 +1,6 @@
 // A rank of many processes: their shared memory, their sockets, and their deaths.
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -24,7 +25,9 @@ class Processes : public JobTest {
     std::filesystem::permissions(path("tmp"), std::filesystem::perms::all);
     surroundings_.environment.push_back("TMPDIR=" + path("tmp"));
   }
-  ~Processes() override { unlink(memory_.c_str()); }
+  ~Processes() override {
+    for (const std::string& name : named_memory()) unlink(("/dev/shm/" + name).c_str());
+  }
 
   // The programs name their shared memory after their folder.
   [[nodiscard]] Words named_memory() const {
@@ -135,6 +138,9 @@ TEST_F(Processes, ACutWaitsForAConnectionToBeAccepted) {
 
 TEST_F(Processes, AnInputInMemoryIsNeitherCopiedNorRemoved) {
   ASSERT_TRUE(publish_file(memory_, bytes_of("first")));
+  EXPECT_THAT(refusal(1, "input", [] {}), HasSubstr("chmod a-w"));
+  ASSERT_TRUE(remove_tree(path(job_directory_)));
+  ASSERT_EQ(chmod(memory_.c_str(), S_IRUSR), 0);
   const Words command = python("sharing.py", {"input"});
   hold(1);
   Process job = start(1, {}, command);
@@ -142,6 +148,7 @@ TEST_F(Processes, AnInputInMemoryIsNeitherCopiedNorRemoved) {
   ASSERT_THAT(verb("checkpoint", {"--stop"}), ExitedWith(0));
   job.wait();
   ASSERT_TRUE(publish_file(memory_, bytes_of("later")));
+  ASSERT_EQ(chmod(memory_.c_str(), S_IRUSR), 0);
   let_go(1);
   EXPECT_THAT(run(1, {}, command).out, HasSubstr("later"));
   EXPECT_THAT(named_memory(), testing::SizeIs(1));
@@ -168,8 +175,12 @@ TEST_F(Processes, ATakenNameStopsAResumeAndCostsNoCheckpoint) {
   const Outcome refused = run(1, {}, command);
   EXPECT_THAT(refused, ExitedWith(kOwnFailure));
   EXPECT_THAT(refused.err, HasSubstr("has taken the name " + memory_));
+  ASSERT_TRUE(write_all(outsider.get(), bytes_of("mine")));
   outsider.reset();
   EXPECT_EQ(run(1, {}, command).out, "step 1 begins\n");
+  const Words displaced = named_memory();
+  ASSERT_THAT(displaced, testing::ElementsAre(HasSubstr(".displaced-")));
+  EXPECT_EQ(read_file("/dev/shm/" + displaced[0]).take(), "mine");
 }
 
 TEST_F(Processes, DeathsThatWereMeantAreTheParentsBusiness) {

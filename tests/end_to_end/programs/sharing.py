@@ -110,7 +110,8 @@ def meant_kills():
     by_another = sleeper()
     subprocess.run(["sh", "-c", f"kill -9 {by_another.pid}"], check=True)
     crash = subprocess.Popen(["sh", "-c", "kill -SEGV $$"])
-    print([child.wait() for child in (group, by_descriptor, by_another, crash)])
+    at_its_limit = subprocess.Popen(["sh", "-c", "ulimit -t 1; while :; do :; done"])
+    print([child.wait() for child in (group, by_descriptor, by_another, crash, at_its_limit)])
     bound = "setpriv --pdeathsig KILL sh -c 'echo bound; exec sleep 600'"
     with subprocess.Popen(
         ["sh", "-c", bound + " & read line"], stdin=subprocess.PIPE, stdout=subprocess.PIPE

@@ -116,14 +116,16 @@ void mask_alarms(int how) {
 void start_alarms() {
   mask_alarms(SIG_BLOCK);
   static std::atomic<bool> rang;
-  std::signal(SIGALRM, [](int) { rang = true; });
   repeat("an alarm", [] {
-    mask_alarms(SIG_UNBLOCK);
     const itimerval once{.it_value = micro(timeout)};
     rang = false;
+    sysv_signal(SIGALRM, [](int) { rang = true; });  // For one signal only.
     setitimer(ITIMER_REAL, &once, nullptr);
-    while (!rang) usleep(5000);
-    return true;
+    sigset_t others{};
+    sigfillset(&others);
+    sigdelset(&others, SIGALRM);
+    sigsuspend(&others);
+    return rang.load();
   });
 }
 
