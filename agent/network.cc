@@ -63,6 +63,7 @@ Status Network::restore(const std::string& image_dir, sockets::Exchange& exchang
     if (remarks_made_.insert(remark).second) say("rank {}: {}", place_.rank, remark);
   }
   std::vector<InheritedFile> files;
+  files.reserve(rebuilt.sockets.size());
   for (const auto& [inode, socket] : rebuilt.sockets)
     files.push_back({sockets::inherited_name(inode), socket.fd()});
   return restore(files);
