@@ -82,13 +82,17 @@ class Survival(unittest.TestCase):
             time.sleep(0.01)
 
     def process_of(self, rank):
-        """The one whose parent is its namespace's first, and not one of its workers."""
-        mark = f"={self.folder}/job/output/rank-{rank}.".encode()
+        """The first that has this RANK, and not one of its loader's workers."""
+        marks = f"={self.folder}/job/output/rank-".encode(), f"\0RANK={rank}\0".encode()
+
+        def has_marks(process):
+            environment = b"\0" + Path(f"/proc/{process}/environ").read_bytes()
+            return all(mark in environment for mark in marks)
+
         for process in Path("/proc").glob("[0-9]*"):
             with contextlib.suppress(OSError):
                 parent = (process / "stat").read_text().rpartition(")")[2].split()[1]
-                is_first = Path(f"/proc/{parent}/comm").read_text() == "reprise-init\n"
-                if is_first and mark in (process / "environ").read_bytes():
+                if has_marks(process.name) and not has_marks(parent):
                     return int(process.name)
         self.fail(f"rank {rank} has no process")
 
@@ -101,7 +105,7 @@ class Survival(unittest.TestCase):
         (self.folder / "hold.18").unlink()
         self.await_text("out", "step 22 ")
         os.kill(self.process_of(1), signal.SIGKILL)
-        self.await_text("err", "rank 1: SIGKILL: rollback to checkpoint 1; lost")
+        self.await_text("err", "SIGKILL: rollback to checkpoint 1; lost")
         (self.folder / "hold.38").unlink()
         self.await_text("out", "step 42 ")
         self.job.terminate()
@@ -123,6 +127,10 @@ class Survival(unittest.TestCase):
 
     def test_workers_of_torchrun(self):
         self.survive(["--", *TORCHRUN, *TRAIN])
+
+    def test_torchrun_itself_as_one_rank(self):
+        self.survive(["-n", "1", "--", *TORCHRUN, *TRAIN])
+        self.assertIn("torchrun itself runs in a rank, since -n is given", self.read("err"))
 
 
 class Torchrun(unittest.TestCase):
@@ -152,11 +160,6 @@ class Torchrun(unittest.TestCase):
     def test_a_failure_has_its_status(self):
         for mode in ("--fresh", "--unprotected"):
             output_of([*RUN, mode, "--", *TORCHRUN, "--no-python", "sh", "-c", "exit 75"], status=1)
-
-    def test_it_runs_itself_where_the_ranks_are_given(self):
-        done = output_of([*RUN, "-n", "1", "--", *TORCHRUN, *TRAIN])
-        self.assertIn("torchrun itself runs in a rank, since -n is given", done.stderr)
-        self.assertEqual(done.stdout, undisturbed())
 
 
 if __name__ == "__main__":
