@@ -51,7 +51,8 @@ TEST(Programs, TheRuntimeAndNcclImportNoDriverSymbol) {
 // Preloaded by path, as `run` does.
 std::string output_of_module(const std::string& name) {
   return output_of("cd '" REPRISE_BUILD_DIR "/tests/cpu_device/framework' && d='" CPU_DEVICE_DIR
-                   "' && REPRISE_CPU_DEVICES=1 " "LD_PRELOAD=$d/libcudart.so.13:$d/libnccl.so.2:$d/libcuda.so.1 " +
+                   "' && REPRISE_CPU_DEVICES=1 "
+                   "LD_PRELOAD=$d/libcudart.so.13:$d/libnccl.so.2:$d/libcuda.so.1 " +
                    std::string(kSearched) + "./interpreter ./lib" + name + ".so");
 }
 

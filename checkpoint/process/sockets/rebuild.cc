@@ -172,6 +172,7 @@ class Rebuilding {
     const Listener door = REPRISE_TRY(listen_on_tcp(outward_ != kLoopback));
     std::vector<std::string> secrets;
     std::vector<msg::Note> own;
+    own.reserve(accepting.size() + calling.size());
     for (const SavedSocket* saved : accepting)
       own.push_back({saved->key, encode(msg::Door{host_, outward_, door.port,
                                                   secrets.emplace_back(make_secret())})});
