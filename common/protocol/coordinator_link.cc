@@ -165,7 +165,7 @@ class CoordinatorLink::Exchange {
     connected_ = true;
     if (!settings_) {
       settings_ = std::move(settings);
-      host_address_ = member_.host.address;
+      host_address_ = address_.spans_hosts() ? member_.host.address : kLoopback;
     }
     changed_.notify_all();
     return response.getLine();

@@ -37,7 +37,7 @@ class CoordinatorLink {
 
   [[nodiscard]] const msg::AgentSettings& settings() const;
 
-  // By which the job's other hosts reach this one: a number or a name.
+  // By which the job's other hosts reach this one: a number or a name. Loopback if it has none.
   [[nodiscard]] const std::string& host_address() const;
 
   // Of the coordinator's clock, as last estimated. From any thread.

@@ -14,7 +14,7 @@ import unittest
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-TOOLS = ["sh", "gzip", "tar", "true", "umount"]
+TOOLS = ["/bin/sh", "/bin/gzip", "/bin/tar", "/bin/true", "/bin/umount", "/usr/bin/env"]
 RUNTIME = [
     "libc.so.6",
     "libm.so.6",
@@ -48,8 +48,8 @@ exec /bin/sh -ec 'umount -l /old; cd /opt; tar xzf ../bundle.tar.gz; exec ./*/ru
 def furnish(root):
     files = {Path("/lib/x86_64-linux-gnu") / name for name in RUNTIME}
     for tool in TOOLS:
-        files.add(Path("/bin") / tool)
-        listing = subprocess.check_output(["ldd", f"/bin/{tool}"], text=True)
+        files.add(Path(tool))
+        listing = subprocess.check_output(["ldd", tool], text=True)
         files.update(map(Path, re.findall(r"(/\S+) \(0x", listing)))
     for path in files:
         (root / path.relative_to("/")).parent.mkdir(parents=True, exist_ok=True)
