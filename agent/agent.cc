@@ -241,7 +241,7 @@ void Agent::open_slab(const msg::OpenSlab& request) {
     const int fd = exported->get();
     return send(msg::Reply{.request = request.request}, std::span(&fd, 1));
   }
-  if (DeviceMemory::is_out_of_memory(exported.error())) {
+  if (exported.error().next == Error::Next::kFreeDeviceMemory) {
     return tell(msg::Reply{.request = request.request, .status = CUDA_ERROR_OUT_OF_MEMORY});
   }
   const Error error{exported.error().within("the agent cannot provide device memory").cause,

@@ -53,11 +53,6 @@ class Agent final : private AgentMachine::Rank {
   void stall(bool on) override { ledger_.stall(on); }
   void forget_stall() override { ledger_.forget_stall(); }
   Status start(const msg::Start& start) override;
-  bool blames_surroundings(const Error& error) override {
-    return error.remedy == kChangedFileRemedy || error.remedy == kClockRemedy ||
-           error.remedy == kTakenNameRemedy || DeviceMemory::is_out_of_memory(error) ||
-           DeviceMemory::is_hidden_device(error);
-  }
   void forget_process() override { application_.memory().clear(); }
   void hold_messages(bool on) override { on ? mpi_.hold() : mpi_.release(); }
   std::vector<msg::MessageCount> sent_messages() override { return mpi_.sent(); }
@@ -65,7 +60,6 @@ class Agent final : private AgentMachine::Rank {
   uint64_t launches() override { return ledger_.progress().launches.total; }
   Status capture(const msg::Quiet& memory, uint64_t messages) override;
   Result<msg::Offer> freeze(uint64_t cut, bool attached) override;
-  bool may_pass(const Error& error) override { return sockets::may_pass(error); }
   void thaw() override { application_.tree()->thaw(); }
   Status save(const msg::Save& save) override;
   void accept_death() override;

@@ -14,7 +14,7 @@ Result<std::unique_ptr<Device>> Device::open(const Driver& driver, int ordinal) 
   if (Status made = device->check(driver.cuDevicePrimaryCtxRetain(&context, handle),
                                   fmt::format("the agent has no context on device {}", ordinal));
       !made) {
-    if (!made.error().remedy.empty()) return made.error();
+    if (made.error().next == Error::Next::kFreeDeviceMemory) return made.error();
     return Error{made.error().cause,
                  "if the device is in exclusive-process mode, use --save driver"};
   }
@@ -57,7 +57,7 @@ Result<CUstream> Device::copy_stream(size_t index) const {
 Status Device::check(CUresult result, std::string_view what) const {
   Status status = driver_.check(result, what);
   if (result != CUDA_ERROR_OUT_OF_MEMORY) return status;
-  return Error{status.error().cause, std::string(kOutOfMemoryRemedy)};
+  return Error{status.error().cause, "use less device memory", Error::Next::kFreeDeviceMemory};
 }
 
 Result<PinnedBytes> pin(const Device& device, size_t size_bytes) {

@@ -10,9 +10,6 @@
 
 namespace reprise {
 
-// The remedy of every error that means "the device has no room", and of no other.
-inline constexpr std::string_view kOutOfMemoryRemedy = "use less device memory";
-
 class Device {
  public:
   // `driver` is initialised, and outlives the result.

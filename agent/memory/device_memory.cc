@@ -15,9 +15,6 @@
 namespace reprise {
 namespace {
 
-constexpr std::string_view kHiddenDeviceRemedy =
-    "give `reprise run` every GPU that the job uses, in CUDA_VISIBLE_DEVICES";
-
 // The lowest memory.max of this process's control group and of those above it.
 uint64_t control_group_limit_bytes() {
   uint64_t lowest = UINT64_MAX;
@@ -91,7 +88,8 @@ Result<int> DeviceMemory::ordinal_of(const msg::Slab& slab) {
   if (const auto found = std::ranges::find(uuids, slab.device_uuid); found != uuids.end())
     return static_cast<int>(found - uuids.begin());
   return Error{"the agent cannot see the device " + slab.device_uuid,
-               std::string(kHiddenDeviceRemedy)};
+               "give `reprise run` every GPU that the job uses, in CUDA_VISIBLE_DEVICES",
+               Error::Next::kMendSurroundings};
 }
 
 Result<Device*> DeviceMemory::device(int ordinal) {
@@ -123,14 +121,6 @@ Result<Fd> DeviceMemory::open(const msg::Slab& slab, bool create) {
   Result<Fd> fd = mapped->share();
   if (!fd && create) free(slab.id);
   return fd;
-}
-
-bool DeviceMemory::is_out_of_memory(const Error& error) {
-  return error.remedy == kOutOfMemoryRemedy;
-}
-
-bool DeviceMemory::is_hidden_device(const Error& error) {
-  return error.remedy == kHiddenDeviceRemedy;
 }
 
 void DeviceMemory::free(uint64_t id) {

@@ -60,9 +60,6 @@ class DeviceMemory {
   // A new descriptor for cuMemImportFromShareableHandle. With `create` the slab is made, in place
   // of any that had its id. Without, it must exist with that size and device.
   Result<Fd> open(const msg::Slab& slab, bool create);
-  // Whether open failed because the device has no room.
-  [[nodiscard]] static bool is_out_of_memory(const Error& error);
-  [[nodiscard]] static bool is_hidden_device(const Error& error);
   // An unknown id is ignored. A save that still needs the slab fails.
   void free(uint64_t id);
   void clear();

@@ -115,7 +115,9 @@ Status TreeClocks::load(const std::string& image_dir) {
   if (const Status made = make_time_namespace(monotonic, boot); !made) {
     // The record alone can hide a jump forward.
     if (monotonic <= 0 && boot <= 0) return {};
-    return Error{"the job's clocks would run backwards: " + made.error().cause, kClockRemedy};
+    return Error{"the job's clocks would run backwards: " + made.error().cause,
+                 "resume on a kernel with CONFIG_TIME_NS, in a container with --privileged",
+                 Error::Next::kMendSurroundings};
   }
   lead_nanoseconds_ = {0, monotonic, monotonic, boot};
   return {};

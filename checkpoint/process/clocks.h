@@ -14,9 +14,6 @@
 
 namespace reprise {
 
-inline constexpr const char* kClockRemedy =
-    "resume on a kernel with CONFIG_TIME_NS, in a container with --privileged";
-
 class TreeClocks {
  public:
   // Call it first, in the tree's own mount namespace. The record lasts as long as the process.

@@ -78,13 +78,15 @@ Result<InitRequest> receive_request(int socket) {
 Status send_reply(int socket, const InitReply& reply) {
   pid_t last_pid = reply ? *reply : 0;
   Error error = reply ? Error{} : reply.error();
-  return Wire(socket, Wire::Direction::kSend).carry(last_pid, error.cause, error.remedy);
+  return Wire(socket, Wire::Direction::kSend)
+      .carry(last_pid, error.cause, error.remedy, error.next);
 }
 
 Result<InitReply> receive_reply(int socket) {
   pid_t last_pid = 0;
   Error error;
-  REPRISE_TRY(Wire(socket, Wire::Direction::kReceive).carry(last_pid, error.cause, error.remedy));
+  REPRISE_TRY(Wire(socket, Wire::Direction::kReceive)
+                  .carry(last_pid, error.cause, error.remedy, error.next));
   return error.cause.empty() ? InitReply(last_pid) : InitReply(std::move(error));
 }
 

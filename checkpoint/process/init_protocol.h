@@ -17,9 +17,6 @@ namespace reprise {
 // As init's only argument, this makes it a tiny application that waits to be killed.
 inline constexpr const char* kIdleArgument = "--idle";
 
-// Why a dump failed that has ended the tree too.
-inline constexpr const char* kKilledCause = "a process of the application was killed";
-
 struct InitRequest {
   enum class Verb : uint32_t { kStart, kRestore, kDump, kThaw };
 

@@ -178,7 +178,7 @@ Result<pid_t> ProcessTree::freeze(const Criu& criu, Deadline deadline) {
   std::string cause_before;
   for (int attempt = 1;; ++attempt) {
     Result<pid_t> frozen = freeze_once(criu, deadline);
-    if (frozen || frozen.error().cause == kKilledCause) return frozen;
+    if (frozen || frozen.error().next == Error::Next::kGiveUp) return frozen;
     const std::string& cause = frozen.error().cause;
     const bool is_new = std::exchange(cause_before, cause) != cause && attempt < kMostAttempts;
     const auto patience = cause.find(kInFlight) != std::string::npos ? kTimeToReceive : kTimeToEnd;

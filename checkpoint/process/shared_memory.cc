@@ -156,7 +156,9 @@ Status restore_memory(const std::string& shelf, const Item& item, const std::str
   if (!is_named) return {};
   REPRISE_TRY(add_record(shelf + shelf::kMade, info, item));
   if (!make_way(item.name, path) || rename(path.c_str(), item.name.c_str()) != 0) {
-    return Error{"another program has taken the name " + item.name, kTakenNameRemedy};
+    return Error{"another program has taken the name " + item.name,
+                 "end the program that uses that name, which may be another copy of this job",
+                 Error::Next::kMendSurroundings};
   }
   return {};
 }

@@ -12,10 +12,6 @@
 
 namespace reprise {
 
-// The remedy of a restore that found a name of its shared memory in use.
-inline constexpr const char* kTakenNameRemedy =
-    "end the program that uses that name, which may be another copy of this job";
-
 class Shelf {
  public:
   static Result<Shelf> make();

@@ -11,7 +11,7 @@ namespace reprise {
 std::string Error::text() const { return remedy.empty() ? cause : cause + "; " + remedy; }
 
 Error Error::within(std::string_view what) const {
-  return {fmt::format("{}: {}", what, cause), remedy};
+  return {fmt::format("{}: {}", what, cause), remedy, next};
 }
 
 Error errno_error(std::string_view what, std::string remedy) {

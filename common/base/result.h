@@ -3,6 +3,7 @@
 // An Error says what happened and, where the user can act, what to do about it.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -12,9 +13,22 @@
 namespace reprise {
 
 struct Error {
+  // What a caller that has a choice should do.
+  enum class Next : uint8_t {
+    kReport,
+    kTryLater,          // The state that is in the way may pass by itself.
+    kGiveUp,            // What was asked about is gone, so another try is of no use.
+    kMendSurroundings,  // The cause is outside the checkpoint, so an older one would fail alike.
+    kFreeDeviceMemory,  // Likewise: the device has no room.
+  };
+
   std::string cause;
   std::string remedy;  // Empty when the user can do nothing about it.
+  Next next = Next::kReport;
 
+  [[nodiscard]] bool blames_surroundings() const {
+    return next == Next::kMendSurroundings || next == Next::kFreeDeviceMemory;
+  }
   // "cause; remedy", for one line of diagnostics.
   [[nodiscard]] std::string text() const;
   // The same error, with "`what`: " before its cause.

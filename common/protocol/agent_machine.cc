@@ -43,8 +43,7 @@ void AgentMachine::on(const msg::Start& start) {
   life_ = {.injections = start.injections};
   if (const Status started = rank_.start(start); !started) {
     // Trying an older checkpoint would fail alike, and would cost this one.
-    if (rank_.blames_surroundings(started.error()))
-      return report(msg::Refused{started.error().text()});
+    if (started.error().blames_surroundings()) return report(msg::Refused{started.error().text()});
     return report(msg::Started{started.error().text()});
   }
   rank_.listen(true);
@@ -307,7 +306,7 @@ void AgentMachine::freeze() {
   if (life_.snapshot_error.empty()) offer = rank_.freeze(life_.cut, life_.attached_at_cut);
   if (!offer) note_snapshot(offer.error());
   life_.phase = Phase::kFrozen;
-  const bool may_pass = !offer && rank_.may_pass(offer.error());
+  const bool may_pass = !offer && offer.error().next == Error::Next::kTryLater;
   report(msg::Snapshotted{life_.cut, life_.snapshot_error, offer ? offer.take() : msg::Offer{},
                           may_pass});
   if (std::exchange(life_.resumes_when_frozen, false)) on(msg::Resume{life_.cut});

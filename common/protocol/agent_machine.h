@@ -30,8 +30,6 @@ class AgentMachine {
     virtual void forget_stall() = 0;
 
     virtual Status start(const msg::Start& start) = 0;
-    // Whether that failed for a reason that lies outside the checkpoint.
-    [[nodiscard]] virtual bool blames_surroundings(const Error& error) = 0;
     // Frees the device memory of a process that has gone.
     virtual void forget_process() = 0;
     virtual void hold_messages(bool on) = 0;
@@ -42,8 +40,6 @@ class AgentMachine {
     // The halves of a snapshot: the agent's own state, then the application's processes.
     virtual Status capture(const msg::Quiet& memory, uint64_t messages) = 0;
     virtual Result<msg::Offer> freeze(uint64_t cut, bool attached) = 0;
-    // Whether that failed for a state that the application may soon leave.
-    [[nodiscard]] virtual bool may_pass(const Error& error) = 0;
     virtual void thaw() = 0;
     virtual Status save(const msg::Save& save) = 0;
 

@@ -77,6 +77,13 @@ struct SavedBytes {
   packed @7 :UInt64;  # What the stored device and host bytes take on disk.
 }
 
+struct CodeFile {
+  # A program or library that a process has mapped. The image does not hold its bytes.
+  path @0 :Text;
+  sizeBytes @1 :UInt64;
+  identity @2 :Text;  # "build-id:" and its GNU build id, or else "xxh3:" and its hash, in hex.
+}
+
 struct RankImage {
   slabs @0 :List(Slab);
   allocations @1 :List(StoredAllocation);
@@ -88,4 +95,5 @@ struct RankImage {
   attached @7 :Bool;  # Whether an interceptor waits in the image to be resumed.
   recipeOperations @8 :UInt64;  # 0 if there is no recipe. It is in that interceptor's memory.
   devices @9 :List(Text);  # The UUIDs of those that the agent saw, in its order.
+  code @10 :List(CodeFile);  # By path. Where it is empty, only CRIU checks them.
 }

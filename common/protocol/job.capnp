@@ -61,11 +61,12 @@ struct AgentSettings {
   workingDirectory @3 :Text;
   environment @4 :List(Text);
   # NAME=value, set for the application over the agent's own: the device's libraries and the
-  # interceptor.
+  # interceptor. In them, kRuntimeMark stands for `runtime`.
   criu @5 :Text;  # Empty where the machine denies snapshots: there are then no namespaces.
   rank @6 :RankSettings;
   stagingBytes @7 :UInt64;  # The most host memory that an agent pins for saves. 0: its own choice.
   packSecret @8 :Text;  # For reaching other hosts' local tiers. Empty if there are none.
+  runtime @9 :Text;  # The folder of Reprise's own files that the application's processes map.
 }
 
 struct Host {

@@ -21,6 +21,9 @@ class JobPaths {
   [[nodiscard]] std::string catalog() const { return directory_ + "/catalog"; }
   [[nodiscard]] std::string claim() const { return directory_ + "/run.claim"; }
 
+  // The job's own copy of the files of Reprise that its processes map.
+  [[nodiscard]] std::string runtime() const { return directory_ + "/runtime"; }
+
   // The first rank's stdin, if the job was given any.
   [[nodiscard]] std::string input() const { return directory_ + "/stdin"; }
 

@@ -44,14 +44,12 @@ class AgentMachineTest : public testing::Test, public AgentMachine::Rank {
   void forget_stall() override {}
   void stall(bool on) override { stalled = on; }
   Status start(const msg::Start&) override { return {}; }
-  bool blames_surroundings(const Error&) override { return false; }
   void forget_process() override {}
   void hold_messages(bool) override {}
   std::vector<msg::MessageCount> sent_messages() override { return {}; }
   bool left_mpi_unfinished() override { return unfinished; }
   uint64_t launches() override { return 42; }
   Status capture(const msg::Quiet&, uint64_t) override { return {}; }
-  bool may_pass(const Error&) override { return false; }
   Result<msg::Offer> freeze(uint64_t, bool) override {
     EXPECT_FALSE(listening);
     frozen = true;

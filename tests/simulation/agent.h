@@ -47,7 +47,6 @@ class Agent final : AgentMachine::Rank {
   void stall(bool) override {}
   void forget_stall() override {}
   Status start(const msg::Start& start) override;
-  bool blames_surroundings(const Error&) override { return false; }
   void forget_process() override {}
   void hold_messages(bool) override {}
   std::vector<msg::MessageCount> sent_messages() override;
@@ -55,7 +54,6 @@ class Agent final : AgentMachine::Rank {
   uint64_t launches() override { return progress_.launches.total; }
   Status capture(const msg::Quiet& memory, uint64_t messages) override;
   Result<msg::Offer> freeze(uint64_t cut, bool attached) override;
-  bool may_pass(const Error& /*error*/) override { return false; }
   void thaw() override;
   Status save(const msg::Save& save) override;
   void accept_death() override {}

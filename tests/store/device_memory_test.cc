@@ -167,10 +167,10 @@ TEST_F(DeviceMemoryTest, LargeMemoryIsHashedAndSavedInSeveralPacks) {
 TEST_F(DeviceMemoryTest, BadRequestsAreRefused) {
   const Result<Fd> huge = memory.open({.id = 9, .size_bytes = uint64_t{1} << 46}, true);
   ASSERT_FALSE(huge);
-  EXPECT_TRUE(DeviceMemory::is_out_of_memory(huge.error())) << huge.error().text();
+  EXPECT_EQ(huge.error().next, Error::Next::kFreeDeviceMemory) << huge.error().text();
   const Result<Fd> nowhere = memory.open({.id = 9, .device = 9999, .size_bytes = 2 * kMiB}, true);
   ASSERT_TRUE(fails_with(nowhere, "device 9999"));
-  EXPECT_FALSE(DeviceMemory::is_out_of_memory(nowhere.error()));
+  EXPECT_NE(nowhere.error().next, Error::Next::kFreeDeviceMemory);
   EXPECT_TRUE(fails_with(memory.open({.id = 9}, false), "no slab 9"));
   EXPECT_TRUE(
       fails_with(memory.open({.id = kSlab.id, .size_bytes = 2 * kMiB}, false), "does not have"));

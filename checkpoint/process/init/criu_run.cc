@@ -1,7 +1,7 @@
 #include "checkpoint/process/init/criu_run.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
@@ -52,22 +52,24 @@ std::string quote_log(const std::string& path) {
     if (errors.size() == kQuotedLines) errors.erase(errors.begin());
     errors.push_back(line.substr(line.find("Error (")));
   }
-  std::string quote;
-  for (const std::string& error : errors) quote += (quote.empty() ? ": " : " | ") + error;
-  return quote;
+  return errors.empty() ? "it has logged no error" : fmt::format("{}", fmt::join(errors, " | "));
 }
 
-const char* remedy_for(std::string_view quote) {
-  const auto has = [&](const char* text) { return quote.find(text) != std::string_view::npos; };
-  if (has("service_fd_base")) return "raise the hard limit on open files (ulimit -Hn) to 2048";
-  if (has("seccomp")) return "CRIU works under no seccomp filter: start the container without one";
+// CRIU says why it failed only in words.
+Error with_remedy(const std::string& cause) {
+  const auto has = [&](const char* text) { return cause.find(text) != std::string::npos; };
+  if (has("service_fd_base"))
+    return {cause, "raise the hard limit on open files (ulimit -Hn) to 2048"};
+  if (has("seccomp"))
+    return {cause, "CRIU works under no seccomp filter: start the container without one"};
   if (has("has bad build-ID") || has("has bad size") || has("has bad mode"))
-    return kChangedFileRemedy;
+    return {cause, kChangedFileRemedy, Error::Next::kMendSurroundings};
   if (has("criu/sockets.c") || has("criu/sk-")) {
-    return "the application has a socket open that is not TCP and leads outside its rank; have it "
-           "close that when it is not using it";
+    return {cause,
+            "the application has a socket open that is not TCP and leads outside its rank; have it "
+            "close that when it is not using it"};
   }
-  return "";
+  return {cause};
 }
 
 // CRIU keeps its own descriptors above the application's highest. It raises the soft limit only
@@ -141,11 +143,10 @@ Result<pid_t> run_criu(const InitRequest& request, int scratch_fd, int signal_fd
     return status.error().within(fmt::format("CRIU could not {} the application", verb));
   }
   if (*status == 0) return criu;
-  const std::string quote = quote_log(log);
-  return Error{fmt::format("CRIU could not {} the application ({} {} {}){}", verb, request.argv[0],
-                           WIFEXITED(*status) ? "exited with" : "died by signal",
-                           WIFEXITED(*status) ? WEXITSTATUS(*status) : WTERMSIG(*status), quote),
-               remedy_for(quote)};
+  return with_remedy(quote_log(log))
+      .within(fmt::format("CRIU could not {} the application ({} {} {})", verb, request.argv[0],
+                          WIFEXITED(*status) ? "exited with" : "died by signal",
+                          WIFEXITED(*status) ? WEXITSTATUS(*status) : WTERMSIG(*status)));
 }
 
 }  // namespace reprise::init

@@ -120,7 +120,7 @@ class Init {
     // Every restore of such an image would end as the tree now does.
     if (holds_a_struck_process()) {
       kill(holder_, SIGKILL);
-      dumped = Error{kKilledCause};
+      dumped = Error{"a process of the application was killed", "", Error::Next::kGiveUp};
     }
     return send_reply(socket_.get(), dumped);
   }

@@ -109,14 +109,14 @@ class Capture {
       };
       if (std::ranges::count_if(queue, is_a_ranks) > 1)
         return Error{fmt::format("several connections to {} are not yet accepted", listener.text()),
-                     kTakeRemedy};
+                     kTakeRemedy, Error::Next::kTryLater};
     }
     return {};
   }
 
   static Error not_accepted(const std::string& listener) {
     return {fmt::format("a connection to {} has been used, and is not yet accepted", listener),
-            kTakeRemedy};
+            kTakeRemedy, Error::Next::kTryLater};
   }
 
   Status complete(msg::SavedSocket& saved) {
@@ -125,7 +125,8 @@ class Capture {
     const TcpSocket::Condition now = REPRISE_TRY(socket.condition());
     saved.shut_down = !now.can_write();
     if (now.has_urgent_data)
-      return Error{"urgent data from " + saved.peer + " is unread", kTakeRemedy};
+      return Error{"urgent data from " + saved.peer + " is unread", kTakeRemedy,
+                   Error::Next::kTryLater};
     if (saved.role == SocketRole::kConnecting && now.state != TCP_SYN_SENT &&
         (now.has_written || !now.can_write()))
       return not_accepted(saved.peer);
@@ -185,12 +186,9 @@ Result<std::vector<msg::SavedSocket>> capture(pid_t root, const std::string& ima
   const RaisedDescriptorLimit raised;
   std::map<uint64_t, TcpSocket> sockets = REPRISE_TRY(borrow_sockets(root, inodes));
   if (sockets.size() != inodes.size())
-    return Error{"a TCP socket is on its way from one process to another", kTakeRemedy};
+    return Error{"a TCP socket is on its way from one process to another", kTakeRemedy,
+                 Error::Next::kTryLater};
   return Capture(std::move(sockets)).run(exchange, spoiled);
-}
-
-bool may_pass(const Error& error) {
-  return error.remedy == kTakeRemedy || error.remedy == kBacklogRemedy;
 }
 
 }  // namespace reprise::sockets

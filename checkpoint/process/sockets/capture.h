@@ -16,7 +16,4 @@ namespace reprise::sockets {
 Result<std::vector<msg::SavedSocket>> capture(pid_t root, const std::string& image_dir,
                                               Exchange& exchange, bool& spoiled);
 
-// Whether that failed for a state that the application may soon leave.
-[[nodiscard]] bool may_pass(const Error& error);
-
 }  // namespace reprise::sockets

@@ -156,7 +156,7 @@ Status run_rounds(std::vector<Stream>& streams, Exchange& exchange) {
   for (int round = 0; !std::ranges::all_of(streams, &Stream::is_done); ++round) {
     if (round == kMostRounds) {
       return Error{"a TCP connection between ranks does not take back the bytes that it held",
-                   kBacklogRemedy};
+                   kBacklogRemedy, Error::Next::kTryLater};
     }
     if (std::ranges::none_of(streams, &Stream::is_returning))
       std::this_thread::sleep_for(std::min<Clock::duration>(round * 200us, kLongestPause));
@@ -202,7 +202,7 @@ Status restore_streams(std::span<const End> ends, Exchange& exchange) {
 Error too_much_in_flight(const msg::SavedSocket& saved) {
   return {fmt::format("too much is in flight on the connection between {} and {}", saved.local,
                       saved.peer),
-          kBacklogRemedy};
+          kBacklogRemedy, Error::Next::kTryLater};
 }
 
 Status check_backlog(const msg::SavedSocket& saved) {
