@@ -5,6 +5,7 @@ include(cmake/toolchain.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 include(cmake/schemas.cmake)
+include(cmake/build_info.cmake)
 
 enable_testing()
 
