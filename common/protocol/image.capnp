@@ -81,7 +81,7 @@ struct CodeFile {
   # A program or library that a process has mapped. The image does not hold its bytes.
   path @0 :Text;
   sizeBytes @1 :UInt64;
-  identity @2 :Text;  # "build-id:" and its GNU build id, or else "xxh3:" and its hash, in hex.
+  identity @2 :Text;  # XXH3-128 in hex: of all of it, or past 64 MiB of its first and last 32 MiB.
 }
 
 struct RankImage {

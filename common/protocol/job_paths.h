@@ -22,7 +22,7 @@ class JobPaths {
   [[nodiscard]] std::string claim() const { return directory_ + "/run.claim"; }
 
   // The job's own copy of the files of Reprise that its processes map.
-  [[nodiscard]] std::string runtime() const { return directory_ + "/runtime"; }
+  [[nodiscard]] std::string runtime() const { return directory_ + "/reprise-runtime"; }
 
   // The first rank's stdin, if the job was given any.
   [[nodiscard]] std::string input() const { return directory_ + "/stdin"; }
