@@ -13,9 +13,9 @@
 #include "agent/summaries.h"
 #include "agent/tracer.h"
 #include "checkpoint/process/sockets/capture.h"
-#include "common/protocol/agent_machine.h"
 #include "common/protocol/channel.h"
-#include "common/protocol/coordinator_link.h"
+#include "common/protocol/machines/agent_machine.h"
+#include "common/protocol/rpc/coordinator_link.h"
 
 namespace reprise {
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "checkpoint/process/sockets/exchange.h"
-#include "common/protocol/coordinator_link.h"
+#include "common/protocol/rpc/coordinator_link.h"
 
 namespace reprise {
 

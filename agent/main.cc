@@ -9,9 +9,9 @@
 #include "common/base/log.h"
 #include "common/base/scratch.h"
 #include "common/base/tcp.h"
-#include "common/protocol/coordinator_address.h"
 #include "common/protocol/job_event.h"
 #include "common/protocol/rank_variables.h"
+#include "common/protocol/rpc/coordinator_address.h"
 
 namespace {
 

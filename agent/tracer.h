@@ -12,7 +12,7 @@
 
 #include "checkpoint/catalog/profile_files.h"
 #include "common/base/mapping.h"
-#include "common/protocol/coordinator_link.h"
+#include "common/protocol/rpc/coordinator_link.h"
 #include "common/protocol/span_ring.h"
 
 namespace reprise {

@@ -12,10 +12,10 @@
 #include <memory>
 
 #include "common/base/files.h"
-#include "common/protocol/coordinator_address.h"
-#include "common/protocol/coordinator_client.h"
 #include "common/protocol/plan.h"
-#include "common/protocol/rank_line.h"
+#include "common/protocol/rpc/coordinator_address.h"
+#include "common/protocol/rpc/coordinator_client.h"
+#include "common/protocol/rpc/rank_line.h"
 #include "coordinator/service/supervision.h"
 #include "coordinator/supervisor/children.h"
 

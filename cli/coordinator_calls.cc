@@ -1,7 +1,7 @@
 #include "cli/coordinator_calls.h"
 
-#include "common/protocol/coordinator_address.h"
-#include "common/protocol/coordinator_client.h"
+#include "common/protocol/rpc/coordinator_address.h"
+#include "common/protocol/rpc/coordinator_client.h"
 
 namespace reprise::cli {
 namespace {

@@ -14,7 +14,7 @@
 #include "checkpoint/store/store.h"
 #include "common/base/files.h"
 #include "common/protocol/job_paths.h"
-#include "common/protocol/progress_ledger.h"
+#include "common/protocol/machines/progress_ledger.h"
 
 namespace reprise {
 namespace {

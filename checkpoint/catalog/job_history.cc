@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "common/protocol/progress_ledger.h"
+#include "common/protocol/machines/progress_ledger.h"
 
 namespace reprise {
 

@@ -7,6 +7,7 @@
 #include "checkpoint/store/envelope.h"
 #include "checkpoint/store/host_files.h"
 #include "checkpoint/store/pack.h"
+#include "common/protocol/anchor.h"
 
 namespace reprise {
 namespace {
@@ -39,10 +40,7 @@ Status write_afresh(FileSystem& files, const std::string& path, ByteView bytes) 
 
 }  // namespace
 
-bool is_anchor(const msg::Manifest& manifest) {
-  return manifest.tier == msg::Tier::kJob &&
-         std::ranges::none_of(manifest.ranks, &msg::RankImage::recipe_operations);
-}
+bool is_anchor(const msg::Manifest& manifest) { return is_anchor(manifest.tier, manifest.ranks); }
 
 Store::Store(std::string path, HostFiles* hosts)
     : layout_(hosts != nullptr ? *hosts : real_file_system(), std::move(path)), hosts_(hosts) {}

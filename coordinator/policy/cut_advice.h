@@ -3,7 +3,7 @@
 #pragma once
 
 #include "analysis/profile/cost_model.h"
-#include "common/protocol/coordinator_io.h"
+#include "common/protocol/machines/coordinator_io.h"
 #include "common/protocol/plan.h"
 #include "coordinator/policy/job_costs.h"
 

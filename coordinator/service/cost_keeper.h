@@ -3,7 +3,7 @@
 #pragma once
 
 #include "analysis/profile/cost_model.h"
-#include "common/protocol/coordinator_machine.h"
+#include "common/protocol/machines/coordinator_machine.h"
 
 namespace reprise::coordinator {
 

@@ -4,7 +4,7 @@
 
 #include "checkpoint/process/file_journal.h"
 #include "checkpoint/store/store.h"
-#include "common/protocol/coordinator_io.h"
+#include "common/protocol/machines/coordinator_io.h"
 #include "coordinator/service/output_relay.h"
 
 namespace reprise::coordinator {

@@ -10,7 +10,7 @@
 #include "checkpoint/catalog/catalog.h"
 #include "checkpoint/catalog/event_log.h"
 #include "common/base/progress.h"
-#include "common/protocol/coordinator_machine.h"
+#include "common/protocol/machines/coordinator_machine.h"
 #include "coordinator/service/cost_keeper.h"
 #include "coordinator/service/event_hook.h"
 #include "coordinator/service/job_disk.h"

@@ -2,7 +2,7 @@
 // time.
 #pragma once
 
-#include "common/protocol/coordinator_address.h"
+#include "common/protocol/rpc/coordinator_address.h"
 #include "coordinator/service/job_driver.h"
 
 namespace reprise::coordinator {

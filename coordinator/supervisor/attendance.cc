@@ -6,7 +6,7 @@
 #include "common/base/files.h"
 #include "common/base/log.h"
 #include "common/base/tcp.h"
-#include "common/protocol/coordinator_address.h"
+#include "common/protocol/rpc/coordinator_address.h"
 #include "common/protocol/run_claim.h"
 
 namespace reprise {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <map>
 
-#include "common/protocol/coordinator_machine.h"
+#include "common/protocol/machines/coordinator_machine.h"
 #include "coordinator/supervisor/run_options.h"
 
 namespace reprise {

@@ -14,8 +14,8 @@
 #include "common/base/log.h"
 #include "common/base/privacy.h"
 #include "common/base/random.h"
-#include "common/protocol/coordinator_address.h"
 #include "common/protocol/job_paths.h"
+#include "common/protocol/rpc/coordinator_address.h"
 
 namespace reprise {
 namespace {

@@ -3,8 +3,8 @@
 #include <unistd.h>
 
 #include "common/base/environment.h"
-#include "common/protocol/coordinator_address.h"
 #include "common/protocol/job_event.h"
+#include "common/protocol/rpc/coordinator_address.h"
 
 namespace reprise {
 namespace {

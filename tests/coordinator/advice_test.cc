@@ -1,7 +1,7 @@
 // Where a checkpoint is cut, where it goes, and who stores what.
 #include <gtest/gtest.h>
 
-#include "common/protocol/save_division.h"
+#include "common/protocol/machines/save_division.h"
 #include "coordinator/policy/cut_advice.h"
 
 namespace reprise::coordinator {

@@ -1,5 +1,5 @@
 // When quiet counts as a hang.
-#include "common/protocol/hang_watch.h"
+#include "common/protocol/machines/hang_watch.h"
 
 #include <gtest/gtest.h>
 

@@ -3,7 +3,7 @@
 
 #include <csignal>
 
-#include "common/protocol/coordinator_machine.h"
+#include "common/protocol/machines/coordinator_machine.h"
 
 namespace reprise::coordinator {
 namespace {

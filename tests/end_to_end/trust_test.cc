@@ -5,7 +5,7 @@
 #include <filesystem>
 
 #include "common/base/files.h"
-#include "common/protocol/coordinator_address.h"
+#include "common/protocol/rpc/coordinator_address.h"
 #include "tests/end_to_end/job.h"
 
 namespace reprise::end_to_end {

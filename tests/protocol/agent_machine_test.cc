@@ -1,4 +1,4 @@
-#include "common/protocol/agent_machine.h"
+#include "common/protocol/machines/agent_machine.h"
 
 #include <gtest/gtest.h>
 

@@ -1,8 +1,8 @@
 // The real AgentMachine, in an event loop as in agent/agent.cc and with a link to the coordinator
-// as in common/protocol/coordinator_link.cc.
+// as in common/protocol/rpc/coordinator_link.cc.
 #pragma once
 
-#include "common/protocol/agent_machine.h"
+#include "common/protocol/machines/agent_machine.h"
 #include "tests/simulation/disk.h"
 
 namespace reprise::simulation {

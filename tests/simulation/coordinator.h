@@ -1,7 +1,7 @@
 // The real coordinator::Machine, driven as by coordinator/service/job_driver.cc.
 #pragma once
 
-#include "common/protocol/coordinator_machine.h"
+#include "common/protocol/machines/coordinator_machine.h"
 #include "tests/simulation/scheduler.h"
 
 namespace reprise::simulation {

@@ -2,7 +2,7 @@
 // all that outlives a launch.
 #pragma once
 
-#include "common/protocol/coordinator_machine.h"
+#include "common/protocol/machines/coordinator_machine.h"
 #include "tests/simulation/application.h"
 
 namespace reprise::simulation {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <set>
 
-#include "common/protocol/coordinator_machine.h"
+#include "common/protocol/machines/coordinator_machine.h"
 #include "tests/simulation/scheduler.h"
 
 namespace reprise::simulation {

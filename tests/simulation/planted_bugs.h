@@ -4,7 +4,7 @@
 
 #include <array>
 
-#include "common/protocol/coordinator_machine.h"
+#include "common/protocol/machines/coordinator_machine.h"
 
 namespace reprise::simulation {
 

@@ -15,13 +15,13 @@
 #include <tuple>
 #include <vector>
 
-#include "common/protocol/coordinator_io.h"
-#include "common/protocol/cut_agreement.h"
-#include "common/protocol/hang_watch.h"
+#include "common/protocol/machines/coordinator_io.h"
+#include "common/protocol/machines/cut_agreement.h"
+#include "common/protocol/machines/hang_watch.h"
+#include "common/protocol/machines/post_office.h"
+#include "common/protocol/machines/progress_ledger.h"
+#include "common/protocol/machines/recovery_judge.h"
 #include "common/protocol/plan.h"
-#include "common/protocol/post_office.h"
-#include "common/protocol/progress_ledger.h"
-#include "common/protocol/recovery_judge.h"
 
 namespace reprise::coordinator {
 

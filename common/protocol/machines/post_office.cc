@@ -1,4 +1,4 @@
-#include "common/protocol/post_office.h"
+#include "common/protocol/machines/post_office.h"
 
 #include <algorithm>
 #include <utility>

@@ -1,4 +1,4 @@
-#include "common/protocol/recovery_judge.h"
+#include "common/protocol/machines/recovery_judge.h"
 
 #include <algorithm>
 #include <csignal>

@@ -1,7 +1,7 @@
 // The steps by which a coordinator takes over agents whose own has died.
 #include <algorithm>
 
-#include "common/protocol/coordinator_machine.h"
+#include "common/protocol/machines/coordinator_machine.h"
 
 namespace reprise::coordinator {
 

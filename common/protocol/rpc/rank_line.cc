@@ -1,4 +1,4 @@
-#include "common/protocol/rank_line.h"
+#include "common/protocol/rpc/rank_line.h"
 
 #include "common/protocol/job_codec.h"
 

@@ -1,4 +1,4 @@
-#include "common/protocol/progress_ledger.h"
+#include "common/protocol/machines/progress_ledger.h"
 
 #include <utility>
 

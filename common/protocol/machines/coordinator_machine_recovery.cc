@@ -5,7 +5,7 @@
 #include <csignal>
 #include <utility>
 
-#include "common/protocol/coordinator_machine.h"
+#include "common/protocol/machines/coordinator_machine.h"
 
 namespace reprise::coordinator {
 namespace {

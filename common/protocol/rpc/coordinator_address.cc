@@ -1,4 +1,4 @@
-#include "common/protocol/coordinator_address.h"
+#include "common/protocol/rpc/coordinator_address.h"
 
 #include <fmt/core.h>
 #include <sys/resource.h>

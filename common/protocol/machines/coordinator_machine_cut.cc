@@ -4,8 +4,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "common/protocol/coordinator_machine.h"
-#include "common/protocol/save_division.h"
+#include "common/protocol/anchor.h"
+#include "common/protocol/machines/coordinator_machine.h"
+#include "common/protocol/machines/save_division.h"
 
 namespace reprise::coordinator {
 
@@ -205,8 +206,7 @@ void Machine::handle(const input::Committed& committed) {
   record(std::move(event));
   effects_.emplace_back(effect::CutEnded{cut_->id, {}});
   const bool in_job = cut_->advice.tier == msg::Tier::kJob;
-  const bool anchors =
-      in_job && std::ranges::none_of(cut_->images, &msg::RankImage::recipe_operations);
+  const bool anchors = is_anchor(cut_->advice.tier, cut_->images);
   safe_ = StartPoint{cut_->id, std::move(cut_->images), in_job ? cut_->id : safe_->in_job,
                      anchors ? cut_->id : safe_->anchor};
   safe_since_ = cut_->began;

@@ -1,4 +1,4 @@
-#include "common/protocol/hang_watch.h"
+#include "common/protocol/machines/hang_watch.h"
 
 #include <fmt/core.h>
 

@@ -1,4 +1,4 @@
-#include "common/protocol/cut_agreement.h"
+#include "common/protocol/machines/cut_agreement.h"
 
 #include <algorithm>
 #include <utility>

@@ -1,4 +1,4 @@
-#include "common/protocol/save_division.h"
+#include "common/protocol/machines/save_division.h"
 
 #include <algorithm>
 #include <map>

@@ -1,4 +1,4 @@
-#include "common/protocol/coordinator_link.h"
+#include "common/protocol/rpc/coordinator_link.h"
 
 #include <sys/eventfd.h>
 
@@ -9,10 +9,10 @@
 #include "common/base/files.h"
 #include "common/base/tcp.h"
 #include "common/base/threads.h"
-#include "common/protocol/coordinator_client.h"
 #include "common/protocol/job_codec.h"
-#include "common/protocol/lease.h"
-#include "common/protocol/rank_line.h"
+#include "common/protocol/rpc/coordinator_client.h"
+#include "common/protocol/rpc/lease.h"
+#include "common/protocol/rpc/rank_line.h"
 
 namespace reprise {
 namespace {

@@ -1,4 +1,4 @@
-#include "common/protocol/coordinator_machine.h"
+#include "common/protocol/machines/coordinator_machine.h"
 
 #include <fmt/format.h>
 

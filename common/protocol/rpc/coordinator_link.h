@@ -14,8 +14,8 @@
 
 #include "common/base/clock.h"
 #include "common/base/result.h"
-#include "common/protocol/coordinator_address.h"
 #include "common/protocol/job.h"
+#include "common/protocol/rpc/coordinator_address.h"
 
 namespace reprise {
 

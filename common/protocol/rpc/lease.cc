@@ -1,4 +1,4 @@
-#include "common/protocol/lease.h"
+#include "common/protocol/rpc/lease.h"
 
 #include <csignal>
 
