@@ -14,11 +14,13 @@ from pathlib import Path
 
 PER_THREAD = re.compile(r"_pt(ds|sz)$")
 
-# libcudart exports these, and no header declares them.
+# libcudart exports these, and no header that every toolkit has declares them.
 UNDECLARED_RUNTIME_FUNCTIONS = {
     "__cudaGetProcAddress",
     "__cudaRegisterHostVar",
     "__cudaRegisterUnifiedTable",
+    "cudaProfilerStart",
+    "cudaProfilerStop",
 }
 
 
@@ -101,8 +103,7 @@ def runtime(compiler: str, cuda: Path) -> tuple[list[str], list[str]]:
     variants = {n: p for n, p in prototypes(renamed, "cudaError_t").items() if PER_THREAD.search(n)}
     names = functions.keys() | UNDECLARED_RUNTIME_FUNCTIONS
     # These cannot all be preprocessed: some need graphics headers, some need nvcc.
-    others = ["cuda_profiler_api.h", "crt/host_runtime.h"]
-    for header in [main_header, *cuda.glob("cuda_*_interop.h"), *(cuda / h for h in others)]:
+    for header in [main_header, *cuda.glob("cuda_*_interop.h"), cuda / "crt/host_runtime.h"]:
         names |= set(re.findall(r"CUDARTAPI\s+(_*cuda\w+)\s*\(", header.read_text()))
     tables = [
         "#include <cuda_runtime_api.h>",

@@ -25,7 +25,6 @@ disassembler=nvidia-cuda-nvdisasm==13.2.86
 # What a toolkit may lack, by one of its headers.
 declare -A extras=(
   [nccl.h]=nvidia-nccl-cu13==2.28.9
-  [cuda_profiler_api.h]=nvidia-cuda-profiler-api==13.0.85
   [cupti.h]=nvidia-cuda-cupti==13.0.85
   [nvtx3/nvToolsExt.h]=nvidia-nvtx==13.0.85
 )
