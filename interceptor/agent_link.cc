@@ -4,8 +4,8 @@
 
 #include <array>
 
-#include "common/protocol/link_version.h"
-#include "interceptor/forks.h"
+#include "interceptor/agent_messages.h"
+#include "interceptor/process/forks.h"
 
 namespace reprise::interceptor {
 namespace {
@@ -18,27 +18,6 @@ Result<Channel> connect_through(const std::string& agent_link) {
     return errno_error("cannot read " + agent_link);
   }
   return Channel::connect(name.data());
-}
-
-Result<Attachment> attach(Channel::Message message) {
-  for (const Fd& fd : message.fds) forks::withhold(fd.get());
-  msg::ToInterceptor first = REPRISE_TRY(msg::decode<msg::ToInterceptor>(message.bytes));
-  auto* welcome = std::get_if<msg::Welcome>(&first.body);
-  if (welcome == nullptr || welcome->version != kLinkVersion) {
-    return Error{"the application holds the interceptor of another version of Reprise",
-                 "resume the job with the version that started it"};
-  }
-  Attachment attachment{.welcome = std::move(*welcome)};
-  REPRISE_CHECK(message.fds.size() ==
-                3U + attachment.settings().verdicts + attachment.welcome.saving);
-  attachment.block_memory = REPRISE_TRY(Mapping::of(message.fds[0].get()));
-  attachment.mailbox = REPRISE_TRY(Mapping::of(message.fds[1].get()));
-  attachment.ring_memory = REPRISE_TRY(Mapping::of(message.fds[2].get()));
-  if (attachment.settings().verdicts) attachment.verdicts = std::move(message.fds[3]);
-  if (attachment.welcome.saving) {
-    attachment.board = REPRISE_TRY(SaveBoard::attach(message.fds.back().get()));
-  }
-  return attachment;
 }
 
 // Empty if it cannot be read.
@@ -64,7 +43,8 @@ Result<Attachment> AgentLink::connect(const std::string& agent_link) {
     const std::lock_guard lock(send_mutex_);
     channel_ = channel.take();
     ++connections_;
-    return attach(first.take());
+    for (const Fd& fd : first->fds) forks::withhold(fd.get());
+    return read_welcome(first.take());
   }
 }
 
@@ -79,11 +59,14 @@ void AgentLink::pump(std::chrono::milliseconds timeout) {
   if (!wait_readable(channel_->fd(), Clock::now() + timeout)) return;
   Result<Channel::Message> message = channel_->receive();
   if (!message) wait_to_be_killed();  // We do not outlive the agent.
-  Result<msg::ToInterceptor> decoded = msg::decode<msg::ToInterceptor>(message->bytes);
-  REPRISE_CHECK(decoded.ok());
+  Result<msg::ToInterceptor::Body> body = read_message(message->bytes);
+  if (!body) {
+    send(msg::Refused{body.error().text()});
+    wait_to_be_killed();
+  }
 
   std::unique_lock lock(mutex_);
-  if (auto* reply = std::get_if<msg::Reply>(&decoded->body)) {
+  if (auto* reply = std::get_if<msg::Reply>(&*body)) {
     Fd fd = message->fds.empty() ? Fd() : std::move(message->fds[0]);
     if (fd) forks::withhold(fd.get());
     if (const auto posted = posted_.find(reply->request); posted != posted_.end()) {
@@ -92,13 +75,13 @@ void AgentLink::pump(std::chrono::milliseconds timeout) {
       Answer& answer = answers_[reply->request];
       answer = {std::move(*reply), std::move(fd)};
     }
-  } else if (const auto* decision = std::get_if<msg::Decision>(&decoded->body)) {
+  } else if (const auto* decision = std::get_if<msg::Decision>(&*body)) {
     decision_ = decision->rung;
-  } else if (auto* shared = std::get_if<msg::Shared>(&decoded->body)) {
+  } else if (auto* shared = std::get_if<msg::Shared>(&*body)) {
     shared_[shared->key] = std::move(shared->value);
   } else {
     lock.unlock();
-    handler_(decoded->body);
+    handler_(*body);
   }
   arrival_.notify_all();
 }

@@ -17,7 +17,7 @@
 
 // The real function of that name.
 #define REPRISE_NCCL(name) \
-  reinterpret_cast<decltype(&::name)>(real_symbol(api::Library::kNccl, #name))
+  reinterpret_cast<decltype(&::name)>(required_symbol(api::Library::kNccl, #name))
 
 namespace reprise::interceptor {
 

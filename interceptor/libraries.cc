@@ -39,6 +39,13 @@ void* real_symbol(api::Library library, const char* symbol) {
   return handle == nullptr ? nullptr : real_dlsym()(handle, symbol);
 }
 
+void* required_symbol(api::Library library, const char* symbol) {
+  void* found = real_symbol(library, symbol);
+  if (found != nullptr) return found;
+  const std::string name = library == api::Library::kDriver ? "CUDA driver" : "NCCL";
+  stop_job({"the installed " + name + " lacks " + symbol, "install a newer " + name});
+}
+
 bool uses_driver() { return driver_used; }
 
 void* own_symbol(const char* symbol) {

@@ -13,6 +13,8 @@ using Lookup = void* (*)(void* handle, const char* symbol);
 [[nodiscard]] Lookup real_dlsym();
 // Null if the library or the symbol is missing.
 [[nodiscard]] void* real_symbol(api::Library library, const char* symbol);
+// The same, but ends the job instead.
+[[nodiscard]] void* required_symbol(api::Library library, const char* symbol);
 // Whether the application has called the driver.
 [[nodiscard]] bool uses_driver();
 // The interceptor's own export of that name, or null.
@@ -23,11 +25,10 @@ using Lookup = void* (*)(void* handle, const char* symbol);
 
 // A driver function that only some programs need of us, by the name that cuda.h gives it.
 #define REPRISE_CUDA(name) REPRISE_CUDA_SYMBOL(name)
-#define REPRISE_CUDA_SYMBOL(symbol)                                         \
-  ([] {                                                                     \
-    static void* const found = real_symbol(api::Library::kDriver, #symbol); \
-    REPRISE_CHECK(found != nullptr);                                        \
-    return reinterpret_cast<decltype(&::symbol)>(found);                    \
+#define REPRISE_CUDA_SYMBOL(symbol)                                             \
+  ([] {                                                                         \
+    static void* const found = required_symbol(api::Library::kDriver, #symbol); \
+    return reinterpret_cast<decltype(&::symbol)>(found);                        \
   }())
 
 // Makes the application's own call, with its own arguments.

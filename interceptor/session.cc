@@ -9,7 +9,7 @@
 
 #include "common/base/log.h"
 #include "common/base/threads.h"
-#include "interceptor/forks.h"
+#include "interceptor/process/forks.h"
 
 namespace reprise::interceptor {
 namespace {

@@ -12,7 +12,8 @@
 namespace reprise {
 namespace {
 
-constexpr size_t kMostFds = 8;
+// Well above what is sent today: an interceptor in a checkpoint must take what later agents add.
+constexpr size_t kMostFds = 32;
 constexpr uint32_t kMostBytes = 256 * kMiB;
 constexpr timeval kMidMessagePatience{.tv_sec = 600};
 

@@ -10,9 +10,10 @@ namespace reprise {
 Result<SaveBoard> SaveBoard::attach(int fd) {
   SaveBoard board;
   board.mapping_ = REPRISE_TRY(Mapping::of(fd));
-  const size_t size_bytes = board.mapping_.bytes().size();
-  if (size_bytes < sizeof(Header) ||
-      board.header().count != (size_bytes - sizeof(Header)) / sizeof(Entry)) {
+  // A later agent may keep more behind the entries. A board without any is made finished.
+  if (board.mapping_.bytes().size() < sizeof(Header) ||
+      board.entries().size() != board.header().count ||
+      (board.entries().empty() && !board.finished())) {
     return Error{"the save board has the wrong size"};
   }
   return board;
@@ -34,7 +35,8 @@ Result<SaveBoard> SaveBoard::create(std::span<const DeviceRange> chunks) {
 
 std::span<SaveBoard::Entry> SaveBoard::entries() const {
   const std::span<std::byte> table = mapping_.bytes().subspan(sizeof(Header));
-  return {reinterpret_cast<Entry*>(table.data()), table.size() / sizeof(Entry)};
+  return {reinterpret_cast<Entry*>(table.data()),
+          std::min(header().count, table.size() / sizeof(Entry))};
 }
 
 std::span<SaveBoard::Entry> SaveBoard::overlapping(DeviceRange range) const {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "interceptor/profile/profiler.h"
-
 #include "common/protocol/device_move.h"
+#include "interceptor/device/ranges.h"
+#include "interceptor/profile/profiler.h"
 
 namespace reprise::interceptor {
 namespace {
@@ -15,10 +15,6 @@ constexpr uint64_t kAlignmentBytes = 512;  // As the driver's own allocations.
 constexpr uint64_t kMostSharedBytes = kMiB;
 // More than any device holds, and small enough to round up without overflow.
 constexpr uint64_t kMostBytes = uint64_t{1} << 56;
-
-DeviceRange range_of(CUdeviceptr address, uint64_t size_bytes) {
-  return {DeviceAddress{address}, DeviceAddress{address + size_bytes}};
-}
 
 }  // namespace
 

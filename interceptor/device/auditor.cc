@@ -2,11 +2,11 @@
 
 #include <fmt/core.h>
 
-#include <cmath>
 #include <cstring>
 #include <set>
 
 #include "common/device/hash.h"
+#include "interceptor/device/sample.h"
 #include "interceptor/pass.h"
 
 namespace reprise::interceptor {
@@ -40,8 +40,7 @@ bool is_repeatable(const Judgement& judgement) {
 }  // namespace
 
 bool Auditor::draws(const Subject& subject) {
-  const uint64_t draw = derive_key(attachment_.welcome.rank, operations_++);
-  return std::ldexp(static_cast<double>(draw >> 11), -53) < attachment_.settings().audit_rate &&
+  return is_in_sample(attachment_.welcome.rank, operations_++, attachment_.settings().audit_rate) &&
          (subject.judgement.footprint.bounded || subject.of_call != nullptr) && subject.alone &&
          transfers_.may_wait_for(nullptr) && !work_.has_host_work();
 }

@@ -65,7 +65,10 @@ class Device {
   Pools pools;
   GraphMemory graph_memory;
   std::map<CUdevice, PrimaryContext> primary_contexts;
+  // Kept between operations only so that they need not allocate.
   Bytes argument_scratch;
+  Bytes replay_scratch;
+  std::vector<DeviceRange> given_scratch;
   Footprint footprint_scratch;
 
   // Starts the driver and retains a device's primary context, as a runtime does. Under `turn`.

@@ -5,6 +5,7 @@
 #include "common/base/environment.h"
 #include "common/base/image_format.h"
 #include "interceptor/device/image_excerpt.h"
+#include "interceptor/device/ranges.h"
 
 namespace reprise::interceptor {
 namespace {
@@ -41,7 +42,7 @@ int attribute_of(const Kernel& kernel, CUfunction_attribute attribute) {
 // A library's kernel has one handle for all devices, and may run another cubin on each kind.
 bool devices_are_alike() {
   int count = 0;
-  driver().cuDeviceGetCount(&count);
+  if (driver().cuDeviceGetCount(&count) != CUDA_SUCCESS) return false;
   for (CUdevice device = 1; device < count; ++device) {
     for (const CUdevice_attribute part : {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
                                           CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR}) {
@@ -69,7 +70,8 @@ msg::Summarize request_for(const Kernel& kernel, msg::ListingChoice listing) {
                          .ptx_target = attribute_of(kernel, CU_FUNC_ATTRIBUTE_PTX_VERSION),
                          .prefers_ptx = driver_prefers_ptx(),
                          .listing = listing};
-  if (!kernel.origin.is_library_kernel || devices_are_alike())
+  static const bool alike = devices_are_alike();  // A job moves only to devices of the same type.
+  if (!kernel.origin.is_library_kernel || alike)
     request.binary_target = attribute_of(kernel, CU_FUNC_ATTRIBUTE_BINARY_VERSION);
   for (const auto& [offset, size_bytes] : kernel.parameters) {
     request.parameters.push_back(
@@ -103,7 +105,7 @@ CUresult bind_in_current_context(Kernel& kernel) {
     // As for one that the compiler dropped. A launch that may reach it is unknown.
     if (found == CUDA_ERROR_NOT_FOUND) continue;
     REPRISE_TRY_CUDA(found);
-    kernel.variables.push_back({DeviceAddress{start}, DeviceAddress{start + size_bytes}});
+    kernel.variables.push_back(range_of(start, size_bytes));
     kernel.evaluator.bind(name, kernel.variables.back());
   }
   return CUDA_SUCCESS;

@@ -88,7 +88,7 @@ CUresult Pools::release_spares() {
     const auto& [stream_id, context, size_bytes] = spare->first;
     const CUdeviceptr address = spare->second;
     const ScopedContext scope(context);
-    work_.before_overwrite({DeviceAddress{address}, DeviceAddress{address + size_bytes}});
+    work_.before_overwrite(range_of(address, size_bytes));
     REPRISE_TRY_CUDA(allocations_.free(address));
     blocks_.erase(address);
     spare_bytes_ -= size_bytes;

@@ -19,23 +19,26 @@ bool Recipes::make_room() {
   if (attachment_.settings().save == msg::SaveMode::kDriver) return false;
   // A kernel's handle may now be another's.
   if (std::exchange(kernels_generation_, kernels_.generation()) != kernels_generation_) forget();
-  if (entries_.size() >= 2 * least_operations_) forget_oldest(entries_.size() - least_operations_);
+  if (operations_.size() >= 2 * least_operations_)
+    forget_oldest(operations_.size() - least_operations_);
   return true;
 }
 
+void Recipes::append(CUcontext context, const Operation* replay) {
+  operations_.append(replay != nullptr ? *replay : Operation{});
+  occasions_.push_back({context, attachment_.block().launches()});
+}
+
 void Recipes::forget_oldest(size_t count) {
-  const size_t bytes =
-      count == entries_.size() ? arguments_.size() : entries_[count].arguments_offset;
   history_.forget_oldest(count);
-  arguments_.erase(arguments_.begin(), arguments_.begin() + bytes);
-  entries_.erase(entries_.begin(), entries_.begin() + count);
-  for (Entry& entry : entries_) entry.arguments_offset -= bytes;
+  operations_.forget_oldest(count);
+  occasions_.erase(occasions_.begin(), occasions_.begin() + count);
 }
 
 void Recipes::forget(bool at_launch) {
   held_call_ = nullptr;
-  if (entries_.empty()) return;
-  forget_oldest(entries_.size());
+  if (operations_.empty()) return;
+  forget_oldest(operations_.size());
   if (follows_memory(attachment_))
     recorder::add(
         {attachment_.block().launches() + at_launch, 0, 0, EffectKind::kUnboundedOperation});
@@ -67,11 +70,7 @@ void Recipes::add(CUcontext context, const Footprint& footprint, const Operation
   const bool repeatable = replay != nullptr && footprint.deterministic && context != nullptr &&
                           !std::holds_alternative<GraphOperation>(replay->what);
   history_.add_operation(footprint, repeatable);
-  entries_.push_back({{}, context, attachment_.block().launches(), arguments_.size()});
-  if (repeatable) {
-    entries_.back().what = replay->what;
-    arguments_.insert(arguments_.end(), replay->arguments.begin(), replay->arguments.end());
-  }
+  append(context, repeatable ? replay : nullptr);
   if (follows_memory(attachment_)) tell_profile(repeatable, is_launch);
 }
 
@@ -82,7 +81,7 @@ void Recipes::note_write(DeviceRange range) {
   if (!make_room()) return;
   history_.begin_operation(false);
   history_.add({range, History::Use::kMayWrite});
-  entries_.push_back({{}, nullptr, attachment_.block().launches(), arguments_.size()});
+  append(nullptr, nullptr);
   if (follows_memory(attachment_)) tell_profile(false, false);
 }
 
@@ -104,8 +103,8 @@ std::vector<msg::Extent> Recipes::next_written(uint64_t step_launches) const {
   const uint64_t from = step_launches == 0 ? 0 : now - std::min(now, step_launches);
   RangeSet seen;
   std::vector<msg::Extent> extents;
-  for (size_t operation = 0; operation < entries_.size(); ++operation) {
-    if (entries_[operation].launches < from) continue;
+  for (size_t operation = 0; operation < operations_.size(); ++operation) {
+    if (occasions_[operation].launches < from) continue;
     for (const auto& [range, use] : history_.accesses_of(operation)) {
       if (use != History::Use::kMayWrite || seen.contains(range)) continue;
       seen.insert(range);
@@ -117,6 +116,7 @@ std::vector<msg::Extent> Recipes::next_written(uint64_t step_launches) const {
 
 msg::Outlook Recipes::prepare(uint64_t step_launches) {
   recipe_.clear();
+  recipe_contexts_.clear();
   if (!make_room()) return {};
   // Copies and fills are operations too.
   least_operations_ = std::clamp<size_t>(2 * step_launches, least_operations_, kMostOperations);
@@ -127,12 +127,8 @@ msg::Outlook Recipes::prepare(uint64_t step_launches) {
   }
   const Recipe recipe = history_.recipe(saved, kChunkBytes);
   for (const size_t operation : recipe.operations) {
-    const Entry& entry = entries_[operation];
-    const size_t end = operation + 1 == entries_.size() ? arguments_.size()
-                                                        : entries_[operation + 1].arguments_offset;
-    recipe_.push_back(
-        {entry.what, entry.context,
-         Bytes(arguments_.begin() + entry.arguments_offset, arguments_.begin() + end)});
+    recipe_.append(operations_[operation]);
+    recipe_contexts_.push_back(occasions_[operation].context);
   }
   msg::Outlook outlook{.recipe_operations = recipe_.size(),
                        .next_written = next_written(step_launches)};
@@ -143,10 +139,10 @@ msg::Outlook Recipes::prepare(uint64_t step_launches) {
 
 // All on one stream at a time: issue order is one that every event allows.
 CUresult Recipes::regenerate() const {
-  for (auto step = recipe_.begin(); step != recipe_.end(); ++step) {
-    const ScopedContext scope(step->context);
-    REPRISE_TRY_CUDA(enqueue({step->what, step->arguments}, CU_STREAM_LEGACY));
-    if (step + 1 == recipe_.end() || step[1].context != step->context)
+  for (size_t step = 0; step < recipe_.size(); ++step) {
+    const ScopedContext scope(recipe_contexts_[step]);
+    REPRISE_TRY_CUDA(enqueue(recipe_[step], CU_STREAM_LEGACY));
+    if (step + 1 == recipe_.size() || recipe_contexts_[step + 1] != recipe_contexts_[step])
       REPRISE_TRY_CUDA(driver().cuCtxSynchronize());
   }
   return CUDA_SUCCESS;

@@ -6,7 +6,7 @@
 #include "analysis/footprint/history.h"
 #include "interceptor/device/allocations.h"
 #include "interceptor/device/kernels.h"
-#include "interceptor/device/operation.h"
+#include "interceptor/device/operation_log.h"
 
 namespace reprise::interceptor {
 
@@ -37,21 +37,17 @@ class Recipes {
   [[nodiscard]] CUresult regenerate() const;
 
  private:
-  struct Entry {
-    decltype(Operation::what) what;
+  // Of an operation.
+  struct Occasion {
     CUcontext context;
     uint64_t launches;  // Made before it.
-    size_t arguments_offset;
-  };
-  struct Step {
-    decltype(Operation::what) what;
-    CUcontext context;
-    Bytes arguments;
   };
 
   // False if nothing is remembered.
   bool make_room();
   void add(CUcontext context, const Footprint& footprint, const Operation* replay, bool is_launch);
+  // `replay` is null if it is to be in no recipe.
+  void append(CUcontext context, const Operation* replay);
   void forget_oldest(size_t count);
   void tell_profile(bool repeatable, bool is_launch) const;
   [[nodiscard]] std::vector<msg::Extent> next_written(uint64_t step_launches) const;
@@ -61,10 +57,13 @@ class Recipes {
   const Kernels& kernels_;
   uint64_t kernels_generation_ = 0;
   size_t least_operations_ = 512;  // Remembered, and at most twice that.
+  // These three number the operations alike.
   History history_;
-  std::vector<Entry> entries_;  // One for each of its operations.
-  Bytes arguments_;
-  std::vector<Step> recipe_;
+  OperationLog operations_;
+  std::vector<Occasion> occasions_;
+  // And so do these two.
+  OperationLog recipe_;
+  std::vector<CUcontext> recipe_contexts_;
   const void* held_call_ = nullptr;
   Footprint held_;
 };

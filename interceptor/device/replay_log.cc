@@ -19,7 +19,7 @@ bool ReplayLog::has_room(CUcontext context, uint64_t copy_bytes) const {
 }
 
 bool ReplayLog::make_room(CUcontext context, uint64_t copy_bytes, uint64_t budget_bytes) {
-  REPRISE_CHECK(open_.entries.empty());
+  REPRISE_CHECK(open_.operations.empty());
   Space& space = spaces_[context];
   const uint64_t wanted =
       std::min(budget_bytes, std::max({kLeastSpaceBytes, 2 * space.size_bytes, copy_bytes}));
@@ -32,7 +32,7 @@ bool ReplayLog::make_room(CUcontext context, uint64_t copy_bytes, uint64_t budge
 }
 
 void ReplayLog::free_space() {
-  REPRISE_CHECK(open_.entries.empty());
+  REPRISE_CHECK(open_.operations.empty());
   for (const auto& [context, space] : spaces_) {
     const ScopedContext scope(context);
     if (space.size_bytes != 0) driver().cuMemFree(space.start);
@@ -58,9 +58,7 @@ void ReplayLog::append(const Operation& operation) {
     open_.put_back.push_back(copy);
     used_bytes_ += copy.size_bytes;
   }
-  open_.entries.push_back({operation.what, open_.arguments.size(), operation.arguments.size()});
-  open_.arguments.insert(open_.arguments.end(), operation.arguments.begin(),
-                         operation.arguments.end());
+  open_.operations.append(operation);
 }
 
 CUresult ReplayLog::replay(const Queue& queue) {
@@ -69,31 +67,30 @@ CUresult ReplayLog::replay(const Queue& queue) {
   for (auto copy = open_.put_back.rbegin(); copy != open_.put_back.rend(); ++copy) {
     REPRISE_TRY_CUDA(enqueue({*copy}, stream));
   }
-  for (const Entry& entry : open_.entries) {
-    const ByteView arguments =
-        ByteView(open_.arguments).subspan(entry.arguments_offset, entry.arguments_bytes);
-    REPRISE_TRY_CUDA(enqueue({entry.what, arguments}, stream));
+  for (size_t i = 0; i < open_.operations.size(); ++i) {
+    REPRISE_TRY_CUDA(enqueue(open_.operations[i], stream));
   }
   return CUDA_SUCCESS;
 }
 
 bool ReplayLog::holds(const void* graph_instance) const {
-  return std::ranges::any_of(open_.entries, [&](const Entry& entry) {
-    const auto* graph = std::get_if<GraphOperation>(&entry.what);
-    return graph != nullptr && graph->instance == graph_instance;
-  });
+  for (size_t i = 0; i < open_.operations.size(); ++i) {
+    const Operation operation = open_.operations[i];
+    const auto* graph = std::get_if<GraphOperation>(&operation.what);
+    if (graph != nullptr && graph->instance == graph_instance) return true;
+  }
+  return false;
 }
 
 void ReplayLog::clear() {
   used_bytes_ = 0;
   std::swap(open_, closed_);
   open_.put_back.clear();
-  open_.entries.clear();
-  open_.arguments.clear();
+  open_.operations.clear();
 }
 
 void ReplayLog::reopen() {
-  REPRISE_CHECK(open_.entries.empty());
+  REPRISE_CHECK(open_.operations.empty());
   std::swap(open_, closed_);
 }
 

@@ -4,7 +4,7 @@
 #include <map>
 #include <vector>
 
-#include "interceptor/device/operation.h"
+#include "interceptor/device/operation_log.h"
 #include "interceptor/device/queue.h"
 
 namespace reprise::interceptor {
@@ -35,15 +35,9 @@ class ReplayLog {
     CUdeviceptr start = 0;
     uint64_t size_bytes = 0;
   };
-  struct Entry {
-    decltype(Operation::what) what;
-    size_t arguments_offset;
-    size_t arguments_bytes;
-  };
   struct Contents {
     std::vector<CopyOperation> put_back;
-    std::vector<Entry> entries;
-    Bytes arguments;
+    OperationLog operations;
   };
 
   std::map<CUcontext, Space> spaces_;

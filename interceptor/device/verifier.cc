@@ -1,9 +1,7 @@
 #include "interceptor/device/verifier.h"
 
-#include <cmath>
-
 #include "common/device/hash.h"
-#include "common/protocol/counted_call.h"
+#include "interceptor/device/sample.h"
 
 namespace reprise::interceptor {
 namespace {
@@ -30,12 +28,9 @@ RangeSet loose_part(RangeSet written, const Footprint& footprint) {
 
 }  // namespace
 
-// By the launch's number, so that a replay checks the same ones, and no loop falls between samples.
 bool Verifier::is_sampled() const {
   const double rate = attachment_.settings().verify_rate;
-  if (rate == 0) return false;
-  const uint64_t draw = derive_key(attachment_.welcome.rank, attachment_.block().launches());
-  return std::ldexp(static_cast<double>(draw >> 11), -53) < rate;
+  return rate != 0 && is_in_sample(attachment_.welcome.rank, attachment_.block().launches(), rate);
 }
 
 CUresult Verifier::prepare(const Facts& facts, std::optional<Trial>& trial) {

@@ -2,14 +2,9 @@
 
 #include <algorithm>
 
+#include "interceptor/device/ranges.h"
+
 namespace reprise::interceptor {
-namespace {
-
-DeviceRange range_of(CUdeviceptr address, size_t size_bytes) {
-  return {DeviceAddress{address}, DeviceAddress{address + size_bytes}};
-}
-
-}  // namespace
 
 void VirtualMemory::add(Home home, size_t size_bytes, CUcontext context,
                         const CUmemAllocationProp& properties) {
@@ -168,7 +163,7 @@ DeviceRange VirtualMemory::as_saved(DeviceRange range) const {
       })) {
     return range;
   }
-  if (first != at(raw(range.end) - 1)) return {DeviceAddress{0}, DeviceAddress{UINT64_MAX}};
+  if (first != at(raw(range.end) - 1)) return kAllMemory;
   return range_of(memories_.at(first->home).saved_at + first->offset, first->size_bytes);
 }
 

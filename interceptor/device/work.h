@@ -16,6 +16,7 @@
 #include "interceptor/device/back_off.h"
 #include "interceptor/device/injector.h"
 #include "interceptor/device/lanes.h"
+#include "interceptor/device/ranges.h"
 #include "interceptor/device/recipes.h"
 #include "interceptor/device/replay_log.h"
 #include "interceptor/device/scratch_ranges.h"
@@ -24,8 +25,6 @@
 #include "interceptor/profile/profiler.h"
 
 namespace reprise::interceptor {
-
-inline constexpr DeviceRange kAllMemory{DeviceAddress{0}, DeviceAddress{UINT64_MAX}};
 
 // Whether the error comes from work that ran on the device, and not from the call that returns it.
 [[nodiscard]] bool is_fault(CUresult result);

@@ -21,7 +21,7 @@ bool is_ignored() { return (getpid() != kLoadedIn && !has_session()) || Pass::he
 using namespace reprise;
 using namespace reprise::interceptor;
 
-REPRISE_FOR_APPLICATION void reprise_v1_request_checkpoint() {
+REPRISE_FOR_APPLICATION void reprise_v1_request_checkpoint() noexcept {
   if (is_ignored()) return;
   {
     const Pass attached;
@@ -29,7 +29,7 @@ REPRISE_FOR_APPLICATION void reprise_v1_request_checkpoint() {
   session().gate.ask_for_cut();
 }
 
-REPRISE_FOR_APPLICATION void reprise_v1_mark_step() {
+REPRISE_FOR_APPLICATION void reprise_v1_mark_step() noexcept {
   if (is_ignored()) return;
   bool is_due = false;
   {
@@ -43,17 +43,18 @@ REPRISE_FOR_APPLICATION void reprise_v1_mark_step() {
   if (is_due) session().gate.ask_for_cut();
 }
 
-REPRISE_FOR_APPLICATION void reprise_v1_hold_checkpoints() {
+REPRISE_FOR_APPLICATION void reprise_v1_hold_checkpoints() noexcept {
   if (is_ignored()) return;
   const Pass pass;
   session().gate.hold_off();
 }
 
-REPRISE_FOR_APPLICATION void reprise_v1_allow_checkpoints() {
+REPRISE_FOR_APPLICATION void reprise_v1_allow_checkpoints() noexcept {
   if (!is_ignored() && session().gate.allow()) session().gate.ask_for_cut();
 }
 
-REPRISE_FOR_APPLICATION void reprise_v1_declare_scratch(const void* start, size_t size_bytes) {
+REPRISE_FOR_APPLICATION void reprise_v1_declare_scratch(const void* start,
+                                                        size_t size_bytes) noexcept {
   if (is_ignored() || size_bytes == 0) return;
   const DeviceAddress begin{reinterpret_cast<uintptr_t>(start)};
   const Pass pass;
@@ -70,7 +71,7 @@ REPRISE_FOR_APPLICATION void reprise_v1_declare_scratch(const void* start, size_
     device.work.scratch().declare(context, {begin, begin + size_bytes});
 }
 
-REPRISE_FOR_APPLICATION int reprise_v1_report_bad_result(const char* what) {
+REPRISE_FOR_APPLICATION int reprise_v1_report_bad_result(const char* what) noexcept {
   if (is_ignored()) return 0;
   const Pass pass;
   Device& device = session().device;

@@ -1,12 +1,11 @@
 #include "interceptor/hooks/launch.h"
 
-#include <fmt/core.h>
-
 #include <cerrno>
 #include <thread>
 
 #include "common/base/log.h"
 #include "interceptor/device/library_call.h"
+#include "interceptor/hooks/verdict_lines.h"
 #include "interceptor/session.h"
 
 namespace reprise::interceptor::hooks {
@@ -15,36 +14,17 @@ namespace {
 constexpr std::string_view kGraphName = "cuGraphLaunch";
 constexpr std::chrono::microseconds kSummaryPoll{500};
 
-std::string json_string(std::string_view text) {
-  std::string quoted = "\"";
-  for (const unsigned char c : text) {
-    if (c == '"' || c == '\\') quoted += '\\';
-    quoted += c < ' ' || c > '~' ? fmt::format("\\u{:04x}", c) : std::string(1, c);
-  }
-  return quoted + '"';
-}
-
-void record(Session& session, std::string_view name, const Judgement& judgement,
-            bool is_verified = false, const LibraryCall* call = nullptr) {
+// Counts a launch that has been issued.
+void record(Session& session, const LaunchReport& report) {
   const Attachment& attachment = session.attachment;
-  session.gate.note_launch(name);
+  session.gate.note_launch(report.kernel);
+  if (attachment.verdicts) write_verdict(attachment, report, session.device.auditor.take_checked());
   RankBlock& block = attachment.block();
-  if (attachment.verdicts) {
-    const std::string line = fmt::format(
-        "{{\"rank\":{},\"launch\":{},\"kernel\":{},\"verdict\":\"{}\",\"reason\":{}{}{}{}}}\n",
-        attachment.welcome.rank, block.launches(), json_string(name), name_of(judgement.verdict),
-        json_string(judgement.reason()),
-        call != nullptr ? R"(,"call":)" + json_string(call->symbol()) : "",
-        is_verified ? R"(,"verified":true)" : "",
-        session.device.auditor.take_checked() ? R"(,"checked":true)" : "");
-    if (const Status written = write_all(attachment.verdicts.get(), bytes_of(line)); !written) {
-      stop_job({written.error().within("verdicts").cause, "make room in the job directory"});
-    }
-  }
   block.sampled_launches.add(session.device.verifier.is_sampled());
-  Tally& tally = judgement.verdict == Verdict::kIdempotent      ? block.idempotent
-                 : judgement.verdict == Verdict::kNotIdempotent ? block.not_idempotent
-                                                                : block.unknown;
+  const Verdict verdict = report.judgement.verdict;
+  Tally& tally = verdict == Verdict::kIdempotent      ? block.idempotent
+                 : verdict == Verdict::kNotIdempotent ? block.not_idempotent
+                                                      : block.unknown;
   tally.add(1);
 }
 
@@ -69,15 +49,10 @@ bool lacks_summary(Session& session, CUfunction function) {
 }
 
 // No footprint can name managed memory, or a mapping that is in no run.
-bool points_outside_allocations(Device& device, ByteView arguments) {
-  bool found = false;
-  if (!device.managed.any() && !device.virtual_memory.any()) return false;
-  device.kernels.for_each_address(arguments, [&](DeviceAddress address) {
-    const VirtualMemory& memory = device.virtual_memory;
-    found |= device.managed.find(raw(address)) ||
-             (!memory.is_in_run(raw(address)) && memory.is_mapped(raw(address)));
-  });
-  return found;
+bool is_beyond_footprints(const Device& device, DeviceAddress address) {
+  const VirtualMemory& memory = device.virtual_memory;
+  return device.managed.find(raw(address)) ||
+         (memory.is_mapped(raw(address)) && !memory.is_in_run(raw(address)));
 }
 
 // The verdict of the library's call that the launch is part of, or null if it stands alone.
@@ -87,20 +62,30 @@ const Judgement* judge_as_part(Session& session, const Queue& queue, const Kerne
   // Without its arguments, we know neither what it is given nor how to repeat it.
   if (call == nullptr || arguments.empty() || !session.attachment.settings().analysis)
     return nullptr;
-  if (points_outside_allocations(session.device, arguments)) call->give_up();
-  std::vector<DeviceRange> given;
-  session.device.kernels.add_reachable(kernel, arguments, given);
-  return call->admit(queue, own, given, session.device.allocations.map());
+  Device& device = session.device;
+  const AllocationMap& allocations = device.allocations.map();
+  const bool has_other_memory = device.managed.any() || device.virtual_memory.any();
+  std::vector<DeviceRange>& given = device.given_scratch = kernel.variables;
+  device.kernels.for_each_address(arguments, [&](DeviceAddress address) {
+    if (has_other_memory && is_beyond_footprints(device, address)) call->give_up();
+    if (const std::optional<DeviceRange> range = allocations.find(address)) given.push_back(*range);
+  });
+  return call->admit(queue, own, given, allocations);
 }
 
-CUresult judge_and_issue(Session& session, const Launch& launch, Issue issue) {
+// A launch with its verdict. It holds while the device's turn does.
+struct Judged {
+  const Launch& launch;
+  const Queue& queue;
+  Kernel& kernel;
+  ByteView arguments;
+  const Judgement& own;
+  LibraryCall* call;           // Null if it stands alone.
+  const Judgement& judgement;  // The call's, or else its own.
+};
+
+Judged judge(Session& session, const Launch& launch, const Queue& queue, Kernel& kernel) {
   Device& device = session.device;
-  const Queue queue = Queue::current(launch.stream, launch.per_thread);
-  const std::lock_guard lock(device.turn);
-  Kernel& kernel = device.kernels.find(launch.function);
-  device.kernels.refresh(kernel, needs_summary(session));
-  std::optional<Profiler::Launch> profiled =
-      device.profiler.begin_launch(kernel.origin.name, launch.shape);
   const ByteView arguments = kernel.pack(launch.parameters, launch.extra, device.argument_scratch);
   device.managed.admit(kernel, arguments);
   CUcontext context = kernel.names_variables
@@ -108,53 +93,78 @@ CUresult judge_and_issue(Session& session, const Launch& launch, Issue issue) {
                           : queue.context;
   const Judgement& own = device.kernels.judge(kernel, context, launch.shape, arguments);
   const Judgement* as_part = judge_as_part(session, queue, kernel, arguments, own.footprint);
-  LibraryCall* call = as_part != nullptr ? LibraryCall::current() : nullptr;
-  const Judgement& judgement = as_part != nullptr ? *as_part : own;
+  if (as_part == nullptr) return {launch, queue, kernel, arguments, own, nullptr, own};
+  return {launch, queue, kernel, arguments, own, LibraryCall::current(), *as_part};
+}
 
+// Adds it to the open region, if it can join, and has `run` issue it.
+CUresult submit(Device& device, const Judged& judged, Issue run) {
+  const Launch& launch = judged.launch;
   const LaunchOperation operation{launch.function, launch.shape, launch.shared_bytes};
-  const auto reach = [&](auto& ranges) { device.kernels.add_reachable(kernel, arguments, ranges); };
-  std::optional<Verifier::Trial> trial;
-  if (device.verifier.is_sampled()) {
-    const bool is_here = Queue::behind(launch.stream, launch.per_thread).context == queue.context;
-    REPRISE_TRY_CUDA(device.verifier.prepare(
-        {own.footprint, launch.plain && !kernel.varies && queue.context != nullptr && is_here,
-         session.gate.is_alone() && !device.managed.any()},
-        trial));
+  if (judged.call == nullptr) {
+    const Operation replay{operation, judged.arguments};
+    return device.work.submit(judged.queue, judged.own.footprint, launch.plain ? &replay : nullptr,
+                              run);
   }
-  const auto watched = [&] {
-    return device.auditor.watch({kernel.origin.name, own, session.gate.is_alone(),
-                                 call != nullptr ? &judgement.footprint : nullptr},
-                                issue);
-  };
-  const auto run = [&] {
-    return device.injector.launch(
-        session.attachment.block().launches(), queue.stream, reach,
-        [&] { return device.profiler.time(profiled, queue, watched); }, trial.has_value());
-  };
-  if (call != nullptr) {
-    Bytes storage;
-    const auto replay = with_attributes(operation, arguments, launch.attributes, storage);
-    REPRISE_TRY_CUDA(
-        call->submit(device.work, device.recipes, queue, replay ? &*replay : nullptr, run));
-  } else {
-    const Operation replay{operation, arguments};
-    REPRISE_TRY_CUDA(
-        device.work.submit(queue, own.footprint, launch.plain ? &replay : nullptr, run));
-  }
-  if (profiled) {
-    device.profiler.end_launch(
-        *profiled, judgement, [&] { return kernel.operations.count(launch.shape, arguments); },
-        reach);
-  }
-  record(session, kernel.origin.name, judgement, trial.has_value(), call);
-  if (!trial) return CUDA_SUCCESS;
-  const CUresult checked = device.verifier.check(*trial, issue, kernel.varies);
+  const std::optional<Operation> replay =
+      with_attributes(operation, judged.arguments, launch.attributes, device.replay_scratch);
+  return judged.call->submit(device.work, device.recipes, judged.queue, replay ? &*replay : nullptr,
+                             run);
+}
+
+CUresult prepare_trial(Session& session, const Judged& judged,
+                       std::optional<Verifier::Trial>& trial) {
+  const Launch& launch = judged.launch;
+  CUcontext context = judged.queue.context;
+  const bool is_here = Queue::behind(launch.stream, launch.per_thread).context == context;
+  return session.device.verifier.prepare(
+      {judged.own.footprint, launch.plain && !judged.kernel.varies && context != nullptr && is_here,
+       session.gate.is_alone() && !session.device.managed.any()},
+      trial);
+}
+
+CUresult finish_trial(Session& session, Kernel& kernel, const Verifier::Trial& trial, Issue issue) {
+  const CUresult checked = session.device.verifier.check(trial, issue, kernel.varies);
   if (kernel.varies) {
     say("rank {}: three runs of {} gave three results, so it has a data race or its GPU is broken; "
         "it is verified no more",
         session.attachment.welcome.rank, kernel.origin.name);
   }
   return checked;
+}
+
+CUresult issue_kernel(Session& session, const Launch& launch, Issue issue) {
+  Device& device = session.device;
+  const Queue queue = Queue::current(launch.stream, launch.per_thread);
+  const std::lock_guard lock(device.turn);
+  Kernel& kernel = device.kernels.find(launch.function);
+  device.kernels.refresh(kernel, needs_summary(session));
+  const std::string& name = kernel.origin.name;
+  std::optional<Profiler::Launch> profiled = device.profiler.begin_launch(name, launch.shape);
+  const Judged judged = judge(session, launch, queue, kernel);
+  std::optional<Verifier::Trial> trial;
+  if (device.verifier.is_sampled()) REPRISE_TRY_CUDA(prepare_trial(session, judged, trial));
+
+  const auto reach = [&](auto& ranges) {
+    device.kernels.add_reachable(kernel, judged.arguments, ranges);
+  };
+  const auto watched = [&] {
+    const Footprint* of_call = judged.call != nullptr ? &judged.judgement.footprint : nullptr;
+    return device.auditor.watch({name, judged.own, session.gate.is_alone(), of_call}, issue);
+  };
+  REPRISE_TRY_CUDA(submit(device, judged, [&] {
+    return device.injector.launch(
+        session.attachment.block().launches(), queue.stream, reach,
+        [&] { return device.profiler.time(profiled, queue, watched); }, trial.has_value());
+  }));
+
+  if (profiled) {
+    const auto operations = [&] { return kernel.operations.count(launch.shape, judged.arguments); };
+    device.profiler.end_launch(*profiled, judged.judgement, operations, reach);
+  }
+  const std::string_view call = judged.call != nullptr ? judged.call->symbol() : std::string_view();
+  record(session, {name, judged.judgement, call, trial.has_value()});
+  return trial ? finish_trial(session, kernel, *trial, issue) : CUDA_SUCCESS;
 }
 
 CUresult issue_graph(Session& session, CUgraphExec instance, const Queue& queue, Issue issue) {
@@ -184,7 +194,7 @@ CUresult issue_graph(Session& session, CUgraphExec instance, const Queue& queue,
                                   [&] { return device.profiler.time(profiled, queue, watched); });
   }));
   if (profiled) device.profiler.end_launch(*profiled, judgement, [] { return -1.0; }, reach);
-  record(session, kGraphName, judgement);
+  record(session, {kGraphName, judgement});
   return CUDA_SUCCESS;
 }
 
@@ -219,7 +229,7 @@ CUresult in_order(CUfunction function, CUstream stream, bool per_thread, Issue i
 CUresult submit_launch(const Launch& launch, Issue issue) {
   if (launch.function == nullptr) return guarded(issue);
   return in_order(launch.function, launch.stream, launch.per_thread, issue,
-                  [&] { return judge_and_issue(session(), launch, issue); });
+                  [&] { return issue_kernel(session(), launch, issue); });
 }
 
 CUresult submit_graph(CUgraphExec instance, CUstream stream, bool per_thread, Issue issue) {

@@ -9,11 +9,6 @@
 namespace reprise::interceptor::hooks {
 namespace {
 
-DeviceRange range_of(CUdeviceptr start, uint64_t size_bytes) {
-  return {DeviceAddress{start},
-          DeviceAddress{start + std::min<uint64_t>(size_bytes, UINT64_MAX - start)}};
-}
-
 // Under the device's turn. The write is issued, so a fault is left for the next call to report.
 CUresult after_write(Device& device, const Queue& queue) {
   if (may_stage_buffers()) (void)device.transfers.note_write(queue);

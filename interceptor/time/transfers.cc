@@ -11,7 +11,7 @@
 #include <span>
 
 #include "common/base/function_ref.h"
-#include "interceptor/forks.h"
+#include "interceptor/process/forks.h"
 #include "interceptor/time/hook.h"
 #include "interceptor/time/waits.h"
 

@@ -1,4 +1,4 @@
-#include "interceptor/forks.h"
+#include "interceptor/process/forks.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>

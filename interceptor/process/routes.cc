@@ -1,7 +1,6 @@
 // Sends a connection to where its listener has moved. A restored application still has the
 // addresses that it learned before, and its agent has listed those that have changed.
 
-#include <dlfcn.h>
 #include <fmt/core.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -13,9 +12,12 @@
 #include "common/base/endpoint.h"
 #include "common/protocol/job_paths.h"
 #include "common/protocol/rank_block.h"
+#include "interceptor/time/hook.h"
 
 namespace reprise::interceptor {
 namespace {
+
+using time_hooks::Hidden;
 
 std::optional<SocketName> route_of(int socket, const sockaddr* name, socklen_t size) {
   const std::optional<Endpoint> wanted = Endpoint::of(name, size);
@@ -34,14 +36,12 @@ std::optional<SocketName> route_of(int socket, const sockaddr* name, socklen_t s
 }
 
 }  // namespace
-}  // namespace reprise::interceptor
 
-// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
-extern "C" [[gnu::visibility("default")]] int connect(int socket, const sockaddr* name,
-                                                      socklen_t size) {
-  static const auto kNext = reinterpret_cast<decltype(&connect)>(dlsym(RTLD_NEXT, "connect"));
+REPRISE_HOOK(int, connect, (int socket, const sockaddr* name, socklen_t size)) {
   const int saved_errno = errno;
-  std::optional<reprise::SocketName> moved = reprise::interceptor::route_of(socket, name, size);
+  std::optional<SocketName> moved = route_of(socket, name, size);
   errno = saved_errno;
-  return moved ? kNext(socket, moved->get(), moved->size) : kNext(socket, name, size);
+  return moved ? real_connect(socket, moved->get(), moved->size) : real_connect(socket, name, size);
 }
+
+}  // namespace reprise::interceptor

@@ -1,10 +1,11 @@
-#include "interceptor/mpi/device_buffers.h"
+// Defines interceptor/mpi/device_buffers.h, so that nothing in that folder needs the driver.
 
 #include <thread>
 
 #include "interceptor/hooks/memory.h"
 #include "interceptor/libraries.h"
 #include "interceptor/mpi/communicator.h"
+#include "interceptor/mpi/device_buffers.h"
 #include "interceptor/session.h"
 
 namespace reprise::interceptor {

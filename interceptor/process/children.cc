@@ -5,7 +5,6 @@
 // there for a dump to find, and no checkpoint holds a parent that knows. Programs wait and kill in
 // signal handlers, so nothing here allocates or looks up a symbol.
 
-#include <dlfcn.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -16,24 +15,17 @@
 #include <cstdlib>
 
 #include "common/base/kill_notes.h"
+#include "interceptor/time/hook.h"
 #include "interceptor/time/kernel.h"
 
 namespace reprise::interceptor {
 namespace {
 
 using time_hooks::call_kernel;
+using time_hooks::Hidden;
 
 // The C library's, which is a cancellation point.
-int real_waitid(idtype_t type, id_t id, siginfo_t* info, int options) {
-  static const auto kNext = reinterpret_cast<decltype(&waitid)>(dlsym(RTLD_NEXT, "waitid"));
-  return kNext(type, id, info, options);
-}
-
-[[gnu::constructor]] void look_up_early() {
-  const int errno_before = errno;
-  real_waitid(P_ALL, 0, nullptr, 0);
-  errno = errno_before;
-}
+REPRISE_HIDDEN(int, waitid, (idtype_t, id_t, siginfo_t*, int), "waitid")
 
 // As waitid, but the child stays to be waited for.
 int look(idtype_t type, id_t id, siginfo_t& info, int options) {
@@ -82,38 +74,33 @@ long send(long number, long a, long b, long c = 0, long d = 0, long e = 0) {
 
 }  // namespace
 
-// Under other names, so that the declarations of no version of the C library are in the way.
-#define REPRISE_HOOK(type, name, parameters)                                          \
-  extern "C" [[gnu::visibility("default")]] type hooked_##name parameters asm(#name); \
-  type hooked_##name parameters
-
-REPRISE_HOOK(pid_t, wait, (int* status)) { return wait_for(-1, status, 0, nullptr); }
-REPRISE_HOOK(pid_t, waitpid, (pid_t pid, int* status, int options)) {
+REPRISE_REPLACE(pid_t, wait, (int* status)) { return wait_for(-1, status, 0, nullptr); }
+REPRISE_REPLACE(pid_t, waitpid, (pid_t pid, int* status, int options)) {
   return wait_for(pid, status, options, nullptr);
 }
-REPRISE_HOOK(pid_t, wait3, (int* status, int options, rusage* usage)) {
+REPRISE_REPLACE(pid_t, wait3, (int* status, int options, rusage* usage)) {
   return wait_for(-1, status, options, usage);
 }
-REPRISE_HOOK(pid_t, wait4, (pid_t pid, int* status, int options, rusage* usage)) {
+REPRISE_REPLACE(pid_t, wait4, (pid_t pid, int* status, int options, rusage* usage)) {
   return wait_for(pid, status, options, usage);
 }
-REPRISE_HOOK(int, waitid, (idtype_t type, id_t id, siginfo_t* info, int options)) {
+REPRISE_REPLACE(int, waitid, (idtype_t type, id_t id, siginfo_t* info, int options)) {
   return wait_for_id(type, id, info, options);
 }
 
-REPRISE_HOOK(long, kill, (pid_t pid, int number)) { return send(SYS_kill, pid, number); }
-REPRISE_HOOK(long, killpg, (pid_t group, int number)) {
+REPRISE_REPLACE(long, kill, (pid_t pid, int number)) { return send(SYS_kill, pid, number); }
+REPRISE_REPLACE(long, killpg, (pid_t group, int number)) {
   if (group >= 0) return send(SYS_kill, -group, number);
   errno = EINVAL;
   return -1;
 }
-REPRISE_HOOK(long, tgkill, (pid_t pid, pid_t thread, int number)) {
+REPRISE_REPLACE(long, tgkill, (pid_t pid, pid_t thread, int number)) {
   return send(SYS_tgkill, pid, thread, number);
 }
-REPRISE_HOOK(long, pidfd_send_signal, (int fd, int number, siginfo_t* info, unsigned flags)) {
+REPRISE_REPLACE(long, pidfd_send_signal, (int fd, int number, siginfo_t* info, unsigned flags)) {
   return send(SYS_pidfd_send_signal, fd, number, reinterpret_cast<long>(info), flags);
 }
-REPRISE_HOOK(long, prctl, (int option, long b, long c, long d, long e)) {
+REPRISE_REPLACE(long, prctl, (int option, long b, long c, long d, long e)) {
   return send(SYS_prctl, option, b, c, d, e);
 }
 
