@@ -9,7 +9,7 @@ include(cmake/build_info.cmake)
 
 enable_testing()
 
-# In the order of docs/architecture.md: a folder uses only those before it.
+# In the order of docs/contributing.md: a folder uses only those before it.
 foreach(folder IN ITEMS
     common/base common/api common/protocol common/device
     analysis/binary analysis/footprint analysis/summary analysis/explain analysis/profile

@@ -1,4 +1,4 @@
-"""Holds the source and the built programs to the layout in docs/architecture.md."""
+"""Holds the source and the built programs to the layout in docs/contributing.md."""
 
 import os
 import re
