@@ -1,3 +1,10 @@
+// The encoding of a summary: its members in the order of serialize(), with sequences after their
+// 64-bit counts, and nodes, accesses and tensor maps as they lie in memory.
+//
+// A checkpoint holds the interceptor that the job began with, and the agent of a later build sends
+// it summaries. So no number in the encoding may ever change its meaning. Something new takes a new
+// operation, trait or kFormat. parse() refuses all that it does not know, which makes the kernel
+// unknown to that interceptor. tests/analysis/summary_format_test.cc holds the bytes and meanings.
 #include "analysis/footprint/kernel_summary.h"
 
 #include <algorithm>
@@ -12,6 +19,7 @@ using expression::Node;
 using expression::Op;
 
 constexpr uint32_t kFormat = 0x52505305;
+constexpr uint32_t kKnownTraits = 2 * KernelSummary::Access::kStray - 1;
 
 class Writer {
  public:
@@ -33,7 +41,7 @@ class Writer {
   Bytes bytes_;
 };
 
-// Gives zeros once the bytes have run out.
+// Gives zeros once it has failed, as when the bytes have run out.
 class Reader {
  public:
   explicit Reader(ByteView bytes) : rest_(bytes) {}
@@ -41,24 +49,29 @@ class Reader {
   template <typename T>
   T get() {
     T value{};
-    short_ |= rest_.size() < sizeof value;
-    if (short_) return value;
+    failed_ |= rest_.size() < sizeof value;
+    if (failed_) return value;
     std::memcpy(&value, rest_.data(), sizeof value);
     rest_ = rest_.subspan(sizeof value);
     return value;
   }
+  bool get_flag() {
+    const auto byte = get<uint8_t>();
+    failed_ |= byte > 1;
+    return byte != 0;
+  }
   template <typename Sequence>
   void get_all(Sequence& values) {
-    for (auto count = get<uint64_t>(); count > 0 && !short_; --count) {
+    for (auto count = get<uint64_t>(); count > 0 && !failed_; --count) {
       values.push_back(get<typename Sequence::value_type>());
     }
   }
-  [[nodiscard]] bool ran_out() const { return short_; }
-  [[nodiscard]] bool ended_exactly() const { return !short_ && rest_.empty(); }
+  [[nodiscard]] bool failed() const { return failed_; }
+  [[nodiscard]] bool ended_exactly() const { return !failed_ && rest_.empty(); }
 
  private:
   ByteView rest_;
-  bool short_ = false;
+  bool failed_ = false;
 };
 
 bool has_valid_value(const Node& node) {
@@ -71,22 +84,26 @@ bool has_valid_value(const Node& node) {
       return within(0, UINT32_MAX) && node.type.bits % 8 == 0;
     case Op::kFloatLess:
     case Op::kFloatEqual:
-      return node.type.bits == 32 || node.type.bits == 64;
+      return node.value == 0 && (node.type.bits == 32 || node.type.bits == 64);
     case Op::kShape:
       return within(0, expression::kGridSize + 2);
     case Op::kThread:
       return within(0, expression::kFirstCounter - 1);
     case Op::kCounter:
       return within(expression::kFirstCounter, UINT32_MAX);
-    default:
+    case Op::kConstant:
+    case Op::kOpaque:
       return true;
+    default:
+      return node.value == 0;
   }
 }
 
 bool is_well_formed(const std::vector<Node>& nodes) {
   for (size_t id = 0; id < nodes.size(); ++id) {
     const Node& node = nodes[id];
-    if (node.op > Op::kCountUnequal || node.type.bits == 0 || node.type.bits > 64) return false;
+    if (node.op > Op::kCountUnequal) return false;
+    if (node.type.bits == 0 || node.type.bits > 64 || node.type.is_signed > 1) return false;
     if (node.depth > expression::kMaxDepth || !has_valid_value(node)) return false;
     for (const expression::NodeId input : node.inputs()) {
       if (input >= id || nodes[input].depth >= node.depth) return false;
@@ -106,10 +123,12 @@ bool is_well_formed(const Arithmetic& arithmetic) {
 bool is_well_formed(const KernelSummary& summary) {
   const std::vector<Node>& nodes = summary.nodes;
   if (!is_well_formed(nodes) || !is_well_formed(summary.arithmetic)) return false;
+  if (summary.atomics > KernelSummary::Atomics::kSystemWide || summary.listing > Listing::kSass)
+    return false;
   return std::all_of(summary.accesses.begin(), summary.accesses.end(), [&](const auto& access) {
     return access.pointer < summary.pointers.size() && access.guard < nodes.size() &&
            access.offset < nodes.size() && access.size_bytes > 0 &&
-           access.source < summary.sources.size();
+           access.source < summary.sources.size() && (access.traits & ~kKnownTraits) == 0;
   });
 }
 
@@ -162,32 +181,32 @@ Result<KernelSummary> KernelSummary::parse(ByteView bytes) {
   const bool known_format = reader.get<uint32_t>() == kFormat;
   KernelSummary summary{.unknown_reason = {}, .sources = {}};
   reader.get_all(summary.unknown_reason);
-  summary.deterministic = reader.get<uint8_t>() != 0;
+  summary.deterministic = reader.get_flag();
   summary.atomics = reader.get<Atomics>();
   summary.listing = reader.get<Listing>();
   reader.get_all(summary.tensor_maps);
   reader.get_all(summary.nodes);
   reader.get_all(summary.accesses);
-  for (auto count = reader.get<uint64_t>(); count > 0 && !reader.ran_out(); --count) {
+  for (auto count = reader.get<uint64_t>(); count > 0 && !reader.failed(); --count) {
     Pointer& pointer = summary.pointers.emplace_back();
     pointer.argument_offset = reader.get<uint32_t>();
     reader.get_all(pointer.name);
     reader.get_all(pointer.symbol);
   }
-  for (auto count = reader.get<uint64_t>(); count > 0 && !reader.ran_out(); --count) {
+  for (auto count = reader.get<uint64_t>(); count > 0 && !reader.failed(); --count) {
     reader.get_all(summary.sources.emplace_back());
   }
-  summary.arithmetic.known = reader.get<uint8_t>() != 0;
+  summary.arithmetic.known = reader.get_flag();
   reader.get_all(summary.arithmetic.nodes);
-  for (auto count = reader.get<uint64_t>(); count > 0 && !reader.ran_out(); --count) {
+  for (auto count = reader.get<uint64_t>(); count > 0 && !reader.failed(); --count) {
     Arithmetic::Term& term = summary.arithmetic.terms.emplace_back();
     term.guard = reader.get<expression::NodeId>();
     term.operations = reader.get<uint32_t>();
     reader.get_all(term.counters);
   }
   if (!known_format || !reader.ended_exactly() || !is_well_formed(summary)) {
-    return Error{"a kernel summary is damaged or comes from another build",
-                 "install all parts of Reprise from one build"};
+    return Error{"its summary is damaged, or newer than the job's interceptor",
+                 "start a new job with this build of Reprise"};
   }
   return summary;
 }

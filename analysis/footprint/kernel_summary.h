@@ -171,7 +171,7 @@ struct KernelSummary {
 
   static KernelSummary unknown(std::string reason);
 
-  // The bytes are for another process of the same build.
+  // The bytes may reach an interceptor of an earlier build. kernel_summary.cc says what follows.
   [[nodiscard]] Bytes serialize() const;
   // What it accepts is safe to evaluate.
   static Result<KernelSummary> parse(ByteView bytes);

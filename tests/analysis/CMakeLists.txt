@@ -7,7 +7,8 @@ reprise_test(analysis_test
   USES analysis_summary cpu_device_exec
   NEEDS analysis_kernels_ptx analysis_variant train_program)
 
-reprise_test(evaluator_test SOURCES evaluator_test.cc evaluator_model.cc history_test.cc
+reprise_test(evaluator_test
+  SOURCES evaluator_test.cc evaluator_model.cc history_test.cc summary_format_test.cc
   USES analysis_footprint)
 
 reprise_ptx(precision_kernels precision_kernels.cu FLAGS -arch=compute_80 -lineinfo)
