@@ -3,7 +3,7 @@ add_subdirectory(mpi)
 
 file(GLOB_RECURSE analyser_sources CONFIGURE_DEPENDS
   ../analysis/binary/*.cc ../analysis/binary/*.h ../analysis/summary/*.cc ../analysis/summary/*.h
-  ../analysis/footprint/*.cc ../analysis/footprint/*.h)
+  ../analysis/footprint/*.cc ../analysis/footprint/*.h ../common/base/image_format.h)
 set(analyser_version ${REPRISE_GENERATED_DIR}/agent/analyser_version.cc)
 add_custom_command(OUTPUT ${analyser_version}
   COMMAND ${CMAKE_COMMAND} -DOUTPUT=${analyser_version}

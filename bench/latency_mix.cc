@@ -96,8 +96,8 @@ std::vector<Call> calls_with(Sizes sizes) {
 
 Result<std::vector<MixedKernel>> kernel_mix() {
   std::vector<MixedKernel> mix;
-  for (const Bytes& image :
-       REPRISE_TRY(binary::embedded_fatbins(REPRISE_BUILD_DIR "/examples/train/train"))) {
+  const std::string example = REPRISE_TRY(read_file(REPRISE_BUILD_DIR "/examples/train/train"));
+  for (const ByteView image : REPRISE_TRY(binary::module_images(bytes_of(example)))) {
     const std::vector<binary::PtxEntry> entries = REPRISE_TRY(binary::ptx_entries(image));
     if (!entries.empty())
       REPRISE_TRY(add_kernels(REPRISE_TRY(binary::ptx_text(entries.front())), mix));

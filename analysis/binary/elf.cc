@@ -13,6 +13,7 @@
 #include "analysis/binary/elf_file.h"
 #include "analysis/binary/fatbin.h"
 #include "common/base/fd.h"
+#include "common/base/image_format.h"
 
 namespace reprise::binary {
 namespace {
@@ -29,15 +30,16 @@ bool holds_fatbins(const Section& section) {
 
 // What only begins like a fatbin is other data, and no error.
 void add_fatbins_among(ByteView data, std::vector<ByteView>& images) {
-  constexpr std::string_view kStart{"\x50\xed\x55\xba\x01\x00\x10\x00", 8};
-  constexpr size_t kHeaderBytes = 16;
-  while (const void* found = memmem(data.data(), data.size(), kStart.data(), kStart.size())) {
+  using image_format::FatbinHeader;
+  constexpr FatbinHeader kStart{image_format::kFatbinMagic, image_format::kFatbinVersion,
+                                sizeof(FatbinHeader)};
+  constexpr size_t kStartBytes = offsetof(FatbinHeader, payload_bytes);
+  while (const void* found = memmem(data.data(), data.size(), &kStart, kStartBytes)) {
     data = data.subspan(static_cast<const std::byte*>(found) - data.data());
-    if (data.size() < kHeaderBytes) return;
-    uint64_t payload_bytes = 0;
-    std::memcpy(&payload_bytes, &data[kStart.size()], sizeof payload_bytes);
-    if (payload_bytes > data.size() - kHeaderBytes) payload_bytes = 0;
-    const ByteView image = data.first(kHeaderBytes + payload_bytes);
+    if (data.size() < sizeof kStart) return;
+    const uint64_t payload_bytes =
+        image_format::header_of<FatbinHeader>(data).value_or(kStart).payload_bytes;
+    const ByteView image = data.first(sizeof kStart + payload_bytes);
     if (payload_bytes != 0 && ptx_entries(image)) images.push_back(image);
     data = data.subspan(image.size());
   }
@@ -160,35 +162,6 @@ bool is_elf_file(const std::string& path) {
   const Result<Fd> fd = open_file(path, O_RDONLY | O_NONBLOCK);
   std::array<std::byte, SELFMAG> magic{};
   return fd && read_exactly_at(fd->get(), magic, 0) && text_of(magic) == ELFMAG;
-}
-
-Result<std::vector<Bytes>> embedded_fatbins(const std::string& path) {
-  const ElfFile file = REPRISE_TRY(open_elf(path));
-  std::vector<Bytes> fatbins;
-  for (const char* name : kFatbinSections) {
-    const auto views = split_fatbins(REPRISE_TRY(contents(file, name, path)));
-    if (!views) return views.error().within(path);
-    for (const ByteView view : *views) fatbins.emplace_back(view.begin(), view.end());
-  }
-  return fatbins;
-}
-
-Result<std::vector<std::string>> needed_libraries(const std::string& path) {
-  const ElfFile file = REPRISE_TRY(open_elf(path));
-  std::vector<std::string> libraries;
-  for (const Section& section : file.sections) {
-    if (section.header.sh_type != SHT_DYNAMIC) continue;
-    Elf_Data* data = elf_getdata(section.handle, nullptr);
-    if (data == nullptr) return unreadable(path);
-    GElf_Dyn entry;
-    for (int i = 0; gelf_getdyn(data, i, &entry) && entry.d_tag != DT_NULL; ++i) {
-      if (entry.d_tag != DT_NEEDED) continue;
-      const char* name = elf_strptr(file.elf.get(), section.header.sh_link, entry.d_un.d_val);
-      if (name == nullptr) return unreadable(path);
-      libraries.emplace_back(name);
-    }
-  }
-  return libraries;
 }
 
 Result<bool> has_static_cuda_runtime(const std::string& path) {

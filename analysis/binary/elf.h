@@ -14,9 +14,6 @@ namespace reprise::binary {
 // False for a script, and for a file that cannot be read.
 [[nodiscard]] bool is_elf_file(const std::string& path);
 
-// Each is an image for fatbin.h. Empty if the file has no device code.
-Result<std::vector<Bytes>> embedded_fatbins(const std::string& path);
-
 // The module images in the bytes of a program, library, object file, static archive, fatbin, cubin
 // or PTX file, fatbins among its data included. They point into `file`. Empty if it is host code
 // alone.
@@ -27,9 +24,6 @@ Result<std::map<std::string, size_t>> code_hashes(ByteView cubin);
 
 // 80 for sm_80, or 0 if its header does not say.
 [[nodiscard]] unsigned cubin_arch(ByteView cubin);
-
-// The DT_NEEDED entries, in order.
-Result<std::vector<std::string>> needed_libraries(const std::string& path);
 
 // Whether NVIDIA's CUDA runtime is linked into the file itself, as nvcc does by default.
 Result<bool> has_static_cuda_runtime(const std::string& path);

@@ -22,24 +22,12 @@ using namespace image_format;
 
 constexpr uint64_t kLz4Flag = 0x2000;
 constexpr uint64_t kZstdFlag = 0x8000;
-constexpr uint64_t kVariantFlags = 0x300000;  // Of the targets that end in `a` and in `f`.
 
 Error damaged(std::string_view what) {
   return {fmt::format("the device code is damaged: {}", what), "rebuild it with nvcc"};
 }
 
-// The header at the start of `bytes`, provided that its payload is there too.
-template <typename Header>
-Result<Header> whole_record(ByteView bytes) {
-  if (bytes.size() < sizeof(Header)) return damaged("a fatbin header is cut short");
-  const std::optional<Header> header = header_of<Header>(bytes);
-  if (!header) return damaged("a size in a fatbin header does not fit the image");
-  return *header;
-}
-
-bool starts_with(ByteView bytes, uint32_t magic) {
-  return bytes.size() >= sizeof magic && read_at<uint32_t>(bytes.data()) == magic;
-}
+Error misfit() { return damaged("a size in a fatbin header does not fit the image"); }
 
 Result<PtxEntry> text_entry(ByteView image) {
   const std::string_view text = text_of(image);
@@ -55,7 +43,9 @@ Result<PtxEntry> text_entry(ByteView image) {
   return entry;
 }
 
-Result<PtxEntry> fatbin_entry(const EntryHeader& header, ByteView payload) {
+Result<PtxEntry> fatbin_entry(const FatbinEntry& entry) {
+  const EntryHeader& header = entry.header;
+  const ByteView payload = entry.payload();
   if ((header.flags & (kLz4Flag | kZstdFlag)) == 0) {
     return PtxEntry{header.arch, Compression::kNone, payload, payload.size()};
   }
@@ -65,20 +55,17 @@ Result<PtxEntry> fatbin_entry(const EntryHeader& header, ByteView payload) {
 }
 
 Result<std::vector<PtxEntry>> entries_where(ByteView image, bool (*is_wanted)(uint16_t kind)) {
-  const auto fatbin = REPRISE_TRY(whole_record<FatbinHeader>(image));
+  const std::optional<std::vector<FatbinEntry>> all = entries_of(image);
+  if (!all) return misfit();
+  std::map<unsigned, std::set<unsigned>> variants;
+  for (const FatbinEntry& entry : *all) variants[entry.header.arch].insert(entry.variant());
   std::vector<PtxEntry> entries;
-  std::map<unsigned, std::set<uint64_t>> variants;
-  for (ByteView rest = image.subspan(fatbin.header_bytes, fatbin.payload_bytes); !rest.empty();) {
-    const auto header = REPRISE_TRY(whole_record<EntryHeader>(rest));
-    const ByteView payload = rest.subspan(header.header_bytes, header.payload_bytes);
-    if (is_wanted(header.kind)) {
-      entries.push_back(REPRISE_TRY(fatbin_entry(header, payload)));
-      entries.back().suffix = "\0afa"[(header.flags & kVariantFlags) >> 20];
-    }
-    variants[header.arch].insert(header.flags & kVariantFlags);
-    rest = rest.subspan(header.header_bytes + header.payload_bytes);
+  for (const FatbinEntry& entry : *all) {
+    if (!is_wanted(entry.header.kind)) continue;
+    entries.push_back(REPRISE_TRY(fatbin_entry(entry)));
+    entries.back().has_variant = variants[entry.header.arch].size() > 1;
+    entries.back().suffix = entry.suffix();
   }
-  for (PtxEntry& entry : entries) entry.has_variant = variants[entry.arch].size() > 1;
   return entries;
 }
 
@@ -95,9 +82,10 @@ Result<std::vector<ByteView>> split_fatbins(ByteView section) {
   while (!section.empty()) {
     uint64_t size = 1;  // The linker pads with zeros.
     if (section.front() != std::byte{0}) {
-      if (!starts_with(section, kFatbinMagic)) return damaged("a fatbin has a wrong magic number");
-      const auto header = REPRISE_TRY(whole_record<FatbinHeader>(section));
-      size = header.header_bytes + header.payload_bytes;
+      if (!is_fatbin(section)) return damaged("a fatbin has a wrong magic number");
+      const std::optional<FatbinHeader> header = header_of<FatbinHeader>(section);
+      if (!header) return misfit();
+      size = header->header_bytes + header->payload_bytes;
       fatbins.push_back(section.first(size));
     }
     section = section.subspan(size);
@@ -105,7 +93,9 @@ Result<std::vector<ByteView>> split_fatbins(ByteView section) {
   return fatbins;
 }
 
-bool is_fatbin(ByteView bytes) { return starts_with(bytes, kFatbinMagic); }
+bool is_fatbin(ByteView bytes) {
+  return bytes.size() >= sizeof kFatbinMagic && read_at<uint32_t>(bytes.data()) == kFatbinMagic;
+}
 
 Result<std::vector<PtxEntry>> ptx_entries(ByteView image) {
   if (is_fatbin(image)) return entries_where(image, [](uint16_t kind) { return kind == kPtxKind; });

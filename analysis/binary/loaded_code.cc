@@ -13,11 +13,9 @@ Result<std::vector<PtxEntry>> running_cubins(ByteView image, const LoadedCode& c
   const std::vector<PtxEntry> sources = REPRISE_TRY(source_entries(image));
   const bool can_compile = std::ranges::count(sources, code.ptx_target, &PtxEntry::arch) != 0;
   const unsigned target = code.binary_target;
-  // A cubin also runs on later devices of its major version, unless it is for one device alone.
   std::erase_if(cubins, [&](const PtxEntry& cubin) {
     if (can_compile) return code.prefers_ptx || cubin.arch != target;
-    return cubin.arch != target &&
-           (cubin.arch > target || cubin.arch / 10 != target / 10 || cubin.suffix == 'a');
+    return !image_format::cubin_runs_on(target, cubin.arch, cubin.suffix);
   });
   if (cubins.empty()) return cubins;
   const unsigned newest = std::ranges::max(cubins, {}, &PtxEntry::arch).arch;

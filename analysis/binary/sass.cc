@@ -225,7 +225,8 @@ Result<Function> parse(std::string_view text) {
     } else if (!line.empty() && !line.starts_with(".") && !line.starts_with("//")) {
       std::optional<Instruction> read = skip(line, "/*") ? read_instruction(line) : std::nullopt;
       if (!read)
-        return Error{fmt::format("nvdisasm printed an unknown line: {}", whole.substr(0, 80))};
+        return Error{fmt::format("nvdisasm printed an unknown line: {}", whole.substr(0, 80)),
+                     "name another version of it in REPRISE_NVDISASM"};
       read->source = source;
       function.instructions.push_back(std::move(*read));
     }

@@ -6,6 +6,7 @@
 #include <charconv>
 
 #include "analysis/binary/elf.h"
+#include "common/base/image_format.h"
 
 namespace reprise::explain {
 namespace {
@@ -13,12 +14,13 @@ namespace {
 using binary::PtxEntry;
 
 bool can_run(const PtxEntry& entry, bool is_ptx, unsigned gpu) {
-  if (entry.suffix == 'a') return entry.arch == gpu;
-  const bool crosses_families = is_ptx && entry.suffix == '\0';
-  return entry.arch <= gpu && (crosses_families || entry.arch / 10 == gpu / 10);
+  // Only plain PTX is compiled for GPUs of a later major version.
+  if (is_ptx && entry.suffix == '\0') return entry.arch <= gpu;
+  return image_format::cubin_runs_on(gpu, entry.arch, entry.suffix);
 }
 
-// The newest, and of those the one that was made for the fewest GPUs.
+// The newest, and of those the one that was made for the fewest GPUs. That last is a guess, which a
+// report may make and a job may not: binary::running_cubins() keeps them all.
 void keep_closest(std::vector<PtxEntry>& entries, bool is_ptx, unsigned gpu) {
   std::erase_if(entries, [&](const PtxEntry& entry) { return !can_run(entry, is_ptx, gpu); });
   if (entries.empty()) return;

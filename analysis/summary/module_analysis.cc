@@ -21,7 +21,8 @@ Result<ptx::Module> parse_target(ByteView image, int target) {
     if (static_cast<int>(entry.arch) != target) continue;
     // As for compute_90 and compute_90a. The driver does not say which one it took.
     if (match != nullptr || entry.has_variant) {
-      return Error{fmt::format("its module has two kinds of code for compute_{}", target)};
+      return Error{fmt::format("its module has two kinds of code for compute_{}", target),
+                   "build it for only one of them"};
     }
     match = &entry;
   }
@@ -108,9 +109,11 @@ Result<Choice> ModuleAnalysis::State::choose(std::string_view name, const Loaded
     const auto kernel = std::ranges::find(kernels, name, &binary::Cubin::Kernel::name);
     if (kernel == kernels.end() || (are_siblings && cubin->ptx_target != ptx_target)) continue;
     if (choice) {
-      return Error{fmt::format(
-          "its module has two cubins for sm_{}, and the driver does not say which it runs",
-          entry.arch)};
+      return Error{
+          fmt::format(
+              "its module has two cubins for sm_{}, and the driver does not say which it runs",
+              entry.arch),
+          "build it for only one of them"};
     }
     choice = {&*cubin, &*kernel};
     if (are_siblings) break;  // They are all one program.

@@ -1,5 +1,5 @@
-// The containers in which nvcc keeps device code, as far as both the interceptor and the analysis
-// must read them.
+// The containers in which nvcc keeps device code, and which GPU runs which of that code, as far as
+// both the interceptor and the analysis must know.
 #pragma once
 
 #include <elf.h>
@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstring>
 #include <optional>
+#include <vector>
 
 #include "common/base/types.h"
 
@@ -14,6 +15,7 @@ namespace reprise::image_format {
 
 constexpr uint32_t kWrapperMagic = 0x466243b1;
 constexpr uint32_t kFatbinMagic = 0xba55ed50;
+constexpr uint16_t kFatbinVersion = 1;
 constexpr uint16_t kPtxKind = 1;
 constexpr uint16_t kCubinKind = 2;
 
@@ -63,6 +65,37 @@ std::optional<Header> header_of(ByteView bytes) {
   const bool fits = header.header_bytes >= sizeof(Header) && header.header_bytes <= bytes.size() &&
                     header.payload_bytes <= bytes.size() - header.header_bytes;
   return fits ? std::optional(header) : std::nullopt;
+}
+
+struct FatbinEntry {
+  EntryHeader header;
+  ByteView bytes;  // With the header.
+
+  [[nodiscard]] ByteView payload() const { return bytes.subspan(header.header_bytes); }
+  [[nodiscard]] bool is_cubin() const { return header.kind == kCubinKind; }
+  // Tells apart the code for sm_100, sm_100a and sm_100f.
+  [[nodiscard]] unsigned variant() const { return header.flags >> 20 & 3; }
+  // 'a' for sm_100a, 'f' for sm_100f, and NUL for sm_100.
+  [[nodiscard]] char suffix() const { return "\0afa"[variant()]; }
+};
+
+// Nothing unless `image` begins with a fatbin in which every size fits.
+inline std::optional<std::vector<FatbinEntry>> entries_of(ByteView image) {
+  const auto fatbin = header_of<FatbinHeader>(image);
+  if (!fatbin || fatbin->magic != kFatbinMagic) return std::nullopt;
+  std::vector<FatbinEntry> entries;
+  for (ByteView rest = image.subspan(fatbin->header_bytes, fatbin->payload_bytes); !rest.empty();
+       rest = rest.subspan(entries.back().bytes.size())) {
+    const auto header = header_of<EntryHeader>(rest);
+    if (!header) return std::nullopt;
+    entries.push_back({*header, rest.first(header->header_bytes + header->payload_bytes)});
+  }
+  return entries;
+}
+
+// A cubin also runs on later GPUs of its major version, unless it is for one alone. 86 is sm_86.
+constexpr bool cubin_runs_on(unsigned gpu, unsigned arch, char suffix) {
+  return suffix == 'a' ? arch == gpu : arch <= gpu && arch / 10 == gpu / 10;
 }
 
 // Text may be shorter than a magic number, and no magic number holds a NUL.

@@ -306,8 +306,8 @@ TEST(Launch, LargeLaunchesAreExactToo) {
 
 TEST(Summary, EveryKernelOfTheExampleIsUnderstood) {
   size_t kernels = 0;
-  for (const Bytes& image :
-       binary::embedded_fatbins(REPRISE_BUILD_DIR "/examples/train/train").take()) {
+  const std::string example = read_file(REPRISE_BUILD_DIR "/examples/train/train").take();
+  for (const ByteView image : binary::module_images(bytes_of(example)).take()) {
     ModuleAnalysis analysis = ModuleAnalysis::of(image);
     for (const binary::PtxEntry& entry : binary::ptx_entries(image).take()) {
       const ptx::Module module = ptx::parse(binary::ptx_text(entry).take()).take();
@@ -332,7 +332,7 @@ TEST(Summary, TruncatedBytesAreRefused) {
 TEST(Modules, PtxIsNotTakenForAnotherVariantOfItsTarget) {
   const std::string image = read_file(REPRISE_BUILD_DIR "/tests/analysis/variant.fatbin").take();
   EXPECT_EQ(ModuleAnalysis::of(bytes_of(image)).summarize("variant", 90).unknown_reason,
-            "its module has two kinds of code for compute_90");
+            "its module has two kinds of code for compute_90; build it for only one of them");
 }
 
 }  // namespace

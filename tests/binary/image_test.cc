@@ -1,11 +1,10 @@
 #include <gtest/gtest.h>
 
-#include <algorithm>
-
 #include "analysis/binary/elf.h"
 #include "analysis/binary/fatbin.h"
 #include "analysis/binary/ptx.h"
 #include "common/base/files.h"
+#include "common/base/image_format.h"
 
 namespace reprise::binary {
 namespace {
@@ -13,8 +12,9 @@ namespace {
 std::string built(const std::string& name) { return REPRISE_BUILD_DIR "/tests/binary/" + name; }
 
 Bytes fatbin_with_ptx(const std::string& program) {
-  for (Bytes& fatbin : embedded_fatbins(built(program)).take()) {
-    if (!ptx_entries(fatbin)->empty()) return fatbin;
+  const std::string file = read_file(built(program)).take();
+  for (const ByteView fatbin : module_images(bytes_of(file)).take()) {
+    if (!ptx_entries(fatbin)->empty()) return {fatbin.begin(), fatbin.end()};
   }
   return {};
 }
@@ -62,6 +62,16 @@ TEST(Fatbin, ChoosesTheNewestEntryThatTheDeviceCanRun) {
   EXPECT_EQ(best_entry(entries, 70), nullptr);
 }
 
+TEST(Fatbin, ACubinRunsOnLaterGpusOfItsMajorVersionUnlessItIsForOne) {
+  using image_format::cubin_runs_on;
+  EXPECT_TRUE(cubin_runs_on(86, 80, '\0'));
+  EXPECT_FALSE(cubin_runs_on(80, 86, '\0'));
+  EXPECT_FALSE(cubin_runs_on(90, 86, '\0'));
+  EXPECT_TRUE(cubin_runs_on(103, 100, 'f'));
+  EXPECT_TRUE(cubin_runs_on(100, 100, 'a'));
+  EXPECT_FALSE(cubin_runs_on(103, 100, 'a'));
+}
+
 TEST(Fatbin, DamageIsAnError) {
   for (const char* program : {"binary_zstd", "binary_lz4"}) {
     const Bytes fatbin = fatbin_with_ptx(program);
@@ -77,17 +87,9 @@ TEST(Fatbin, DamageIsAnError) {
 }
 
 TEST(Elf, TellsAStaticRuntimeFromASharedOne) {
-  const auto needs_runtime = [](const std::string& path) {
-    const std::vector<std::string> needed = needed_libraries(path).take();
-    return std::any_of(needed.begin(), needed.end(),
-                       [](auto& name) { return name.starts_with("libcudart."); });
-  };
   EXPECT_TRUE(*has_static_cuda_runtime(built("binary_static")));
-  EXPECT_FALSE(needs_runtime(built("binary_static")));
   EXPECT_FALSE(*has_static_cuda_runtime(built("binary_zstd")));
-  EXPECT_TRUE(needs_runtime(built("binary_zstd")));
   EXPECT_FALSE(*has_static_cuda_runtime("/bin/sh"));
-  EXPECT_TRUE(embedded_fatbins("/bin/sh")->empty());
 }
 
 TEST(Elf, OtherFilesAreErrorsThatNameThem) {
@@ -97,9 +99,9 @@ TEST(Elf, OtherFilesAreErrorsThatNameThem) {
   EXPECT_TRUE(is_elf_file(cut));
   EXPECT_FALSE(is_elf_file(source));
   for (const std::string& path : {cut, source, built("missing"), built("")}) {
-    const auto fatbins = embedded_fatbins(path);
-    ASSERT_FALSE(fatbins) << path;
-    EXPECT_NE(fatbins.error().cause.find(path), std::string::npos);
+    const Result<bool> is_static = has_static_cuda_runtime(path);
+    ASSERT_FALSE(is_static) << path;
+    EXPECT_NE(is_static.error().cause.find(path), std::string::npos);
   }
 }
 
