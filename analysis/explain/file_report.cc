@@ -23,6 +23,16 @@ constexpr uint64_t kBatchCodeBytes = kMiB;
 // About how much longer a listing is than its code.
 constexpr uint64_t kListingFactor = 8;
 
+constexpr std::string_view kTwinNote =
+    "; a job leaves it unknown if the module's other cubin for that architecture has it too";
+
+// As sm_90 is for sm_90a. The driver does not say which of the two it runs.
+bool has_twin(ByteView image, const PtxEntry& cubin) {
+  const Result<std::vector<PtxEntry>> running =
+      binary::running_cubins(image, {.ptx_target = cubin.arch, .binary_target = cubin.arch});
+  return running && running->size() > 1;
+}
+
 Explanation without_ptx(unsigned arch) {
   const std::string target = arch == 0 ? "XX" : std::to_string(arch);
   return {.reason = fmt::format("it has only machine code (SASS), and no PTX; leave out --analysis "
@@ -170,12 +180,14 @@ class Batch {
     }
     // If this fails, each is tried alone, so that one kernel does not cost the others.
     if (kernels.size() > 1) std::ignore = analysis.read_ahead(kernels);
+    const bool is_in_doubt = has_twin(module_.image, cubin());
     for (size_t index = 0; index < kernels.size(); ++index) {
       const Result<KernelSummary> summary = analysis.summarize(*kernels[index]);
       if (summary) add_time(reports_[index], start);
       reports_[index].explanation =
           summary ? explain(*summary, ArgumentNames(*kernels[index], summary->tensor_maps))
                   : Explanation{.reason = summary.error().text()};
+      if (is_in_doubt) reports_[index].explanation.reason += kTwinNote;
     }
     return {};
   }

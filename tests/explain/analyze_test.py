@@ -214,6 +214,13 @@ class Choice(Case):
         ]:
             self.assertEqual(self.code(FILES / name, "--arch", gpu), {code}, (name, gpu))
 
+    def test_code_that_a_job_would_not_trust_is_marked(self) -> None:
+        def reason(gpu: str) -> str:
+            return self.kernels(FILES / "machine.fatbin", "--arch", gpu)["same"]["reason"]
+
+        self.assertIn("a job leaves it unknown", reason("90"))
+        self.assertNotIn("a job", reason("80"))
+
     def test_code_that_the_file_lacks_is_refused_with_what_it_has(self) -> None:
         has = "only sm_75, sm_80, sm_90, sm_90a, sm_100a"
         for gpu in ("70", "103", "120"):
