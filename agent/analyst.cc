@@ -52,21 +52,20 @@ void Analyst::name_image(uint64_t id, const Fd& image) {
 }
 
 KernelSummary Analyst::from_either(const ContentHash& image, const msg::Summarize& request) {
-  using Atomics = KernelSummary::Atomics;
   if (!modules_.at(image).may_have_cubin(loaded_as(request))) return from_ptx(image, request);
   KernelSummary sass = from_sass(image, request);
   const bool is_understood = sass.unknown_reason.empty();
-  if (is_understood && sass.atomics != Atomics::kUnseen && sass.arithmetic.known) return sass;
+  if (is_understood && sass.arithmetic.known) return sass;
 
   KernelSummary ptx = from_ptx(image, request);
-  if (ptx.atomics == Atomics::kUnseen) return sass;  // It has none.
+  const bool has_ptx = ptx.atomics != KernelSummary::Atomics::kUnseen;
+  if (!has_ptx) return sass;
   if (!is_understood) {
     if (!ptx.unknown_reason.empty())
       ptx.unknown_reason += "; as for its SASS, " + sass.unknown_reason;
     return ptx;
   }
-  if (sass.atomics == Atomics::kUnseen) sass.atomics = ptx.atomics;
-  if (!sass.arithmetic.known) sass.arithmetic = std::move(ptx.arithmetic);
+  sass.arithmetic = std::move(ptx.arithmetic);
   return sass;
 }
 
@@ -91,21 +90,17 @@ KernelSummary Analyst::from_sass(const ContentHash& image, const msg::Summarize&
 
 KernelSummary Analyst::find_or_make(const SummaryCache::Key& key,
                                     FunctionRef<Result<KernelSummary>()> make) {
-  if (const auto known = summaries_.find(key); known != summaries_.end()) {
-    if (Result<KernelSummary> parsed = KernelSummary::parse(known->second)) return parsed.take();
-  }
+  if (const auto known = summaries_.find(key); known != summaries_.end()) return known->second;
   // PTX is analysed too quickly to wait for.
   const Fd claim = key.sass.empty() ? Fd() : cache_.claim(key, Clock::now() + kClaimLimit);
-  if (std::optional<Bytes> kept = cache_.find(key)) {
-    if (Result<KernelSummary> parsed = KernelSummary::parse(*kept)) {
-      summaries_[key] = std::move(*kept);
-      return parsed.take();
-    }
+  if (const std::optional<Bytes> kept = cache_.find(key)) {
+    if (Result<KernelSummary> parsed = KernelSummary::parse(*kept))
+      return summaries_[key] = parsed.take();
   }
   Result<KernelSummary> made = make();
   if (!made) return KernelSummary::unknown(made.error().text());
-  cache_.keep(key, summaries_[key] = made->serialize());
-  return made.take();
+  cache_.keep(key, made->serialize());
+  return summaries_[key] = made.take();
 }
 
 }  // namespace reprise

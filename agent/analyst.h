@@ -34,7 +34,7 @@ class Analyst {
   std::optional<binary::Disassembler> disassembler_;
   std::map<uint64_t, ContentHash> named_;
   std::map<ContentHash, ModuleAnalysis> modules_;
-  std::map<SummaryCache::Key, Bytes> summaries_;
+  std::map<SummaryCache::Key, KernelSummary> summaries_;
 };
 
 }  // namespace reprise
