@@ -173,10 +173,7 @@ Steps steps_in(std::span<const msg::Span> launches, const msg::StepShape& known)
   keys.reserve(launches.size());
   for (const msg::Span& launch : launches)
     keys.push_back(LaunchKey::of(launch, keys.empty() ? nullptr : &launch - 1));
-  std::vector<uint64_t> kernels;
-  kernels.reserve(known.positions.size());
-  for (const msg::StepPosition& position : known.positions) kernels.push_back(position.kernel);
-  return find_steps(keys, kernels);
+  return find_steps(keys, known.positions);
 }
 
 }  // namespace

@@ -159,10 +159,12 @@ Steps find_by(std::span<const LaunchKey> launches, std::span<const uint64_t> kno
 
 }  // namespace
 
-Steps find_steps(std::span<const LaunchKey> launches, std::span<const uint64_t> known) {
+Steps find_steps(std::span<const LaunchKey> launches, std::span<const msg::StepPosition> known) {
   if (launches.empty()) return {};
-  Steps steps = find_by(launches, known, true, kGoodShare);
-  return steps.length != 0 ? steps : find_by(launches, known, false, kLeastShare);
+  std::vector<uint64_t> kernels(known.size());
+  std::ranges::transform(known, kernels.begin(), &msg::StepPosition::kernel);
+  Steps steps = find_by(launches, kernels, true, kGoodShare);
+  return steps.length != 0 ? steps : find_by(launches, kernels, false, kLeastShare);
 }
 
 }  // namespace reprise::profile

@@ -53,9 +53,7 @@ void divide_into_steps(RankTrace& rank, std::span<const msg::StepPosition> known
     keys.push_back(LaunchKey::of(span, keys.empty() ? nullptr : &rank.spans[launches.back()]));
     launches.push_back(index);
   }
-  std::vector<uint64_t> kernels;
-  for (const msg::StepPosition& position : known) kernels.push_back(position.kernel);
-  const Steps steps = find_steps(keys, kernels);
+  const Steps steps = find_steps(keys, known);
   for (size_t number = 0; number < steps.starts.size(); ++number) {
     const size_t start = steps.starts[number];
     const size_t next = start + steps.length;

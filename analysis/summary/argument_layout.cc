@@ -3,13 +3,14 @@
 #include <algorithm>
 #include <optional>
 
+#include "analysis/summary/ir.h"
+
 namespace reprise {
 namespace {
 
 using Parameter = binary::Cubin::Parameter;
 
 constexpr uint32_t kBoundsBytes = 2 * sizeof(uint64_t);
-constexpr uint32_t kTensorMapBytes = 128;
 
 class Mover {
  public:
@@ -66,7 +67,7 @@ KernelSummary with_layout(KernelSummary summary, ArgumentLayout from, ArgumentLa
   for (KernelSummary::Pointer& pointer : summary.pointers)
     moved &= !pointer.symbol.empty() || mover.move(pointer.argument_offset, sizeof(DeviceAddress));
   for (KernelSummary::TensorMap& map : summary.tensor_maps) {
-    moved &= mover.move(map.argument_offset, kTensorMapBytes) &&
+    moved &= mover.move(map.argument_offset, ir::kTensorMapBytes) &&
              mover.move(map.bounds_offset, kBoundsBytes);
   }
   return moved ? summary

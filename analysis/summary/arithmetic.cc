@@ -5,6 +5,7 @@
 #include <set>
 
 #include "analysis/summary/promotion.h"
+#include "analysis/summary/publisher.h"
 #include "analysis/summary/tracer.h"
 
 namespace reprise::ir {
@@ -24,26 +25,6 @@ uint32_t matrix_operations(const ptx::Instruction& instruction) {
   }
   return 0;
 }
-
-class Publisher {
- public:
-  Publisher(const Graph& graph, std::vector<Node>& nodes) : graph_(graph), nodes_(nodes) {}
-
-  NodeId operator()(NodeId id) {
-    if (const auto known = published_.find(id); known != published_.end()) return known->second;
-    Node node = graph_[id];
-    for (NodeId& operand : std::span(node.operands, node.inputs().size()))
-      operand = (*this)(operand);
-    if (nodes_.size() == kMaxNodes) throw NotUnderstood{};
-    nodes_.push_back(node);
-    return published_[id] = nodes_.size() - 1;
-  }
-
- private:
-  const Graph& graph_;
-  std::vector<Node>& nodes_;
-  Substitution published_;
-};
 
 }  // namespace
 
@@ -71,13 +52,13 @@ Arithmetic count_operations(Kernel kernel) try {
   promote_local_variables(kernel);
   Graph graph;
   const std::vector<Event> events = trace_operations(kernel, graph);
-  Publisher publish(graph, arithmetic.nodes);
+  Publisher nodes(graph, arithmetic.nodes, kMaxNodes);
   std::map<std::pair<NodeId, std::vector<NodeId>>, uint32_t> totals;
   for (const Event& event : events) {
     std::vector<NodeId> counters;
     counters.reserve(event.loops.size());
-    for (const Loop& loop : event.loops) counters.push_back(publish(loop.counter));
-    totals[{publish(event.guard), counters}] += event.instruction->operations;
+    for (const Loop& loop : event.loops) counters.push_back(nodes.publish(loop.counter));
+    totals[{nodes.publish(event.guard), counters}] += event.instruction->operations;
   }
   for (const auto& [where, operations] : totals)
     arithmetic.terms.push_back({where.first, operations, where.second});

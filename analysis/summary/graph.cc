@@ -3,25 +3,21 @@
 #include <algorithm>
 #include <set>
 
+#include "analysis/footprint/scalars.h"
 #include "analysis/summary/idioms.h"
 
 namespace reprise::ir {
 namespace {
 
+using expression::extend;
+
 constexpr size_t kMaxWork = 4'000'000;
 constexpr NodeId kNoTest = UINT32_MAX;
 
-int64_t extended(int64_t value, Type type) {
-  const int unused = 64 - type.bits;
-  const uint64_t high = static_cast<uint64_t>(value) << unused;
-  return type.is_signed != 0 ? static_cast<int64_t>(high) >> unused
-                             : static_cast<int64_t>(high >> unused);
-}
-
 // The result of a typed operation on constants, where it is plain.
 std::optional<int64_t> fold(Op op, Type type, int64_t left_bits, int64_t right_bits) {
-  const int64_t left = extended(left_bits, type);
-  const int64_t right = extended(right_bits, type);
+  const int64_t left = extend(left_bits, type);
+  const int64_t right = extend(right_bits, type);
   const bool is_less = type.is_signed != 0
                            ? left < right
                            : static_cast<uint64_t>(left) < static_cast<uint64_t>(right);
@@ -165,7 +161,7 @@ NodeId Graph::select(NodeId condition, NodeId if_true, NodeId if_false) {
 NodeId Graph::low_bits(NodeId id, uint8_t bits) {
   const Node node = nodes_[id];
   if (node.op == Op::kExtend && node.type.bits >= bits) return low_bits(node.operands[0], bits);
-  if (node.op == Op::kConstant) return constant(extended(node.value, {bits, bits > 1}));
+  if (node.op == Op::kConstant) return constant(extend(node.value, {bits, bits > 1}));
   if (bits == 64 || (node.op != Op::kAdd && node.op != Op::kMultiply)) return id;
   if (const auto known = low_bits_.find({id, bits}); known != low_bits_.end()) return known->second;
   const NodeId left = low_bits(node.operands[0], bits);
@@ -201,7 +197,7 @@ NodeId Graph::make_typed(Node node) {
   const NodeId left = node.operands[0] = low_bits(node.operands[0], type.bits);
   const Node inner = nodes_[left];
   if (node.op == Op::kExtend) {
-    if (inner.op == Op::kConstant) return constant(extended(inner.value, type));
+    if (inner.op == Op::kConstant) return constant(extend(inner.value, type));
     if (is_condition(left) && type != Type{1, 1}) return left;
     const bool is_small = inner.op == Op::kShape ||
                           (inner.op == Op::kThread && inner.value < expression::kThreadInGrid);

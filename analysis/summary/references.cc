@@ -58,15 +58,11 @@ class Finder {
   void add(const Event& event, std::vector<Reference>& references) {
     const Space space = event.access()->space;
     const bool is_scratch = space == Space::kShared || space == Space::kLocal;
-    whole_address_ = event.address;
-    std::vector<Reference> found =
-        split(is_scratch ? graph_.low_bits(event.address, 32) : event.address, event.guard);
-    if (found.empty() && !is_scratch) {
-      // As where an argument says whether a pointer is to a matrix or to a list of them.
-      allows_strays_ = true;
-      found = split(event.address, event.guard);
-      allows_strays_ = false;
-    }
+    const NodeId address = is_scratch ? graph_.low_bits(event.address, 32) : event.address;
+    std::vector<Reference> found = split(address, event.guard, {event.address});
+    // As where an argument says whether a pointer is to a matrix or to a list of them.
+    if (found.empty() && !is_scratch)
+      found = split(address, event.guard, {.whole_address = event.address, .allows_strays = true});
     for (Reference& reference : found) {
       reference.event = &event;
       if (!is_scratch) {
@@ -98,6 +94,12 @@ class Finder {
   }
 
  private:
+  // What stays the same while one address is taken apart.
+  struct Search {
+    NodeId whole_address;
+    bool allows_strays = false;  // A path may lack a base if another has one.
+  };
+
   [[noreturn]] void refuse(const Event& event, std::string_view why) const {
     throw NotUnderstood{(event.stored.empty() ? "the load at " : "the store at ") +
                         kernel_.describe(event.instruction->site) + " " + std::string(why)};
@@ -123,24 +125,25 @@ class Finder {
 
   // Empty unless every path has a base. Of two arguments in one sum, the earlier is taken: either
   // gives the same addresses.
-  std::vector<Reference> split(NodeId address, NodeId guard) {
+  std::vector<Reference> split(NodeId address, NodeId guard, Search search) {
     graph_.spend(16);
     const Node node = graph_[address];
     if ((node.op == Op::kArgument && node.type.bits == 64) ||
         graph_.has_origin(address, Origin::kVariable)) {
       return {{nullptr, guard, address, graph_.constant(0)}};
     }
-    if (node.op == Op::kSelect) return split_choice(node, guard);
+    if (node.op == Op::kSelect) return split_choice(node, guard, search);
     if (const auto change = change_by_mask(node)) {
-      std::vector<Reference> found = split(node.operands[0], guard);
-      if (address != whole_address_ || node.op != Op::kAnd ||
+      std::vector<Reference> found = split(node.operands[0], guard, search);
+      if (address != search.whole_address || node.op != Op::kAnd ||
           graph_.constant_of(node.operands[1]) < -kMostAlignment)
         return shifted(std::move(found), *change);
       for (Reference& reference : found) reference.alignment_shift = *change;
       return found;
     }
     if (node.op != Op::kAdd) return {};
-    std::array sides{split(node.operands[0], guard), split(node.operands[1], guard)};
+    std::array sides{split(node.operands[0], guard, search),
+                     split(node.operands[1], guard, search)};
     const size_t side = sides[0].empty() || (!sides[1].empty() && comes_first(sides[1], sides[0]));
     return shifted(std::move(sides[side]), node.operands[1 - side]);
   }
@@ -189,18 +192,19 @@ class Finder {
     return rank(left.front().base) < rank(right.front().base);
   }
 
-  std::vector<Reference> split_choice(const Node& choice, NodeId guard) {
+  std::vector<Reference> split_choice(const Node& choice, NodeId guard, Search search) {
     const NodeId condition = choice.operands[0];
     const NodeId if_true = graph_.both(guard, condition);
     const NodeId if_false = graph_.both(guard, graph_.opposite(condition));
-    if (if_false == Graph::kFalse) return split(choice.operands[1], guard);
-    if (if_true == Graph::kFalse) return split(choice.operands[2], guard);
-    std::vector<Reference> yes = split(choice.operands[1], if_true);
-    if (yes.empty() && !allows_strays_) return {};
-    std::vector<Reference> no = split(choice.operands[2], if_false);
+    if (if_false == Graph::kFalse) return split(choice.operands[1], guard, search);
+    if (if_true == Graph::kFalse) return split(choice.operands[2], guard, search);
+    std::vector<Reference> yes = split(choice.operands[1], if_true, search);
+    if (yes.empty() && !search.allows_strays) return {};
+    std::vector<Reference> no = split(choice.operands[2], if_false, search);
     if (yes.empty() || no.empty()) {
       std::vector<Reference>& some = yes.empty() ? no : yes;
-      if (!allows_strays_ || some.empty() || graph_[some[0].base].op != Op::kArgument) return {};
+      if (!search.allows_strays || some.empty() || graph_[some[0].base].op != Op::kArgument)
+        return {};
       const NodeId anywhere = graph_.opaque({});
       some.push_back({nullptr, yes.empty() ? if_true : if_false, some[0].base, anywhere});
       some.back().is_stray = true;
@@ -217,8 +221,6 @@ class Finder {
 
   const Kernel& kernel_;
   Graph& graph_;
-  NodeId whole_address_ = 0;
-  bool allows_strays_ = false;
 };
 
 class Narrower {

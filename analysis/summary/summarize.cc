@@ -8,6 +8,7 @@
 #include "analysis/summary/arithmetic.h"
 #include "analysis/summary/data_flow.h"
 #include "analysis/summary/promotion.h"
+#include "analysis/summary/publisher.h"
 
 namespace reprise::ir {
 namespace {
@@ -156,8 +157,9 @@ class Summarizer {
     if (!distinct_.insert({reference.base, guard, offset, size_bytes, traits}).second) return;
     if (distinct_.size() > kMaxAccesses) throw NotUnderstood{"it has too many loads and stores"};
     const Site site = reference.event->instruction->site;
-    summary_.accesses.push_back({pointer_of(reference), publish(guard), publish(offset), size_bytes,
-                                 traits, site.line, site.source});
+    summary_.accesses.push_back({pointer_of(reference), nodes_.publish(guard),
+                                 nodes_.publish(offset), size_bytes, traits, site.line,
+                                 site.source});
   }
 
   uint32_t pointer_of(const Reference& reference) {
@@ -188,17 +190,6 @@ class Summarizer {
     throw NotUnderstood{"it reads a pointer from outside its arguments"};
   }
 
-  NodeId publish(NodeId id) {
-    if (const auto known = published_.find(id); known != published_.end()) return known->second;
-    Node node = graph_[id];
-    for (size_t index = 0; index < node.inputs().size(); ++index) {
-      node.operands[index] = publish(node.operands[index]);
-    }
-    if (summary_.nodes.size() == kMaxNodes) throw NotUnderstood{"its addresses are too complex"};
-    summary_.nodes.push_back(node);
-    return published_[id] = summary_.nodes.size() - 1;
-  }
-
   const Kernel& kernel_;
   Graph& graph_;
   const std::vector<Reference>& references_;
@@ -206,16 +197,16 @@ class Summarizer {
   ReadBack read_back_;
   DataFlow flow_;
   std::map<NodeId, std::vector<const Reference*>> writes_to_;  // For each base.
-  std::map<const Reference*, NodeId>
-      first_reads_;  // The guards of those that are not always first.
+  // The guards of the reads that are not always first.
+  std::map<const Reference*, NodeId> first_reads_;
   std::map<const Reference*, Write> writes_;
   std::map<Space, std::string> updates_;  // Of the first atomic in each.
   Nodes trusted_;
   std::vector<NodeId> outputs_;
   std::set<std::array<uint32_t, 5>> distinct_;
   std::map<NodeId, uint32_t> pointers_;
-  Substitution published_;
   KernelSummary summary_{.unknown_reason = {}, .deterministic = true};
+  Publisher nodes_{graph_, summary_.nodes, kMaxNodes};
 };
 
 KernelSummary summarize_accesses(Kernel kernel) {

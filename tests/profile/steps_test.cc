@@ -27,9 +27,9 @@ std::vector<LaunchKey> launches_of(const std::string& text) {
 
 // The step, and how often it is found.
 std::pair<std::string, size_t> step_in(std::string text, const std::string& known = "") {
-  std::vector<uint64_t> kernels;
-  for (const LaunchKey& launch : launches_of(known)) kernels.push_back(launch.kernel);
-  const Steps steps = find_steps(launches_of(text), kernels);
+  std::vector<msg::StepPosition> positions;
+  for (const LaunchKey& launch : launches_of(known)) positions.push_back({.kernel = launch.kernel});
+  const Steps steps = find_steps(launches_of(text), positions);
   std::erase(text, ' ');
   return {steps.length == 0 ? "" : text.substr(steps.starts[0], steps.length), steps.starts.size()};
 }

@@ -14,7 +14,6 @@ using Is = Operand::Kind;
 constexpr size_t kMaxStops = 200'000;
 constexpr int kMaxCallDepth = 16;
 constexpr uint32_t kEndLabel = 0;
-constexpr uint32_t kInstructionBytes = 16;
 
 // The compiler names its own routines so, and no source can.
 bool is_internal(std::string_view name) { return name.starts_with("$__internal_"); }

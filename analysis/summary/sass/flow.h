@@ -6,6 +6,8 @@
 
 namespace reprise::sass {
 
+constexpr uint32_t kInstructionBytes = 16;
+
 struct Stop {
   enum class Role : uint8_t {
     kNothing,

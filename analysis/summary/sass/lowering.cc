@@ -172,8 +172,8 @@ class Pass {
   Term leads_to(uint32_t offset) {
     const Instruction& text = machine_.text();
     const Term distance = machine_.bare(machine_.operand(0));
-    const uint32_t entry =
-        offset - text.offset - 16 - (text.operands.size() > 1 ? text.operands[1].value : 0);
+    const uint32_t entry = offset - text.offset - kInstructionBytes -
+                           (text.operands.size() > 1 ? text.operands[1].value : 0);
     const auto known = machine_.banks.is_entry(distance, entry);
     return known && known != Terms::kFalse ? *known : terms_.obscure({distance}, 1);
   }
