@@ -1,11 +1,11 @@
-"""The part of bench/run.py that compares the policy simulator with real runs of the example."""
+"""Compares the policy simulator with real runs of the example."""
 
 import argparse
 import json
 import random
 from itertools import accumulate
 
-from measuring import EXAMPLE, Comparison, compare, reprise
+from measuring import EXAMPLE, RUN_AGAIN, Comparison, compare, reprise
 
 FAULTS = 40
 MEAN_GAP_SECONDS = 3
@@ -22,7 +22,7 @@ def real_and_simulated(options: argparse.Namespace, policy: str) -> tuple[float,
     faults = [f"--inject=kill:after={time:.3f}s" for time in times[:-1]]
     flags = ["-n", str(options.ranks), "--device", options.device, "--no-probes", *prior, *faults]
     flags += ["--policy", policy, f"--inject=preempt:after={times[-1]:.3f}s"]
-    reprise("run", *flags, "--", EXAMPLE, "--steps", "100000000", status=75)
+    reprise("run", *flags, "--", EXAMPLE, "--steps", "100000000", status=RUN_AGAIN)
     goodput = json.loads(reprise("report", "--dir", job, "--json"))["goodput"]
 
     trace.write_text("seconds\n" + "".join(f"{time:.3f}\n" for time in times))

@@ -1,10 +1,9 @@
 """What a caching allocator's freed blocks add to a checkpoint."""
 
 import argparse
-import json
 from statistics import mean
 
-from measuring import BUILD, Comparison, compare, reprise
+from measuring import BUILD, MIB, Comparison, compare, events_of, run_anew
 
 PROGRAM = BUILD / "tests/end_to_end/framework"
 STEP_LAUNCHES = 5
@@ -16,16 +15,15 @@ WAYS = {
 
 def stored_mebibytes(options: argparse.Namespace, way: tuple[str, ...], *arguments: str) -> float:
     """The mean of the device's, after two checkpoints in which the step is being learnt."""
-    job = options.dir / "job"
-    reprise(
-        *("run", "--device", options.device, "--no-probes", "--fresh", "--dir", job, *way),
+    job = run_anew(
+        options,
+        *way,
         *("-n", str(options.ranks), "--every", f"{2 * STEP_LAUNCHES}launches"),
         # Launches then wait for their analysis, as all but the first of a long job would find it.
         *("--verdicts", options.dir / "verdicts.jsonl", "--", PROGRAM, *arguments),
     )
-    events = map(json.loads, (job / "events.jsonl").read_text().splitlines())
-    stored: list[float] = [one["device_stored"] for one in events if one["event"] == "committed"]
-    return mean(stored[2:]) / 2**20
+    stored: list[float] = [event["device_stored"] for event in events_of(job, "committed")]
+    return mean(stored[2:]) / MIB
 
 
 def compare_freed_blocks(options: argparse.Namespace) -> Comparison:

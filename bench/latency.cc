@@ -11,6 +11,7 @@
 #include "analysis/footprint/launch_evaluator.h"
 #include "bench/latency_mix.h"
 #include "bench/latency_recording.h"
+#include "bench/tool.h"
 
 namespace reprise::bench {
 namespace {
@@ -198,6 +199,8 @@ void time_recordings(const std::vector<Recording>& recordings, const std::string
   print((std::to_string(kernels) + " recorded" + source).c_str(), samples, each_kernel);
 }
 
+}  // namespace
+
 Status run(std::span<char*> words) {
   const std::string usage = "use: latency [--kernels] [--arch ARCH] [RECORDING...]";
   bool each_kernel = false;
@@ -232,13 +235,4 @@ Status run(std::span<char*> words) {
   return {};
 }
 
-}  // namespace
 }  // namespace reprise::bench
-
-int main(int count, char** words) {
-  const reprise::Status done = reprise::bench::run(std::span(words, count).subspan(1));
-  if (done) return 0;
-  std::fprintf(stderr, "latency: %s; %s\n", done.error().cause.c_str(),
-               done.error().remedy.c_str());
-  return 1;
-}

@@ -8,7 +8,7 @@ import subprocess
 import sys
 from collections import Counter
 from pathlib import Path
-from statistics import NormalDist, median
+from statistics import NormalDist, fmean, median
 from typing import Any
 
 from measuring import REPRISE
@@ -121,12 +121,16 @@ def main() -> None:
     for library in options.libraries:
         if not library.is_file():
             parser.error(f"{library} is not a file")
+    measured = []
     for library in options.libraries:
-        figures = figures_of(library, options)
+        measured.append(figures := figures_of(library, options))
         if options.json:
             print(json.dumps(figures), flush=True)
         else:
             print_figures(figures, options.top)
+    if len(measured) > 1 and not options.json and not options.time:
+        share = fmean([it["share"] for it in measured], [it["kernels"] for it in measured])
+        print(f"these {len(measured)}, weighted by their kernels: {share:.1%} analysed")
 
 
 if __name__ == "__main__":

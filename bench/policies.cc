@@ -11,6 +11,7 @@
 
 #include "analysis/failures/failure_trace.h"
 #include "bench/held_out.h"
+#include "bench/tool.h"
 #include "common/base/files.h"
 #include "coordinator/policy/policy_file.h"
 
@@ -163,6 +164,8 @@ Result<Trace> read_gaps(const std::string& path, const std::string& unit) {
   return Trace{path.substr(path.rfind('/') + 1), seconds};
 }
 
+}  // namespace
+
 Status run(std::span<char*> words) {
   size_t count = 200;
   bool verbose = false;
@@ -204,11 +207,4 @@ Status run(std::span<char*> words) {
   return {};
 }
 
-}  // namespace
 }  // namespace reprise::bench
-
-int main(int argc, char** argv) {
-  const reprise::Status status = reprise::bench::run({argv + 1, argv + argc});
-  if (!status) fmt::print(stderr, "{}\n", status.error().text());
-  return status ? 0 : 1;
-}

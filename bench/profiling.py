@@ -1,4 +1,4 @@
-"""The profiler's parts of bench/run.py: its cost, its predictions, and the time for a report."""
+"""Measures the profiler: its cost, its predictions, and the time for a report."""
 
 import argparse
 import json
@@ -7,16 +7,14 @@ import time
 from pathlib import Path
 from statistics import median
 
-from measuring import BUILD, EXAMPLE, Comparison, Figures, compare, reprise
+from measuring import BUILD, EXAMPLE, Comparison, Figures, compare, reprise, run_anew
 
 SHAPE_MEBIBYTES = "256"
 
 
-def run_anew(options: argparse.Namespace, *words: str | Path) -> str:
-    """Gives the job's report, as JSON."""
-    job = options.dir / "job"
-    flags = ["--device", options.device, "-n", str(options.ranks), "--no-probes", "--fresh"]
-    reprise("run", *flags, "--dir", job, *words)
+def report_of(options: argparse.Namespace, *words: str | Path) -> str:
+    """Runs a new job, and gives its report as JSON."""
+    job = run_anew(options, "-n", str(options.ranks), *words)
     return reprise("report", "--json", "--dir", job)
 
 
@@ -32,7 +30,7 @@ def compare_sampling(options: argparse.Namespace) -> Comparison:
         for _ in range(options.rounds):
             reports = {
                 mode: json.loads(
-                    run_anew(options, "--every", "10h", "--profile", mode, "--", *command)
+                    report_of(options, "--every", "10h", "--profile", mode, "--", *command)
                 )
                 for mode in modes
             }
@@ -61,7 +59,7 @@ def compare_predictions(options: argparse.Namespace) -> Comparison:
     }
     measured, predicted = {}, {}
     for name, words in jobs.items():
-        report = json.loads(run_anew(options, "--every", *words))
+        report = json.loads(report_of(options, "--every", *words))
         for what, field, unit, scale in (
             ("bytes", "device_bytes", "MiB", 2**-20),
             ("stall", "stall_seconds", "ms", 1000),
@@ -82,7 +80,7 @@ def compare_reports(options: argparse.Namespace) -> Comparison:
         return time.monotonic() - start
 
     def measure(spans: int) -> Figures:
-        run_anew(options, "--", EXAMPLE, "--steps", "100")
+        report_of(options, "--", EXAMPLE, "--steps", "100")
         subprocess.run(
             [BUILD / "bench/repeat_trace", job, str(options.ranks), str(spans)], check=True
         )

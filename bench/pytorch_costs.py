@@ -15,15 +15,13 @@ import tempfile
 import time
 from pathlib import Path
 
-from measuring import Figures, compare, reprise
+from measuring import MIB, SECONDS_BETWEEN_FAILURES, Figures, compare, reprise
 from pytorch_jobs import SCRIPTS, Job, add_python_option, protected, torchrun
 
 RANKS = 2
 WARM_STEPS = 10
 TURN_SECONDS = 0.6
 STEPS_LOST = 5
-SECONDS_BETWEEN_FAILURES = 3 * 3600  # What `run` expects unless told.
-MIB = 2**20
 
 
 def stamps_of(job: Job) -> list[tuple[int, float]]:

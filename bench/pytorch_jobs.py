@@ -1,24 +1,20 @@
-"""What pytorch_proofs.py and pytorch_costs.py share: a PyTorch job that runs in a folder."""
+"""A PyTorch job that runs in a folder, for the benchmarks and for tests/pytorch."""
 
 import argparse
 import contextlib
-import json
 import os
 import signal
 import subprocess
-import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
-from measuring import PATIENCE_SECONDS, REPRISE
+from measuring import PATIENCE_SECONDS, REPRISE, ROOT, Event, Words, events_of, family_of, text_of
 
-ROOT = Path(__file__).resolve().parent.parent
+PYTHON = ROOT / ".deps/torch/bin/python"
 SCRIPTS = ROOT / "bench/pytorch"
 ON_THE_CPU = os.environ | {"CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "1"}
-
-Words = Sequence[str | Path]
 
 
 def add_python_option(parser: argparse.ArgumentParser) -> None:
@@ -29,8 +25,7 @@ def add_python_option(parser: argparse.ArgumentParser) -> None:
             )
         return Path(text).absolute()
 
-    usual = str(ROOT / ".deps/torch/bin/python")
-    parser.add_argument("--python", type=existing, default=usual, help="one that has PyTorch")
+    parser.add_argument("--python", type=existing, default=str(PYTHON), help="one that has PyTorch")
 
 
 def torchrun(python: Path, ranks: int, script: Words, restarts: int = 0) -> Words:
@@ -42,32 +37,23 @@ def protected(command: Words, *options: str) -> Words:
     return [REPRISE, "run", "--device", "cpu", "--dir", "job", *options, "--", *command]
 
 
-def text_of(path: Path) -> str:
-    with contextlib.suppress(OSError):
-        return path.read_text(errors="replace")
-    return ""
-
-
-def descendants(pid: int) -> list[int]:
-    """Parents come before their children."""
-    children: list[int] = []
-    with contextlib.suppress(OSError):
-        for listing in Path(f"/proc/{pid}/task").glob("*/children"):
-            children += map(int, text_of(listing).split())
-    return [each for child in children for each in (child, *descendants(child))]
+class JobFailed(Exception):
+    """Its text ends with the last of the job's stderr."""
 
 
 class Job:
     """Its stdout and stderr go to `out` and `err` in its folder. It does not outlive a `with`."""
 
-    def __init__(self, folder: Path, command: Words) -> None:
+    def __init__(
+        self, folder: Path, command: Words, environment: Mapping[str, str] = ON_THE_CPU
+    ) -> None:
         self.folder = folder
         folder.mkdir(exist_ok=True)
         with open(folder / "out", "a") as out, open(folder / "err", "a") as err:
             self.process = subprocess.Popen(
                 command,
                 cwd=folder,
-                env=ON_THE_CPU,
+                env=environment,
                 stdin=subprocess.DEVNULL,
                 stdout=out,
                 stderr=err,
@@ -84,7 +70,7 @@ class Job:
             time.sleep(0.5)
 
     def fail(self, why: str) -> None:
-        sys.exit(f"{why}:\n{text_of(self.folder / 'err')[-4000:]}")
+        raise JobFailed(f"{why}:\n{text_of(self.folder / 'err')[-4000:]}")
 
     def wait_until(self, condition: Callable[[], object]) -> None:
         deadline = time.monotonic() + PATIENCE_SECONDS
@@ -102,19 +88,18 @@ class Job:
         kept = self.folder / "job/output/rank-0.stdout"
         return text_of(kept if kept.exists() else self.folder / "out")
 
-    def events(self, kind: str) -> list[dict[str, Any]]:
-        lines = text_of(self.folder / "job/events.jsonl").split("\n")[:-1]
-        return [event for event in map(json.loads, lines) if event["event"] == kind]
+    def events(self, kind: str) -> list[Event]:
+        return events_of(self.folder / "job", kind)
 
     def signal_all(self, number: int) -> None:
         if self.process.poll() is not None:
             return
-        for pid in (self.process.pid, *descendants(self.process.pid)):
+        for pid in family_of(self.process.pid):
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, number)
 
     def kill_rank(self, rank: int) -> None:
-        for pid in descendants(self.process.pid):
+        for pid in family_of(self.process.pid)[1:]:
             if f"RANK={rank}" in text_of(Path(f"/proc/{pid}/environ")).split("\0"):
                 return os.kill(pid, signal.SIGKILL)
         self.fail(f"rank {rank} has no process")

@@ -15,20 +15,9 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from measuring import REPRISE, reprise
-from pytorch_jobs import (
-    ON_THE_CPU,
-    ROOT,
-    SCRIPTS,
-    Job,
-    Words,
-    add_python_option,
-    protected,
-    text_of,
-    torchrun,
-)
+from measuring import REPRISE, ROOT, RUN_AGAIN, Words, reprise, text_of
+from pytorch_jobs import ON_THE_CPU, SCRIPTS, Job, add_python_option, protected, torchrun
 
-RUN_AGAIN = 75
 TIMINGS = "runtime|_per_second"
 # TensorBoard's own reader, which checks each record's checksums.
 READ_EVENTS = """

@@ -1,26 +1,23 @@
 """The time from a fault to running again, for each rung, on the example."""
 
 import argparse
-import json
 from statistics import median
 
-from measuring import EXAMPLE, Comparison, compare, reprise
+from measuring import EXAMPLE, Comparison, compare, events_of, run_anew
 
 FAULTS = {"re-execute": "kernel", "rollback": "kill", "relaunch": "node"}
 
 
 def seconds_to_recover(options: argparse.Namespace, fault: str) -> float:
-    job = options.dir / "job"
-    reprise(
-        *("run", "--device", options.device, "--no-probes", "--fresh", "--dir", job, "-n", "4"),
-        *("--every", "200launches", "--inject", f"{fault}:rank=1,launch=300"),
+    job = run_anew(
+        options,
+        *("-n", "4", "--every", "200launches", "--inject", f"{fault}:rank=1,launch=300"),
         *("--", EXAMPLE, "--steps", "40", *options.example.split()),
     )
-    events = [json.loads(line) for line in (job / "events.jsonl").read_text().splitlines()]
-    (injected,) = (event for event in events if event["event"] == "injected")
-    (recovered,) = (event for event in events if event["event"] == "recovery")
+    (injected,) = events_of(job, "injected")
+    (recovered,) = events_of(job, "recovery")
     # A replay comes after its event. The other rungs are logged once every rank runs again.
-    replay = sum(event["replay_nanoseconds"] for event in events) / 1e9
+    replay = sum(event["replay_nanoseconds"] for event in events_of(job)) / 1e9
     return float(recovered["time"] - injected["time"] + replay)
 
 

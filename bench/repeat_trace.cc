@@ -1,15 +1,14 @@
 // repeat_trace DIR RANKS SPANS: makes the trace of the job in DIR that long, as if it had run on.
 // Each rank's blocks are repeated at later times, in later epochs.
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <cstdlib>
 
+#include "bench/tool.h"
 #include "checkpoint/catalog/profile_files.h"
 #include "common/protocol/job_paths.h"
 
-namespace reprise {
+namespace reprise::bench {
 namespace {
 
 Status repeat(const std::string& directory, uint64_t rank_count, uint64_t wanted) {
@@ -50,13 +49,11 @@ Status repeat(const std::string& directory, uint64_t rank_count, uint64_t wanted
 }
 
 }  // namespace
-}  // namespace reprise
 
-int main(int argc, char** argv) {
-  const auto number = [&](int index) { return std::strtoull(argv[index], nullptr, 10); };
-  const reprise::Status done = argc == 4
-                                   ? reprise::repeat(argv[1], number(2), number(3))
-                                   : reprise::Error{"wrong arguments", "give DIR, RANKS and SPANS"};
-  if (!done) fmt::print(stderr, "repeat_trace: {}; {}\n", done.error().cause, done.error().remedy);
-  return done ? 0 : 1;
+Status run(std::span<char*> words) {
+  if (words.size() != 3) return Error{"wrong arguments", "give DIR, RANKS and SPANS"};
+  const auto number = [&](size_t index) { return std::strtoull(words[index], nullptr, 10); };
+  return repeat(words[0], number(1), number(2));
 }
+
+}  // namespace reprise::bench

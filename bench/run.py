@@ -1,275 +1,199 @@
 #!/usr/bin/env python3
-"""Measures what Reprise costs a job, in launches, steps and checkpoints. See docs/benchmarks.md."""
+"""Measures the figures of the manual again: all of them, which takes hours, or the parts named.
+
+It goes on after a failure, and then exits 1. It ends with a list of what failed, and of what it
+left out for want of other people's programs, libraries and traces.
+"""
 
 import argparse
+import contextlib
+import copy
 import json
 import os
+import re
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
-from contextlib import suppress
+import traceback
+from dataclasses import dataclass, field
 from pathlib import Path
-from statistics import median
+from typing import Any
 
-from agreement import compare_agreement
-from checkpoints import compare_checkpoints, compare_savings, compare_scaling, compare_throughput
-from corruption import compare_verification
-from freed_blocks import compare_freed_blocks
-from kernels import time_kernels
-from measuring import (
-    BUILD,
-    EXAMPLE,
-    REPRISE,
-    Comparison,
-    Figures,
-    compare,
-    reprise,
-)
-from profiling import compare_predictions, compare_reports, compare_sampling
-from recovery import compare_recoveries
-
-TRAINING_SECONDS = 2
+from fetched import CAMPAIGNS
+from measuring import BUILD, REPRISE, reprise, run_anew, text_of
+from parts import PARTS, Device
+from tasks import LeftOut, Task
 
 
-def in_turns(measure: Callable[..., Figures], options: argparse.Namespace) -> Comparison:
-    """Unprotected and protected alternate, so that a drifting machine moves both alike."""
-    runs = [
-        (measure("--unprotected"), measure("--no-probes", "--fresh", "--dir", options.dir / "job"))
-        for _ in range(options.rounds)
-    ]
-    plain, guarded = (
-        {name: median(run[name] for run in side) for name in side[0]}
-        for side in zip(*runs, strict=True)
+@dataclass
+class Outcome:
+    figures: dict[str, dict[str, Any]] = field(default_factory=dict)  # By part.
+    failed: list[str] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
+
+
+def existing(text: str) -> Path:
+    if not os.path.exists(text):
+        raise argparse.ArgumentTypeError(f"there is no {text}")
+    return Path(text).absolute()
+
+
+def add_fetched_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("what is not ours, and is left out unless given").add_argument
+    names = ", ".join(job.program for job, _, _ in CAMPAIGNS)
+    add(
+        "--programs",
+        type=existing,
+        metavar="DIR",
+        help=f"holds {names}, and hotspot's inputs `temp` and `power`. They write there",
     )
-    return compare(plain, guarded)
+    add(
+        "--checks",
+        type=existing,
+        metavar="FILE",
+        help="each line has the arguments of one `reprise chaos`, which is run beside the file",
+    )
+    add("--recordings", type=existing, metavar="DIR", help="holds those of precision.py record")
+    add(
+        "--libraries",
+        type=existing,
+        action="append",
+        default=[],
+        metavar="DIR",
+        help="is searched for NVIDIA's libraries and PyTorch's. Repeatable",
+    )
+    add(
+        "--trace",
+        nargs=2,
+        action="append",
+        default=[],
+        metavar=("FILE", "UNIT"),
+        help="failures, and the unit of their times. Repeatable",
+    )
 
 
-def compare_launches(options: argparse.Namespace) -> Comparison:
-    def measure(*flags: str | Path) -> Figures:
-        printed = reprise("run", "--device", options.device, *flags, "--", BUILD / "bench/launches")
-        return {
-            f"{kind}, {span}": value
-            for kind, spans in json.loads(printed).items()
-            for span, value in spans.items()
-        }
-
-    return in_turns(measure, options)
-
-
-def compare_messages(options: argparse.Namespace) -> Comparison:
-    def measure(*flags: str | Path) -> Figures:
-        figures: Figures = {}
-        for ranks in ("1", "2"):
-            figures |= json.loads(
-                reprise("run", "-n", ranks, *flags, "--", BUILD / "bench/messages")
-            )
-        return figures
-
-    return in_turns(measure, options)
-
-
-def cpu_seconds_under(pid: int) -> float:
-    """Of every thread of a process and its descendants."""
-    total = 0.0
-    for thread in Path(f"/proc/{pid}/task").glob("*"):
-        with suppress(FileNotFoundError, ProcessLookupError):
-            total += int((thread / "schedstat").read_text().split()[0]) / 1e9
-            total += sum(
-                map(cpu_seconds_under, map(int, (thread / "children").read_text().split()))
-            )
-    return total
-
-
-def compare_waits(options: argparse.Namespace) -> Comparison:
-    """The whole job's CPU time, with launcher and coordinator, is charged to the waiting ranks."""
-    # More than the cores, unless each rank needs a GPU of its own.
-    ranks = options.ranks if options.device == "gpu" else len(os.sched_getaffinity(0)) + 2
-    device = "gpu" if options.device == "gpu" else "cpu"
-
-    def measure(*flags: str | Path) -> Figures:
-        command: list[str | Path] = [REPRISE, "run", "--device", device, "-n", str(ranks)]
-        command += [*flags, "--", BUILD / "bench/waits"]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as run:
-            marks = [
-                (line.split()[1], time.monotonic(), cpu_seconds_under(run.pid))
-                for line in run.stdout or ()
-            ]
-        if run.returncode != 0:
-            sys.exit(f"bench/waits ended with {run.returncode}")
-        return {
-            name: 100 * (cpu_after - cpu) / (end - start) / (ranks - 1)
-            for (name, start, cpu), (_, end, cpu_after) in zip(marks[::2], marks[1::2], strict=True)
-        }
-
-    return in_turns(measure, options)
-
-
-def compare_training(options: argparse.Namespace) -> Comparison:
-    """Each round runs every way once, and is compared with its own unprotected run."""
-
-    def measure(steps: int, *way: str | Path) -> float:
-        command: list[str | Path] = [REPRISE, "run", "--device", options.device]
-        command += ["-n", str(options.ranks), *way, EXAMPLE]
-        command += [*options.example.split(), "--steps", str(steps)]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as run:
-            arrivals = [time.monotonic() for line in run.stdout or () if line.startswith(b"step")]
-        if run.returncode != 0:
-            sys.exit(f"the example ended with {run.returncode}")
-        return (arrivals[-1] - arrivals[0]) / (steps - 1) * 1e6
-
-    protected: list[str | Path] = ["--no-probes", "--fresh", "--dir", options.dir / "job"]
-    copier = f'LD_PRELOAD={BUILD / "bench/libcopy_buffers.so"} exec "$0" "$@"'
-    ways: dict[str, list[str | Path]] = {
-        "unprotected": ["--unprotected", "--"],
-        "step": [*protected, "--"],
-        "step, --analysis off": [*protected, "--analysis", "off", "--"],
-        "step, copying every buffer": ["--unprotected", "--", "sh", "-c", copier],
-    }
-    steps = max(100, int(TRAINING_SECONDS * 1e6 / measure(100, *ways["unprotected"])))
-    names = list(ways)
-    rounds = []
-    for _ in range(options.rounds):
-        rounds.append({name: measure(steps, *ways[name]) for name in names})
-        names.append(names.pop(0))  # So that none always follows the same other.
-    plain = median(times["unprotected"] for times in rounds)
-    ours = {
-        name: plain * median(times[name] / times["unprotected"] for times in rounds)
-        for name in ways
-        if name != "unprotected"
-    }
-    return compare(dict.fromkeys(ours, plain), ours)
-
-
-def compare_kernels(options: argparse.Namespace) -> Comparison:
-    return compare(*time_kernels(reprise, BUILD / "bench/kernels", options.rounds))
-
-
-PARTS = {
-    "launches": (
-        compare_launches,
-        "Nanoseconds per launch (goal: at most 1000 added)",
-        "unprotected",
-        "protected",
-    ),
-    "agreement": (
-        compare_agreement,
-        "The example under 40 kills, and the policy simulator (goal: within 10%)",
-        "real",
-        "simulated",
-    ),
-    "training": (
-        compare_training,
-        "Microseconds per step of the example (goal: under 4% added)",
-        "unprotected",
-        "protected",
-    ),
-    "messages": (
-        compare_messages,
-        "MPI (goals: 2000 ns added to a call, a third of the bandwidth)",
-        "unprotected",
-        "protected",
-    ),
-    "waits": (
-        compare_waits,
-        "Per cent of a core for each rank that waits",
-        "unprotected",
-        "protected",
-    ),
-    "kernels": (
-        compare_kernels,
-        "Microseconds per step in the example's kernels, on one core (goal: at most 5 times)",
-        "scalar C++",
-        "CPU device",
-    ),
-    "checkpoints": (
-        compare_checkpoints,
-        "Seconds per checkpoint (goal: half the stall)",
-        "--save driver",
-        "--save auto",
-    ),
-    "savings": (
-        compare_savings,
-        "Per checkpoint in the steady state",
-        "--save driver",
-        "--save auto",
-    ),
-    "freed": (
-        compare_freed_blocks,
-        "MiB of device memory stored per checkpoint, with a caching allocator",
-        "emptied",
-        "kept",
-    ),
-    "throughput": (compare_throughput, "MiB per second (goal: 80%)", "direct I/O", "Reprise"),
-    "scaling": (
-        compare_scaling,
-        "Seconds (goal: at most ten times; staging stays flat)",
-        "a tenth",
-        "all",
-    ),
-    "recovery": (
-        compare_recoveries,
-        "Milliseconds from a fault to running again (goal: a third for a rollback)",
-        "relaunch",
-        "this rung",
-    ),
-    "verification": (compare_verification, "Milliseconds per run", "at rate 0", "verified"),
-    "sampling": (
-        compare_sampling,
-        "Milliseconds per run (goal: under 0.5% added)",
-        "--profile off",
-        "sampled",
-    ),
-    "predictions": (
-        compare_predictions,
-        "The cost model, per checkpoint (goal: a median error within 20%)",
-        "measured",
-        "with the error",
-    ),
-    "reports": (
-        compare_reports,
-        "Seconds per report (goal: about ten times as long)",
-        "10^6 spans",
-        "10^7 spans",
-    ),
-}
-
-
-def print_table(title: str, baseline: str, ours: str, rows: Comparison) -> None:
-    print(f"{title}\n{'':36}{baseline:>14}{ours:>14}{'added':>10}{'ratio':>8}")
-    for name, row in rows.items():
-        digits = 0 if min(row["baseline"], row["ours"]) >= 100 else 2
-        values = f"{row['baseline']:14.{digits}f}{row['ours']:14.{digits}f}"
-        print(f"{name:36}{values}{row['ours'] - row['baseline']:10.{digits}f}{row['ratio']:8.3f}")
-    print()
-
-
-def main() -> None:
+def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", choices=("auto", "gpu", "cpu"), default="auto")
-    parser.add_argument("--ranks", type=int, default=2)
-    parser.add_argument("--mebibytes", type=int, default=1024, help="device memory of each rank")
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--dir", type=Path, default=BUILD, help="on the disk that is to be used")
-    parser.add_argument("--example", default="", help="options for the example, as one word")
-    parser.add_argument(
-        "--job", default="", help="for savings: `-n N --every E -- COMMAND`, as one word"
-    )
-    parser.add_argument("--json", action="store_true")
-    parser.add_argument("--only", choices=PARTS)
+    add = parser.add_argument
+    names: dict[str, Any] = {"nargs": "+", "action": "extend", "choices": PARTS, "metavar": "PART"}
+    add("--only", **names, help="these parts, in this order")
+    add("--skip", **names, default=[], help="all but these")
+    add("--list", action="store_true", help="the parts, with the page of each one's figures")
+    add("--dry-run", action="store_true", help="show what would be measured and left out")
+    add("--json", action="store_true", help="the figures as JSON; the text then goes to stderr")
+    add("--device", choices=("auto", "gpu", "cpu"), default="auto")
+    add("--ranks", type=int, default=2)
+    add("--mebibytes", type=int, default=1024, help="device memory of each rank")
+    add("--rounds", type=int, default=5)
+    add("--dir", type=existing, default=BUILD, help="on the disk that is to be used")
+    add("--example", default="", help="options for the example, as one word")
+    add("--job", default="", help="for savings: `-n N --every E -- COMMAND`, as one word")
+    add("--python", type=existing, help="one that has PyTorch; by default that is fetched")
+    add_fetched_options(parser)
     options = parser.parse_args()
-    figures = {}
+    if min(options.ranks, options.mebibytes, options.rounds) < 1:
+        parser.error("--ranks, --mebibytes and --rounds must be at least 1")
+    if not (options.list or options.dry_run or REPRISE.exists()):
+        parser.error(f"{REPRISE} is missing; run make")
+    return options
+
+
+def in_folder(options: argparse.Namespace, folder: Path) -> argparse.Namespace:
+    own = copy.copy(options)
+    own.dir = folder
+    return own
+
+
+def device_taken(options: argparse.Namespace) -> str:
+    """What `run` makes of --device auto."""
     with tempfile.TemporaryDirectory(dir=options.dir, prefix="bench-") as folder:
-        options.dir = Path(folder)
-        for name in [options.only] if options.only else PARTS:
-            measure, title, baseline, ours = PARTS[name]
-            figures[name] = measure(options)
-            if not options.json:
-                print_table(title, baseline, ours, figures[name])
+        job = run_anew(in_folder(options, Path(folder)), "--", "/bin/true")
+        return str(json.loads(reprise("status", "--json", "--dir", job))["device"])
+
+
+def describe_device(device: str) -> str:
+    if device != "gpu":
+        return Device.CPU.value if device == "cpu" else Device.CHOSEN.value
+    with contextlib.suppress(OSError, subprocess.CalledProcessError):
+        query = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
+        return ", ".join(subprocess.check_output(query, text=True).splitlines())
+    return "a GPU"
+
+
+def describe_host() -> str:
+    model = re.search(r"model name\s*: (.*)", text_of(Path("/proc/cpuinfo")))
+    cores = f"{len(os.sched_getaffinity(0))} cores of {model[1] if model else 'an unknown kind'}"
+    return f"{cores}, with a load of {os.getloadavg()[0]:.1f}"
+
+
+def attempt(name: str, task: Task, outcome: Outcome, is_dry: bool) -> None:
+    if isinstance(task, LeftOut):
+        print(f"left out: {task}")
+        outcome.left_out.append(f"{name}: {task}")
+        return
+    print(task, flush=True)
+    if is_dry:
+        return
+    try:
+        outcome.figures.setdefault(name, {}).update(task.run())
+    except (Exception, SystemExit) as error:
+        is_explained = isinstance(error, SystemExit | OSError | subprocess.SubprocessError)
+        print(f"failed: {error if is_explained else traceback.format_exc()}", flush=True)
+        outcome.failed.append(f"{name}: {task}")
+
+
+def run_part(name: str, options: argparse.Namespace, outcome: Outcome) -> None:
+    """In a folder of its own, which stays if the part fails."""
+    failures, began = len(outcome.failed), time.monotonic()
+    folder = Path(tempfile.mkdtemp(dir=options.dir, prefix="bench-"))
+    try:
+        for task in PARTS[name].tasks(in_folder(options, folder)):
+            attempt(name, task, outcome, is_dry=False)
+    finally:
+        if len(outcome.failed) > failures and any(folder.iterdir()):
+            print(f"its files are in {folder}")
+        else:
+            shutil.rmtree(folder)
+    print(f"{name} took {time.monotonic() - began:.0f} s")
+
+
+def run_parts(names: list[str], options: argparse.Namespace, machine: dict[str, str]) -> Outcome:
+    outcome = Outcome()
+    print(f"Device: {machine['device']}\nHost: {machine['host']}")
+    for name in names:
+        part = PARTS[name]
+        device = machine["device"] if part.device is Device.CHOSEN else part.device.value
+        print(f"\n== {name}, on {device} (docs/{part.page})")
+        if options.dry_run:
+            for task in part.tasks(options):
+                attempt(name, task, outcome, is_dry=True)
+        else:
+            run_part(name, options, outcome)
+    for title, lines in (("Left out", outcome.left_out), ("Failed", outcome.failed)):
+        if lines:
+            print(f"\n{title}:", *lines, sep="\n  ")
+    return outcome
+
+
+def main() -> int:
+    options = parse_options()
+    names = [name for name in options.only or PARTS if name not in options.skip]
+    if options.list:
+        for name in names:
+            print(f"{name:22}docs/{PARTS[name].page:18}on {PARTS[name].device.value}")
+        return 0
+    if options.device == "auto" and not options.dry_run:
+        options.device = device_taken(options)
+    machine = {"device": describe_device(options.device), "host": describe_host()}
+    with contextlib.redirect_stdout(sys.stderr if options.json else sys.stdout):
+        outcome = run_parts(names, options, machine)
     if options.json:
-        print(json.dumps(figures))
+        rest = {"failed": outcome.failed, "left_out": outcome.left_out}
+        print(json.dumps(outcome.figures | machine | rest))
+    return 1 if outcome.failed else 0
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

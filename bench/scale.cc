@@ -11,6 +11,7 @@
 #include <functional>
 #include <memory>
 
+#include "bench/tool.h"
 #include "common/base/files.h"
 #include "common/protocol/plan.h"
 #include "common/protocol/rpc/coordinator_address.h"
@@ -166,6 +167,8 @@ Status run_with(Children& children, const std::string& directory, uint32_t ranks
   return Error{exception.getDescription().cStr()};
 }
 
+}  // namespace
+
 Status run(std::span<char*> words) {
   allow_most_open_files();
   Children children = REPRISE_TRY(Children::watch());
@@ -185,11 +188,4 @@ Status run(std::span<char*> words) {
   return {};
 }
 
-}  // namespace
 }  // namespace reprise::bench
-
-int main(int argc, char** argv) {
-  const reprise::Status status = reprise::bench::run({argv + 1, argv + argc});
-  if (!status) fmt::print(stderr, "{}\n", status.error().text());
-  return status ? 0 : 1;
-}

@@ -15,7 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 from statistics import median, quantiles
 
-from measuring import BUILD, EXAMPLE, REPRISE, reprise
+from measuring import BUILD, EXAMPLE, REPRISE, anonymous_mebibytes, family_of, reprise, status_of
 
 RANKS = 2
 STEP_LAUNCHES = 11
@@ -23,21 +23,12 @@ FAULTS = ("kill", "kernel", "sticky", "nccl")
 MOST_GROWTH = {"MiB": 2, "descriptors": 2}
 
 
-def descendants(pid: int) -> list[int]:
-    children: list[int] = []
-    with suppress(OSError):
-        for task in Path(f"/proc/{pid}/task").iterdir():
-            children += map(int, (task / "children").read_text().split())
-    return [pid, *(each for child in children for each in descendants(child))]
-
-
 def sample(pid: int, samples: dict[tuple[str, str], list[float]]) -> None:
-    for process in descendants(pid):
+    for process in family_of(pid):
         with suppress(OSError, KeyError):
-            lines = Path(f"/proc/{process}/status").read_text().splitlines()
-            status = dict(line.split(":\t", 1) for line in lines if ":\t" in line)
+            status = status_of(process)
             descriptors = len(list(Path(f"/proc/{process}/fd").iterdir()))
-            samples[status["Name"], "MiB"].append(int(status["RssAnon"].split()[0]) / 1024)
+            samples[status["Name"], "MiB"].append(anonymous_mebibytes(status))
             samples[status["Name"], "descriptors"].append(descriptors)
 
 

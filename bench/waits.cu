@@ -1,5 +1,5 @@
 // Makes all ranks but the first wait for it, in one way after another. The first sleeps meanwhile,
-// and prints a line as each wait begins and ends, so that run.py can read the processes' clocks.
+// and prints a line as each wait begins and ends, so that a script can read the processes' clocks.
 #include <chrono>
 #include <thread>
 

@@ -1,6 +1,8 @@
 """A job whose ranks each hold only a part of the optimizer's state, or of the model too."""
 
 import argparse
+import runpy
+from pathlib import Path
 
 import torch
 import torch.distributed as dist
@@ -11,6 +13,8 @@ from torch.distributed.optim import ZeroRedundancyOptimizer
 from torch.nn.parallel import DistributedDataParallel
 
 WIDTH = 256
+EXAMPLE = Path(__file__).resolve().parents[2] / "examples/pytorch/train.py"
+learn_from = runpy.run_path(str(EXAMPLE))["learn_from"]
 
 
 def main() -> None:
@@ -36,14 +40,7 @@ def main() -> None:
 
     for step in range(options.steps):
         inputs = torch.randn(32, WIDTH)
-        optimizer.zero_grad()
-        loss = nn.functional.mse_loss(model(inputs), inputs.roll(1, dims=1))
-        loss.backward()
-        optimizer.step()
-        total = loss.detach()
-        dist.all_reduce(total)
-        if rank == 0:
-            print(f"step {step} loss {total.item() / ranks!r}", flush=True)
+        learn_from(nn.functional.mse_loss(model(inputs), inputs.roll(1, dims=1)), optimizer, step)
     dist.destroy_process_group()
 
 

@@ -52,6 +52,17 @@ def digest_of(model: nn.Module) -> str:
     return hashlib.sha256(weights.numpy().tobytes()).hexdigest()[:16]
 
 
+def learn_from(loss: torch.Tensor, optimizer: torch.optim.Optimizer, step: int) -> None:
+    """Takes a step, and prints the mean of the ranks' losses."""
+    optimizer.zero_grad()
+    loss.backward()
+    optimizer.step()
+    total = loss.detach()
+    dist.all_reduce(total)
+    if dist.get_rank() == 0:
+        print(f"step {step} loss {total.item() / dist.get_world_size()!r}", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--epochs", type=int, default=20)
@@ -79,14 +90,8 @@ def main() -> None:
     for epoch in range(options.epochs):
         sampler.set_epoch(epoch)
         for step, (inputs, labels) in enumerate(loader, start=epoch * options.steps):
-            optimizer.zero_grad()
             loss = nn.functional.cross_entropy(model(inputs.to(device)), labels.to(device))
-            loss.backward()
-            optimizer.step()
-            total = loss.detach()
-            dist.all_reduce(total)
-            if rank == 0:
-                print(f"step {step} loss {total.item() / ranks!r}", flush=True)
+            learn_from(loss, optimizer, step)
     if rank == 0:
         print(f"weights {digest_of(model)}")
     dist.destroy_process_group()

@@ -1,30 +1,28 @@
 """The example under real PyTorch, on the CPU and gloo, held to what plain torchrun gives."""
 
-import contextlib
 import functools
 import json
 import os
-import signal
 import subprocess
 import sys
 import tempfile
-import time
 import unittest
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-ROOT = HERE.parents[1]
-REPRISE = str(Path(os.environ.get("REPRISE_BUILD_DIR", ROOT / "build")) / "bin/reprise")
+sys.path.insert(0, str(HERE.parents[1] / "bench"))
+
+from measuring import REPRISE, ROOT, RUN_AGAIN, text_of  # noqa: E402
+from pytorch_jobs import PYTHON, Job  # noqa: E402
+
 RUN = [REPRISE, "run", "--device", "cpu", "--dir", "job"]
-TORCH = ROOT / ".deps/torch/bin"
+TORCH = PYTHON.parent
 TORCHRUN = ["torchrun", "--nproc-per-node", "2"]
 TRAIN = [str(HERE / "held.py"), str(ROOT / "examples/pytorch/train.py")]
 TRAIN += ["--epochs", "3", "--steps", "20", "--workers", "1", "--width", "256"]
 # As in an activated environment, on a machine without a GPU.
 ENVIRONMENT = os.environ | {"PATH": f"{TORCH}:{os.environ['PATH']}", "CUDA_VISIBLE_DEVICES": ""}
 ENVIRONMENT.pop("OMP_NUM_THREADS", None)
-PATIENCE_SECONDS = 300
-RUN_AGAIN = 75
 SHOW = """
 import json, os, sys
 with open(f"{__file__}.{os.environ['RANK']}", "w") as file:
@@ -58,67 +56,36 @@ class Survival(unittest.TestCase):
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory())).resolve()
 
     def read(self, name):
-        path = self.folder / name
-        return path.read_text() if path.exists() else ""
-
-    def start(self, words, settings):
-        with open(self.folder / "out", "a") as out, open(self.folder / "err", "a") as err:
-            self.job = subprocess.Popen(
-                [*RUN, "--every", "1h", *words],
-                cwd=self.folder,
-                env=ENVIRONMENT | settings,
-                stdin=subprocess.DEVNULL,
-                stdout=out,
-                stderr=err,
-            )
-        self.addCleanup(self.job.wait)
-        self.addCleanup(self.job.kill)
-
-    def await_text(self, name, text):
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while text not in self.read(name):
-            goes_on = self.job.poll() is None and time.monotonic() < deadline
-            self.assertTrue(goes_on, f"waited in vain for `{text}`:\n{self.read('err')}")
-            time.sleep(0.01)
-
-    def process_of(self, rank):
-        """The first that has this RANK, and not one of its loader's workers."""
-        marks = f"={self.folder}/job/output/rank-".encode(), f"\0RANK={rank}\0".encode()
-
-        def has_marks(process):
-            environment = b"\0" + Path(f"/proc/{process}/environ").read_bytes()
-            return all(mark in environment for mark in marks)
-
-        for process in Path("/proc").glob("[0-9]*"):
-            with contextlib.suppress(OSError):
-                parent = (process / "stat").read_text().rpartition(")")[2].split()[1]
-                if has_marks(process.name) and not has_marks(parent):
-                    return int(process.name)
-        self.fail(f"rank {rank} has no process")
+        return text_of(self.folder / name)
 
     def survive(self, words, **settings):
+        def start():
+            return Job(self.folder, [*RUN, "--every", "1h", *words], ENVIRONMENT | settings)
+
+        def await_text(name, text):
+            job.wait_until(lambda: text in self.read(name))
+
         for step in (18, 38, 58):
             (self.folder / f"hold.{step}").touch()
-        self.start(words, settings)
-        self.await_text("out", "step 2 ")
-        output_of([REPRISE, "checkpoint", "--dir", self.folder / "job"])
-        (self.folder / "hold.18").unlink()
-        self.await_text("out", "step 22 ")
-        os.kill(self.process_of(1), signal.SIGKILL)
-        self.await_text("err", "SIGKILL: rollback to checkpoint 1; lost")
-        (self.folder / "hold.38").unlink()
-        self.await_text("out", "step 42 ")
-        self.job.terminate()
-        self.assertEqual(self.job.wait(PATIENCE_SECONDS), RUN_AGAIN, self.read("err"))
+        with start() as job:
+            await_text("out", "step 2 ")
+            output_of([REPRISE, "checkpoint", "--dir", self.folder / "job"])
+            (self.folder / "hold.18").unlink()
+            await_text("out", "step 22 ")
+            job.kill_rank(1)
+            await_text("err", "SIGKILL: rollback to checkpoint 1; lost")
+            (self.folder / "hold.38").unlink()
+            await_text("out", "step 42 ")
+            job.process.terminate()
+            job.end(RUN_AGAIN)
         (self.folder / "hold.58").unlink()
-        self.start(words, settings)
-        self.assertEqual(self.job.wait(PATIENCE_SECONDS), 0, self.read("err"))
+        with start() as job:
+            job.end()
 
         self.assertEqual(self.read("out"), undisturbed())
         self.assertEqual(self.read("job/output/rank-0.stdout"), undisturbed())
-        events = map(json.loads, self.read("job/events.jsonl").splitlines())
         self.assertEqual(
-            [(each["rung"], each["checkpoint"]) for each in events if each["event"] == "recovery"],
+            [(each["rung"], each["checkpoint"]) for each in job.events("recovery")],
             [("rollback", 1), ("relaunch", 2)],
         )
 
