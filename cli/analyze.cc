@@ -193,7 +193,8 @@ Result<int> analyze(const AnalyzeFlags& flags) {
   if (!report) return report.error().within(flags.file);
   if (!report->kernels.empty() || report->failures.empty()) {
     (flags.json ? print_json : print_text)(*report, request);
-    if (std::ferror(stdout) != 0) return errno_error("cannot write to stdout");
+    if (std::ferror(stdout) != 0)
+      return errno_error("cannot write to stdout", "send it somewhere else");
   }
   say_what_is_lost(*report, request);
   for (const Error& failure : report->failures) {

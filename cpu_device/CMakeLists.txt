@@ -36,26 +36,27 @@ endfunction()
 cpu_device_library(driver cuda 1
   EXPORTS "cu[A-Z]*" reprise_cpu_device_link
   SOURCES
-    driver/address_space.cc driver/backing.cc driver/flawed.cc driver/module.cc
-    driver/recording.cc driver/state.cc driver/stream.cc
-    driver/api_checkpoint.cc driver/api_contexts.cc driver/api_copies.cc driver/api_devices.cc
-    driver/api_linker.cc driver/api_tensor_maps.cc
-    driver/api_launches.cc driver/api_link.cc driver/api_lookup.cc driver/api_memory.cc
-    driver/api_modules.cc driver/api_streams.cc driver/api_virtual_memory.cc
-    driver/api_graph_nodes.cc driver/api_graph_queries.cc
-    driver/api_graphs.cc driver/api_peers.cc driver/api_pools.cc driver/capture.cc
+    driver/address_space.cc driver/api_checkpoint.cc driver/api_contexts.cc driver/api_copies.cc
+    driver/api_devices.cc driver/api_graph_nodes.cc driver/api_graph_queries.cc driver/api_graphs.cc
+    driver/api_launches.cc driver/api_link.cc driver/api_linker.cc driver/api_lookup.cc
+    driver/api_memory.cc driver/api_modules.cc driver/api_peers.cc driver/api_pools.cc
+    driver/api_streams.cc driver/api_tensor_maps.cc driver/api_virtual_memory.cc driver/backing.cc
+    driver/capture.cc driver/flawed.cc driver/module.cc driver/recording.cc driver/state.cc
+    driver/stream.cc
   USES cpu_device_exec analysis_binary PkgConfig::xxhash)
 
 cpu_device_library(runtime cudart 13
   VERSION_NODE libcudart.so.13
   EXPORTS "cuda*" "__cuda*"
-  SOURCES runtime/call.cc runtime/devices.cc runtime/kernels.cc runtime/memory.cc
-          runtime/graphs.cc runtime/peers.cc runtime/pools.cc runtime/streams.cc runtime/volumes.cc)
+  SOURCES
+    runtime/call.cc runtime/devices.cc runtime/graphs.cc runtime/kernels.cc runtime/memory.cc
+    runtime/peers.cc runtime/pools.cc runtime/streams.cc runtime/volumes.cc)
 
 cpu_device_library(nccl nccl 2
   EXPORTS "nccl*" "pnccl*"
-  SOURCES nccl/api.cc nccl/communicator.cc nccl/mesh.cc nccl/operations.cc nccl/reduce.cc
-          nccl/preloaded.cc nccl/split.cc)
+  SOURCES
+    nccl/api.cc nccl/communicator.cc nccl/mesh.cc nccl/operations.cc nccl/preloaded.cc
+    nccl/reduce.cc nccl/split.cc)
 # It writes to its own dynamic section.
 target_link_options(cpu_nccl PRIVATE LINKER:-z,norelro)
 

@@ -182,7 +182,9 @@ Result<std::vector<std::string>> Comparison::names_below(const std::string& fold
       names.push_back(name);
     }
   }
-  if (error) return Error{"cannot list " + folder + ": " + error.message()};
+  if (error)
+    return Error{"cannot list " + folder + ": " + error.message(),
+                 "leave out what cannot be read with --ignore-file"};
   std::ranges::sort(names);
   return names;
 }

@@ -3,14 +3,16 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <random>
-#include <set>
+#include <functional>
 #include <sstream>
 
+#include "coordinator/policy/simulation/dice.h"
 #include "coordinator/supervisor/injections.h"
 
 namespace reprise::cli::chaos {
 namespace {
+
+using policy::Dice;
 
 constexpr size_t kRecoveryPhases = 3;  // The last of kFaultPhases.
 constexpr size_t kCheckpointPhases = kFaultPhases.size() - kRecoveryPhases;
@@ -20,84 +22,99 @@ bool is_among(std::string_view kind, std::initializer_list<std::string_view> kin
   return std::ranges::count(kinds, kind) != 0;
 }
 
-// The standard's distributions differ between libraries, and its engines do not.
-class Dice {
- public:
-  explicit Dice(uint64_t seed) : engine_(seed) {}
-  uint64_t below(uint64_t bound) { return engine_() % bound; }
-  double share() { return static_cast<double>(below(1000)) / 1000; }
+// In steps of a thousandth.
+double draw_share(Dice& dice) { return static_cast<double>(dice.below(1000)) / 1000; }
 
- private:
-  std::mt19937_64 engine_;
+struct Moment {
+  std::string text;  // As --inject takes it.
+  bool is_at_launch = false;
 };
 
-std::string by_time(const Target& target, double share) {
-  return fmt::format("after={:.0f}ms", 1e3 * (target.start_seconds + share * target.run_seconds));
+Moment by_time(const Target& target, double share) {
+  const double seconds = target.start_seconds + share * target.run_seconds;
+  return {fmt::format("after={:.0f}ms", 1e3 * seconds)};
 }
 
-std::string by_progress(const Target& target, double share) {
+Moment by_progress(const Target& target, double share) {
   if (target.launches == 0) return by_time(target, share);
-  return fmt::format("launch={}", static_cast<uint64_t>(share * target.launches));
+  return {fmt::format("launch={}", static_cast<uint64_t>(share * target.launches)), true};
+}
+
+Moment in_phase(std::string_view phase, uint64_t count) {
+  return {fmt::format("phase={},count={}", phase, count)};
 }
 
 // The job's own start is the first to prepare and to start.
-std::string in_recovery(Dice& dice, const std::string& kind) {
+Moment in_recovery(Dice& dice, const std::string& kind) {
   const bool needs_application = kind == "kill" || needs_launches(kind);
   const std::string_view phase =
       needs_application ? "starting"
                         : kFaultPhases.at(kCheckpointPhases + dice.below(kRecoveryPhases));
-  return fmt::format("phase={},count={}", phase, phase == "halting" ? 1 : 2);
+  return in_phase(phase, phase == "halting" ? 1 : 2);
+}
+
+struct Fault {
+  std::string kind;
+  uint64_t rank = 0;
+  Moment moment;
+};
+
+// A fault that comes back at the same point is rightly taken for the application's own, so no rank
+// gets two at one moment, nor two of a kind that may well fall on one launch. One that is aimed at
+// a phase or a time waits for a launch, often the first after a checkpoint.
+bool may_coincide(const Fault& one, const Fault& other) {
+  if (one.rank != other.rank) return false;
+  if (one.moment.text == other.moment.text) return true;
+  return one.kind == other.kind && needs_launches(one.kind) &&
+         !(one.moment.is_at_launch && other.moment.is_at_launch);
+}
+
+bool rolls_back(const Fault& fault) {
+  return is_among(fault.kind, {"sticky", "kill", "hang", "nccl"});
 }
 
 class ScheduleMaker {
  public:
   ScheduleMaker(Dice& dice, const Target& target) : dice_(dice), target_(target) {}
 
-  // A fault that comes back at the same point is rightly taken for the application's own, so no
-  // rank gets two at one moment, nor two of a kind that may well fall on one launch.
-  void add(const std::string& kind, const std::string& moment) {
+  // Does nothing if no rank can take it.
+  void add(const std::string& kind, const Moment& moment) {
     const uint64_t first = dice_.below(target_.ranks);
     for (uint32_t step = 0; step < target_.ranks; ++step) {
-      const uint64_t rank = (first + step) % target_.ranks;
-      const std::string place = fmt::format("rank={},{}", rank, moment);
-      if (may_coincide(kind, rank, moment) || !places_.insert(place).second) continue;
-      const bool awaits_check = kind == "corrupt" && target_.has_phases;
-      schedule.push_back(fmt::format("{}:{}{}", kind, place, awaits_check ? ",verified=yes" : ""));
-      last_moment_ = moment;
-      rolls_back_ |= is_among(kind, {"sticky", "kill", "hang", "nccl"});
-      return;
+      const Fault fault{kind, (first + step) % target_.ranks, moment};
+      if (std::ranges::none_of(faults_, std::bind_front(may_coincide, fault)))
+        return faults_.push_back(fault);
     }
   }
 
-  std::string draw_moment(const std::string& kind) {
-    if (target_.has_phases && rolls_back_ && dice_.below(2) == 0) return in_recovery(dice_, kind);
-    if (!schedule.empty() && target_.ranks > 1 && dice_.below(4) == 0) return last_moment_;
+  Moment draw_moment(const std::string& kind) {
+    if (target_.has_phases && std::ranges::any_of(faults_, rolls_back) && dice_.below(2) == 0)
+      return in_recovery(dice_, kind);
+    if (!faults_.empty() && target_.ranks > 1 && dice_.below(4) == 0) return faults_.back().moment;
     const uint64_t way = dice_.below(10);
     if (target_.has_phases && way < 3) {
       const char* phase = kFaultPhases.at(dice_.below(kCheckpointPhases));
-      return fmt::format("phase={},count={}", phase, 1 + dice_.below(2));
+      return in_phase(phase, 1 + dice_.below(2));
     }
-    return way == 3 ? by_time(target_, dice_.share()) : by_progress(target_, dice_.share());
+    return (way == 3 ? by_time : by_progress)(target_, draw_share(dice_));
   }
 
-  Schedule schedule;
+  [[nodiscard]] size_t size() const { return faults_.size(); }
+
+  [[nodiscard]] Schedule schedule() const {
+    Schedule texts;
+    for (const auto& [kind, rank, moment] : faults_) {
+      const bool awaits_check = kind == "corrupt" && target_.has_phases;
+      texts.push_back(fmt::format("{}:rank={},{}{}", kind, rank, moment.text,
+                                  awaits_check ? ",verified=yes" : ""));
+    }
+    return texts;
+  }
 
  private:
-  // One that is aimed at a phase or a time waits for a launch, often the first after a checkpoint.
-  [[nodiscard]] bool may_coincide(const std::string& kind, uint64_t rank,
-                                  const std::string& moment) const {
-    const std::string like = fmt::format("{}:rank={},", kind, rank);
-    return needs_launches(kind) && std::ranges::any_of(schedule, [&](const std::string& fault) {
-             return fault.starts_with(like) &&
-                    !(fault.starts_with(like + "launch=") && moment.starts_with("launch="));
-           });
-  }
-
   Dice& dice_;
   const Target& target_;
-  std::set<std::string> places_;
-  std::string last_moment_;
-  bool rolls_back_ = false;
+  std::vector<Fault> faults_;
 };
 
 // Empty if it has none.
@@ -162,7 +179,7 @@ std::vector<Schedule> draw_schedules(const Draw& draw, const Target& target) {
       const std::string& kind = draw.kinds[dice.below(draw.kinds.size())];
       maker.add(kind, maker.draw_moment(kind));
     }
-    schedules.push_back(maker.schedule);
+    schedules.push_back(maker.schedule());
   }
   return schedules;
 }
@@ -176,14 +193,14 @@ std::vector<Schedule> replay_trace(const Draw& draw, const Target& target,
   std::vector<Schedule> schedules;
   for (size_t next = 0; next < seconds.size() && schedules.size() < draw.runs;) {
     // Quiet stretches are skipped: a run begins shortly before the next failure.
-    const double begin = seconds[next] - dice.share() * stretch / 2;
+    const double begin = seconds[next] - draw_share(dice) * stretch / 2;
     ScheduleMaker maker(dice, target);
     do {
       const std::string& kind = draw.kinds[dice.below(draw.kinds.size())];
       maker.add(kind, by_progress(target, (seconds[next++] - begin) / stretch));
     } while (next < seconds.size() && seconds[next] < begin + stretch &&
-             maker.schedule.size() < draw.most_faults);
-    schedules.push_back(maker.schedule);
+             maker.size() < draw.most_faults);
+    schedules.push_back(maker.schedule());
   }
   return schedules;
 }

@@ -4,9 +4,9 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <fstream>
 #include <set>
 
+#include "analysis/binary/elf.h"
 #include "common/base/directory.h"
 #include "common/base/files.h"
 #include "common/base/log.h"
@@ -49,15 +49,14 @@ std::string anchored(const std::string& word) {
   return word.substr(0, start) + (fs::current_path(error) / word.substr(start)).string();
 }
 
-bool is_elf(const fs::path& path) {
-  std::string magic(4, '\0');
-  std::ifstream(path).read(magic.data(), 4);
-  return magic == "\177ELF";
-}
-
 bool is_program(const std::string& path) {
   std::error_code error;
   return fs::is_regular_file(path, error) && access(path.c_str(), X_OK) == 0;
+}
+
+Error cannot_copy(const std::string& path, std::error_code error) {
+  return {fmt::format("cannot copy {}: {}", path, error.message()),
+          "make it readable, or name a directory with more room with --dir"};
 }
 
 // Links are followed, so that no run can write through one. Programs and libraries are linked to,
@@ -74,7 +73,7 @@ Status copy_input(const fs::path& from, const fs::path& to, uint64_t& total_byte
   }
   if (fs::exists(to, error)) return {};
   REPRISE_TRY(make_directories(to.parent_path()));
-  if (!fs::is_regular_file(status) || is_elf(from)) {
+  if (!fs::is_regular_file(status) || binary::is_elf_file(from)) {
     fs::create_symlink(fs::absolute(from), to, error);
   } else if (total_bytes + fs::file_size(from, error) > kMostInputBytes) {
     return Error{fmt::format("with {}, each run would copy over 4 GiB of input", from.string()),
@@ -83,7 +82,7 @@ Status copy_input(const fs::path& from, const fs::path& to, uint64_t& total_byte
     total_bytes += fs::file_size(from, error);
     fs::copy_file(from, to, error);
   }
-  if (error) return Error{fmt::format("cannot copy {}: {}", from.string(), error.message())};
+  if (error) return cannot_copy(from, error);
   return {};
 }
 
@@ -160,7 +159,9 @@ Result<RunFolder> Workspace::begin_run() {
   std::error_code error;
   fs::copy(path_ + "/inputs", run.work(),
            fs::copy_options::recursive | fs::copy_options::copy_symlinks, error);
-  if (error) return Error{"cannot fill " + run.work() + ": " + error.message(), "see --dir"};
+  if (error)
+    return Error{"cannot fill " + run.work() + ": " + error.message(),
+                 "name a directory with more room with --dir"};
   // Caches such as Python's hold their source's time.
   const std::string inputs = path_ + "/inputs";
   for (const auto& [path, time] : REPRISE_TRY(times_under({inputs})))
@@ -198,8 +199,7 @@ Status Workspace::end_run() {
     if (before != outside_before_.end() && before->second == time) continue;
     const fs::path copy = current().outside() + path;
     REPRISE_TRY(make_directories(copy.parent_path()));
-    if (std::error_code error; !fs::copy_file(path, copy, error))
-      return Error{fmt::format("cannot copy {}: {}", path, error.message())};
+    if (std::error_code error; !fs::copy_file(path, copy, error)) return cannot_copy(path, error);
   }
   for (const auto& [path, time] : inputs_before_) {
     if (written_at(path) == time) continue;

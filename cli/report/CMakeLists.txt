@@ -9,8 +9,8 @@ endforeach()
 configure_file(page_parts.h.in ${REPRISE_GENERATED_DIR}/cli/report/page_parts.h @ONLY)
 
 reprise_library(cli_report
-  SOURCES job_document.cc job_profile.cc lanes.cc levelled.cc output_file.cc page.cc perfetto.cc report.cc text.cc
-          trace_document.cc
+  SOURCES job_document.cc job_profile.cc lanes.cc levelled.cc output_file.cc page.cc perfetto.cc
+          report.cc text.cc trace_document.cc
   USES analysis_explain analysis_profile checkpoint_profile coordinator_supervisor decision_log
        nlohmann_json::nlohmann_json)
 # JSON is slow to optimise, and these see a row for each name, and not each span.

@@ -10,6 +10,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* kOtherFile = "name another file";
+constexpr const char* kOtherPlace = "send it somewhere else";
 
 bool belongs_to_profile(const std::string& path, const std::string& directory) {
   const fs::path inside = resolved(path).lexically_relative(resolved(directory));
@@ -38,7 +39,7 @@ Status check_output_file(const std::string& directory, const std::string& path) 
 Status write_output(const std::string& path, FunctionRef<void(std::FILE*)> write) {
   if (path.empty()) {
     write(stdout);
-    return std::ferror(stdout) != 0 ? errno_error("cannot write to stdout") : Status();
+    return std::ferror(stdout) != 0 ? errno_error("cannot write to stdout", kOtherPlace) : Status();
   }
   std::FILE* file = std::fopen(path.c_str(), "we");
   if (file == nullptr) return errno_error("cannot write " + path, kOtherFile);

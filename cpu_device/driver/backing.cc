@@ -16,13 +16,15 @@
 namespace reprise::cpu {
 namespace {
 
-// Follows the data in a memory file, to tell an importer what it is.
+// Follows the data in a memory file, to tell an importer what it is. The importer may be a restored
+// process with an earlier release's library, so the layout is fixed.
 struct Trailer {
   static constexpr uint64_t kMagic = 0x4d454d5645445043;
   uint64_t magic = kMagic;
   int64_t physical_device = 0;
   uint64_t visibility = flawed::visibility();
 };
+static_assert(sizeof(Trailer) == 24 && kGranuleBytes == 2 * kMiB);
 
 constinit std::array<std::atomic<uint64_t>, kMaxDevices> used_bytes{};
 constinit std::atomic<uint64_t> next_id{1};

@@ -4,12 +4,10 @@
 #include <sys/mman.h>
 
 #include <cstdio>
-
-#include "cpu_device/driver/capture.h"
-
 #include <cstring>
 
 #include "common/base/tcp.h"
+#include "cpu_device/driver/capture.h"
 
 namespace reprise::cpu {
 namespace {
@@ -57,6 +55,8 @@ Driver& driver() {
   return instance;
 }
 
+// A restored process keeps the library that it began with, and must find the same UUIDs as a later
+// release's agent. So neither of these two may change.
 uint32_t this_host() { return static_cast<uint32_t>(std::hash<std::string>()(host_name())); }
 
 CUuuid uuid_of(uint32_t host, int physical_device) {
