@@ -5,6 +5,7 @@
 #include <rocksdb/env.h>
 #include <sys/stat.h>
 
+#include <deque>
 #include <map>
 #include <nlohmann/json.hpp>
 
@@ -13,6 +14,7 @@
 #include "checkpoint/store/envelope.h"
 #include "checkpoint/store/store.h"
 #include "common/base/files.h"
+#include "common/base/function_ref.h"
 #include "common/protocol/job_paths.h"
 #include "common/protocol/machines/progress_ledger.h"
 
@@ -35,15 +37,17 @@ Status checked(const rocksdb::Status& status) {
   return {};
 }
 
-Result<std::map<uint64_t, std::string>> rows_of(rocksdb::DB& db, std::string_view table) {
-  std::map<uint64_t, std::string> rows;
+uint64_t number_in(const rocksdb::Slice& key, std::string_view table) {
+  return std::strtoull(key.ToString().c_str() + table.size(), nullptr, 10);
+}
+
+// In order of their numbers.
+Status visit_rows(rocksdb::DB& db, std::string_view table,
+                  FunctionRef<void(uint64_t, std::string_view)> visit) {
   const std::unique_ptr<rocksdb::Iterator> row(db.NewIterator({}));
-  for (row->Seek(table); row->Valid() && row->key().starts_with(table); row->Next()) {
-    rows[std::strtoull(row->key().ToString().c_str() + table.size(), nullptr, 10)] =
-        row->value().ToString();
-  }
-  REPRISE_TRY(checked(row->status()));
-  return rows;
+  for (row->Seek(table); row->Valid() && row->key().starts_with(table); row->Next())
+    visit(number_in(row->key(), table), row->value().ToStringView());
+  return checked(row->status());
 }
 
 Json row_of(uint64_t id, const Result<msg::Manifest>& manifest) {
@@ -79,11 +83,6 @@ std::string version_of(const std::string& path) {
                      info.st_ctim.tv_sec, info.st_ctim.tv_nsec);
 }
 
-const char* state_of(const JobHistory& history) {
-  if (history.end) return name_of(history.end->outcome);
-  return history.epoch == 0 ? "new" : "interrupted";
-}
-
 }  // namespace
 
 Catalog::Catalog(std::string job_directory, bool on_disk)
@@ -96,7 +95,7 @@ Catalog::~Catalog() = default;
 Status Catalog::open() {
   rocksdb::Options options;
   options.create_if_missing = true;
-  options.OptimizeForSmallDb();
+  options.OptimizeForSmallDb();  // New rows are held in memory until they come to 2 MiB.
   options.allow_fallocate = false;
   options.env = disk_.get();
   options.max_file_opening_threads = 1;
@@ -140,20 +139,20 @@ Status Catalog::index() {
   return {};
 }
 
+// It reads on from the last event that it has, so a commit costs the same however long the log is.
 Status Catalog::index_events() {
-  const std::string log = REPRISE_TRY(read_event_lines(directory_));
-  std::string_view rest = log;
   const std::unique_ptr<rocksdb::Iterator> last(db_->NewIterator({}));
   last->SeekForPrev(key_of(kEvents, UINT64_MAX));
   REPRISE_TRY(checked(last->status()));
-  if (last->Valid() && last->key().starts_with(kEvents)) {
-    const uint64_t at = std::strtoull(last->key().ToString().c_str() + kEvents.size(), nullptr, 10);
-    rest.remove_prefix(std::min<uint64_t>(at, rest.size()));
-    if (take_line(rest) != last->value().ToStringView()) return Error{"the catalog is stale"};
-  }
+  const bool has_any = last->Valid() && last->key().starts_with(kEvents);
+  const uint64_t from = has_any ? number_in(last->key(), kEvents) : 0;
+  const std::string lines = REPRISE_TRY(read_event_lines(directory_, from));
+  std::string_view rest = lines;
+  if (has_any && take_line(rest) != last->value().ToStringView())
+    return Error{"the catalog is stale"};
   rocksdb::WriteBatch batch;
   while (!rest.empty()) {
-    const std::string key = key_of(kEvents, log.size() - rest.size());
+    const std::string key = key_of(kEvents, from + lines.size() - rest.size());
     const std::string_view line = take_line(rest);
     if (parse_event(line)) REPRISE_TRY(checked(batch.Put(key, line)));
   }
@@ -163,7 +162,9 @@ Status Catalog::index_events() {
 Status Catalog::index_manifests() {
   const Store store(JobPaths(directory_).store());
   const StoreLayout layout(real_file_system(), JobPaths(directory_).store());
-  auto indexed = REPRISE_TRY(rows_of(*db_, kManifests));
+  std::map<uint64_t, std::string> indexed;
+  REPRISE_TRY(visit_rows(*db_, kManifests,
+                         [&](uint64_t id, std::string_view row) { indexed.emplace(id, row); }));
   const std::vector<uint64_t> listed = REPRISE_TRY(store.list());
   rocksdb::WriteBatch batch;
   for (const uint64_t id : listed) {
@@ -180,19 +181,19 @@ Status Catalog::index_manifests() {
 
 Result<std::string> Catalog::describe() {
   REPRISE_TRY(refresh());
-  const auto events = REPRISE_TRY(rows_of(*db_, kEvents));
-  const auto manifests = REPRISE_TRY(rows_of(*db_, kManifests));
   JobHistory history;
-  Json recent = Json::array();
-  size_t left = events.size();
-  for (const auto& [offset, line] : events) {
+  std::deque<std::string> latest;
+  REPRISE_TRY(visit_rows(*db_, kEvents, [&](uint64_t /*offset*/, std::string_view line) {
     if (const auto event = parse_event(line)) history.apply(*event);
-    if (left-- <= kRecentEvents) recent.push_back(Json::parse(line));
-  }
+    if (latest.size() == kRecentEvents) latest.pop_front();
+    latest.emplace_back(line);
+  }));
+  Json recent = Json::array();
+  for (const std::string& line : latest) recent.push_back(Json::parse(line));
   Json checkpoints = Json::array();
-  for (const auto& [id, row] : manifests) {
+  REPRISE_TRY(visit_rows(*db_, kManifests, [&](uint64_t /*id*/, std::string_view row) {
     checkpoints.push_back(Json::parse(row.substr(row.find('\n'))));
-  }
+  }));
   return Json{{"state", state_of(history)},
               {"last_end", history.end ? Json::parse(format_event(*history.end)) : Json()},
               {"summary", Json::parse(format_summary(history))},

@@ -22,6 +22,31 @@ constexpr std::array kRungs{"reexecute", "rollback", "relaunch"};
 constexpr std::array kTiers{"job", "partner", "local"};
 constexpr std::array kOutcomes{"completed", "failed", "refused", "stopped", "lost"};
 
+template <typename Event, typename Fields>
+void visit_commit_fields(Event& event, Fields& fields) {
+  fields.plain("stall_seconds", event.stall_seconds);
+  fields.plain("device_allocated", event.saved.device_allocated);
+  fields.plain("device_stored", event.saved.device_stored);
+  fields.plain("device_unchanged", event.saved.device_unchanged);
+  fields.plain("device_shared", event.saved.device_shared);
+  fields.plain("device_regenerable", event.saved.device_regenerable);
+  fields.plain("packed", event.saved.packed);
+  if (fields.has("tier")) fields.named("tier", event.tier, kTiers);
+  fields.plain("recipes_allowed", event.costs.recipes_allowed);
+  fields.plain("host_image", event.saved.host_image);
+  fields.plain("host_stored", event.saved.host_stored);
+  fields.plain("hash_seconds", event.costs.hash_seconds);
+  fields.plain("dump_seconds", event.costs.dump_seconds);
+  fields.plain("resume_seconds", event.costs.resume_seconds);
+  fields.plain("wait_seconds", event.costs.wait_seconds);
+  fields.plain("save_seconds", event.costs.save_seconds);
+  fields.plain("stopped", event.costs.stopped);
+  fields.optional("step_position", event.costs.step_position);
+  fields.optional("written_bytes", event.costs.written_bytes);
+  fields.optional("predicted_bytes", event.costs.predicted_bytes);
+  fields.optional("predicted_stall_seconds", event.costs.predicted_stall_seconds);
+}
+
 // Shows `fields` every field that follows the event's kind, so that one list serves both ways.
 template <typename Event, typename Fields>
 void visit_fields(Event& event, Fields& fields) {
@@ -35,27 +60,7 @@ void visit_fields(Event& event, Fields& fields) {
     fields.plain("corrupting_device", event.corrupting_device);
     fields.plain("lost_launches", event.lost_launches);
   } else if (event.kind == EventKind::kCommitted) {
-    fields.plain("stall_seconds", event.stall_seconds);
-    fields.plain("device_allocated", event.saved.device_allocated);
-    fields.plain("device_stored", event.saved.device_stored);
-    fields.plain("device_unchanged", event.saved.device_unchanged);
-    fields.plain("device_shared", event.saved.device_shared);
-    fields.plain("device_regenerable", event.saved.device_regenerable);
-    fields.plain("packed", event.saved.packed);
-    if (fields.has("tier")) fields.named("tier", event.tier, kTiers);
-    fields.plain("recipes_allowed", event.costs.recipes_allowed);
-    fields.plain("host_image", event.saved.host_image);
-    fields.plain("host_stored", event.saved.host_stored);
-    fields.plain("hash_seconds", event.costs.hash_seconds);
-    fields.plain("dump_seconds", event.costs.dump_seconds);
-    fields.plain("resume_seconds", event.costs.resume_seconds);
-    fields.plain("wait_seconds", event.costs.wait_seconds);
-    fields.plain("save_seconds", event.costs.save_seconds);
-    fields.plain("stopped", event.costs.stopped);
-    fields.optional("step_position", event.costs.step_position);
-    fields.optional("written_bytes", event.costs.written_bytes);
-    fields.optional("predicted_bytes", event.costs.predicted_bytes);
-    fields.optional("predicted_stall_seconds", event.costs.predicted_stall_seconds);
+    visit_commit_fields(event, fields);
   } else if (event.kind == EventKind::kFinished) {
     fields.named("outcome", event.outcome, kOutcomes);
     fields.plain("status", event.status);
@@ -119,6 +124,11 @@ const char* name_of(RecoveryRung rung) { return kRungs.at(static_cast<size_t>(ru
 
 const char* name_of(msg::Tier tier) { return kTiers.at(static_cast<size_t>(tier)); }
 
+const char* state_of(const JobHistory& history) {
+  if (history.end) return name_of(history.end->outcome);
+  return history.epoch == 0 ? "new" : "interrupted";
+}
+
 std::string format_event(const JobEvent& event) {
   FieldWriter writer;
   writer.named("event", event.kind, kKinds);
@@ -161,10 +171,13 @@ Status EventLog::sync() const {
   return {};
 }
 
-Result<std::string> read_event_lines(const std::string& job_directory) {
+Result<std::string> read_event_lines(const std::string& job_directory, uint64_t offset) {
   const std::string path = JobPaths(job_directory).event_log();
   if (access(path.c_str(), F_OK) != 0 && errno == ENOENT) return std::string();
-  std::string text = REPRISE_TRY(read_file(path));
+  const Fd file = REPRISE_TRY(open_file(path, O_RDONLY));
+  std::string text(std::max(offset, REPRISE_TRY(size_of(file.get()))) - offset, '\0');
+  const Status read = read_exactly_at(file.get(), std::as_writable_bytes(std::span(text)), offset);
+  if (!read) return read.error().within(path);
   text.resize(text.rfind('\n') + 1);
   return text;
 }
@@ -185,9 +198,7 @@ Result<std::vector<JobEvent>> read_events(const std::string& job_directory) {
 }
 
 Result<JobHistory> read_history(const std::string& job_directory) {
-  JobHistory history;
-  for (const JobEvent& event : REPRISE_TRY(read_events(job_directory))) history.apply(event);
-  return history;
+  return JobHistory::of(REPRISE_TRY(read_events(job_directory)));
 }
 
 std::string format_summary(const JobHistory& history) {

@@ -34,9 +34,11 @@ const char* name_of(EventKind kind);
 const char* name_of(Outcome outcome);
 const char* name_of(RecoveryRung rung);
 const char* name_of(msg::Tier tier);
+// Of a job that is not running: "new", "interrupted", or the name of its last outcome.
+const char* state_of(const JobHistory& history);
 
-// The log's whole lines. Empty if there is no log yet.
-Result<std::string> read_event_lines(const std::string& job_directory);
+// The log's whole lines, from a byte offset on. Empty if there is no log yet.
+Result<std::string> read_event_lines(const std::string& job_directory, uint64_t offset = 0);
 // Takes the first line off `lines`, without its newline.
 std::string_view take_line(std::string_view& lines);
 Result<std::vector<JobEvent>> read_events(const std::string& job_directory);

@@ -6,6 +6,12 @@
 
 namespace reprise {
 
+JobHistory JobHistory::of(std::span<const JobEvent> events) {
+  JobHistory history;
+  for (const JobEvent& event : events) history.apply(event);
+  return history;
+}
+
 void JobHistory::apply(const JobEvent& event) {
   if (epoch != 0 && !end && event.kind != EventKind::kStarted) {
     run_seconds += std::max(0.0, event.unix_seconds - last_unix_seconds);

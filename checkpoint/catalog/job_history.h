@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <span>
 #include <string>
 
 #include "common/protocol/job_event.h"
@@ -11,6 +12,7 @@
 namespace reprise {
 
 struct JobHistory {
+  static JobHistory of(std::span<const JobEvent> events);
   void apply(const JobEvent& event);
 
   [[nodiscard]] bool ended_as(Outcome outcome) const { return end && end->outcome == outcome; }

@@ -50,8 +50,7 @@ Result<std::unique_ptr<JobDriver>> JobDriver::open(const msg::Plan& plan) {
   const JobPaths paths(plan.agents.directory);
   if (has_lost_claim(paths.directory(), plan.claim)) return Error{kOustedText};
   const std::vector<JobEvent> events = REPRISE_TRY(read_events(paths.directory()));
-  JobHistory history;
-  for (const JobEvent& event : events) history.apply(event);
+  const JobHistory history = JobHistory::of(events);
   CostKeeper costs({plan.ranks, plan.agents.rank.save == msg::SaveMode::kDriver,
                     read_step_shapes(paths), events},
                    events.empty() || history.end ? std::nullopt : read_sign_of_life(paths));
@@ -165,7 +164,7 @@ Deadline JobDriver::next_tick() const {
 void JobDriver::keep_profile() {
   profile_due_ = Clock::now() + kProfilePeriod;
   const JobPaths paths(plan_.agents.directory);
-  on_disk([] {});
+  on_disk([] {});  // Only to check the claim, even while nothing else is written.
   // Until it has logged something, the sign is still that of the coordinator before.
   if (machine_.phase() >= Phase::kStarting)
     worker_.run([paths] { (void)write_sign_of_life(paths, unix_seconds()); });
@@ -282,18 +281,7 @@ void JobDriver::apply(const effect::Record& record) {
           std::min(time_up_, Clock::now() + std::chrono::nanoseconds(plan_.limit_nanoseconds));
     // Without this event, a later run would take the files that this one changes for the originals.
     if (logged) logged = log_.sync();
-    if (!logged) {
-      JobEvent end = record.event;
-      end.text = fmt::format("cannot start the job: {}; make room in its directory",
-                             logged.error().text());
-      end.kind = EventKind::kFinished;
-      end.outcome = Outcome::kRefused;
-      end.status = kExitOurFailure;
-      for (uint32_t rank = 0; rank < plan_.ranks; ++rank) {
-        commands_.push_back({rank, {end.epoch, msg::Finish{}}});
-      }
-      return apply(effect::End{end});
-    }
+    if (!logged) return refuse_start(record.event, logged.error());
   }
   if (record.event.kind == EventKind::kRecovery && record.event.rung == RecoveryRung::kRelaunch)
     on_disk([this, id = record.event.checkpoint] { warn_once(disk_.renew_partners(id)); });
@@ -305,6 +293,17 @@ void JobDriver::apply(const effect::Record& record) {
     if (!collected) warn_once(collected.error());
     warn_once(catalog_.refresh());
   });
+}
+
+void JobDriver::refuse_start(JobEvent start, const Error& why) {
+  JobEvent end = std::move(start);
+  end.text = fmt::format("cannot start the job: {}; make room in its directory", why.text());
+  end.kind = EventKind::kFinished;
+  end.outcome = Outcome::kRefused;
+  end.status = kExitOurFailure;
+  for (uint32_t rank = 0; rank < plan_.ranks; ++rank)
+    commands_.push_back({rank, {end.epoch, msg::Finish{}}});
+  apply(effect::End{end});
 }
 
 void JobDriver::apply(const effect::Prepare& prepare) {

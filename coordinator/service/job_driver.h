@@ -65,6 +65,7 @@ class JobDriver {
   // On the worker, after that check.
   void on_disk(Worker::Task task);
   Status append(JobEvent event);
+  void refuse_start(JobEvent start, const Error& why);
   [[nodiscard]] std::vector<msg::Host> host_list() const;
   void schedule();
   void decide();

@@ -49,6 +49,35 @@ TEST_F(CatalogTest, IsBuiltAgainIfItIsDamagedOrLost) {
   EXPECT_EQ(describe(), before);
 }
 
+TEST_F(CatalogTest, IsBuiltAgainForAnotherLog) {
+  commit(1);
+  commit(2);
+  EXPECT_EQ(describe()["summary"]["checkpoints"]["committed"], 2);
+  must(remove_tree(JobPaths(job_).event_log()));
+  commit(3);
+  EXPECT_EQ(describe()["summary"]["checkpoints"]["committed"], 1);
+}
+
+TEST_F(CatalogTest, ACommitDoesNotReadTheWholeLogAgain) {
+  const auto bytes_read = [] {
+    const std::string io = must(read_file("/proc/thread-self/io"));
+    return std::stoull(io.substr(io.find("rchar:") + std::strlen("rchar:")));
+  };
+  EventLog log = must(EventLog::open(job_));
+  for (int i = 0; i < 16; ++i)
+    must(log.append({.kind = EventKind::kAbandoned, .text = std::string(16 * kKiB, 'x')}));
+  Catalog catalog(job_, false);
+  must(catalog.refresh());
+  commit(1);
+  const uint64_t before = bytes_read();
+  must(catalog.refresh());
+  EXPECT_LT(bytes_read() - before, 64 * kKiB);
+  const auto now = nlohmann::json::parse(must(catalog.describe()));
+  EXPECT_EQ(now["summary"]["checkpoints"]["abandoned"], 16);
+  EXPECT_EQ(now["recent_events"].size(), 10);
+  EXPECT_EQ(now["recent_events"].back()["checkpoint"], 1);
+}
+
 TEST_F(CatalogTest, AnswersWhileAnotherHoldsIt) {
   commit(1);
   Catalog holder(job_, true);
