@@ -7,6 +7,7 @@
 #include "checkpoint/store/host_files.h"
 #include "checkpoint/store/pack.h"
 #include "checkpoint/store/store.h"
+#include "common/base/function_ref.h"
 
 namespace reprise {
 namespace {
@@ -19,9 +20,8 @@ class Needed {
       all_up_to_cut_ = std::max(all_up_to_cut_, id);
       return;
     }
-    for (const msg::RankImage& image : manifest->ranks) {
-      for (const msg::ChunkRef& chunk : chunks_of(image)) packs_[chunk.pack].insert(chunk.hash);
-    }
+    for (const msg::ChunkRef& chunk : chunks_by_pack(manifest->ranks))
+      packs_[chunk.pack].insert(chunk.hash);
   }
 
   [[nodiscard]] bool has_all_of(uint64_t pack) const {
@@ -41,7 +41,7 @@ class Needed {
 // Decides on manifests from the newest to the oldest.
 class Retention {
  public:
-  Retention(const Store& store, size_t keep) : store_(store), left_(keep) {}
+  Retention(const StoreLayout& layout, size_t keep) : packs_(layout), left_(keep) {}
 
   bool keeps(Record kind, const Result<msg::Manifest>& manifest) {
     if (!manifest || kind != Record::kPublished) return left_ > 0;
@@ -51,7 +51,7 @@ class Retention {
         (!is_anchor(*manifest) || has_anchor_))
       return false;
     // One that has lost a pack stays, and takes no other's place.
-    if (!store_.check_present(*manifest)) return true;
+    if (!packs_.check_present(chunks_by_pack(manifest->ranks))) return true;
     outlives_a_node_ |= outlives_a_node;
     has_one_in_job_ |= in_job;
     has_anchor_ |= is_anchor(*manifest);
@@ -60,7 +60,7 @@ class Retention {
   }
 
  private:
-  const Store& store_;
+  PackReader packs_;  // One for all manifests, since they name mostly the same packs.
   size_t left_;
   bool outlives_a_node_ = false;
   bool has_one_in_job_ = false;
@@ -71,6 +71,31 @@ class Retention {
 bool may_be_whole(const StoreLayout& layout, RecordFile record) {
   const Result<Bytes> sealed = layout.read(record);
   return !sealed || unseal(*sealed);
+}
+
+struct Sorted {
+  std::vector<RecordFile> unwanted;  // From the newest.
+  Needed needed;
+  uint64_t highest_left = 0;
+};
+
+Result<Sorted> sort_out(const StoreLayout& layout, size_t keep,
+                        FunctionRef<Result<msg::Manifest>(RecordFile)> read) {
+  const std::vector<RecordFile> records = REPRISE_TRY(layout.records());
+  Sorted sorted;
+  Retention retention(layout, keep);
+  for (auto record = records.rbegin(); record != records.rend(); ++record) {
+    bool kept = record->kind == Record::kReserved;
+    if (!kept && record->kind != Record::kDraft) {
+      const Result<msg::Manifest> manifest = read(*record);
+      kept =
+          retention.keeps(record->kind, manifest) || (!manifest && may_be_whole(layout, *record));
+      if (kept) sorted.needed.add(record->id, manifest);
+    }
+    if (kept) sorted.highest_left = std::max(sorted.highest_left, record->id);
+    if (!kept) sorted.unwanted.push_back(*record);
+  }
+  return sorted;
 }
 
 uint64_t size_bytes_of(FileSystem& files, const std::string& path) {
@@ -158,23 +183,8 @@ Result<Collected> Store::collect(size_t keep, Compaction compaction) const {
   if (keep == 0) return Error{"cannot collect every checkpoint", "keep at least one"};
   const uint64_t highest = REPRISE_TRY(highest_id());
   if (highest == 0) return Collected{};
-
-  const std::vector<RecordFile> records = REPRISE_TRY(layout_.records());
-  std::vector<RecordFile> unwanted;
-  Needed needed;
-  Retention retention(*this, keep);
-  uint64_t highest_left = 0;
-  for (auto record = records.rbegin(); record != records.rend(); ++record) {
-    bool kept = record->kind == Record::kReserved;
-    if (!kept && record->kind != Record::kDraft) {
-      const Result<msg::Manifest> manifest = read(*record);
-      kept =
-          retention.keeps(record->kind, manifest) || (!manifest && may_be_whole(layout_, *record));
-      if (kept) needed.add(record->id, manifest);
-    }
-    if (kept) highest_left = std::max(highest_left, record->id);
-    if (!kept) unwanted.push_back(*record);
-  }
+  const auto [unwanted, needed, highest_left] =
+      REPRISE_TRY(sort_out(layout_, keep, [this](RecordFile record) { return read(record); }));
 
   // An earlier process may have died between a rename and its sync: what is kept must be durable.
   REPRISE_TRY(layout_.make_folders());

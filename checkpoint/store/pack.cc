@@ -1,5 +1,7 @@
 #include "checkpoint/store/pack.h"
 
+#include <algorithm>
+
 #include "checkpoint/store/compression.h"
 #include "checkpoint/store/envelope.h"
 
@@ -49,6 +51,14 @@ std::vector<msg::ChunkRef> chunks_of(const msg::RankImage& image) {
   return all;
 }
 
+std::vector<msg::ChunkRef> chunks_by_pack(std::span<const msg::RankImage> images) {
+  std::vector<msg::ChunkRef> all;
+  for (const msg::RankImage& image : images)
+    std::ranges::copy(chunks_of(image), std::back_inserter(all));
+  std::ranges::stable_sort(all, {}, &msg::ChunkRef::pack);
+  return all;
+}
+
 Status rewrite_pack(PackReader& reader, std::span<const msg::ChunkRef> chunks, FileSystem& files,
                     const std::string& path) {
   const std::string draft = path.substr(0, path.rfind('.')).append(kDraftSuffix);
@@ -79,7 +89,7 @@ PackWriter::~PackWriter() = default;
 
 void PackWriter::reuse(const msg::RankImage& base) {
   PackReader reader(layout_);
-  for (const msg::ChunkRef& chunk : chunks_of(base)) {
+  for (const msg::ChunkRef& chunk : chunks_by_pack({&base, 1})) {
     if (reader.check_present(chunk)) held_.emplace(chunk.hash, chunk);
   }
 }

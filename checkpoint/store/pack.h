@@ -19,6 +19,9 @@ inline constexpr std::string_view kDraftSuffix = ".pack.draft";
 
 // The stored chunks of the image's allocations, then those of its files.
 [[nodiscard]] std::vector<msg::ChunkRef> chunks_of(const msg::RankImage& image);
+// Those of several, in order of their packs. A PackReader keeps few packs open, and in any other
+// order would read their indexes again and again.
+[[nodiscard]] std::vector<msg::ChunkRef> chunks_by_pack(std::span<const msg::RankImage> images);
 
 // Replaces or makes that copy of a pack, atomically, with these chunks. The name is not synced.
 Status rewrite_pack(PackReader& reader, std::span<const msg::ChunkRef> chunks, FileSystem& files,

@@ -100,6 +100,11 @@ Status PackReader::check_present(const msg::ChunkRef& chunk) {
   return try_copies(chunk.pack, [&](const PackFile& pack) { return pack.check_present(chunk); });
 }
 
+Status PackReader::check_present(std::span<const msg::ChunkRef> chunks) {
+  for (const msg::ChunkRef& chunk : chunks) REPRISE_TRY(check_present(chunk));
+  return {};
+}
+
 Result<msg::PackIndex> PackReader::read_index(uint64_t pack) {
   msg::PackIndex index;
   REPRISE_TRY(try_copies(pack, [&](const PackFile& copy) -> Status {

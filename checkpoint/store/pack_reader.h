@@ -25,7 +25,6 @@ class PackFile {
  public:
   static Result<PackFile> open(FileSystem& files, const std::string& path);
 
-  [[nodiscard]] uint64_t size_bytes() const { return size_bytes_; }
   [[nodiscard]] const Result<msg::PackIndex>& index() const { return index_; }
   void read_directly() const { file_->read_directly(); }
   // Whether the index is whole, and lists it.
@@ -57,6 +56,7 @@ class PackReader {
   Status read(const msg::ChunkRef& chunk, std::byte* to);
   // Without reading the chunk.
   Status check_present(const msg::ChunkRef& chunk);
+  Status check_present(std::span<const msg::ChunkRef> chunks);
   Result<msg::PackIndex> read_index(uint64_t pack);
 
  private:

@@ -58,9 +58,7 @@ Status Store::spread(const msg::Manifest& manifest) const {
   if (manifest.tier == msg::Tier::kLocal) return {};
   if (hosts_ == nullptr && layout_.pack_folders().size() == 1) return {};
   std::set<uint64_t> packs;
-  for (const msg::RankImage& image : manifest.ranks) {
-    for (const msg::ChunkRef& chunk : chunks_of(image)) packs.insert(chunk.pack);
-  }
+  for (const msg::ChunkRef& chunk : chunks_by_pack(manifest.ranks)) packs.insert(chunk.pack);
   if (hosts_ != nullptr) return spread_over(*hosts_, layout_, manifest.tier, packs);
   StoreLayout::Copies copies = REPRISE_TRY(layout_.packs());
   PackReader reader(layout_);

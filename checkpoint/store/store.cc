@@ -20,13 +20,10 @@ Status check_publishable(const StoreLayout& layout, const msg::Manifest& manifes
       return Error{layout.path_of(record) + " exists"};
     }
   }
-  for (const msg::RankImage& image : manifest.ranks) {
-    for (const msg::ChunkRef& chunk : chunks_of(image)) {
-      // collect relies on this for a manifest that it cannot read.
-      if (PackId::of(chunk.pack).cut > manifest.checkpoint) {
-        return Error{"it names a pack of a later checkpoint, " + layout.pack_path(chunk.pack)};
-      }
-    }
+  for (const msg::ChunkRef& chunk : chunks_by_pack(manifest.ranks)) {
+    // collect relies on this for a manifest that it cannot read.
+    if (PackId::of(chunk.pack).cut > manifest.checkpoint)
+      return Error{"it names a pack of a later checkpoint, " + layout.pack_path(chunk.pack)};
   }
   return {};
 }
@@ -46,11 +43,7 @@ Store::Store(std::string path, HostFiles* hosts)
     : layout_(hosts != nullptr ? *hosts : real_file_system(), std::move(path)), hosts_(hosts) {}
 
 Status Store::check_present(const msg::Manifest& manifest) const {
-  PackReader reader(layout_);
-  for (const msg::RankImage& image : manifest.ranks) {
-    for (const msg::ChunkRef& chunk : chunks_of(image)) REPRISE_TRY(reader.check_present(chunk));
-  }
-  return {};
+  return PackReader(layout_).check_present(chunks_by_pack(manifest.ranks));
 }
 
 Status Store::publish(const msg::Manifest& manifest) const {
@@ -74,10 +67,6 @@ Status Store::move(uint64_t id, Record from, Record to) const {
 
 Result<std::vector<uint64_t>> Store::list() const { return layout_.ids(Record::kPublished); }
 
-Result<std::vector<uint64_t>> Store::list_set_aside() const {
-  return layout_.ids(Record::kSetAside);
-}
-
 Result<msg::Manifest> Store::read(uint64_t id) const { return read({id, Record::kPublished}); }
 
 Result<msg::Manifest> Store::read(RecordFile record) const {
@@ -93,10 +82,6 @@ Result<msg::Manifest> Store::read(RecordFile record) const {
 
 Status Store::set_aside(uint64_t id) const {
   return move(id, Record::kPublished, Record::kSetAside);
-}
-
-Status Store::bring_back(uint64_t id) const {
-  return move(id, Record::kSetAside, Record::kPublished);
 }
 
 Result<uint64_t> Store::highest_id() const {

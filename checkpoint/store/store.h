@@ -63,10 +63,8 @@ class Store {
   // Refuses a manifest that is damaged, or of a newer format.
   [[nodiscard]] Result<msg::Manifest> read(uint64_t id) const;
 
-  // Durably hides a checkpoint from list, read and verify, keeping its data, or shows it again.
+  // Durably hides a checkpoint from list, read and verify, keeping its data.
   Status set_aside(uint64_t id) const;
-  Status bring_back(uint64_t id) const;
-  [[nodiscard]] Result<std::vector<uint64_t>> list_set_aside() const;
 
   // The highest id that was ever published, saved to or reserved here, collected or not. 0 if none.
   [[nodiscard]] Result<uint64_t> highest_id() const;

@@ -24,6 +24,21 @@ struct Pack {
   bool belongs_in_job = false;
 };
 
+// False if the manifest gives some chunk another size than an earlier one did.
+bool add_wanted(const msg::Manifest& manifest, std::map<uint64_t, Pack>& packs,
+                uint64_t& total_bytes) {
+  bool agrees = true;
+  for (const msg::ChunkRef& chunk : chunks_by_pack(manifest.ranks)) {
+    Pack& pack = packs[chunk.pack];
+    pack.belongs_in_job |= manifest.tier == msg::Tier::kJob;
+    const auto [wanted, is_new] = pack.chunks.try_emplace(chunk.hash, chunk);
+    wanted->second.checkpoints.insert(manifest.checkpoint);
+    if (is_new) total_bytes += chunk.size_bytes;
+    agrees &= wanted->second.chunk.size_bytes == chunk.size_bytes;
+  }
+  return agrees;
+}
+
 class Verifier {
  public:
   Verifier(FileSystem& files, Verified& verified, uint64_t total_bytes)
@@ -107,20 +122,12 @@ Result<Verified> Store::verify() const {
       verified.elsewhere.push_back(id);
       continue;
     }
-    for (const msg::RankImage& image : manifest->ranks) {
-      for (const msg::ChunkRef& chunk : chunks_of(image)) {
-        Pack& pack = packs[chunk.pack];
-        pack.belongs_in_job |= manifest->tier == msg::Tier::kJob;
-        const auto [wanted, is_new] = pack.chunks.try_emplace(chunk.hash, chunk);
-        wanted->second.checkpoints.insert(id);
-        if (is_new) total_bytes += chunk.size_bytes;
-        if (wanted->second.chunk.size_bytes != chunk.size_bytes) {
-          verified.damage.push_back(
-              {layout_.path_of({id, Record::kPublished}), "it gives a chunk another size", {id}});
-        }
-      }
+    if (!add_wanted(*manifest, packs, total_bytes)) {
+      verified.damage.push_back(
+          {layout_.path_of({id, Record::kPublished}), "it gives a chunk another size", {id}});
     }
   }
+
   StoreLayout::Copies copies = REPRISE_TRY(layout_.packs());
   Verifier verifier(layout_.files(), verified, total_bytes);
   for (auto& [id, pack] : packs) {

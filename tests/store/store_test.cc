@@ -200,12 +200,32 @@ TEST_F(StoreTest, ACheckpointSetAsideLastsUntilNewerOnesReplaceIt) {
   files.lose_power(Names::kLost);
   must(store.collect(1));
   EXPECT_EQ(must(store.list()), Ids{1});
-  EXPECT_EQ(must(store.list_set_aside()), Ids{2});
-  must(store.bring_back(2));
+  const std::string manifest = manifest_path(2);
+  must(files.rename(manifest.substr(0, manifest.rfind('.')) + ".aside", manifest));
   must(job.load(2));
   must(store.set_aside(2));
   must(job.commit(3));
   EXPECT_EQ(must(store.collect(1)).checkpoints, (Ids{1, 2}));
+}
+
+TEST_F(StoreTest, ACommitOpensEachPackOnceHoweverItsChunksAreInterleaved) {
+  constexpr uint32_t kPacks = 100;
+  msg::StoredFile file{.name = "state", .chunks = std::vector<msg::ChunkRef>(2 * kPacks)};
+  for (uint32_t rank = 0; rank < kPacks; ++rank) {
+    PackWriter packs(job.layout, 1, rank);
+    for (const uint32_t place : {rank, kPacks + rank}) {
+      const Bytes bytes = random_bytes(place, 8);
+      file.chunks[place] = must(packs.add(hash_chunk(bytes), bytes));
+    }
+    must(packs.finish());
+  }
+  uint32_t opened = 0;
+  files.before = [&](std::string_view call) {
+    opened += call == "open";
+    return Status();
+  };
+  must(store.publish({.checkpoint = 1, .ranks = {{.files = {file}}}}));
+  EXPECT_EQ(opened, kPacks);
 }
 
 TEST(Hash, DependsOnLengthAndOnTheOrderOfLeaves) {
