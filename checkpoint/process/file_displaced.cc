@@ -11,8 +11,39 @@
 
 #include "common/base/file_journal_format.h"
 #include "common/base/files.h"
+#include "common/base/progress.h"
 
 namespace reprise {
+namespace {
+
+constexpr const char* kDisplaced = "/displaced";
+
+uint64_t size_bytes_below(const std::string& folder) {
+  uint64_t size_bytes = 0;
+  std::error_code error;
+  for (std::filesystem::recursive_directory_iterator entry(folder, error), end;
+       !error && entry != end; entry.increment(error)) {
+    if (struct stat info{}; lstat(entry->path().c_str(), &info) == 0 && S_ISREG(info.st_mode))
+      size_bytes += info.st_size;
+  }
+  return size_bytes;
+}
+
+}  // namespace
+
+DisplacedTotal DisplacedTotal::in(const std::string& journal_dir) {
+  return {journal_dir + kDisplaced, size_bytes_below(journal_dir + kDisplaced)};
+}
+
+std::string DisplacedTotal::advice() const {
+  if (size_bytes == 0) return {};
+  return fmt::format(
+      "{} holds {} that rollbacks took out of the job's files; the job does not need it, so remove "
+      "it unless another program wrote to those files",
+      folder, size_text(size_bytes));
+}
+
+DisplacedFiles::DisplacedFiles(const std::string& journal_dir) : root_(journal_dir + kDisplaced) {}
 
 Result<std::string> DisplacedFiles::place_for(const std::string& path) {
   for (int number = 1; folder_.empty(); ++number) {
@@ -80,9 +111,12 @@ std::vector<std::string> DisplacedFiles::notes() const {
   std::vector<std::string> lines = notes_;
   if (kept_.empty()) return lines;
   const bool only_one = std::ranges::count(kept_, kept_.front()) == std::ssize(kept_);
-  lines.push_back(fmt::format(
-      "what going back took out of {}{} is kept in {}, in case another program wrote some of it",
-      kept_.front(), only_one ? "" : " and other files", folder_));
+  lines.push_back(
+      fmt::format("what going back took out of {}{} is kept in {} ({}), in case another program "
+                  "wrote some of it; "
+                  "if none did, you may remove that folder",
+                  kept_.front(), only_one ? "" : " and other files", folder_,
+                  size_text(size_bytes_below(folder_))));
   return lines;
 }
 

@@ -10,12 +10,23 @@
 
 namespace reprise {
 
-// One for each rollback. It makes a new numbered folder in `root` when it first needs one, in which
+// All that a job's rollbacks have kept. Only the user can know that it is not needed, so nothing in
+// Reprise removes it.
+struct DisplacedTotal {
+  static DisplacedTotal in(const std::string& journal_dir);
+  // How much it is, and that it may be removed. Empty if there is nothing.
+  [[nodiscard]] std::string advice() const;
+
+  std::string folder;
+  uint64_t size_bytes = 0;  // Of the files that can be reached.
+};
+
+// One for each rollback. It makes a new numbered folder when it first needs one, in which
 // a file's contents lie under its absolute path. Failing to keep something is noted, and does not
 // stop the rollback: the likely cause is a full disk, from which the job must still recover.
 class DisplacedFiles {
  public:
-  explicit DisplacedFiles(std::string root) : root_(std::move(root)) {}
+  explicit DisplacedFiles(const std::string& journal_dir);
 
   // What `path` holds from `offset` on.
   void keep(const std::string& path, uint64_t offset = 0);

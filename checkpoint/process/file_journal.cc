@@ -27,8 +27,6 @@ constexpr const char* kAnnouncements = "/open";
 constexpr char kAppendOnly = 'a';
 constexpr char kAnyWrite = 'w';
 
-constexpr const char* kDisplaced = "/displaced";
-
 // A generation comes and goes by a rename, so that nobody ever sees a part of one.
 constexpr const char* kComing = "/coming";
 constexpr const char* kGoing = "/going";
@@ -128,7 +126,7 @@ Status FileJournal::undo_to(uint64_t cut) {
   for (size_t i = 0; i <= last; ++i) entries[i] = REPRISE_TRY(generations[i].entries());
 
   REPRISE_TRY(remove_tree(folder_ + file_journal::kRestoring));
-  DisplacedFiles displaced(folder_ + kDisplaced);
+  DisplacedFiles displaced(folder_);
   Status undone;
   for (size_t i = 0; i <= last && undone; ++i) {
     undone = undo_entries(

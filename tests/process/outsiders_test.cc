@@ -4,6 +4,8 @@
 
 #include <csignal>
 
+#include "checkpoint/process/file_displaced.h"
+#include "common/base/progress.h"
 #include "tests/process/journal_fixture.h"
 
 namespace reprise::test {
@@ -100,6 +102,23 @@ TEST_F(OutsidersTest, LinesThatCouldBeTheJobsAreKeptAsideAndItIsSaid) {
   EXPECT_THAT(undo_to(1), AllOf(HasSubstr(path("files/log")), HasSubstr("journal/displaced/1")));
   EXPECT_EQ(contents("log"), "before\n");
   EXPECT_EQ(displaced("log"), "other\njob\ntheirs\n");
+}
+
+TEST_F(OutsidersTest, WhatRollbacksKeepIsCountedAndOutlivesTheirCuts) {
+  run("echo before >log");
+  must(journal_.begin(1));
+  EXPECT_EQ(DisplacedTotal::in(path("journal")).advice(), "");
+  for (const char* size : {"2048", "3072"}) {
+    run(fmt::format("head -c {} /dev/zero >made", size));
+    EXPECT_THAT(undo_to(1), AllOf(HasSubstr(fmt::format("({})", size_text(std::stoul(size)))),
+                                  HasSubstr("you may remove")));
+  }
+  must(journal_.begin(2));
+  must(journal_.forget_before(2));
+  const DisplacedTotal total = DisplacedTotal::in(path("journal"));
+  EXPECT_EQ(total.size_bytes, 5 * kKiB);
+  EXPECT_THAT(total.advice(),
+              HasSubstr(path("journal/displaced") + " holds " + size_text(5 * kKiB)));
 }
 
 TEST_F(OutsidersTest, ProcessesThatRaceToAppendAreNeverTakenForOutsiders) {
