@@ -50,16 +50,22 @@ Result<bool> judge_unshelved(const HeldMemory& held) {
   if (path.ends_with(" (deleted)")) return true;
   if (path.find(shelf::kName) != std::string::npos) return shared_with(path, "another rank");
   REPRISE_TRY(check_no_rank_made(path, held.inode));
+  if (held.is_writable) {
+    return Error{
+        fmt::format("the application can write to {}, which is not shared memory that it "
+                    "made and cannot be rolled back",
+                    path),
+        "if nothing changes it, open it read-only and mark it so with chmod a-w; or keep it "
+        "outside /dev/shm"};
+  }
   // A file that is only read now may be written or removed later, and no journal would know.
   struct stat info{};
-  if (!held.is_writable && stat(path.c_str(), &info) == 0 &&
-      (info.st_mode & (S_IWUSR | S_IWGRP | S_IWOTH)) == 0)
+  if (stat(path.c_str(), &info) == 0 && (info.st_mode & (S_IWUSR | S_IWGRP | S_IWOTH)) == 0)
     return false;
-  return Error{fmt::format("the application can write to {}, which is not shared memory that it "
-                           "made and cannot be rolled back",
+  return Error{fmt::format("the application reads {}, which is not marked read-only, and a change "
+                           "to it could not be rolled back",
                            path),
-               "if nothing changes it, open it read-only and mark it so with chmod a-w; or keep it "
-               "outside /dev/shm"};
+               "if nothing changes it, mark it so with chmod a-w; or keep it outside /dev/shm"};
 }
 
 std::string namespace_of(const std::string& process) {

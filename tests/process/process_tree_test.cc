@@ -123,6 +123,17 @@ TEST_F(ProcessTreeTest, SharedStateFailsTheDumpByNameAndTheTreeRunsOn) {
   EXPECT_EQ(application.ask("count"), "1");
 }
 
+TEST_F(ProcessTreeTest, AnInputInMemoryIsRefusedUntilItIsMarkedReadOnly) {
+  const Scratch memory = must(Scratch::make_small());
+  const std::string input = memory.path() + "/input";
+  Application application(shell());
+  application.ask("echo data >" + input + "; exec 5<" + input);
+  EXPECT_THAT(failure_of(application->dump(criu(), path("refused"), soon())),
+              testing::AllOf(HasSubstr("reads " + input), HasSubstr("chmod a-w")));
+  application.ask("chmod a-w " + input);
+  must(application->dump(criu(), path("image"), soon()));
+}
+
 TEST_F(ProcessTreeTest, LateDumpLeavesTheTreeRunningAndFailedRestoreQuotesTheLog) {
   Application application(shell());
   application.ask("echo data >input; exec 5<input");
