@@ -39,7 +39,8 @@ void put_varint(std::string& out, uint64_t value) {
   out += static_cast<char>(value);
 }
 
-Result<std::vector<Record>> parse_file(std::string_view rest) {
+Result<std::vector<Record>> parse_file(std::string_view rest,
+                                       std::optional<uint64_t> data_size_field = {}) {
   std::vector<Record> records;
   REPRISE_TRY(take(rest, kMagicBytes));
   while (!rest.empty()) {
@@ -48,6 +49,9 @@ Result<std::vector<Record>> parse_file(std::string_view rest) {
                 sizeof(size_bytes));
     const std::string_view encoded = REPRISE_TRY(take(rest, size_bytes));
     records.push_back(REPRISE_TRY(Record::parse(encoded)));
+    if (!data_size_field) continue;
+    const uint64_t data_bytes = REPRISE_TRY(records.back().number(*data_size_field));
+    REPRISE_TRY(take(rest, data_bytes));
   }
   return records;
 }
@@ -136,8 +140,9 @@ void Record::erase(uint64_t field) {
   std::erase_if(fields_, [&](const Field& each) { return each.tag >> 3 == field; });
 }
 
-Result<std::vector<Record>> read_records(const std::string& path) {
-  return parse_file(REPRISE_TRY(read_file(path)));
+Result<std::vector<Record>> read_records(const std::string& path,
+                                         std::optional<uint64_t> data_size_field) {
+  return parse_file(REPRISE_TRY(read_file(path)), data_size_field);
 }
 
 Status edit_records(const std::string& path, FunctionRef<Status(Record&)> edit) {
@@ -152,6 +157,25 @@ Status edit_records(const std::string& path, FunctionRef<Status(Record&)> edit) 
   }
   const Fd file = REPRISE_TRY(open_file(path, O_WRONLY | O_TRUNC));
   return write_all(file.get(), bytes_of(out));
+}
+
+Result<std::vector<Record>> read_entries(const std::string& image_dir, uint64_t kind) {
+  std::vector<Record> records;
+  for (const Record& entry : REPRISE_TRY(read_records(image_dir + kFiles))) {
+    if (entry.has(kind)) records.push_back(REPRISE_TRY(entry.record(kind)));
+  }
+  return records;
+}
+
+Status edit_entries(const std::string& image_dir, uint64_t kind,
+                    FunctionRef<Status(Record&)> edit) {
+  return edit_records(image_dir + kFiles, [&](Record& entry) -> Status {
+    if (!entry.has(kind)) return {};
+    Record record = REPRISE_TRY(entry.record(kind));
+    REPRISE_TRY(edit(record));
+    entry.set(kind, record.encode());
+    return {};
+  });
 }
 
 }  // namespace reprise::criu_image

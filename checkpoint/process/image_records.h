@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -11,8 +12,21 @@
 
 namespace reprise::criu_image {
 
-// The image's list of open and mapped files, sockets and the like: CRIU's images/fdinfo.proto.
+// The image's list of open and mapped files, sockets and the like. Each entry has a type, an id,
+// and a record in the field for its kind. The numbers are from CRIU's images/fdinfo.proto.
 inline constexpr const char* kFiles = "/files.img";
+inline constexpr uint64_t kEntryType = 1;
+inline constexpr uint64_t kEntryId = 2;
+inline constexpr uint64_t kEntryRegularFile = 3;
+inline constexpr uint64_t kEntryInetSocket = 4;
+inline constexpr uint64_t kEntryUnixSocket = 16;
+inline constexpr uint64_t kTypeRegularFile = 1;
+inline constexpr uint64_t kTypeMemfd = 18;
+// Of a record in fdinfo-N.img, which lists one process's descriptors.
+inline constexpr uint64_t kDescriptorEntryId = 1;
+inline constexpr uint64_t kDescriptorType = 3;
+// Of a regular file's record, from images/regfile.proto.
+inline constexpr uint64_t kFileName = 6;
 
 class Record {
  public:
@@ -43,7 +57,13 @@ class Record {
   std::vector<Field> fields_;
 };
 
-Result<std::vector<Record>> read_records(const std::string& path);
+// If `data_size_field` is given, each record is followed by as many bytes as that field says.
+Result<std::vector<Record>> read_records(const std::string& path,
+                                         std::optional<uint64_t> data_size_field = {});
 Status edit_records(const std::string& path, FunctionRef<Status(Record&)> edit);
+
+// The same for the records of one kind in kFiles, such as kEntryUnixSocket.
+Result<std::vector<Record>> read_entries(const std::string& image_dir, uint64_t kind);
+Status edit_entries(const std::string& image_dir, uint64_t kind, FunctionRef<Status(Record&)> edit);
 
 }  // namespace reprise::criu_image

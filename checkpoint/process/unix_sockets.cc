@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include <cstring>
 #include <filesystem>
 #include <map>
 
@@ -13,15 +12,9 @@
 namespace reprise {
 namespace {
 
-using criu_image::Record;
+using namespace criu_image;
 
 // From the files of CRIU's images/ that the names begin with.
-constexpr uint64_t kFdinfoId = 1;
-constexpr uint64_t kFdinfoFileType = 1;
-constexpr uint64_t kFdinfoFileId = 2;
-constexpr uint64_t kFdinfoUnixSocket = 16;
-constexpr uint64_t kFdinfoRegular = 1;
-constexpr uint64_t kFdinfoMemfd = 18;
 constexpr uint64_t kPstreePid = 1;
 constexpr uint64_t kCoreFilesId = 2;
 constexpr uint64_t kUnixInode = 2;
@@ -38,19 +31,11 @@ struct Passed {
   uint64_t file;
 };
 
-// In this file of the image, each record is followed by its packet's bytes.
 Result<std::vector<Passed>> passed_files(const std::string& image_dir) {
-  constexpr size_t kMagicBytes = 8;
   std::vector<Passed> passed;
   const std::string path = image_dir + "/sk-queues.img";
   if (access(path.c_str(), F_OK) != 0) return passed;
-  const std::string contents = REPRISE_TRY(read_file(path));
-  uint32_t size_bytes = 0;
-  for (size_t at = kMagicBytes; at + sizeof(size_bytes) <= contents.size();) {
-    std::memcpy(&size_bytes, &contents[at], sizeof(size_bytes));
-    at += sizeof(size_bytes);
-    const Record packet = REPRISE_TRY(Record::parse(contents.substr(at, size_bytes)));
-    at += size_bytes + REPRISE_TRY(packet.number(kPacketLength));
+  for (const Record& packet : REPRISE_TRY(read_records(path, kPacketLength))) {
     if (!packet.has(kPacketControl)) continue;
     for (const uint64_t file : REPRISE_TRY(packet.record(kPacketControl)).numbers(kPacketRights)) {
       passed.push_back({REPRISE_TRY(packet.number(kPacketFor)), file});
@@ -62,17 +47,17 @@ Result<std::vector<Passed>> passed_files(const std::string& image_dir) {
 // Of the processes that have a file open, the one with the lowest id opens it for all at a restore.
 Result<std::map<uint64_t, uint64_t>> openers(const std::string& image_dir) {
   std::map<uint64_t, uint64_t> opener;
-  for (const Record& process : REPRISE_TRY(criu_image::read_records(image_dir + "/pstree.img"))) {
+  for (const Record& process : REPRISE_TRY(read_records(image_dir + "/pstree.img"))) {
     const uint64_t pid = REPRISE_TRY(process.number(kPstreePid));
     // A zombie has no descriptors, and the holder's are none.
-    const auto ids = criu_image::read_records(fmt::format("{}/ids-{}.img", image_dir, pid));
+    const auto ids = read_records(fmt::format("{}/ids-{}.img", image_dir, pid));
     if (!ids || ids->empty()) continue;
-    const auto descriptors = criu_image::read_records(
+    const auto descriptors = read_records(
         fmt::format("{}/fdinfo-{}.img", image_dir, REPRISE_TRY(ids->front().number(kCoreFilesId))));
     if (!descriptors) continue;
     for (const Record& descriptor : *descriptors) {
       uint64_t& lowest =
-          opener.try_emplace(REPRISE_TRY(descriptor.number(kFdinfoId)), pid).first->second;
+          opener.try_emplace(REPRISE_TRY(descriptor.number(kDescriptorEntryId)), pid).first->second;
       lowest = std::min(lowest, pid);
     }
   }
@@ -90,12 +75,11 @@ Status check_passed_descriptors(const std::string& image_dir) {
   std::map<uint64_t, uint64_t> type_of;
   std::map<uint64_t, uint64_t> socket_with_inode;
   std::map<uint64_t, uint64_t> last_end_of;
-  for (const Record& entry :
-       REPRISE_TRY(criu_image::read_records(image_dir + criu_image::kFiles))) {
-    const uint64_t id = REPRISE_TRY(entry.number(kFdinfoFileId));
-    type_of[id] = REPRISE_TRY(entry.number(kFdinfoFileType));
-    if (!entry.has(kFdinfoUnixSocket)) continue;
-    const Record socket = REPRISE_TRY(entry.record(kFdinfoUnixSocket));
+  for (const Record& entry : REPRISE_TRY(read_records(image_dir + kFiles))) {
+    const uint64_t id = REPRISE_TRY(entry.number(kEntryId));
+    type_of[id] = REPRISE_TRY(entry.number(kEntryType));
+    if (!entry.has(kEntryUnixSocket)) continue;
+    const Record socket = REPRISE_TRY(entry.record(kEntryUnixSocket));
     const auto peer = socket_with_inode.find(REPRISE_TRY(socket.number(kUnixPeer)));
     if (peer != socket_with_inode.end()) last_end_of[id] = last_end_of[peer->second] = id;
     socket_with_inode[REPRISE_TRY(socket.number(kUnixInode))] = id;
@@ -103,7 +87,7 @@ Status check_passed_descriptors(const std::string& image_dir) {
   std::map<uint64_t, uint64_t> opener = REPRISE_TRY(openers(image_dir));
   for (const auto& [receiver, file] : passed) {
     if (!last_end_of.contains(receiver)) continue;
-    const bool is_plain = type_of[file] == kFdinfoRegular || type_of[file] == kFdinfoMemfd;
+    const bool is_plain = type_of[file] == kTypeRegularFile || type_of[file] == kTypeMemfd;
     if (is_plain && (!opener.contains(file) || opener[file] >= opener[last_end_of[receiver]])) {
       continue;
     }
@@ -114,10 +98,7 @@ Status check_passed_descriptors(const std::string& image_dir) {
 }
 
 Status make_socket_folders(const std::string& image_dir) {
-  for (const Record& entry :
-       REPRISE_TRY(criu_image::read_records(image_dir + criu_image::kFiles))) {
-    if (!entry.has(kFdinfoUnixSocket)) continue;
-    const Record socket = REPRISE_TRY(entry.record(kFdinfoUnixSocket));
+  for (const Record& socket : REPRISE_TRY(read_entries(image_dir, kEntryUnixSocket))) {
     const std::string name = REPRISE_TRY(socket.bytes(kUnixName));
     if (!name.starts_with('/') || socket.has(kUnixDeleted)) continue;
     REPRISE_TRY(make_directories(std::filesystem::path(name.data()).parent_path()));
