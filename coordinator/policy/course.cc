@@ -46,8 +46,7 @@ void Course::note(const JobEvent& event, double elapsed_seconds) {
       costs.stopped ? 0
                     : std::max(0.0, costs.save_seconds - costs.resume_seconds - costs.wait_seconds);
   const double before = checkpoints_.empty() ? 0 : checkpoints_.back().work_seconds;
-  work_seconds_ =
-      std::max(before + overlap, work_seconds_ - event.stall_seconds - costs.wait_seconds);
+  work_seconds_ = std::max(before + overlap, work_seconds_ - stall_of(event));
   checkpoints_.push_back({event.checkpoint, level_of(event.tier), work_seconds_ - overlap});
 }
 

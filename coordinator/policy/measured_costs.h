@@ -9,6 +9,10 @@ namespace reprise::policy {
 [[nodiscard]] msg::Tier tier_of(Level level);
 [[nodiscard]] Level level_of(msg::Tier tier);
 
+// All that a committed checkpoint kept the job from working: held, and then waiting for its save.
+[[nodiscard]] inline double stall_of(const JobEvent& event) {
+  return event.stall_seconds + event.costs.wait_seconds;
+}
 // Whether a cut could be moved within this step.
 [[nodiscard]] bool can_aim_in(const msg::StepShape& step);
 

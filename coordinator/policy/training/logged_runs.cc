@@ -35,7 +35,7 @@ std::optional<Passage> passage_between(const LoggedDecision& from, const LoggedD
   if (found == committed.end() || level_of(found->second->tier) != action ||
       from.cut % kCutsPerAnchor == 0)
     return std::nullopt;
-  const double stall = found->second->stall_seconds + found->second->costs.wait_seconds;
+  const double stall = stall_of(*found->second);
   return Passage{std::max(0.0, to.unix_seconds - from.unix_seconds - stall - now[action]), stall,
                  now[action]};
 }
