@@ -43,6 +43,7 @@ int main(int argc, char** argv) {
     setenv(setting.substr(0, equals).c_str(), setting.c_str() + equals + 1, 1);
   }
   execvp(argv[2], argv + 2);
-  say_line(errno_error(std::string("cannot run ") + argv[2]).text());
+  say_line(errno_error(std::string("cannot run ") + argv[2], "every host must have it at that path")
+               .text());
   return kOurFailure;
 }

@@ -79,7 +79,8 @@ class MpiKeeper::Worker {
       return result.get();
     }
     return Error{fmt::format("rank {} could not {} in time: an MPI call does not return",
-                             rank_.load(), what)};
+                             rank_.load(), what),
+                 "check that all hosts are up, and that MPI works between them"};
   }
 
   Status initialize() {

@@ -239,18 +239,10 @@ Status Server::drain(uint64_t messages, Deadline deadline, Bytes& state) {
   return {};
 }
 
-Status Server::reset(Deadline deadline) {
-  meet_new_callers();
-  for (Caller& caller : callers_) {
-    if (caller.request && !is_collective(*caller.request)) caller.request.reset();
-    caller.slot.clear();
-  }
-  collectives_.fall_silent();
-  Post& data = messages_.post();
-  Post& notes = collectives_.post();
-
-  // Nothing more is sent in this epoch, so these counts are final. Another member may already be
-  // in the real call, and cannot come here before this rank has made it too.
+// Takes in all that was sent in this epoch. Nothing more is, so the counts are final.
+Status Server::empty_posts(Deadline deadline) {
+  const Post& data = messages_.post();
+  const Post& notes = collectives_.post();
   const std::vector<uint64_t> data_sent = data.sent();
   const std::vector<uint64_t> notes_sent = notes.sent();
   counts_out_.clear();
@@ -258,31 +250,45 @@ Status Server::reset(Deadline deadline) {
     counts_out_.insert(counts_out_.end(), {data_sent[rank], notes_sent[rank]});
   }
   counts_in_.assign(2, 0);
-  MPI_Request step = MPI_REQUEST_NULL;
+  MPI_Request counted = MPI_REQUEST_NULL;
   PMPI_Ireduce_scatter_block(counts_out_.data(), counts_in_.data(), 2, MPI_UINT64_T, MPI_SUM,
-                             agents_, &step);
+                             agents_, &counted);
+  // Another member may already be in a real call, and cannot come here before this rank has made it
+  // too.
   REPRISE_TRY(poll_until(deadline, "the other ranks to end the epoch", [&] {
     finish_orphans();
-    return completed(step);
+    return completed(counted);
   }));
 
   // With every note in hand, a barrier that is still incomplete is so for all its members.
-  REPRISE_TRY(poll_until(deadline, "the last MPI messages of the epoch", [&] {
+  return poll_until(deadline, "the last MPI messages of the epoch", [&] {
     while (messages_.collect(MPI_ANY_SOURCE) || collectives_.collect()) continue;
     finish_orphans();
     return data.received() == counts_in_[0] && notes.received() == counts_in_[1] &&
            !data.sending() && !notes.sending();
-  }));
+  });
+}
+
+Status Server::reset(Deadline deadline) {
+  meet_new_callers();
+  for (Caller& caller : callers_) {
+    if (caller.request && !is_collective(*caller.request)) caller.request.reset();
+    caller.slot.clear();
+  }
+  collectives_.fall_silent();
+  REPRISE_TRY(empty_posts(deadline));
+
   for (Caller& caller : callers_) caller.request.reset();
   messages_.load({});
   collectives_.clear();
-  data.restart();
-  notes.restart();
+  messages_.post().restart();
+  collectives_.post().restart();
   held_ = false;
   orphaned_ = false;
   unfinished_ = false;
 
   // No rank may send in the new epoch while another still throws away what it receives.
+  MPI_Request step = MPI_REQUEST_NULL;
   PMPI_Ibarrier(agents_, &step);
   return poll_until(deadline, "the other ranks to begin the epoch",
                     [&] { return completed(step); });

@@ -56,6 +56,7 @@ class Server {
   void progress();
   // Carries the collectives through whose barriers complete, and drops the results.
   void finish_orphans();
+  Status empty_posts(Deadline deadline);
   template <typename Condition>
   Status poll_until(Deadline deadline, const char* what, Condition condition);
 

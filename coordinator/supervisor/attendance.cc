@@ -83,8 +83,8 @@ class Attendance {
     while (!wait_readable(news_.get(), Clock::now())) {
       if (children_.interrupted_twice()) return false;
       if (Clock::now() >= deadline)
-        return Error{
-            fmt::format("the coordinator did not start within {} s", kListenLimit.count())};
+        return Error{fmt::format("the coordinator did not start within {} s", kListenLimit.count()),
+                     "check that the job directory's disk answers, and run the same command again"};
       children_.wait(deadline, news_.get());
     }
     char byte = 0;
@@ -155,10 +155,7 @@ void outwait_earlier_launch(Children& children, const std::string& job_directory
   const std::chrono::nanoseconds time = earlier->lease + kTimeToNotice;
   say("the last launch left no word of its end: waiting {} s, by when its ranks are gone",
       std::chrono::ceil<std::chrono::seconds>(time).count());
-  for (const Deadline end = Clock::now() + time; Clock::now() < end;) {
-    if (children.stop_asked()) return;
-    children.wait(end);
-  }
+  children.sleep_unless_stopped(Clock::now() + time);
 }
 
 }  // namespace reprise

@@ -129,6 +129,14 @@ bool Children::wait_for(pid_t child, Deadline deadline) {
   return status_of(child).has_value();
 }
 
+void Children::wait_unless_stopped(pid_t child, Deadline deadline) {
+  while (!status_of(child) && !stop_asked_ && Clock::now() < deadline) wait(deadline);
+}
+
+void Children::sleep_unless_stopped(Deadline deadline) {
+  while (!stop_asked_ && Clock::now() < deadline) wait(deadline);
+}
+
 Status Children::end_all() {
   const Deadline deadline = Clock::now() + kKillLimit;
   for (;;) {

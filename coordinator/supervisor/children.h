@@ -43,6 +43,9 @@ class Children {
   // Whether it ended before the deadline, and before a second SIGINT.
   bool wait_for(pid_t child, Deadline deadline);
 
+  // Each of these returns early once a stop has been asked for.
+  void wait_unless_stopped(pid_t child, Deadline deadline);
+  void sleep_unless_stopped(Deadline deadline);
   // Kills what we have started, and all its descendants, and waits until they are gone.
   Status end_all();
 

@@ -166,8 +166,7 @@ Result<Words> find_silent_hosts(Children& children, const Launcher& launcher, co
     }
     const Deadline deadline = Clock::now() + limit;
     for (size_t i = 0; i < asked.size(); ++i) {
-      while (!children.status_of(asked[i]) && !children.stop_asked() && Clock::now() < deadline)
-        children.wait(deadline);
+      children.wait_unless_stopped(asked[i], deadline);
       if (children.status_of(asked[i]) != 0) silent.push_back(hosts[first + i]);
     }
     REPRISE_TRY(children.end_all());
@@ -181,7 +180,7 @@ Result<int> launch_unprotected(Children& children, const Launcher& launcher, con
   spec.death_signal = SIGTERM;  // Only the launcher would end these ranks.
   const pid_t child = REPRISE_TRY(children.start(spec));
 
-  while (!children.status_of(child) && !children.stop_asked()) children.wait(Deadline::max());
+  children.wait_unless_stopped(child, Deadline::max());
   const int status = children.status_of(child).value_or(128 + SIGTERM);
   children.signal(child, SIGTERM);
   children.wait_for(child, Clock::now() + kLauncherExitLimit);

@@ -27,8 +27,7 @@ void back_off(Children& children, int fruitless) {
   if (fruitless == 0 || fruitless + 1 == kMostLaunchesWithoutProgress) return;
   const auto pause = kFirstPause * (1 << (fruitless - 1));
   say("relaunching in {} s", pause.count() / 1000);
-  for (const Deadline end = Clock::now() + pause; Clock::now() < end && !children.stop_asked();)
-    children.wait(end);
+  children.sleep_unless_stopped(Clock::now() + pause);
 }
 
 void blame(HostPool& hosts, uint32_t rank) {
@@ -59,11 +58,36 @@ Result<bool> replace_silent_hosts(Children& children, Site& site, const msg::Pla
       const std::string spare = site.hosts.replace(host);
       if (!spare.empty()) say("{} does not answer: {} takes its ranks", host, spare);
       doubted.push_back(spare.empty() ? host : spare);
-      while (spare.empty() && Clock::now() < began + limit && !children.stop_asked())
-        children.wait(began + limit);
+      if (spare.empty()) children.sleep_unless_stopped(began + limit);
     }
   }
   return true;
+}
+
+Status spend_restarts(msg::Plan& plan, uint64_t restarts) {
+  if (plan.limits_restarts && restarts > plan.restarts_left)
+    return Error{"--max-restarts allows no more", "the same command resumes the job"};
+  plan.restarts_left -= std::min<uint64_t>(restarts, plan.restarts_left);
+  return {};
+}
+
+// Finds hosts for a job that has lost a launch. If it has none and `never_ran`, that is an error:
+// running it again would not help, as status 75 says that it does.
+Result<bool> can_relaunch(Children& children, Site& site, const msg::Plan& plan, uint32_t lost_rank,
+                          bool never_ran) {
+  if (site.launcher.kind == Launcher::Kind::kOuter) {
+    if (never_ran) {
+      return Error{"the ranks did not all join",
+                   "see above; srun needs --mpi=pmix, and all hosts must reach rank 0's"};
+    }
+    say("the ranks are another launcher's; the same command resumes the job");
+    return false;
+  }
+  blame(site.hosts, lost_rank);
+  const bool has_hosts = REPRISE_TRY(replace_silent_hosts(children, site, plan));
+  if (has_hosts || !never_ran) return has_hosts;
+  return Error{"the job cannot start",
+               "check the hosts' names, and that the launcher reaches them"};
 }
 
 Result<LaunchEnd> launch_once(Children& children, const Site& site, const ProtectedParts& parts,
@@ -110,27 +134,9 @@ Result<LaunchEnd> launch_until_ended(Children& children, Site& site, const Prote
       fruitless = -1;  // The next round sees to either.
       continue;
     }
-    const uint64_t restarts = after.rollbacks - history.rollbacks + 1;
-    if (plan.limits_restarts && restarts > plan.restarts_left)
-      return Error{"--max-restarts allows no more", "the same command resumes the job"};
-    plan.restarts_left -= std::min<uint64_t>(restarts, plan.restarts_left);
-    // Running it again would not help, as status 75 says that it does.
-    const bool never_ran = after.epoch == first_epoch;
-    if (site.launcher.kind == Launcher::Kind::kOuter && never_ran) {
-      return Error{"the ranks did not all join",
-                   "see above; srun needs --mpi=pmix, and all hosts must reach rank 0's"};
-    }
-    if (site.launcher.kind == Launcher::Kind::kOuter) {
-      say("the ranks are another launcher's; the same command resumes the job");
+    REPRISE_TRY(spend_restarts(plan, after.rollbacks - history.rollbacks + 1));
+    if (!REPRISE_TRY(can_relaunch(children, site, plan, end.lost_rank, after.epoch == first_epoch)))
       return stopped_by(StopCause::kLoss);
-    }
-    blame(site.hosts, end.lost_rank);
-    if (!REPRISE_TRY(replace_silent_hosts(children, site, plan))) {
-      if (never_ran)
-        return Error{"the job cannot start",
-                     "check the hosts' names, and that the launcher reaches them"};
-      return stopped_by(StopCause::kLoss);
-    }
     if (after.committed == committed) back_off(children, fruitless);
   }
 }

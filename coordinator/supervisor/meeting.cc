@@ -62,9 +62,7 @@ Result<MeetingPoint> find_meeting_point(Children& children, const Launcher& laun
   ChildSpec spec = REPRISE_TRY(single.spec(command));
   spec.descriptors[STDOUT_FILENO] = output.get();
   const pid_t child = REPRISE_TRY(children.start(spec));
-  const Deadline deadline = Clock::now() + kOfferLimit;
-  while (!children.status_of(child) && !children.stop_asked() && Clock::now() < deadline)
-    children.wait(deadline);
+  children.wait_unless_stopped(child, Clock::now() + kOfferLimit);
   REPRISE_TRY(children.end_all());
   // A login script may have printed before it.
   const std::string text = REPRISE_TRY(read_file(file));

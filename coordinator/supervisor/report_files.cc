@@ -46,6 +46,11 @@ Result<Fd> create(const std::string& file) {
   return open_file(file, O_WRONLY | O_CREAT | O_TRUNC, 0666);
 }
 
+// The job's directory has all that the file would hold, even once the job has finished.
+Error unwritten(const char* flag, const Error& why) {
+  return {why.within(flag).cause, "make room or name another file, and run the same command again"};
+}
+
 Status write_summary(const std::string& file, const JobHistory& history) {
   const Fd out = REPRISE_TRY(create(file));
   return write_all(out.get(), bytes_of(format_summary(history)));
@@ -92,12 +97,12 @@ Status write_report_files(const RunFlags& flags, const std::string& job_director
                           const JobHistory& history) {
   if (!flags.summary_file.empty()) {
     const Status written = write_summary(flags.summary_file, history);
-    if (!written) return written.error().within("--summary");
+    if (!written) return unwritten("--summary", written.error());
   }
   if (!flags.verdicts_file.empty()) {
     const Status written =
         write_verdicts(flags.verdicts_file, JobPaths(job_directory), ranks, history.launches.total);
-    if (!written) return written.error().within("--verdicts");
+    if (!written) return unwritten("--verdicts", written.error());
   }
   return {};
 }

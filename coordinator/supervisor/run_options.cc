@@ -42,6 +42,37 @@ Status one_of(const char* flag, const std::string& value, const std::vector<std:
                fmt::format("use one of {}", fmt::join(choices, ", "))};
 }
 
+Status parse_observing(const RunFlags& flags, msg::Plan& plan) {
+  REPRISE_TRY(one_of("--analysis", flags.analysis, {"auto", "ptx", "sass", "off"}));
+  REPRISE_TRY(one_of("--profile", flags.profile, {"sampled", "off"}));
+  const Result<uint64_t> undo_bytes = parse_size(flags.undo_bytes);
+  if (!undo_bytes) return undo_bytes.error().within("--undo-bytes");
+  plan.agents.rank = {
+      .analysis = flags.analysis != "off",
+      .undo_bytes = *undo_bytes,
+      .verdicts = !flags.verdicts_file.empty(),
+      .profile = flags.profile == "off" ? msg::ProfileMode::kOff : msg::ProfileMode::kSampled,
+      .listing = flags.analysis == "auto"   ? msg::ListingChoice::kEither
+                 : flags.analysis == "sass" ? msg::ListingChoice::kSass
+                                            : msg::ListingChoice::kPtx};
+  if (flags.levelled) {
+    plan.agents.rank.profile = flags.levelled->mode;
+    plan.agents.rank.awaits_analysis = true;
+    plan.limit_nanoseconds = flags.levelled->limit.count();
+  }
+  return {};
+}
+
+Status parse_operating(const RunFlags& flags, msg::Plan& plan) {
+  plan.metrics_file = flags.metrics_file;
+  plan.hook_command = flags.hook_command;
+  plan.limits_restarts = !flags.max_restarts.empty();
+  if (plan.limits_restarts)
+    plan.restarts_left =
+        REPRISE_TRY(parse_number("--max-restarts", flags.max_restarts, 0, UINT32_MAX));
+  return {};
+}
+
 Status parse_every(std::string_view text, msg::Plan& plan) {
   constexpr std::string_view kLaunches = "launches";
   constexpr std::string_view kSteps = "steps";
@@ -228,31 +259,10 @@ Result<msg::Plan> plan_from(const RunFlags& flags) {
   }
   REPRISE_TRY(check_device_flag(flags.device));
   REPRISE_TRY(one_of("--save", flags.save, {"auto", "driver"}));
-  REPRISE_TRY(one_of("--analysis", flags.analysis, {"auto", "ptx", "sass", "off"}));
-  REPRISE_TRY(one_of("--profile", flags.profile, {"sampled", "off"}));
-  const Result<uint64_t> undo_bytes = parse_size(flags.undo_bytes);
-  if (!undo_bytes) return undo_bytes.error().within("--undo-bytes");
 
   msg::Plan plan{.ranks = static_cast<uint32_t>(ranks)};
-  plan.agents.rank = {
-      .analysis = flags.analysis != "off",
-      .undo_bytes = *undo_bytes,
-      .verdicts = !flags.verdicts_file.empty(),
-      .profile = flags.profile == "off" ? msg::ProfileMode::kOff : msg::ProfileMode::kSampled,
-      .listing = flags.analysis == "auto"   ? msg::ListingChoice::kEither
-                 : flags.analysis == "sass" ? msg::ListingChoice::kSass
-                                            : msg::ListingChoice::kPtx};
-  if (flags.levelled) {
-    plan.agents.rank.profile = flags.levelled->mode;
-    plan.agents.rank.awaits_analysis = true;
-    plan.limit_nanoseconds = flags.levelled->limit.count();
-  }
-  plan.metrics_file = flags.metrics_file;
-  plan.hook_command = flags.hook_command;
-  plan.limits_restarts = !flags.max_restarts.empty();
-  if (plan.limits_restarts)
-    plan.restarts_left =
-        REPRISE_TRY(parse_number("--max-restarts", flags.max_restarts, 0, UINT32_MAX));
+  REPRISE_TRY(parse_observing(flags, plan));
+  REPRISE_TRY(parse_operating(flags, plan));
   if (!flags.every.empty()) REPRISE_TRY(parse_every(flags.every, plan));
   REPRISE_TRY(parse_placement(flags, plan.placement));
   REPRISE_TRY(parse_storing(flags, plan));

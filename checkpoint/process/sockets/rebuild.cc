@@ -60,7 +60,8 @@ Result<std::pair<size_t, Fd>> admit(const Listener& door, const std::vector<std:
       if (is_secret(offered, secrets[i])) return std::pair(i, std::move(fd));
     }
   }
-  return Error{"the other end of a TCP connection between ranks did not connect"};
+  return Error{"the other end of a TCP connection between ranks did not connect",
+               "check that the hosts can reach each other on every TCP port"};
 }
 
 // A connection whose other end has written `unread`, and has then closed or aborted it.
