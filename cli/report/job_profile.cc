@@ -11,13 +11,6 @@
 namespace reprise::cli {
 namespace {
 
-std::string state_of(std::span<const JobEvent> events, bool running) {
-  if (running) return "running";
-  if (events.empty()) return "new";
-  return events.back().kind == EventKind::kFinished ? name_of(events.back().outcome)
-                                                    : "interrupted";
-}
-
 std::optional<profile::Ceilings> ceilings_in(const std::string& text) try {
   const auto json = nlohmann::json::parse(text);
   return profile::Ceilings{json.at("bytes_per_second"), json.at("operations_per_second")};
@@ -35,7 +28,7 @@ Result<JobProfile> JobProfile::load(const std::string& directory) {
   const msg::StepShapes shapes = read_step_shapes(paths);
   JobProfile loaded{
       .job = job,
-      .state = state_of(events, running),
+      .state = running ? "running" : state_of(JobHistory::of(events)),
       .model = profile::CostModel(job.ranks, job.origin.memory == "driver", shapes, events),
       .ceilings = ceilings_in(read_ceilings(paths)),
       .last_decision = last_decision_json(paths)};
