@@ -20,7 +20,7 @@ add_executable(reprise_agent
   agent.cc application.cc ledger.cc local_tier.cc mail.cc main.cc network.cc output.cc sigterm.cc
   tracer.cc)
 target_link_libraries(reprise_agent PRIVATE
-  agent_watches agent_machine agent_memory agent_mpi agent_summaries analysis_profile checkpoint_process
+  agent_watches agent_machine agent_memory agent_mpi agent_summaries analysis_profile checkpoint_code checkpoint_process
   checkpoint_profile checkpoint_sockets protocol_link rank_variables)
 set_target_properties(reprise_agent PROPERTIES
   OUTPUT_NAME reprise-agent RUNTIME_OUTPUT_DIRECTORY ${REPRISE_LIBEXEC_DIR})

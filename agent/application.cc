@@ -11,6 +11,7 @@
 #include "common/base/files.h"
 #include "common/protocol/device_move.h"
 #include "common/protocol/rank_block.h"
+#include "common/protocol/runtime_mark.h"
 
 namespace reprise {
 namespace {
@@ -56,8 +57,6 @@ Application::Application(msg::AgentSettings settings, std::vector<std::string> e
       network_({mpi.rank(), host_address, paths_.agent_link(mpi.rank()) + JobPaths::kRoutesSuffix,
                 fmt::format("{}/routes-{}", settings_.scratch, mpi.rank())}),
       memory_(settings_.staging_bytes != 0 ? settings_.staging_bytes : default_staging_bytes()) {
-  for (const std::string& assignment : settings_.environment)
-    set_variable(environment_, assignment);
   set_variable(environment_,
                fmt::format("{}={}", kAgentLinkVariable, paths_.agent_link(mpi.rank())));
   set_variable(environment_, fmt::format("{}={}", kFileJournalVariable, paths_.file_journal()));
@@ -78,7 +77,20 @@ Status Application::start(const msg::Start& start, sockets::Exchange& exchange,
   return restored;
 }
 
+Result<std::string> Application::runtime_for_loader() {
+  if (suits_the_loader(settings_.runtime)) return settings_.runtime;
+  if (!settings_.criu.empty()) return std::string(kRuntimeLink);
+  // Nothing is restored, so the name need not outlive this agent.
+  const std::string link = fmt::format("{}/runtime-{}", settings_.scratch, mpi_.rank());
+  if (symlink(settings_.runtime.c_str(), link.c_str()) != 0 && errno != EEXIST)
+    return errno_error("cannot make " + link);
+  return link;
+}
+
 Status Application::start_anew() {
+  const std::string runtime = REPRISE_TRY(runtime_for_loader());
+  for (const std::string& assignment : settings_.environment)
+    set_variable(environment_, with_runtime(assignment, runtime));
   memory_.clear();
   REPRISE_TRY(mpi_.restore({}, mpi_deadline()));
   REPRISE_TRY(network_.begin(environment_));
@@ -87,13 +99,15 @@ Status Application::start_anew() {
                          .environment = environment_,
                          .working_directory = settings_.working_directory,
                          .input = has_input ? paths_.input() : "/dev/null",
-                         .isolated = !settings_.criu.empty()};
+                         .isolated = !settings_.criu.empty(),
+                         .runtime = settings_.runtime};
   tree_ = REPRISE_TRY(ProcessTree::start(spec, output_->write_ends()));
   return {};
 }
 
 Status Application::restore_from(uint64_t cut, msg::RankImage image, sockets::Exchange& exchange,
                                  TransferWatcher watcher) {
+  REPRISE_TRY(code_files_.check(image.code));
   // The driver restores a process only if it is already up. A job without CUDA may have none.
   moves_ = plan_moves(image.devices, memory_.visible_devices());
   for (msg::Slab& slab : image.slabs) follow(moves_, slab.device_uuid);
@@ -106,7 +120,8 @@ Status Application::restore_from(uint64_t cut, msg::RankImage image, sockets::Ex
       image_folder_, exchange, [&](const std::vector<InheritedFile>& files) -> Status {
         tree_ = REPRISE_TRY(ProcessTree::restore(
             Criu::at(settings_.criu), image_folder_, output_->write_ends(), criu_deadline(), files,
-            [&] { return await_all_ranks(exchange, mpi_.rank(), mpi_.ranks()); }));
+            [&] { return await_all_ranks(exchange, mpi_.rank(), mpi_.ranks()); },
+            settings_.runtime));
         return {};
       });
 }
@@ -142,6 +157,7 @@ Result<msg::Offer> Application::freeze(uint64_t cut, bool attached, const msg::P
   REPRISE_TRY(remove_tree(image_folder_));
   REPRISE_TRY(tree_->dump(Criu::at(settings_.criu), image_folder_, criu_deadline()));
   REPRISE_TRY(tree_->record_open_files(paths_.file_journal(), cut));
+  code_at_cut_ = CodeFiles::stamp(REPRISE_TRY(tree_->code_paths()));
   REPRISE_TRY(network_.save(*tree_, image_folder_, exchange));
   REPRISE_TRY(output_->drain(output_->waiting()));
   const msg::OutputSizes sizes = REPRISE_TRY(output_->sizes());
@@ -187,6 +203,7 @@ Result<msg::RankImage> Application::finish_save() {
   image.output = at_cut_.output;
   image.attached = at_cut_.attached;
   image.devices = at_cut_.devices;
+  image.code = code_files_.identify(code_at_cut_);
   if (image.saved.device_regenerable != 0) image.recipe_operations = outlook_.recipe_operations;
   return image;
 }

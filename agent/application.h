@@ -11,6 +11,7 @@
 #include "agent/mpi/mpi_keeper.h"
 #include "agent/network.h"
 #include "agent/output.h"
+#include "checkpoint/process/code_files.h"
 #include "checkpoint/process/process_tree.h"
 #include "common/protocol/job_paths.h"
 #include "common/protocol/rank.h"
@@ -51,6 +52,7 @@ class Application {
 
  private:
   Status start_anew();
+  Result<std::string> runtime_for_loader();
   Status restore_from(uint64_t cut, msg::RankImage image, sockets::Exchange& exchange,
                       TransferWatcher watcher);
 
@@ -72,6 +74,8 @@ class Application {
   ChunkTable table_;
   msg::Outlook outlook_;
   Bytes mpi_state_;
+  CodeFiles code_files_;
+  CodeFiles::Stamps code_at_cut_;
   msg::RankImage at_cut_;  // The fields that the saver does not fill.
   std::unique_ptr<Saver> saver_;
 };

@@ -3,7 +3,8 @@ add_subdirectory(policy)
 add_subdirectory(chaos)
 
 add_executable(reprise
-  main.cc verbs.cc analyze.cc coordinator_calls.cc doctor.cc host_checks.cc profile.cc settings.cc)
+  main.cc verbs.cc analyze.cc coordinator_calls.cc doctor.cc host_checks.cc needs.cc profile.cc
+  settings.cc)
 target_link_libraries(reprise PRIVATE
   cli_chaos cli_policy cli_report analysis_explain coordinator_supervisor checkpoint_catalog checkpoint_collect
   cuda_headers CLI11::CLI11 nlohmann_json::nlohmann_json)

@@ -6,8 +6,10 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/host_checks.h"
+#include "common/base/install_prefix.h"
 #include "common/base/scratch.h"
 #include "coordinator/probes/prober.h"
+#include "coordinator/supervisor/installation.h"
 #include "coordinator/supervisor/protection.h"
 #include "coordinator/supervisor/run_options.h"
 
@@ -104,22 +106,21 @@ Finding describe_nccl(const DeviceFacts& facts) {
                       facts.nccl_library)};
 }
 
-Finding check_mpi(Children& children, const Installation& installation, const DeviceChoice& device,
+Finding check_mpi(Children& children, const std::string& program, const DeviceChoice& device,
                   std::chrono::seconds limit) {
   constexpr const char* kRemedy =
       "run `apt-get install openmpi-bin`, or put the mpirun that Reprise was built with first in "
       "PATH";
-  const Result<std::string> mpirun = installation.mpirun();
+  const Result<std::string> mpirun = find_mpirun();
   if (!mpirun) return {"mpi", Grade::kFail, mpirun.error().cause, kRemedy};
   const Result<Scratch> folder = Scratch::make(kRanks);
   if (!folder) return {"mpi", Grade::kFail, folder.error().cause, folder.error().remedy};
-  const Trial trial =
-      attempt(children,
-              {.argv = {installation.program(), "run", "--no-probes", "--device", device.name, "-n",
-                        std::to_string(kRanks), "--", "/bin/true"},
-               .environment = kApartFromTheUsersJob,
-               .directory = folder->path()},
-              limit);
+  const Trial trial = attempt(children,
+                              {.argv = {program, "run", "--no-probes", "--device", device.name,
+                                        "-n", std::to_string(kRanks), "--", "/bin/true"},
+                               .environment = kApartFromTheUsersJob,
+                               .directory = folder->path()},
+                              limit);
   if (trial.status != 0) return {"mpi", Grade::kFail, trial.complaint(), kRemedy};
   const std::string version = attempt(children, {.argv = {*mpirun, "--version"}}, limit).out;
   return {"mpi", Grade::kPass,
@@ -150,7 +151,7 @@ Result<int> doctor(const VerbFlags& verb, const DoctorFlags& flags) {
     return Error{"--timeout is zero", "give each probe some time, such as 90s"};
   const auto limit = std::chrono::ceil<std::chrono::seconds>(*timeout);
   Children children = REPRISE_TRY(Children::watch());
-  const Installation installation = REPRISE_TRY(Installation::locate());
+  const std::string program = REPRISE_TRY(installed_part(kMainProgram));
 
   Report report(verb.json);
   const Result<std::string> criu = working_criu();
@@ -164,15 +165,14 @@ Result<int> doctor(const VerbFlags& verb, const DoctorFlags& flags) {
   report.add(check_disassembler());
   for (const Finding& finding : check_directory(verb.directory)) report.add_essential(finding);
 
-  const Result<DeviceChoice> device = choose_device(flags.device, installation, {}, kRanks);
+  const Result<DeviceChoice> device = choose_device(flags.device, {}, kRanks);
   Result<Prober> prober =
-      !device ? device.error()
-              : Prober::open(children, installation, *device, {criu ? *criu : "", false, limit});
+      !device ? device.error() : Prober::open(children, *device, {criu ? *criu : "", false, limit});
   if (!prober) {
     report.add_essential({"driver", Grade::kFail, prober.error().cause, prober.error().remedy});
     return report.conclude("none", std::nullopt);
   }
-  report.add_essential(check_mpi(children, installation, *device, limit));
+  report.add_essential(check_mpi(children, program, *device, limit));
   return report.conclude(device->name, REPRISE_TRY(probe(*prober, children, report)));
 }
 

@@ -15,6 +15,7 @@
 #include "analysis/binary/disassembler.h"
 #include "checkpoint/process/init_process.h"
 #include "checkpoint/process/process_tree.h"
+#include "common/base/install_prefix.h"
 #include "common/base/progress.h"
 #include "common/base/random.h"
 #include "common/base/scratch.h"
@@ -55,8 +56,10 @@ Result<double> time_writing(const fs::path& folder, uint64_t size_bytes) {
 
 Finding check_namespaces() {
   const auto start = []() -> Status {
-    REPRISE_TRY(ProcessTree::start(
-        {.argv = {REPRISE_TRY(find_init_program()), kIdleArgument}, .working_directory = "/"}, {}));
+    REPRISE_TRY(
+        ProcessTree::start({.argv = {REPRISE_TRY(installed_part(kInitProgram)), kIdleArgument},
+                            .working_directory = "/"},
+                           {}));
     return {};
   };
   if (const Status started = start(); !started) return failure("namespaces", started.error());

@@ -15,12 +15,14 @@
 #include "checkpoint/catalog/event_log.h"
 #include "checkpoint/catalog/metrics.h"
 #include "cli/coordinator_calls.h"
+#include "cli/needs.h"
 #include "common/base/clock.h"
 #include "common/base/progress.h"
 #include "common/protocol/job_paths.h"
 #include "common/protocol/rpc/coordinator_address.h"
 #include "coordinator/service/decision_log.h"
 #include "coordinator/supervisor/job_directory.h"
+#include "coordinator/supervisor/job_runtime.h"
 #include "coordinator/supervisor/run_options.h"
 
 namespace reprise::cli {
@@ -190,14 +192,31 @@ Result<Verified> verify_settled(const Store& store) {
   }
 }
 
+bool maps_a_runtime(const msg::Manifest& manifest) {
+  const std::string folder = JobPaths("").runtime() + "/";
+  const auto is_in_it = [&](const msg::CodeFile& file) {
+    return file.path.find(folder) != std::string::npos;
+  };
+  return !manifest.ranks.empty() && std::ranges::any_of(manifest.ranks.front().code, is_in_it);
+}
+
 // What a restore needs beside the store.
 void verify_surroundings(const JobPaths& paths, Verified& verified) {
   if (verified.checkpoints.empty()) return;
   if (access(paths.file_journal().c_str(), F_OK) != 0) {
     verified.damage.push_back({paths.file_journal(), "it is missing", verified.checkpoints});
   }
+  const Result<std::optional<JobRuntime>> runtime = JobRuntime::read(paths);
+  if (!runtime) {
+    verified.damage.push_back({paths.runtime(), runtime.error().text(), verified.checkpoints});
+  } else if (*runtime) {
+    for (const std::string& path : (*runtime)->damaged_files(paths))
+      verified.damage.push_back({path, "it is missing or has changed", verified.checkpoints});
+  }
   for (const uint64_t id : verified.checkpoints) {
     const Result<msg::Manifest> manifest = Store(paths.store()).read(id);
+    if (manifest && maps_a_runtime(*manifest) && access(paths.runtime().c_str(), F_OK) != 0)
+      verified.damage.push_back({paths.runtime(), "it is missing", {id}});
     const auto check = [&](const std::string& path, uint64_t size_bytes) {
       struct stat info{};
       stat(path.c_str(), &info);
@@ -268,6 +287,7 @@ Result<int> status(const VerbFlags& flags) {
 }
 
 Result<int> list(const VerbFlags& flags) {
+  if (flags.needs) return list_needs(flags);
   const Json checkpoints = REPRISE_TRY(describe(flags.directory)).at("checkpoints");
   flags.json ? print_json({{"checkpoints", checkpoints}}) : print_checkpoints(checkpoints);
   return 0;

@@ -16,6 +16,7 @@ struct VerbFlags {
   std::optional<std::string> keep;
   std::optional<std::string> watch;  // The period, if one was given.
   bool prometheus = false;
+  bool needs = false;
 };
 
 Result<int> checkpoint(const VerbFlags& flags);

@@ -69,3 +69,9 @@ function(reprise_cuda_program name source)
   reprise_nvcc(${CMAKE_CURRENT_BINARY_DIR}/${name} ${source} FLAGS ${flags})
   add_custom_target(${name}_program ALL DEPENDS ${CMAKE_CURRENT_BINARY_DIR}/${name})
 endfunction()
+
+# reprise_runtime_part(TARGET): for what goes in lib/reprise. Every job copies that folder, and line
+# tables would be seven eighths of it.
+function(reprise_runtime_part target)
+  target_link_options(${target} PRIVATE $<$<CONFIG:Release>:LINKER:--strip-debug>)
+endfunction()

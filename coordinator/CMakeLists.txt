@@ -18,13 +18,16 @@ set_target_properties(reprise_coordinator PROPERTIES
 
 reprise_library(coordinator_supervisor
   SOURCES probes/probe_cache.cc probes/prober.cc probes/prober_jobs.cc probes/trial.cc
-          supervisor/protection.cc supervisor/children.cc supervisor/device_choice.cc supervisor/input.cc supervisor/installation.cc
-          supervisor/job_directory.cc supervisor/launcher.cc supervisor/local_tier.cc supervisor/report_files.cc
-          supervisor/run.cc supervisor/run_options.cc supervisor/attendance.cc supervisor/host_pool.cc
-          supervisor/launches.cc supervisor/outer_launch.cc supervisor/site.cc supervisor/injections.cc supervisor/slurm.cc
-          supervisor/casting.cc supervisor/meeting.cc supervisor/torchrun.cc
-  USES protocol_coordinator protocol_rpc checkpoint_events checkpoint_process checkpoint_store
-       checkpoint_profile analysis_binary coordinator_policy rank_variables)
+          supervisor/attendance.cc supervisor/casting.cc supervisor/children.cc
+          supervisor/device_choice.cc supervisor/host_pool.cc supervisor/injections.cc
+          supervisor/input.cc supervisor/installation.cc supervisor/job_directory.cc
+          supervisor/job_runtime.cc supervisor/launcher.cc supervisor/launches.cc
+          supervisor/local_tier.cc supervisor/meeting.cc supervisor/outer_launch.cc
+          supervisor/protection.cc supervisor/report_files.cc supervisor/run.cc
+          supervisor/run_options.cc supervisor/site.cc supervisor/slurm.cc supervisor/torchrun.cc
+  USES analysis_binary build_info checkpoint_code checkpoint_events checkpoint_process
+       checkpoint_profile checkpoint_store coordinator_policy protocol_coordinator protocol_rpc
+       rank_variables)
 target_link_libraries(coordinator_supervisor PRIVATE nlohmann_json::nlohmann_json cuda_headers)
 
 add_executable(reprise_probe

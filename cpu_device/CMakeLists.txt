@@ -24,6 +24,7 @@ function(cpu_device_library api name major)
 
   add_library(cpu_${name} SHARED ${arg_SOURCES} ${generated})
   target_link_libraries(cpu_${name} PRIVATE cpu_device_shared ${arg_USES})
+  reprise_runtime_part(cpu_${name})
   # -Bsymbolic keeps our own calls from a preloaded library that exports the same names.
   target_link_options(cpu_${name} PRIVATE
     LINKER:-Bsymbolic,--no-undefined,--as-needed,-z,nodelete

@@ -14,3 +14,4 @@ target_link_options(reprise_interceptor PRIVATE
   -Wl,-Bsymbolic -Wl,-z,defs -Wl,--as-needed -Wl,--exclude-libs,ALL
   -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(reprise_interceptor PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${REPRISE_LIB_DIR})
+reprise_runtime_part(reprise_interceptor)

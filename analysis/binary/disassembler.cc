@@ -12,6 +12,7 @@
 #include "analysis/binary/limits.h"
 #include "common/base/environment.h"
 #include "common/base/fd.h"
+#include "common/base/install_prefix.h"
 #include "common/base/spawn.h"
 
 namespace reprise::binary {
@@ -22,7 +23,9 @@ namespace fs = std::filesystem;
 constexpr std::chrono::seconds kListingLimit{300};
 constexpr std::chrono::seconds kVersionLimit{30};
 constexpr size_t kMaxComplaintBytes = 200;
-constexpr const char* kRemedy = "run deploy/setup.sh, or name nvdisasm in REPRISE_NVDISASM";
+constexpr const char* kRemedy =
+    "put the CUDA toolkit's nvdisasm on the PATH or name it in REPRISE_NVDISASM; pip has it as "
+    "nvidia-cuda-nvdisasm";
 
 Result<std::string> read_listing(int fd, std::chrono::seconds limit) {
   const Deadline deadline = Clock::now() + limit;
@@ -77,15 +80,8 @@ void add_from_path(const std::string& name, std::vector<fs::path>& places) {
 
 std::vector<fs::path> usual_places() {
   std::vector<fs::path> places;
-  // A bundle is laid out as a checkout is, wherever it lies.
-  std::error_code error;
-  for (fs::path folder = fs::read_symlink("/proc/self/exe", error); folder.has_relative_path();
-       folder = folder.parent_path()) {
-    if (!fs::exists(folder / "libexec/reprise", error)) continue;
-    places.push_back(folder.parent_path() / ".deps/cuda/bin/nvdisasm");
-    break;
-  }
-  places.emplace_back(REPRISE_INSTALLED_NVDISASM);
+  if (const Result<std::string> own = installed_part("libexec/reprise/nvdisasm"))
+    places.emplace_back(*own);
   add_from_path("nvdisasm", places);
   for (const std::string& toolkit :
        {variable("CUDA_HOME"), variable("CUDA_PATH"), std::string("/usr/local/cuda")}) {
@@ -124,7 +120,7 @@ Result<Disassembler> Disassembler::find() {
   }
   if (named.empty()) return Error{"NVIDIA's disassembler, nvdisasm, was not found", kRemedy};
   return Error{"REPRISE_NVDISASM names " + named + ", which is not a program",
-               "set it to the path of nvdisasm, or unset it and run deploy/setup.sh"};
+               "set it to the path of nvdisasm, or unset it"};
 }
 
 Result<std::string> Disassembler::list(ByteView cubin, std::span<const uint32_t> symbols) const {

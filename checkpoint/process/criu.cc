@@ -10,14 +10,13 @@
 #include "checkpoint/process/init_process.h"
 #include "checkpoint/process/process_tree.h"
 #include "common/base/files.h"
+#include "common/base/install_prefix.h"
 #include "common/base/random.h"
 
 namespace reprise {
 namespace {
 
 constexpr auto kProbeTimeout = std::chrono::seconds(60);
-constexpr const char* kCriuRemedy =
-    "run deploy/setup.sh, or install CRIU 4.1 or later and name it in REPRISE_CRIU";
 
 bool is_program(const std::string& path) { return access(path.c_str(), X_OK) == 0; }
 
@@ -36,17 +35,20 @@ std::optional<Criu> find_in_path(const std::string& name) {
 }
 
 std::optional<Criu> find_private() {
-  const Result<std::string> prefix = find_install_prefix();
-  const std::string built_with = REPRISE_DEPS_DIR;
-  for (const std::string& deps : {prefix ? *prefix + "/../.deps" : built_with, built_with}) {
-    if (is_program(deps + "/criu/criu")) return Criu::at(deps + "/criu/criu");
-  }
-  return std::nullopt;
+  const Result<std::string> path = installed_part("libexec/reprise/criu/criu");
+  return path && is_program(*path) ? std::optional(Criu::at(*path)) : std::nullopt;
+}
+
+std::string criu_remedy() {
+  const Result<std::string> fetcher = installed_part("libexec/reprise/fetch-criu");
+  return fmt::format("install CRIU 4.1 or later and name it in REPRISE_CRIU; on Debian, {}",
+                     fetcher ? fmt::format("`{} DIR` unpacks one as DIR/criu", *fetcher)
+                             : "deploy/setup.sh fetches one");
 }
 
 Status dump_and_restore(const Criu& criu, const std::string& image_dir) {
   const Deadline deadline = Clock::now() + kProbeTimeout;
-  const ProcessSpec spec{.argv = {REPRISE_TRY(find_init_program()), kIdleArgument},
+  const ProcessSpec spec{.argv = {REPRISE_TRY(installed_part(kInitProgram)), kIdleArgument},
                          .working_directory = "/"};
   const auto original = REPRISE_TRY(ProcessTree::start(spec, {}));
   REPRISE_TRY(original->dump(criu, image_dir, deadline));
@@ -73,7 +75,7 @@ Result<Criu> Criu::locate() {
     return *system;
   }
   if (unpacked) return *unpacked;
-  return Error{"CRIU is not installed", kCriuRemedy};
+  return Error{"CRIU is not installed", criu_remedy()};
 }
 
 Status probe_snapshots(const Criu& criu, const std::string& scratch_dir) {
@@ -84,7 +86,7 @@ Status probe_snapshots(const Criu& criu, const std::string& scratch_dir) {
   if (probed) return removed;
   Error error = probed.error();
   if (error.remedy.empty()) {
-    error.remedy = fmt::format("{}; start a container with --privileged", kCriuRemedy);
+    error.remedy = fmt::format("{}; start a container with --privileged", criu_remedy());
   }
   return error;
 }

@@ -11,7 +11,7 @@ namespace reprise {
 class Criu {
  public:
   // The program that REPRISE_CRIU names, and then only that. Otherwise the system's, unless it does
-  // not work and deploy/setup.sh has unpacked a private one. Only probe_snapshots tells for sure.
+  // not work and Reprise has one of its own. Only probe_snapshots tells for sure.
   static Result<Criu> locate();
   // What locate() found, perhaps in another process.
   static Criu at(std::string path) { return Criu(std::move(path)); }

@@ -10,10 +10,9 @@
 #include <array>
 #include <cerrno>
 #include <csignal>
-#include <filesystem>
 #include <thread>
 
-#include "common/base/directory.h"
+#include "common/base/install_prefix.h"
 #include "common/base/log.h"
 
 namespace reprise {
@@ -21,7 +20,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr const char* kInitProgram = "/libexec/reprise/reprise-init";
 constexpr auto kAnswerGrace = 10s;
 constexpr auto kDeathTimeout = 60s;
 constexpr const char* kNamespaceRemedy =
@@ -90,23 +88,9 @@ bool wait_for_death(pid_t pid, Deadline deadline) {
 
 }  // namespace
 
-Result<std::string> find_install_prefix() {
-  const std::filesystem::path program = REPRISE_TRY(read_link("/proc/self/exe"));
-  const std::filesystem::path above = program.parent_path().parent_path();
-  for (const std::string prefix : {above, above.parent_path()}) {
-    if (access((prefix + kInitProgram).c_str(), X_OK) == 0) return prefix;
-  }
-  return Error{fmt::format("cannot find {}{}", above.string(), kInitProgram),
-               "run make, and leave the programs where it puts them"};
-}
-
-Result<std::string> find_init_program() {
-  return REPRISE_TRY(find_install_prefix()) + kInitProgram;
-}
-
 Result<std::unique_ptr<InitProcess>> InitProcess::spawn(bool isolated,
                                                         const std::vector<InheritedPipe>& pipes) {
-  const std::string program = REPRISE_TRY(find_init_program());
+  const std::string program = REPRISE_TRY(installed_part(kInitProgram));
   Pipe end = REPRISE_TRY(make_pipe());
   std::array<int, 2> sockets{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets.data()) != 0) {

@@ -1,7 +1,7 @@
 // The owner's side of reprise-init: makes the namespaces, runs init in them, and talks to it.
 //
-//   reprise-init     process 1; never dumped; runs CRIU, so that CRIU too dies with the namespace
-//   └─ holder        the root of the image; adopts orphans; ends as the application does
+//   reprise-init       process 1; never dumped; runs CRIU, so that CRIU dies with the namespace
+//   └─ reprise-holder  the root of the image; adopts orphans; ends as the application does
 //      └─ application
 #pragma once
 
@@ -14,9 +14,7 @@
 
 namespace reprise {
 
-// The folder that has bin/ and libexec/, found from the running program.
-Result<std::string> find_install_prefix();
-Result<std::string> find_init_program();
+inline constexpr const char* kInitProgram = "libexec/reprise/reprise-init";
 
 class InitProcess {
  public:

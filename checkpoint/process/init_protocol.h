@@ -25,7 +25,8 @@ struct InitRequest {
       argv;  // The application, or CRIU with the options that init cannot know.
   std::vector<std::string> environment;
   std::string working_directory;
-  std::string home;  // To start isolated or to restore: the working directory of init itself.
+  std::string home;     // To start isolated or to restore: the working directory of init itself.
+  std::string runtime;  // To start: the folder that has the holder.
   std::string input = "/dev/null";
   std::vector<InheritedPipe> pipes;  // Init inherited each `fd` under the same number.
   pid_t last_pid = 0;                // To restore: what the dump answered.

@@ -10,6 +10,7 @@
 #include <cerrno>
 #include <cstdlib>
 #include <optional>
+#include <set>
 #include <sstream>
 
 #include "common/base/directory.h"
@@ -177,6 +178,20 @@ Status check_restorable(const std::string& proc_dir) {
     }
   }
   return {};
+}
+
+Result<std::vector<std::string>> code_mapped_in(const std::string& proc_dir) {
+  std::set<std::string> paths;
+  for (const Process& process : REPRISE_TRY(list_processes(proc_dir))) {
+    std::istringstream lines(process.maps);
+    for (std::string line; std::getline(lines, line);) {
+      const size_t slash = line.find('/');
+      if (slash == std::string::npos || line.compare(line.find(' '), 5, " r-xp") != 0) continue;
+      const std::string path = line.substr(slash);
+      if (!is_memory(path) && !path.ends_with(" (deleted)")) paths.insert(path);
+    }
+  }
+  return std::vector(paths.begin(), paths.end());
 }
 
 Result<std::vector<HeldMemory>> memory_held_in(const std::string& proc_dir) {

@@ -13,6 +13,9 @@ namespace reprise {
 // Names the first shared mapping found, other than of memory, whose contents cannot be rolled back.
 Status check_restorable(const std::string& proc_dir);
 
+// The files that are mapped to be executed, in order, but those that the image holds itself.
+Result<std::vector<std::string>> code_mapped_in(const std::string& proc_dir);
+
 // A file in /dev/shm, a memfd or System V memory, open or mapped shared.
 struct HeldMemory {
   std::string path;

@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -17,6 +18,7 @@
 #include "checkpoint/process/unix_sockets.h"
 #include "common/base/directory.h"
 #include "common/base/files.h"
+#include "common/base/install_prefix.h"
 
 namespace reprise {
 namespace {
@@ -92,6 +94,17 @@ Result<Fd> close_file_gate(const std::string& root, Deadline deadline) {
   return gate;
 }
 
+Result<std::string> or_installed(const std::string& runtime) {
+  return runtime.empty() ? installed_part(kRuntimeFolder) : runtime;
+}
+
+// The shelf's home is the working directory of init.
+Status link_runtime(const std::string& runtime, const Shelf& shelf) {
+  const std::string link = shelf.home() / std::filesystem::path(kRuntimeLink).filename();
+  return symlink(runtime.c_str(), link.c_str()) == 0 ? Status()
+                                                     : errno_error("cannot make " + link);
+}
+
 Status finish_image(const std::string& image_dir, pid_t last_pid, const std::string& pipe_names) {
   const Fd file = REPRISE_TRY(open_file(image_dir + kInventory, O_WRONLY | O_CREAT | O_EXCL));
   return write_all(file.get(), bytes_of(fmt::format("{}\n{}", last_pid, pipe_names)));
@@ -108,14 +121,21 @@ Result<std::unique_ptr<ProcessTree>> ProcessTree::start(const ProcessSpec& spec,
                                                         const std::vector<InheritedPipe>& pipes) {
   if (spec.argv.empty()) return Error{"there is no command to run", "give one after --"};
   std::string names = REPRISE_TRY(name_pipes(pipes));
+  const std::string runtime = REPRISE_TRY(or_installed(spec.runtime));
+  // The loader would only warn that it cannot preload from there, and go on.
+  if (access((runtime + kHolderProgram).c_str(), X_OK) != 0) {
+    return errno_error("cannot run " + runtime + kHolderProgram,
+                       "on every host, mount that folder without noexec");
+  }
   std::optional<Shelf> shelf;
-  if (spec.isolated) shelf.emplace(REPRISE_TRY(Shelf::make()));
+  if (spec.isolated) REPRISE_TRY(link_runtime(runtime, shelf.emplace(REPRISE_TRY(Shelf::make()))));
   auto init = REPRISE_TRY(InitProcess::spawn(spec.isolated, pipes));
   REPRISE_TRY(init->ask({.verb = InitRequest::Verb::kStart,
                          .argv = spec.argv,
                          .environment = spec.environment,
                          .working_directory = spec.working_directory,
                          .home = shelf ? shelf->home() : "",
+                         .runtime = runtime,
                          .input = spec.input,
                          .pipes = pipes,
                          .deadline = Clock::now() + kStartTimeout}));
@@ -127,12 +147,13 @@ Result<std::unique_ptr<ProcessTree>> ProcessTree::start(const ProcessSpec& spec,
 Result<std::unique_ptr<ProcessTree>> ProcessTree::restore(
     const Criu& criu, const std::string& image_dir, const std::vector<InheritedPipe>& pipes,
     Deadline deadline, const std::vector<InheritedFile>& files,
-    const std::function<Status()>& before_thaw) {
+    const std::function<Status()>& before_thaw, const std::string& runtime) {
   std::string names = REPRISE_TRY(name_pipes(pipes));
   InitRequest request = criu_request(InitRequest::Verb::kRestore, criu, image_dir, deadline);
   REPRISE_TRY(apply_inventory(image_dir, pipes, request));
   Shelf shelf = REPRISE_TRY(Shelf::make());
   REPRISE_TRY(shelf.restore(image_dir));
+  REPRISE_TRY(link_runtime(REPRISE_TRY(or_installed(runtime)), shelf));
   REPRISE_TRY(make_socket_folders(image_dir));
   request.home = shelf.home();
   for (const InheritedFile& file : files) pass_on(file, request);
@@ -201,6 +222,10 @@ Status ProcessTree::record_open_files(const std::string& journal_dir, uint64_t c
     }
   }
   return FileJournal(journal_dir).announce(cut, files);
+}
+
+Result<std::vector<std::string>> ProcessTree::code_paths() const {
+  return code_mapped_in(init_->root() + "/proc");
 }
 
 void ProcessTree::thaw() {

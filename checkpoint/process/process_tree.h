@@ -44,7 +44,13 @@ struct ProcessSpec {
   std::string working_directory;         // Empty for the caller's.
   std::string input = "/dev/null";       // Opened as its stdin.
   bool isolated = true;                  // If not: no namespaces, and no dump.
+  std::string runtime;  // The folder that has the holder. Empty for the installation's.
 };
+
+// In a runtime.
+inline constexpr const char* kHolderProgram = "/reprise-holder";
+// The runtime, as the processes of an isolated tree can name it whatever its own path holds.
+inline constexpr const char* kRuntimeLink = "/proc/1/cwd/runtime";
 
 // The remedy of a restore that failed because a file which the image maps or reads has changed.
 inline constexpr const char* kChangedFileRemedy =
@@ -70,7 +76,7 @@ class ProcessTree {
   static Result<std::unique_ptr<ProcessTree>> restore(
       const Criu& criu, const std::string& image_dir, const std::vector<InheritedPipe>& pipes,
       Deadline deadline, const std::vector<InheritedFile>& files = {},
-      const std::function<Status()>& before_thaw = {});
+      const std::function<Status()>& before_thaw = {}, const std::string& runtime = {});
 
   ProcessTree(const ProcessTree&) = delete;
   ProcessTree& operator=(const ProcessTree&) = delete;
@@ -86,6 +92,9 @@ class ProcessTree {
   // Tells the FileJournal in `journal_dir` which files the frozen tree has open or mapped for
   // writing. Call it between dump() and the journal's begin(cut).
   Status record_open_files(const std::string& journal_dir, uint64_t cut) const;
+
+  // The programs and libraries that the frozen tree maps.
+  [[nodiscard]] Result<std::vector<std::string>> code_paths() const;
 
   // Does nothing to a tree that is not frozen.
   void thaw();

@@ -9,8 +9,8 @@
 #include "cli/chaos/runner.h"
 #include "cli/chaos/terms.h"
 #include "cli/report/output_file.h"
+#include "common/base/install_prefix.h"
 #include "common/base/log.h"
-#include "coordinator/supervisor/installation.h"
 #include "coordinator/supervisor/run_options.h"
 
 namespace reprise::cli {
@@ -258,7 +258,7 @@ Result<Findings> find(ChaosFlags flags) {
   std::error_code error;
   if (policy != flags.run_options.end() && std::filesystem::is_regular_file(policy->second, error))
     policy->second = resolved(policy->second);
-  const std::string program = REPRISE_TRY(Installation::locate()).program();
+  const std::string program = REPRISE_TRY(installed_part(kMainProgram));
   Children children = REPRISE_TRY(Children::watch());
   Workspace workspace;
   REPRISE_TRY(workspace.open(flags));

@@ -10,6 +10,8 @@
 #include <functional>
 #include <nlohmann/json.hpp>
 
+#include "common/base/install_prefix.h"
+
 namespace reprise {
 namespace {
 
@@ -95,10 +97,11 @@ const std::vector<Prober::Probe>& Prober::table() {
   return probes;
 }
 
-Result<Prober> Prober::open(Children& children, const Installation& installation,
-                            const DeviceChoice& device, const Options& options) {
-  Prober prober(children, installation, device, options);
-  prober.program_ = REPRISE_TRY(installation.part("libexec/reprise/reprise-probe"));
+Result<Prober> Prober::open(Children& children, const DeviceChoice& device,
+                            const Options& options) {
+  Prober prober(children, device, options);
+  prober.reprise_ = REPRISE_TRY(installed_part(kMainProgram));
+  prober.program_ = REPRISE_TRY(installed_part("libexec/reprise/reprise-probe"));
   const Finding described = prober.experiment("describe");
   if (described.bad()) return Error{described.text, "see what `nvidia-smi` says"};
   prober.facts_ = REPRISE_TRY(parse_facts(described.text));
@@ -120,8 +123,7 @@ std::string Prober::cache_key() const {
   }
   for (const char* part : {"libexec/reprise/reprise-agent", "libexec/reprise/reprise-probe",
                            "lib/reprise/libreprise_interceptor.so"}) {
-    if (const Result<std::string> path = installation_.part(part))
-      parts.push_back(version_of(*path));
+    if (const Result<std::string> path = installed_part(part)) parts.push_back(version_of(*path));
   }
   return fmt::format("{}", fmt::join(parts, "; "));
 }

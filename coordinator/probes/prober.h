@@ -12,6 +12,7 @@
 #include "coordinator/probes/finding.h"
 #include "coordinator/probes/probe_cache.h"
 #include "coordinator/probes/trial.h"
+#include "coordinator/supervisor/children.h"
 #include "coordinator/supervisor/device_choice.h"
 
 namespace reprise {
@@ -39,8 +40,8 @@ class Prober {
   };
 
   // Fails if the driver does not start.
-  static Result<Prober> open(Children& children, const Installation& installation,
-                             const DeviceChoice& device, const Options& options);
+  static Result<Prober> open(Children& children, const DeviceChoice& device,
+                             const Options& options);
 
   [[nodiscard]] const DeviceFacts& facts() const { return facts_; }
   // In an order in which each comes after those that it builds on.
@@ -59,11 +60,8 @@ class Prober {
   struct Job;
   struct Probe;
 
-  Prober(Children& children, const Installation& installation, DeviceChoice device, Options options)
-      : children_(&children),
-        installation_(installation),
-        device_(std::move(device)),
-        options_(std::move(options)) {}
+  Prober(Children& children, DeviceChoice device, Options options)
+      : children_(&children), device_(std::move(device)), options_(std::move(options)) {}
 
   static const std::vector<Probe>& table();
   [[nodiscard]] std::string cache_key() const;
@@ -79,9 +77,9 @@ class Prober {
   Trial run_job(const Job& job, const std::string& folder, const std::vector<std::string>& options);
 
   Children* children_;
-  Installation installation_;
   DeviceChoice device_;
   Options options_;
+  std::string reprise_;
   std::string program_;
   DeviceFacts facts_;
   std::optional<ProbeCache> cache_;

@@ -8,6 +8,7 @@
 #include "checkpoint/catalog/event_log.h"
 #include "common/base/scratch.h"
 #include "coordinator/probes/prober.h"
+#include "coordinator/supervisor/installation.h"
 
 namespace reprise {
 namespace {
@@ -38,8 +39,8 @@ std::string job_in(const std::string& folder) { return folder + "/job"; }
 
 Trial Prober::run_job(const Job& job, const std::string& folder,
                       const std::vector<std::string>& options) {
-  ChildSpec spec{.argv = {installation_.program(), "run", "--no-probes", "--dir", job_in(folder),
-                          "--device", device_.name, "-n", std::to_string(job.ranks), "--save",
+  ChildSpec spec{.argv = {reprise_, "run", "--no-probes", "--dir", job_in(folder), "--device",
+                          device_.name, "-n", std::to_string(job.ranks), "--save",
                           job.save == msg::SaveMode::kAgent ? "auto" : "driver"},
                  .environment = job.settings_by_run,
                  .directory = folder,
@@ -105,8 +106,7 @@ Finding Prober::restore_without_root() {
   if (!save) return no_checkpoints();
   if (geteuid() != 0) return {.text = "every probe here has run without root"};
   const Trial reach =
-      attempt(*children_, {.argv = {installation_.program(), "--version"}, .user = kNobody},
-              options_.limit);
+      attempt(*children_, {.argv = {reprise_, "--version"}, .user = kNobody}, options_.limit);
   if (reach.status != 0)
     return skipped("other users cannot run Reprise from where it is: " + reach.complaint());
   return survive({.save = *save,

@@ -10,7 +10,6 @@ namespace reprise {
 struct ProtectedParts {
   std::string coordinator;
   std::string agent;
-  std::vector<std::string> preloads;  // First the interceptor.
 };
 
 // A stop that we are asked for goes to the coordinator. Afterwards no process of the launch is left

@@ -12,7 +12,9 @@
 #include "analysis/binary/elf.h"
 #include "common/base/environment.h"
 #include "common/base/fd.h"
+#include "common/base/install_prefix.h"
 #include "common/base/log.h"
+#include "common/protocol/runtime_mark.h"
 
 namespace reprise {
 namespace {
@@ -63,8 +65,7 @@ std::string prepended(const char* name, std::vector<std::string> paths) {
   return fmt::format("{}={}", name, fmt::join(paths, ":"));
 }
 
-Result<DeviceChoice> cpu_device(const Installation& installation, const std::string& program,
-                                uint32_t ranks) {
+Result<DeviceChoice> cpu_device(const std::string& program, uint32_t ranks) {
   if (binary::is_elf_file(program)) {
     if (const Result<bool> is_static = binary::has_static_cuda_runtime(program);
         is_static && *is_static) {
@@ -74,9 +75,19 @@ Result<DeviceChoice> cpu_device(const Installation& installation, const std::str
                    "build it with `nvcc -cudart shared`, or run it on a GPU"};
     }
   }
-  const std::string folder = "lib/reprise/cpu_device";
-  const std::string path = REPRISE_TRY(installation.part(folder));
-  DeviceChoice choice{.name = "cpu", .environment = {prepended("LD_LIBRARY_PATH", {path})}};
+  // Preloaded as well, since a program's RPATH comes before LD_LIBRARY_PATH.
+  DeviceChoice choice{.name = "cpu",
+                      .folder = "cpu_device",
+                      .libraries = {"libcudart.so.13", "libnccl.so.2", "libcuda.so.1"}};
+  const std::string folder = fmt::format("{}/{}", kRuntimeFolder, choice.folder);
+  const std::string path = REPRISE_TRY(installed_part(folder));
+  for (const std::string& library : choice.libraries)
+    REPRISE_TRY(installed_part(fmt::format("{}/{}", folder, library)));
+  if (path.find_first_of(":;") != std::string::npos) {
+    return Error{"LD_LIBRARY_PATH cannot hold " + path,
+                 "move Reprise to a path without colons or semicolons"};
+  }
+  choice.environment = {prepended("LD_LIBRARY_PATH", {path})};
   // Unless the user has laid the devices out, each rank gets one, whatever GPUs were hidden. Our
   // own environment is changed, so that probes and their jobs see the same.
   if (std::getenv("REPRISE_CPU_DEVICES") == nullptr) {
@@ -86,10 +97,6 @@ Result<DeviceChoice> cpu_device(const Installation& installation, const std::str
   const std::string visible = visible_devices();
   choice.devices = visible.empty() ? std::atoi(std::getenv("REPRISE_CPU_DEVICES"))
                                    : std::ranges::count(visible, ',') + 1;
-  // Preloaded as well, since a program's RPATH comes before LD_LIBRARY_PATH.
-  for (const char* library : {"/libcudart.so.13", "/libnccl.so.2", "/libcuda.so.1"}) {
-    choice.libraries.push_back(REPRISE_TRY(installation.part(folder + library)));
-  }
   return choice;
 }
 
@@ -103,8 +110,8 @@ uint32_t count_gpus(const std::string& wanted) {
   return gpus ? *gpus : 0;
 }
 
-Result<DeviceChoice> choose_device(const std::string& wanted, const Installation& installation,
-                                   const std::string& program, uint32_t ranks, bool quietly) {
+Result<DeviceChoice> choose_device(const std::string& wanted, const std::string& program,
+                                   uint32_t ranks, bool quietly) {
   if (wanted != "cpu") {
     const Result<uint32_t> gpu = probe_gpu();
     if (gpu) return DeviceChoice{.name = "gpu", .devices = *gpu, .may_have_cupti = true};
@@ -114,27 +121,37 @@ Result<DeviceChoice> choose_device(const std::string& wanted, const Installation
     }
     if (!quietly) say("no GPU found ({}): running on the CPU device", gpu.error().cause);
   }
-  return cpu_device(installation, program, ranks);
+  return cpu_device(program, ranks);
 }
 
-std::vector<std::string> application_environment(const DeviceChoice& device,
-                                                 const std::vector<std::string>& ours) {
-  std::vector<std::string> settings;
-  if (!ours.empty()) {
-    // NCCL never closes an InfiniBand adapter, even for a job on one host.
-    settings = {"NCCL_NVLS_ENABLE=0",    "NCCL_CUMEM_HOST_ENABLE=0", "NCCL_GRAPH_REGISTER=0",
-                "NCCL_RAS_ENABLE=0",     "NCCL_IB_DISABLE=1",        "NCCL_NET_PLUGIN=none",
-                "NCCL_GDRCOPY_ENABLE=0", "NCCL_COMM_BLOCKING=1"};
-    if (device.name == "gpu")
-      say("setting {}, so that NCCL can be checkpointed", fmt::join(settings, " "));
-    // Another profiler keeps its ranges.
-    if (std::getenv(kNvtxLibrary) == nullptr)
-      settings.push_back(fmt::format("{}={}", kNvtxLibrary, ours.front()));
-  }
-  std::vector<std::string> libraries = device.libraries;
-  libraries.insert(libraries.begin(), ours.begin(), ours.end());
-  if (!libraries.empty()) settings.push_back(prepended("LD_PRELOAD", libraries));
+std::vector<std::string> protected_environment(const DeviceChoice& device) {
+  // NCCL never closes an InfiniBand adapter, even for a job on one host.
+  std::vector<std::string> settings = {"NCCL_NVLS_ENABLE=0",    "NCCL_CUMEM_HOST_ENABLE=0",
+                                       "NCCL_GRAPH_REGISTER=0", "NCCL_RAS_ENABLE=0",
+                                       "NCCL_IB_DISABLE=1",     "NCCL_NET_PLUGIN=none",
+                                       "NCCL_GDRCOPY_ENABLE=0", "NCCL_COMM_BLOCKING=1"};
+  if (device.name == "gpu")
+    say("setting {}, so that NCCL can be checkpointed", fmt::join(settings, " "));
+  std::vector<std::string> preloads{fmt::format("{}{}", kRuntimeMark, kInterceptor)};
+  // Another profiler keeps its ranges.
+  if (std::getenv(kNvtxLibrary) == nullptr)
+    settings.push_back(fmt::format("{}={}", kNvtxLibrary, preloads.front()));
+  const std::string folder = fmt::format("{}/{}", kRuntimeMark, device.folder);
+  for (const std::string& library : device.libraries)
+    preloads.push_back(fmt::format("{}/{}", folder, library));
+  if (!device.folder.empty()) settings.push_back(prepended("LD_LIBRARY_PATH", {folder}));
+  settings.push_back(prepended("LD_PRELOAD", preloads));
   return settings;
+}
+
+Result<std::vector<std::string>> unprotected_environment(const DeviceChoice& device) {
+  if (device.libraries.empty()) return std::vector<std::string>();
+  const std::string folder =
+      REPRISE_TRY(installed_part(fmt::format("{}/{}/", kRuntimeFolder, device.folder)));
+  std::vector<std::string> preloads = device.libraries;
+  // A bare name is looked up in LD_LIBRARY_PATH, which can hold a space.
+  for (std::string& library : preloads) library.insert(0, suits_the_loader(folder) ? folder : "");
+  return std::vector{prepended("LD_PRELOAD", preloads)};
 }
 
 }  // namespace reprise

@@ -4,17 +4,21 @@
 #include <string>
 #include <vector>
 
-#include "coordinator/supervisor/installation.h"
+#include "common/base/result.h"
 
 namespace reprise {
 
 struct DeviceChoice {
   std::string name;                      // "gpu" or "cpu".
   std::vector<std::string> environment;  // NAME=value, for the launcher and all below it.
-  std::vector<std::string> libraries;    // Preloaded into the application.
+  std::string folder;                    // Below a runtime, if the device has libraries there.
+  std::vector<std::string> libraries;    // Those in it that the application preloads.
   uint32_t devices = 0;
   bool may_have_cupti = false;  // It works only with NVIDIA's driver.
 };
+
+// In a runtime.
+inline constexpr const char* kInterceptor = "/libreprise_interceptor.so";
 
 inline constexpr const char* kVisibleDevices = "CUDA_VISIBLE_DEVICES";
 // Its value, or nothing.
@@ -25,13 +29,11 @@ uint32_t count_gpus(const std::string& wanted);
 
 // `wanted` is auto, gpu or cpu. Refuses a program, if one is given, that cannot run on the device.
 // Call it before any thread exists.
-Result<DeviceChoice> choose_device(const std::string& wanted, const Installation& installation,
-                                   const std::string& program, uint32_t ranks,
-                                   bool quietly = false);
+Result<DeviceChoice> choose_device(const std::string& wanted, const std::string& program,
+                                   uint32_t ranks, bool quietly = false);
 
-// NAME=value settings for the application. `ours` are the libraries to preload: none for an
-// unprotected one, and otherwise first the interceptor.
-std::vector<std::string> application_environment(const DeviceChoice& device,
-                                                 const std::vector<std::string>& ours);
+// NAME=value settings for the application. A protected one's have kRuntimeMark in them.
+std::vector<std::string> protected_environment(const DeviceChoice& device);
+Result<std::vector<std::string>> unprotected_environment(const DeviceChoice& device);
 
 }  // namespace reprise

@@ -6,6 +6,8 @@
 #include <filesystem>
 #include <sstream>
 
+#include "common/base/install_prefix.h"
+
 namespace reprise {
 namespace {
 
@@ -38,32 +40,12 @@ Result<std::string> find_program(const std::string& name) {
                "install it, or give its path, such as ./" + name};
 }
 
-Result<Installation> Installation::locate() {
-  std::error_code error;
-  const fs::path self = fs::read_symlink("/proc/self/exe", error);
-  if (error) return Error{"cannot find Reprise's own program: " + error.message(), "mount /proc"};
-  const std::string prefix = self.parent_path().parent_path();
-  if (prefix.find_first_of(" :") != std::string::npos) {
-    return Error{"the loader cannot preload libraries from " + prefix,
-                 "move Reprise to a path without spaces or colons"};
-  }
-  return Installation(prefix);
-}
-
-Result<std::string> Installation::mpirun() const {
-  for (const std::string& name : {prefix_ + "/libexec/reprise/mpirun", std::string("mpirun"),
-                                  std::string("/usr/bin/mpirun")}) {
+Result<std::string> find_mpirun() {
+  if (Result<std::string> own = installed_part("libexec/reprise/mpirun")) return own;
+  for (const char* name : {"mpirun", "/usr/bin/mpirun"}) {
     if (Result<std::string> found = find_program(name)) return found;
   }
-  return Error{"cannot find mpirun", "install Open MPI, as deploy/setup.sh does"};
-}
-
-Result<std::string> Installation::part(const std::string& relative) const {
-  std::string path = prefix_ + "/" + relative;
-  if (access(path.c_str(), F_OK) != 0) {
-    return errno_error("a part of Reprise is missing: " + path, "build it with `make`");
-  }
-  return path;
+  return Error{"cannot find mpirun", "install Open MPI: on Debian, the package openmpi-bin"};
 }
 
 }  // namespace reprise

@@ -63,6 +63,7 @@ Status write_identity(const JobIdentity& job) {
             {"visible_devices", to_word(job.origin.visible_devices)},
             {"driver", job.origin.driver},
             {"device_uuids", job.origin.device_uuids},
+            {"device_names", job.origin.device_names},
             {"slurm_job", job.slurm_job}};
   for (const std::string& word : job.command) json["command"].push_back(to_word(word));
   return publish_file(identity_file(job.directory), bytes_of(json.dump(2) + "\n"));
@@ -71,11 +72,10 @@ Status write_identity(const JobIdentity& job) {
 // All that a job keeps in its directory, with job.json last. Anything else there is the user's.
 std::vector<std::string> own_paths(const std::string& directory) {
   const JobPaths paths(directory);
-  return {paths.store(),           paths.file_journal(),
-          paths.output(),          paths.input(),
-          paths.catalog(),         paths.event_log(),
-          paths.claim(),           coordinator_address_file(directory),
-          identity_file(directory)};
+  return {
+      paths.store(),   paths.file_journal(),    paths.output(), paths.input(),
+      paths.catalog(), paths.event_log(),       paths.claim(),  coordinator_address_file(directory),
+      paths.runtime(), identity_file(directory)};
 }
 
 // Also one that has lost its job.json.
@@ -181,16 +181,17 @@ Result<JobIdentity> read_job_identity(const std::string& directory) {
                       directory, format),
           std::string("use the Reprise that made it, ") + kFreshOrOther};
     }
-    JobIdentity job{.id = json.at("id"),
-                    .directory = from_word(json.at("directory")),
-                    .program = from_word(json.at("program")),
-                    .working_directory = from_word(json.at("working_directory")),
-                    .ranks = json.at("ranks"),
-                    .device = json.at("device"),
-                    .save = json.at("save"),
-                    .origin = {json.at("memory"), from_word(json.at("visible_devices")),
-                               json.at("driver"), json.at("device_uuids")},
-                    .slurm_job = json.value("slurm_job", "")};
+    JobIdentity job{
+        .id = json.at("id"),
+        .directory = from_word(json.at("directory")),
+        .program = from_word(json.at("program")),
+        .working_directory = from_word(json.at("working_directory")),
+        .ranks = json.at("ranks"),
+        .device = json.at("device"),
+        .save = json.at("save"),
+        .origin = {json.at("memory"), from_word(json.at("visible_devices")), json.at("driver"),
+                   json.at("device_uuids"), json.value("device_names", Json::array())},
+        .slurm_job = json.value("slurm_job", "")};
     for (const Json& word : json.at("command")) job.command.push_back(from_word(word));
     if (job.command.empty()) return damaged;
     return job;

@@ -16,6 +16,7 @@ struct Origin {
   // Empty under --no-probes.
   std::string driver;
   std::vector<std::string> device_uuids;
+  std::vector<std::string> device_names;
 };
 
 // What job.json holds.

@@ -1,5 +1,7 @@
 #include "coordinator/supervisor/protection.h"
 
+#include <algorithm>
+
 #include "checkpoint/process/criu.h"
 #include "common/base/log.h"
 #include "common/base/scratch.h"
@@ -28,8 +30,10 @@ Error cannot_resume(const Error& why, const std::string& remedy) {
 Protection with_checkpoints(const std::string& criu, SaveMode save, const DeviceFacts& facts) {
   Origin origin{save == SaveMode::kAgent ? "agent" : "driver", visible_devices(),
                 facts.driver_library.substr(facts.driver_library.rfind('/') + 1)};
-  for (const DeviceFacts::Device& device : facts.devices)
+  for (const DeviceFacts::Device& device : facts.devices) {
     origin.device_uuids.push_back(device.uuid);
+    origin.device_names.push_back(device.name);
+  }
   return {criu, save, std::move(origin)};
 }
 
@@ -45,6 +49,11 @@ Status check_resume(Prober& prober, const JobIdentity& job, const Protection& no
     return cannot_resume({fmt::format("the job saw {} devices, and {} are visible",
                                       then.device_uuids.size(), now.origin.device_uuids.size())},
                          "resume on as many GPUs");
+  }
+  if (const auto [was, is] = std::ranges::mismatch(then.device_names, now.origin.device_names);
+      was != then.device_names.end() && is != now.origin.device_names.end()) {
+    return cannot_resume({fmt::format("they were made on {}, and this is {}", *was, *is)},
+                         "resume on that type of GPU");
   }
   if (const auto obstacle = prober.obstacle_to(now.save, job.ranks)) {
     return cannot_resume(as_error(*obstacle), "see `reprise doctor`");
@@ -76,7 +85,7 @@ Result<Protection> choose_protection(Children& children, const ProtectionRequest
   const SaveMode save = wanted == "driver" ? SaveMode::kDriver : SaveMode::kAgent;
   if (!request.probes) return with_checkpoints(*criu, save, {});
 
-  opened = REPRISE_TRY(Prober::open(children, request.installation, request.device, {*criu}));
+  opened = REPRISE_TRY(Prober::open(children, request.device, {*criu}));
   Prober& prober = *opened;
   if (!prober.knows("driver_memory"))
     say("testing this machine, once; `reprise doctor` shows more");

@@ -15,10 +15,10 @@ struct Protection {
   std::string criu;  // Empty: re-execution only.
   msg::SaveMode save = msg::SaveMode::kDriver;
   Origin origin;
+  std::string runtime;  // Empty for the installation's.
 };
 
 struct ProtectionRequest {
-  const Installation& installation;
   const DeviceChoice& device;
   const JobIdentity& job;
   bool has_checkpoints;  // Then only the way in which they were made will do.

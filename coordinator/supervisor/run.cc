@@ -6,6 +6,7 @@
 #include "checkpoint/catalog/event_log.h"
 #include "checkpoint/catalog/profile_files.h"
 #include "checkpoint/store/store.h"
+#include "common/base/install_prefix.h"
 #include "common/base/log.h"
 #include "common/base/scratch.h"
 #include "common/base/tcp.h"
@@ -14,7 +15,9 @@
 #include "coordinator/supervisor/casting.h"
 #include "coordinator/supervisor/device_choice.h"
 #include "coordinator/supervisor/input.h"
+#include "coordinator/supervisor/installation.h"
 #include "coordinator/supervisor/job_directory.h"
+#include "coordinator/supervisor/job_runtime.h"
 #include "coordinator/supervisor/launches.h"
 #include "coordinator/supervisor/local_tier.h"
 #include "coordinator/supervisor/meeting.h"
@@ -28,7 +31,6 @@ using coordinator::LaunchEnd;
 
 // What is known to be in order before the job directory is touched.
 struct Preflight {
-  Installation installation;
   Cast cast;
   msg::Plan plan;
   std::string program;
@@ -56,29 +58,26 @@ Status check_disassembler(msg::RankSettings& settings, bool leads) {
 Result<Preflight> check(Children& children, RunFlags flags,
                         const std::optional<OuterLaunch>& outer) {
   const bool leads = !outer || outer->rank == 0;
-  const Installation installation = REPRISE_TRY(Installation::locate());
-  Preflight checked{installation};
+  Preflight checked;
   REPRISE_TRY(plan_from(flags));
   checked.program = REPRISE_TRY(find_program(flags.command.front()));
   checked.cast = Cast::of(flags, outer.has_value(), !leads);
   flags.ranks = checked.cast.ranks;
   checked.plan = REPRISE_TRY(plan_from(flags));
   const std::string rank_program = REPRISE_TRY(find_program(checked.cast.command.front()));
-  Site& site = checked.site.emplace(
-      REPRISE_TRY(Site::survey(children, flags, outer, installation, checked.plan)));
+  Site& site =
+      checked.site.emplace(REPRISE_TRY(Site::survey(children, flags, outer, checked.plan)));
   if (!flags.unprotected) {
     if (leads) REPRISE_TRY(check_report_files(flags));
     if (leads && !flags.local_directory.empty())
       REPRISE_TRY(check_local_directory(flags.local_directory));
     REPRISE_TRY(check_disassembler(checked.plan.agents.rank, leads));
-    checked.parts.coordinator =
-        REPRISE_TRY(installation.part("libexec/reprise/reprise-coordinator"));
-    checked.parts.agent = REPRISE_TRY(installation.part("libexec/reprise/reprise-agent"));
-    checked.parts.preloads.push_back(
-        REPRISE_TRY(installation.part("lib/reprise/libreprise_interceptor.so")));
+    checked.parts.coordinator = REPRISE_TRY(installed_part("libexec/reprise/reprise-coordinator"));
+    checked.parts.agent = REPRISE_TRY(installed_part("libexec/reprise/reprise-agent"));
+    REPRISE_TRY(installed_part(std::string(kRuntimeFolder) + kInterceptor));
   }
-  checked.device = REPRISE_TRY(
-      choose_device(flags.device, installation, rank_program, checked.plan.ranks, !leads));
+  checked.device =
+      REPRISE_TRY(choose_device(flags.device, rank_program, checked.plan.ranks, !leads));
   checked.plan.agents.rank.cupti =
       flags.levelled && flags.levelled->cupti && checked.device.may_have_cupti;
   std::ranges::copy(checked.device.environment, std::back_inserter(site.launcher.environment));
@@ -107,14 +106,13 @@ Result<int> run_unprotected(Children& children, const RunFlags& flags, const Pre
   launcher.scratch = scratch.path();
   std::vector<std::string> command = checked.cast.command;
   if (!checked.cast.rank_variables.empty()) {
-    const std::string program =
-        REPRISE_TRY(checked.installation.part("libexec/reprise/reprise-rank"));
+    const std::string program = REPRISE_TRY(installed_part("libexec/reprise/reprise-rank"));
     const MeetingPoint point = outer ? infer_meeting_point(*outer)
                                      : REPRISE_TRY(find_meeting_point(children, launcher, program));
     command.insert(command.begin(), {program, point.text()});
   }
-  const int status = REPRISE_TRY(
-      launch_unprotected(children, launcher, command, application_environment(checked.device, {})));
+  const std::vector<std::string> settings = REPRISE_TRY(unprotected_environment(checked.device));
+  const int status = REPRISE_TRY(launch_unprotected(children, launcher, command, settings));
   return children.stop_asked() ? status : status_of_failure(checked, status);
 }
 
@@ -125,7 +123,7 @@ void keep_ceilings(Children& children, const RunFlags& flags, const Preflight& c
   const bool anew = mode == msg::ProfileMode::kKernels;
   if (!anew && (mode != msg::ProfileMode::kSampled || flags.no_probes)) return;
   if (!prober) {
-    Result<Prober> opened = Prober::open(children, checked.installation, checked.device, {});
+    Result<Prober> opened = Prober::open(children, checked.device, {});
     if (!opened) return;
     prober = opened.take();
   }
@@ -140,9 +138,12 @@ Result<Protection> protect(Children& children, const RunFlags& flags, const Pref
       history.committed != 0 || !REPRISE_TRY(Store(JobPaths(job.directory).store()).list()).empty();
   std::optional<Prober> prober;
   Protection protection = REPRISE_TRY(choose_protection(
-      children, {checked.installation, checked.device, job, has_checkpoints, !flags.no_probes},
-      prober));
+      children, {checked.device, job, has_checkpoints, !flags.no_probes}, prober));
   keep_ceilings(children, flags, checked, job, prober);
+  if (!protection.criu.empty()) {
+    protection.runtime = REPRISE_TRY(
+        provide_runtime(JobPaths(job.directory), checked.device.folder, has_checkpoints));
+  }
   if (has_checkpoints) return protection;
   REPRISE_TRY(directory.begin_with(protection.origin));
   return protection;
@@ -166,7 +167,9 @@ Result<LaunchEnd> launch(Children& children, const RunFlags& flags, Preflight& c
   plan.agents.directory = job.directory;
   plan.agents.command = checked.cast.replaces_torchrun ? checked.cast.command : job.command;
   plan.agents.working_directory = job.working_directory;
-  plan.agents.environment = application_environment(checked.device, checked.parts.preloads);
+  plan.agents.environment = protected_environment(checked.device);
+  plan.agents.runtime = protection->runtime.empty() ? REPRISE_TRY(installed_part(kRuntimeFolder))
+                                                    : protection->runtime;
   if (plan.spans_hosts && has_local_tier(job)) plan.agents.pack_secret = make_secret();
   return launch_until_ended(children, *checked.site, checked.parts, std::move(plan), launched);
 }
@@ -256,11 +259,10 @@ Result<int> run_protected(Children& children, const RunFlags& flags, Preflight& 
 
 Result<int> stand_by(Children& children, const RunFlags& flags, const OuterLaunch& outer,
                      const Result<Preflight>& checked) {
-  const Installation installation = REPRISE_TRY(Installation::locate());
   const Launcher launcher =
       checked ? checked->site->launcher
               : Launcher{.kind = Launcher::Kind::kOuter, .environment = outer.environment};
-  const std::string agent = REPRISE_TRY(installation.part("libexec/reprise/reprise-agent"));
+  const std::string agent = REPRISE_TRY(installed_part("libexec/reprise/reprise-agent"));
   ChildSpec spec = REPRISE_TRY(launcher.spec({agent}));
   spec.blocked_signals = {SIGTERM};  // Until it has a handler.
   return stand_by(children, spec, flags.directory);

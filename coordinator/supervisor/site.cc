@@ -2,6 +2,7 @@
 
 #include "common/base/log.h"
 #include "common/base/tcp.h"
+#include "coordinator/supervisor/installation.h"
 
 namespace reprise {
 namespace {
@@ -16,8 +17,7 @@ constexpr std::chrono::minutes kLongestWarning{15};
 uint64_t nanoseconds_of(Clock::duration time) { return std::chrono::nanoseconds(time).count(); }
 
 Result<Launcher> choose_launcher(const RunFlags& flags, const std::optional<OuterLaunch>& outer,
-                                 const std::optional<SlurmJob>& slurm,
-                                 const Installation& installation) {
+                                 const std::optional<SlurmJob>& slurm) {
   if (outer) {
     if (!flags.hosts.empty())
       return Error{"--hosts has no use under another launcher", "give that launcher the hosts"};
@@ -32,7 +32,7 @@ Result<Launcher> choose_launcher(const RunFlags& flags, const std::optional<Oute
   }
   if (may_use_srun)
     say("srun has no PMIx here, so mpirun starts the ranks; a preemption may then come unseen");
-  return Launcher{.program = REPRISE_TRY(installation.mpirun())};
+  return Launcher{.program = REPRISE_TRY(find_mpirun())};
 }
 
 Result<std::vector<HostOffer>> choose_hosts(const RunFlags& flags, const Site& site,
@@ -70,11 +70,10 @@ void take_times(Site& site, msg::Placement& placement) {
 }  // namespace
 
 Result<Site> Site::survey(Children& children, const RunFlags& flags,
-                          const std::optional<OuterLaunch>& outer, const Installation& installation,
-                          msg::Plan& plan) {
+                          const std::optional<OuterLaunch>& outer, msg::Plan& plan) {
   Site site{.hosts = HostPool({}, plan.ranks)};
   if (!flags.levelled && (!outer || outer->rank == 0)) site.slurm = SlurmJob::find(children);
-  site.launcher = REPRISE_TRY(choose_launcher(flags, outer, site.slurm, installation));
+  site.launcher = REPRISE_TRY(choose_launcher(flags, outer, site.slurm));
   site.launcher.ranks = plan.ranks;
   if (outer) {
     site.ranks_on_a_host = outer->ranks_on_a_host;

@@ -6,7 +6,6 @@
 
 #include "coordinator/service/supervision.h"
 #include "coordinator/supervisor/host_pool.h"
-#include "coordinator/supervisor/installation.h"
 #include "coordinator/supervisor/launcher.h"
 #include "coordinator/supervisor/outer_launch.h"
 #include "coordinator/supervisor/run_options.h"
@@ -17,8 +16,7 @@ namespace reprise {
 struct Site {
   // Completes the plan with what Slurm knows, and with how the ranks are reached.
   static Result<Site> survey(Children& children, const RunFlags& flags,
-                             const std::optional<OuterLaunch>& outer,
-                             const Installation& installation, msg::Plan& plan);
+                             const std::optional<OuterLaunch>& outer, msg::Plan& plan);
 
   // Puts a Slurm job back in the queue if Slurm would not, and the stop was nobody's wish.
   void requeue_after(coordinator::StopCause cause, bool has_progressed) const;

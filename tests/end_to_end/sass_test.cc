@@ -103,7 +103,7 @@ TEST_F(Sass, WithoutTheDisassemblerRunSaysWhatIsLost) {
 
   const Outcome warned = run(1, from("auto"), aliasing_);
   EXPECT_THAT(warned, ExitedWith(0));
-  EXPECT_THAT(warned.err, AllOf(HasSubstr("kernels without PTX"), HasSubstr("deploy/setup.sh")));
+  EXPECT_THAT(warned.err, AllOf(HasSubstr("kernels without PTX"), HasSubstr("REPRISE_NVDISASM")));
   EXPECT_EQ(verdicts(), kAliasingVerdicts);
   EXPECT_THAT(run(1, from("ptx"), aliasing_).err, Not(HasSubstr("nvdisasm")));
 }

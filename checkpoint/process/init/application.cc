@@ -2,11 +2,9 @@
 
 #include <fcntl.h>
 #include <sys/prctl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <cerrno>
-#include <csignal>
 #include <cstdlib>
 
 #include "checkpoint/process/init/system.h"
@@ -17,20 +15,6 @@ namespace {
 
 constexpr uint64_t kSpreadOfPids = 30'000;  // Below every kernel's limit.
 
-[[noreturn]] void end_like(int status) {
-  if (WIFSIGNALED(status)) {
-    prctl(PR_SET_DUMPABLE, 0);  // The application's core file is the one to keep.
-    sigset_t fatal;
-    sigemptyset(&fatal);
-    sigaddset(&fatal, WTERMSIG(status));
-    signal(WTERMSIG(status), SIG_DFL);
-    sigprocmask(SIG_UNBLOCK, &fatal, nullptr);
-    raise(WTERMSIG(status));
-    raise(SIGKILL);
-  }
-  _exit(WEXITSTATUS(status));
-}
-
 [[noreturn]] void become_holder(const InitRequest& request, bool isolated, int report_fd) {
   // CRIU wants the session's leader in the image. Without it, init's group is the one to kill.
   if (isolated) setsid();
@@ -39,22 +23,16 @@ constexpr uint64_t kSpreadOfPids = 30'000;  // Below every kernel's limit.
   if (isolated) (void)set_last_pid(static_cast<pid_t>(kHolderPid + random_u64() % kSpreadOfPids));
   const pid_t application = fork();
   if (application == 0) execute(request.argv, request.environment, request.pipes, report_fd);
-  if (application < 0) {
-    const int cause = errno;
-    (void)write_all(report_fd, std::as_bytes(std::span(&cause, 1)));
-    _exit(EXIT_FAILURE);
+  if (application > 0) {
+    REPRISE_CHECK(close_all_but({report_fd}).ok());
+    fcntl(report_fd, F_SETFD, 0);
+    const std::string program = request.runtime + kHolderProgram;
+    execl(program.c_str(), program.c_str(), std::to_string(application).c_str(),
+          std::to_string(report_fd).c_str(), nullptr);
   }
-  // The report goes last, because a dump may follow as soon as it is closed.
-  REPRISE_CHECK(close_all_but({report_fd}).ok());
-  close(report_fd);
-  for (;;) {
-    siginfo_t ended{};
-    REPRISE_CHECK(waitid(P_ALL, 0, &ended, WEXITED | WNOWAIT) == 0 || errno == EINTR);
-    if (ended.si_pid == 0) continue;
-    if (ended.si_pid != application && kill_notes::was_struck(ended.si_pid)) raise(SIGKILL);
-    int status = 0;
-    if (waitpid(ended.si_pid, &status, 0) == application) end_like(status);
-  }
+  const int cause = errno;
+  (void)write_all(report_fd, std::as_bytes(std::span(&cause, 1)));
+  _exit(EXIT_FAILURE);
 }
 
 }  // namespace
