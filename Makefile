@@ -1,7 +1,11 @@
 # The front door. CMake is the build; deploy/setup.sh installs what it needs.
 
-.PHONY: build demo test lint sanitize bench policy gpu-test gpu-bundle format configure setup
+.PHONY: build demo test lint sanitize check release-test install package bench policy gpu-test \
+        gpu-bundle format configure setup
 .NOTPARALLEL:
+
+PREFIX = /usr/local
+CTEST = ctest --test-dir build --output-on-failure --no-tests=error
 
 build: configure
 	cmake --build build
@@ -10,23 +14,31 @@ demo: configure
 	cmake --build build --target demo_parts
 	examples/demo.sh
 
-test: lint
-	ctest --test-dir build --output-on-failure --no-tests=error
-	tests/sanitize.sh
-
-sanitize: setup
-	tests/sanitize.sh
+test: build
+	$(CTEST) -j 2 --label-exclude release $(ARGS)
 
 # clang-tidy needs the generated headers. FILES="a.cc b.py" lints only those.
 lint: build
 	tests/lint.py $(FILES)
 
+sanitize: setup
+	tests/sanitize.sh
+
+check: lint test sanitize
+
+# The tests that each build Reprise again.
+release-test: build
+	$(CTEST) --label-regex release
+
+install: configure
+	cmake --build build --target product_parts
+	cmake --install build --prefix "$(PREFIX)"
+
+package: configure
+	cmake --build build --target packages
+
 bench: build
-	bench/run.py
-	build/bench/policies
-	build/bench/scale
-	bench/soak.py
-	build/tests/simulation/simulate --schedules 100000
+	bench/run.py $(ARGS)
 
 # The policy that is built in. The next build takes it up.
 policy: build

@@ -21,12 +21,6 @@ constexpr const char* kMpiStateFile = "/mpi.state";
 Deadline mpi_deadline() { return Clock::now() + std::chrono::minutes(2); }
 Deadline criu_deadline() { return Clock::now() + std::chrono::minutes(10); }
 
-void set_variable(std::vector<std::string>& environment, const std::string& assignment) {
-  const std::string name = assignment.substr(0, assignment.find('=') + 1);
-  std::erase_if(environment, [&](const std::string& old) { return old.starts_with(name); });
-  environment.push_back(assignment);
-}
-
 // So that no rank's timeouts run while another is still being restored. That one may have any
 // number of rounds still to trade. Only rank 0 hears from all, which keeps the notes few.
 Status await_all_ranks(sockets::Exchange& exchange, uint32_t rank, uint32_t ranks) {
@@ -45,6 +39,12 @@ Status await_all_ranks(sockets::Exchange& exchange, uint32_t rank, uint32_t rank
 }
 
 }  // namespace
+
+void set_variable(std::vector<std::string>& environment, const std::string& assignment) {
+  const std::string name = assignment.substr(0, assignment.find('=') + 1);
+  std::erase_if(environment, [&](const std::string& old) { return old.starts_with(name); });
+  environment.push_back(assignment);
+}
 
 Application::Application(msg::AgentSettings settings, std::vector<std::string> environment,
                          MpiKeeper& mpi, LocalTier& tier, const std::string& host_address)

@@ -18,6 +18,9 @@
 
 namespace reprise {
 
+// Puts NAME=value in place of any setting of that name.
+void set_variable(std::vector<std::string>& environment, const std::string& assignment);
+
 class Application {
  public:
   // `environment` is the one that the launcher gave this rank.

@@ -41,11 +41,8 @@ Status add_rank_variables(MpiKeeper& mpi, const std::string& hub,
                           std::vector<std::string>& environment) {
   const RankPlace place = RankPlace::find();
   const MeetingPoint point = REPRISE_TRY(agree_on_meeting_point(mpi, place, hub));
-  for (const std::string& setting : rank_settings(wanted_rank_variables(), place, point)) {
-    const std::string name = setting.substr(0, setting.find('=') + 1);
-    std::erase_if(environment, [&](const std::string& old) { return old.starts_with(name); });
-    environment.push_back(setting);
-  }
+  for (const std::string& setting : rank_settings(wanted_rank_variables(), place, point))
+    set_variable(environment, setting);
   return {};
 }
 

@@ -14,6 +14,7 @@
 #include "checkpoint/catalog/collect_job.h"
 #include "checkpoint/catalog/event_log.h"
 #include "checkpoint/catalog/metrics.h"
+#include "checkpoint/process/file_displaced.h"
 #include "cli/coordinator_calls.h"
 #include "cli/needs.h"
 #include "common/base/clock.h"
@@ -306,14 +307,17 @@ Result<int> collect(const VerbFlags& flags) {
     collected = REPRISE_TRY(collect_job(JobPaths(directory), keep, Compaction::kAll));
   }
   const std::vector<uint64_t> kept = REPRISE_TRY(Store(JobPaths(directory).store()).list());
+  const DisplacedTotal displaced = DisplacedTotal::in(JobPaths(directory).file_journal());
   if (flags.json) {
     print_json({{"removed", collected.checkpoints},
                 {"kept", kept},
-                {"freed_bytes", collected.freed_bytes}});
+                {"freed_bytes", collected.freed_bytes},
+                {"displaced_bytes", displaced.size_bytes}});
   } else {
     fmt::print("freed {}; removed checkpoints [{}], and kept [{}]\n",
                size_text(collected.freed_bytes), fmt::join(collected.checkpoints, ", "),
                fmt::join(kept, ", "));
+    if (const std::string advice = displaced.advice(); !advice.empty()) fmt::print("{}\n", advice);
   }
   return 0;
 }

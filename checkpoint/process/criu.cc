@@ -3,12 +3,12 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include <cstdlib>
 #include <optional>
 #include <sstream>
 
 #include "checkpoint/process/init_process.h"
 #include "checkpoint/process/process_tree.h"
+#include "common/base/environment.h"
 #include "common/base/files.h"
 #include "common/base/install_prefix.h"
 #include "common/base/random.h"
@@ -20,13 +20,8 @@ constexpr auto kProbeTimeout = std::chrono::seconds(60);
 
 bool is_program(const std::string& path) { return access(path.c_str(), X_OK) == 0; }
 
-const char* variable_or(const char* name, const char* fallback) {
-  const char* value = std::getenv(name);
-  return value != nullptr && *value != '\0' ? value : fallback;
-}
-
 std::optional<Criu> find_in_path(const std::string& name) {
-  std::istringstream folders(fmt::format("{}:/usr/local/sbin:/usr/sbin", variable_or("PATH", "")));
+  std::istringstream folders(fmt::format("{}:/usr/local/sbin:/usr/sbin", variable("PATH")));
   for (std::string folder; std::getline(folders, folder, ':');) {
     std::string path = fmt::format("{}/{}", folder, name);
     if (folder.starts_with('/') && is_program(path)) return Criu::at(std::move(path));
@@ -60,7 +55,7 @@ Status dump_and_restore(const Criu& criu, const std::string& image_dir) {
 }  // namespace
 
 Result<Criu> Criu::locate() {
-  if (const std::string named = variable_or("REPRISE_CRIU", ""); !named.empty()) {
+  if (const std::string named = variable("REPRISE_CRIU"); !named.empty()) {
     if (named.find('/') == std::string::npos) {
       if (std::optional<Criu> found = find_in_path(named)) return *found;
     } else if (is_program(named)) {
@@ -71,7 +66,8 @@ Result<Criu> Criu::locate() {
   }
   const std::optional<Criu> system = find_in_path("criu");
   const std::optional<Criu> unpacked = find_private();
-  if (system && (!unpacked || probe_snapshots(*system, variable_or("TMPDIR", "/tmp")))) {
+  const std::string temporary = variable("TMPDIR");
+  if (system && (!unpacked || probe_snapshots(*system, temporary.empty() ? "/tmp" : temporary))) {
     return *system;
   }
   if (unpacked) return *unpacked;

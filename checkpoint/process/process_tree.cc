@@ -87,7 +87,8 @@ Result<Fd> close_file_gate(const std::string& root, Deadline deadline) {
   while (flock(gate.get(), LOCK_EX | LOCK_NB) != 0) {
     if (errno != EWOULDBLOCK) return errno_error("cannot hold back changes to files");
     if (Clock::now() >= deadline) {
-      return Error{"the application was still journalling a file at the dump's deadline"};
+      return Error{"the application was still journalling a file at the dump's deadline",
+                   "have it write a new file in place of changing a very large one"};
     }
     std::this_thread::sleep_for(100us);
   }

@@ -204,7 +204,9 @@ Result<Fd> lock_job_directory(const std::string& directory) {
   Fd fd = REPRISE_TRY(open_file(directory, O_RDONLY | O_DIRECTORY));
   // A verb holds the lock for an instant, to see whether the job runs.
   for (int attempt = 0; flock(fd.get(), LOCK_EX | LOCK_NB) != 0; ++attempt) {
-    if (errno != EWOULDBLOCK) return errno_error("cannot lock " + directory);
+    if (errno != EWOULDBLOCK)
+      return errno_error("cannot lock " + directory,
+                         "use a file system that has flock; mount Lustre with -o flock");
     if (attempt == 10) {
       return Error{directory + " is in use by a running job",
                    "wait for it, stop it with `reprise checkpoint --stop`, or use another --dir"};

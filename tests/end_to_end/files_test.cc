@@ -67,6 +67,7 @@ TEST_F(ProgramsFiles, OutsidersLinesStayOrAreKeptAside) {
   EXPECT_EQ(read("held.log"), lines);
   EXPECT_THAT(finished.err, HasSubstr("job/files/displaced/1"));
   EXPECT_THAT(read("job/files/displaced/1" + path("held.log")), testing::EndsWith(theirs));
+  EXPECT_THAT(verb("gc").out, HasSubstr("job/files/displaced holds"));
   std::string reopened = read("reopened.log");
   ASSERT_THAT(reopened, HasSubstr(theirs));
   EXPECT_EQ(reopened.erase(reopened.find(theirs), theirs.size()), lines);
