@@ -34,14 +34,10 @@ class RegionsAnalysis : public JobTest {
 TEST_F(RegionsAnalysis, ALaunchIsUnknownUntilItsSummaryComesAndDoesNotWait) {
   Process job = start(1, {"--no-probes"}, {program("paced")});
   ASSERT_TRUE(appears("ready"));
-  const std::vector<Descendant> all = descendants();
-  const auto agent = std::ranges::find_if(
-      all, [](const Descendant& one) { return one.program.ends_with("/reprise-agent"); });
-  ASSERT_NE(agent, all.end());
-  ASSERT_EQ(kill(agent->pid, SIGSTOP), 0);
+  ASSERT_TRUE(signal_first("reprise-agent", SIGSTOP));
   write("go", "");
   EXPECT_TRUE(appears("launched"));
-  ASSERT_EQ(kill(agent->pid, SIGCONT), 0);
+  ASSERT_TRUE(signal_first("reprise-agent", SIGCONT));
   EXPECT_TRUE(eventually([&] {
     const json status = json::parse(verb("status", {"--json"}).out);
     return status.value(json::json_pointer("/progress/0/region_launches"), 0) > 0;

@@ -17,12 +17,9 @@ TEST_F(Api, MarkedStepsPlaceCheckpoints) {
 TEST_F(Api, ACheckpointWaitsWhileTheyAreHeldOff) {
   hold(4);
   Process job = start(2, {}, helpful("hold"));
-  const auto says = [&](const char* words) {
-    return eventually([&] { return job.err().find(words) != std::string::npos; });
-  };
-  ASSERT_TRUE(says("holding"));
+  ASSERT_TRUE(job.says("holding"));
   Process request = start_verb("checkpoint", {"--stop"});
-  ASSERT_TRUE(says("holds checkpoints off"));
+  ASSERT_TRUE(job.says("holds checkpoints off"));
   EXPECT_THAT(events("committed"), IsEmpty());
   let_go(4);
   EXPECT_THAT(request.wait(), ExitedWith(0));

@@ -167,8 +167,7 @@ TEST_F(Contracts, CheckedFootprintsShowSuchAWrite) {
   expect_survives(1, options, libraries("seeded"));
   EXPECT_EQ(json_lines(read("verdicts.jsonl")).at(1).at("checked"), true);
   const Outcome outcome = run(1, options + Words{"--fresh"}, libraries("hidden"));
-  EXPECT_THAT(outcome, ExitedWith(kOwnFailure));
-  EXPECT_THAT(outcome.err, HasSubstr("wrote outside the contract of its call"));
+  EXPECT_THAT(outcome, RefusedWith("wrote outside the contract of its call"));
 }
 
 TEST_F(Contracts, CheckedFootprintsShowACallThatReliesOnItsWorkspace) {

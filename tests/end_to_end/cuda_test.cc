@@ -10,11 +10,8 @@ class ProgramsCuda : public JobTest {
   void expect_restored(int ranks, const Words& command, Words options = {}) {
     options.insert(options.end(), {"--every", "4launches", "--inject", "kill:launch=6", "--inject",
                                    "preempt:launch=11"});
-    const Outcome first = run(ranks, options, command);
-    ASSERT_THAT(first, ExitedWith(kRunAgain));
-    const Outcome second = run(ranks, options, command);
-    EXPECT_THAT(second, ExitedWith(0));
-    expect_undisturbed(first.out + second.out, ranks, command);
+    const Outcome outcome = run_and_resume(ranks, options, command);
+    expect_undisturbed(outcome.out, ranks, command);
     expect_recoveries({"rollback", "relaunch"});
     expect_never_from_the_beginning();
     expect_no_failed_cut();

@@ -106,8 +106,7 @@ TEST_F(Doctor, AJobIsNotResumedByAPathThatFailsHere) {
     set_flaws(flaws);
     surroundings_.environment = surroundings_.environment + settings;
     const Outcome outcome = run_on_cpu(1, options, stepper_);
-    EXPECT_THAT(outcome, ExitedWith(kOwnFailure));
-    EXPECT_THAT(outcome.err, HasSubstr(words));
+    EXPECT_THAT(outcome, RefusedWith(words));
     EXPECT_TRUE(files_under("job/store") == stored);
   };
   expect_refused("private_imports", {}, "agent_memory");

@@ -116,11 +116,8 @@ TEST_F(Faults, AreSurvivedWithoutRoot) {
   surroundings_.unprivileged = true;
   const Words options = every_interval() + Words{"--inject", "kill:rank=1,launch=60", "--inject",
                                                  "preempt:launch=110"};
-  const Outcome first = run(2, options, train(kSteps));
-  ASSERT_THAT(first, ExitedWith(kRunAgain));
-  const Outcome second = run(2, options, train(kSteps));
-  EXPECT_THAT(second, ExitedWith(0));
-  expect_undisturbed(first.out + second.out, 2, train(kSteps));
+  const Outcome outcome = run_and_resume(2, options, train(kSteps));
+  expect_undisturbed(outcome.out, 2, train(kSteps));
   expect_recoveries({"rollback", "relaunch"});
   expect_never_from_the_beginning();
 }

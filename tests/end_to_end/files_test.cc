@@ -1,5 +1,4 @@
 // A file that two ranks share, through a rollback and a relaunch that each have steps to undo.
-#include <csignal>
 #include <fstream>
 
 #include "tests/end_to_end/job.h"
@@ -15,16 +14,7 @@ class ProgramsFiles : public JobTest, public testing::WithParamInterface<const c
     ASSERT_THAT(verb("checkpoint"), ExitedWith(0));
     let_go(step);
     ASSERT_TRUE(reaches(job, step + 5));
-    kill_and_recover(victim);
-  }
-
-  void kill_and_recover(const std::string& victim) {
-    const size_t recoveries = events("recovery").size();
-    const std::vector<Descendant> all = descendants();
-    const auto found = std::ranges::find_if(
-        all, [&](const Descendant& process) { return process.program.ends_with(victim); });
-    ASSERT_TRUE(found != all.end() && kill(found->pid, SIGKILL) == 0);
-    ASSERT_TRUE(eventually([&] { return events("recovery").size() > recoveries; }));
+    ASSERT_TRUE(recovers_from_killing(victim));
   }
 };
 
@@ -32,7 +22,7 @@ TEST_P(ProgramsFiles, RollBackWithTheJob) {
   const Words command = {program("files"), GetParam()};
   for (const int step : {5, 10, 15, 20}) hold(step);
   Process job = start(2, {}, command);
-  ASSERT_NO_FATAL_FAILURE(lose_steps(job, 5, command[0]));
+  ASSERT_NO_FATAL_FAILURE(lose_steps(job, 5, "files"));
   let_go(10);
   ASSERT_NO_FATAL_FAILURE(lose_steps(job, 15, "reprise-agent"));
   let_go(20);
@@ -58,7 +48,7 @@ TEST_F(ProgramsFiles, OutsidersLinesStayOrAreKeptAside) {
   const std::string theirs = "theirs\n";
   for (const char* log : {"held.log", "reopened.log"})
     std::ofstream(path(log), std::ios::app) << theirs;
-  ASSERT_NO_FATAL_FAILURE(kill_and_recover(command[0]));
+  ASSERT_TRUE(recovers_from_killing("files"));
   let_go(10);
   const Outcome finished = job.wait();
   EXPECT_THAT(finished, ExitedWith(0));

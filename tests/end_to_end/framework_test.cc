@@ -17,12 +17,9 @@ class Framework : public JobTest {
   void expect_restored(const Words& command, const std::string& fault, Words options = {}) {
     options = options + Words{"--every", "9launches", "--inject", "kill:rank=1,launch=17"} +
               Words{"--inject", fault + ":launch=33", "--inject", "preempt:launch=48"};
-    const Outcome first = run(2, options, command);
-    ASSERT_THAT(first, ExitedWith(kRunAgain));
-    const Outcome second = run(2, options, command);
-    EXPECT_THAT(second, ExitedWith(0));
-    EXPECT_THAT(first.err + second.err, Not(HasSubstr("the watchdog saw")));
-    expect_undisturbed(first.out + second.out, 2, command);
+    const Outcome outcome = run_and_resume(2, options, command);
+    EXPECT_THAT(outcome.err, Not(HasSubstr("the watchdog saw")));
+    expect_undisturbed(outcome.out, 2, command);
     expect_recoveries({"rollback", "rollback", "relaunch"});
     expect_never_from_the_beginning();
     // Only the end of the job, or a fault, may spoil a cut.

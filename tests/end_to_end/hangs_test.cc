@@ -17,7 +17,7 @@ class Hangs : public JobTest {
   void expect_passing_hang(const char* how, const Words& options, const char* words) {
     write("fault", "");
     Process job = start(kRanks, options, pausing(how));
-    ASSERT_TRUE(eventually([&] { return job.err().find("held up") != std::string::npos; }));
+    ASSERT_TRUE(job.says("held up"));
     std::filesystem::remove(path("fault"));
     const Outcome outcome = job.wait();
     EXPECT_THAT(outcome, ExitedWith(0));

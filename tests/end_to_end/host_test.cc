@@ -1,6 +1,4 @@
 // State outside CUDA and MPI, through a checkpoint, a kill, a stop and a resume.
-#include <csignal>
-
 #include "tests/end_to_end/job.h"
 
 namespace reprise::end_to_end {
@@ -23,11 +21,7 @@ class ProgramsHost : public JobTest, public testing::WithParamInterface<const ch
     ASSERT_THAT(verb("checkpoint"), ExitedWith(0));
     let_go(step);
     ASSERT_TRUE(reaches(job, step + 5));
-    const size_t recoveries = events("recovery").size();
-    const std::vector<Descendant> all = descendants();
-    const auto application = std::ranges::find(all, command_[0], &Descendant::program);
-    ASSERT_TRUE(application != all.end() && kill(application->pid, SIGKILL) == 0);
-    ASSERT_TRUE(eventually([&] { return events("recovery").size() > recoveries; }));
+    ASSERT_TRUE(recovers_from_killing("host"));
   }
 
   const Words command_ = {program("host"), GetParam()};

@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include <csignal>
 #include <filesystem>
 #include <fstream>
 #include <iostream>
@@ -97,6 +98,20 @@ Process JobTest::start(int ranks, const Words& options, const Words& command) {
 
 Outcome JobTest::run(int ranks, const Words& options, const Words& command) {
   return start(ranks, options, command).wait();
+}
+
+Outcome JobTest::run_and_resume(int ranks, const Words& options, const Words& command) {
+  const Outcome first = run(ranks, options, command);
+  EXPECT_THAT(first, ExitedWith(kRunAgain));
+  const Outcome second = run(ranks, options, command);
+  EXPECT_THAT(second, ExitedWith(0));
+  return {second.status, first.out + second.out, first.err + second.err};
+}
+
+testing::AssertionResult JobTest::recovers_from_killing(const std::string& name) {
+  const size_t before = events("recovery").size();
+  if (!signal_first(name, SIGKILL)) return testing::AssertionFailure() << "nothing runs " << name;
+  return testing::AssertionResult(eventually([&] { return events("recovery").size() > before; }));
 }
 
 const JobTest::Results& JobTest::undisturbed(int ranks, const Words& command) {

@@ -33,6 +33,10 @@ std::vector<json> json_lines(const std::string& text);
 void PrintTo(const Outcome& outcome, std::ostream* out);
 
 MATCHER_P(ExitedWith, status, "") { return arg.status == status; }
+// Reprise itself failed, and said this.
+MATCHER_P(RefusedWith, words, "") {
+  return arg.status == kOwnFailure && arg.err.find(words) != std::string::npos;
+}
 
 class JobTest : public testing::Test {
  protected:
@@ -51,6 +55,10 @@ class JobTest : public testing::Test {
   // `reprise run`, which keeps a summary.
   Outcome run(int ranks, const Words& options, const Words& command);
   Process start(int ranks, const Words& options, const Words& command);
+  // Runs a job that is preempted once, and then again to its end. Joins the two runs' output.
+  Outcome run_and_resume(int ranks, const Words& options, const Words& command);
+  // Kills the first process that runs `name`, and waits for the recovery.
+  testing::AssertionResult recovers_from_killing(const std::string& name);
 
   // Of the command under --unprotected, in a folder of its own.
   static const Results& undisturbed(int ranks, const Words& command);

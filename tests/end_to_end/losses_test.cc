@@ -10,14 +10,6 @@ namespace {
 
 constexpr int kRanks = 2;
 
-// The first that runs, or 0.
-pid_t find(const std::string& name) {
-  for (const Descendant& process : descendants()) {
-    if (process.program.ends_with(name)) return process.pid;
-  }
-  return 0;
-}
-
 class Losses : public JobTest {
  protected:
   // Has `strike` hit the job at step 5, after a checkpoint.
@@ -29,9 +21,6 @@ class Losses : public JobTest {
     strike(job);
     let_go(5);
     return job.wait();
-  }
-  static void await(const Process& job, const char* words) {
-    EXPECT_TRUE(eventually([&] { return job.err().find(words) != std::string::npos; })) << words;
   }
 
   const Words stepper_ = {program("stepper"), "12", "files"};
@@ -71,7 +60,7 @@ TEST_F(Losses, NvmlTellsOfALostGpuAndOfFatalXidsOnly) {
     for (const char* trouble : {"13", "79", "0"}) {
       ASSERT_TRUE(publish_file(path("xid"), bytes_of(trouble)));
       ASSERT_TRUE(eventually([&] { return !std::filesystem::exists(path("xid")); }));
-      if (trouble == std::string("79")) await(job, "relaunch from");
+      ASSERT_TRUE(trouble != std::string("79") || job.says("relaunch from"));
     }
     ASSERT_TRUE(eventually([&] { return events("recovery").size() == 2; }));
   });
@@ -83,8 +72,8 @@ TEST_F(Losses, NvmlTellsOfALostGpuAndOfFatalXidsOnly) {
 
 TEST_F(Losses, AnAgentThatFallsSilentIsLost) {
   const Outcome outcome = run_through({"--node-timeout", "1s"}, [](Process& job) {
-    kill(find("/reprise-agent"), SIGSTOP);
-    await(job, "silent for 1 s");
+    ASSERT_TRUE(signal_first("reprise-agent", SIGSTOP));
+    EXPECT_TRUE(job.says("silent for 1 s"));
   });
   expect_undisturbed(outcome.out, kRanks, stepper_);
   expect_recoveries({"relaunch"});
@@ -92,10 +81,10 @@ TEST_F(Losses, AnAgentThatFallsSilentIsLost) {
 
 TEST_F(Losses, TheJobRunsOnThroughTheDeathOfItsCoordinator) {
   const Outcome outcome = run_through({"--inject", "kill:rank=1,launch=8"}, [&](Process& job) {
-    const pid_t application = find("/stepper");
-    kill(find("/reprise-coordinator"), SIGKILL);
-    await(job, "has taken over");
-    EXPECT_EQ(find("/stepper"), application);
+    const std::vector<pid_t> applications = running("stepper");
+    ASSERT_TRUE(signal_first("reprise-coordinator", SIGKILL));
+    EXPECT_TRUE(job.says("has taken over"));
+    EXPECT_EQ(running("stepper"), applications);
     EXPECT_THAT(verb("checkpoint"), ExitedWith(0));
   });
   EXPECT_THAT(outcome, ExitedWith(0));
@@ -106,8 +95,8 @@ TEST_F(Losses, TheJobRunsOnThroughTheDeathOfItsCoordinator) {
 
 TEST_F(Losses, ACoordinatorThatIsStoppedIsReplaced) {
   const Outcome outcome = run_through({"--node-timeout", "2s"}, [](Process& job) {
-    kill(find("/reprise-coordinator"), SIGSTOP);
-    await(job, "has taken over");
+    ASSERT_TRUE(signal_first("reprise-coordinator", SIGSTOP));
+    EXPECT_TRUE(job.says("has taken over"));
   });
   expect_undisturbed(outcome.out, kRanks, stepper_);
   expect_recoveries({});
@@ -133,8 +122,7 @@ TEST_F(Losses, ARunEndsWhenAnotherHasClaimedItsJob) {
     write("job/run.claim", "1");
     EXPECT_TRUE(eventually([&] { return job.ended(); }));
   });
-  EXPECT_THAT(outcome, ExitedWith(kOwnFailure));
-  EXPECT_THAT(outcome.err, HasSubstr("another run has taken the job over"));
+  EXPECT_THAT(outcome, RefusedWith("another run has taken the job over"));
   EXPECT_EQ(read("job/events.jsonl"), log);
   expect_undisturbed(outcome.out + run(kRanks, {}, stepper_).out, kRanks, stepper_);
 }
@@ -167,8 +155,8 @@ TEST_F(Losses, AndFailsNoWaitOfTheApplications) {
 
 TEST_F(Losses, AnyOtherSigtermReachesTheApplication) {
   const Outcome outcome = run_through({}, [](Process& job) {
-    kill(find("/stepper"), SIGTERM);
-    await(job, "SIGTERM near");
+    ASSERT_TRUE(signal_first("stepper", SIGTERM));
+    EXPECT_TRUE(job.says("SIGTERM near"));
   });
   expect_undisturbed(outcome.out, kRanks, stepper_);
   expect_survives(
@@ -197,8 +185,7 @@ TEST_F(Losses, AJobMovesToOtherGpusOrLosesNothing) {
   ASSERT_THAT(run_on("0,1", "no_moves"), ExitedWith(kRunAgain));
   const size_t listed = listed_checkpoints();
   const Outcome refused = run_on("2,3", "no_moves");
-  EXPECT_THAT(refused, ExitedWith(kOwnFailure));
-  EXPECT_THAT(refused.err, HasSubstr("cannot move the job to other GPUs"));
+  EXPECT_THAT(refused, RefusedWith("cannot move the job to other GPUs"));
   EXPECT_EQ(listed_checkpoints(), listed);
 }
 

@@ -12,12 +12,9 @@ TEST_F(ProgramsMpi, PendingRequestsOnDeviceBuffersSurvive) {
                          "--inject", "kernel:rank=2,launch=2",
                          "--inject", "kill:rank=1,launch=10",
                          "--inject", "preempt:rank=2,launch=17"};
-  const Outcome first = run(3, options, command);
-  ASSERT_THAT(first, ExitedWith(kRunAgain));
-  const Outcome second = run(3, options, command);
-  EXPECT_THAT(second, ExitedWith(0));
+  const Outcome outcome = run_and_resume(3, options, command);
   // Plain MPI need not take device pointers.
-  expect_undisturbed(first.out + second.out, 3, {program("halo"), "24", "staged"});
+  expect_undisturbed(outcome.out, 3, {program("halo"), "24", "staged"});
   expect_recoveries({"reexecute", "rollback", "relaunch"});
   expect_never_from_the_beginning();
 }
@@ -27,15 +24,12 @@ TEST_F(ProgramsMpi, ThreadsInsideCallsSurvive) {
   const Words options = {"--every",  "4launches",
                          "--inject", "kill:rank=1,launch=10",
                          "--inject", "preempt:rank=2,launch=17"};
-  const Outcome first = run(3, options, command);
-  ASSERT_THAT(first, ExitedWith(kRunAgain));
-  const Outcome second = run(3, options, command);
-  EXPECT_THAT(second, ExitedWith(0));
+  const Outcome outcome = run_and_resume(3, options, command);
   std::string expected;
   for (int step = 0; step < 24; ++step) {
     expected += "step " + std::to_string(step) + " sum " + std::to_string(15 * (step + 3)) + "\n";
   }
-  EXPECT_EQ(first.out + second.out, expected);
+  EXPECT_EQ(outcome.out, expected);
   expect_recoveries({"rollback", "relaunch"});
   expect_never_from_the_beginning();
 }
@@ -56,8 +50,7 @@ TEST_F(ProgramsMpi, ADeviceBufferWaitsForTheWorkInBlockingStreams) {
 
 TEST_F(ProgramsMpi, CudaInAReductionFunctionIsRefused) {
   const Outcome outcome = run(2, {}, {program("mpi_staging"), "reduce"});
-  EXPECT_THAT(outcome, ExitedWith(kOwnFailure));
-  EXPECT_THAT(outcome.err, HasSubstr("a CUDA or NCCL call in an MPI reduction's function"));
+  EXPECT_THAT(outcome, RefusedWith("a CUDA or NCCL call in an MPI reduction's function"));
   EXPECT_THAT(outcome.out, IsEmpty());
 }
 

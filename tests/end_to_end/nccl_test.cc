@@ -48,11 +48,8 @@ TEST_F(ProgramsManaged, MemoryIsRestored) {
   const Words options{"--every",       "4launches", "--inject",
                       "kill:launch=6", "--inject",  "preempt:launch=11"};
   const Words command{program("managed"), "plain"};
-  const Outcome first = run(2, options, command);
-  ASSERT_THAT(first, ExitedWith(kRunAgain));
-  const Outcome second = run(2, options, command);
-  EXPECT_THAT(second, ExitedWith(0));
-  expect_undisturbed(first.out + second.out, 2, command);
+  const Outcome outcome = run_and_resume(2, options, command);
+  expect_undisturbed(outcome.out, 2, command);
   expect_recoveries({"rollback", "relaunch"});
   expect_never_from_the_beginning();
 }

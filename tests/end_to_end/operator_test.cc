@@ -9,14 +9,6 @@ namespace {
 
 class Operator : public JobTest {
  protected:
-  static std::vector<pid_t> agents() {
-    std::vector<pid_t> found;
-    for (const Descendant& process : descendants()) {
-      if (process.program.ends_with("/reprise-agent")) found.push_back(process.pid);
-    }
-    return found;
-  }
-
   const Words command_ = {program("stepper"), "12"};
 };
 
@@ -124,9 +116,9 @@ TEST_F(Operator, RelaunchesBackOffAndCountAsRestarts) {
   Process job = start(1, {"--every", "1h", "--max-restarts", "2"}, command_);
   ASSERT_TRUE(reaches(job, 3));
   for (size_t launch = 1; launch <= 3; ++launch) {
-    ASSERT_TRUE(
-        eventually([&] { return events("started").size() == launch && !agents().empty(); }));
-    ASSERT_EQ(kill(agents().front(), SIGKILL), 0);
+    ASSERT_TRUE(eventually([&] {
+      return events("started").size() == launch && signal_first("reprise-agent", SIGKILL);
+    }));
   }
   const Outcome outcome = job.wait();
   EXPECT_THAT(outcome, ExitedWith(kOwnFailure));

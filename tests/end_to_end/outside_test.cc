@@ -26,14 +26,12 @@ class Outside : public JobTest {
     ASSERT_TRUE(reaches(job, 12));
   }
 
-  void expect_survives_kill(pid_t (*choose)(), const std::string& rung) {
+  void expect_survives_kill(const std::string& victim, const std::string& rung) {
     hold(6);
     hold(12);
     Process job = start_job();
     ASSERT_NO_FATAL_FAILURE(bring_past_a_checkpoint(job));
-    const pid_t victim = choose();
-    ASSERT_GT(victim, 0);
-    ASSERT_EQ(kill(victim, SIGKILL), 0);
+    ASSERT_TRUE(signal_first(victim, SIGKILL));
     let_go(12);
     const Outcome outcome = job.wait();
     EXPECT_THAT(outcome, ExitedWith(0));
@@ -46,27 +44,9 @@ class Outside : public JobTest {
   const Words command_ = {program("stepper"), "40", "files"};
 };
 
-pid_t an_application() {
-  for (const Descendant& process : descendants()) {
-    if (process.program.ends_with("/stepper")) return process.pid;
-  }
-  return 0;
-}
+TEST_F(Outside, AKilledApplicationRollsBack) { expect_survives_kill("stepper", "rollback"); }
 
-// An agent is the launcher's child.
-pid_t an_agent() {
-  std::map<pid_t, std::string> programs;
-  for (const Descendant& process : descendants()) {
-    programs[process.pid] = process.program;
-    const std::string& parent = programs[process.parent];
-    if (parent.ends_with("/orterun") || parent.ends_with("/mpirun")) return process.pid;
-  }
-  return 0;
-}
-
-TEST_F(Outside, AKilledApplicationRollsBack) { expect_survives_kill(an_application, "rollback"); }
-
-TEST_F(Outside, AKilledAgentIsRelaunched) { expect_survives_kill(an_agent, "relaunch"); }
+TEST_F(Outside, AKilledAgentIsRelaunched) { expect_survives_kill("reprise-agent", "relaunch"); }
 
 TEST_F(Outside, AScriptsProgramThatIsKilledInASnapshotIsNotSkipped) {
   const std::string stepper = program("stepper");
@@ -74,8 +54,7 @@ TEST_F(Outside, AScriptsProgramThatIsKilledInASnapshotIsNotSkipped) {
   hold(6);
   Process job = start(1, {"--every", "20ms"}, script);
   ASSERT_TRUE(reaches(job, 6));
-  const pid_t victim = an_application();
-  ASSERT_GT(victim, 0);
+  const pid_t victim = running("stepper").at(0);
   const auto is_frozen = [&] {
     const std::string stat = read_file("/proc/" + std::to_string(victim) + "/stat").take();
     return std::tolower(stat.at(stat.rfind(')') + 2)) == 't';

@@ -119,7 +119,8 @@ TEST_F(Placement, MaxLossOverrulesAPeriod) {
 TEST_F(Placement, AJobStopsBeforeItsDeadlineAndResumes) {
   const Words command = {program("stepper"), "9"};
   hold(3);
-  const Outcome stopped = run(1, {"--policy", "analytic", "--deadline", "8s"}, command);
+  // The first job on a machine would spend some of that time on its probes.
+  const Outcome stopped = run(1, {"--no-probes", "--policy", "analytic", "--deadline", "8s"}, command);
   ASSERT_THAT(stopped, ExitedWith(kRunAgain));
   EXPECT_THAT(stopped.err, HasSubstr("the deadline is near"));
   EXPECT_EQ(events("committed").back().at("stopped"), true);
@@ -150,23 +151,19 @@ TEST_F(Placement, BadInputIsRefusedWithARemedyAndLosesNothing) {
   const std::string trace = read("trace.csv");
   write("one.csv", "seconds\n5\n5\n");
   write("plain.csv", "time\n5\n9\n");
-  const auto refused = [](const Outcome& outcome, const char* text) {
-    EXPECT_THAT(outcome, ExitedWith(kOwnFailure));
-    EXPECT_THAT(outcome.err, HasSubstr(text));
-  };
-  refused(policy({"eval", "--trace", "missing.csv"}), "check --trace");
-  refused(policy({"eval", "--trace", "one.csv"}), "one moment");
-  refused(policy({"eval", "--trace", "plain.csv"}), "--time-unit");
-  refused(eval({"--plot", "trace.csv"}), "would overwrite");
-  refused(eval({"--node-loss", "20%"}), "like 0.2");
-  refused(eval({"--policy", "trace.csv"}), "not a whole policy file");
-  refused(policy({"train", "--out", "trace.csv"}), "holds no policy");
-  refused(policy({"train", "--rounds", "0"}), "from 1 to");
-  refused(policy({"eval"}), "reprise policy eval --help");
-  refused(run(1, {"--policy", "analytical"}, train()), "use learned, analytic");
-  refused(run(1, {"--policy", "trace.csv"}, train()), "not a whole policy file");
-  refused(run(1, {"--policy", "analytic", "--every", "1s"}, train()), "leave one of them out");
-  refused(run(1, {"--mtbf", "0s"}, train()), "above zero");
+  EXPECT_THAT(policy({"eval", "--trace", "missing.csv"}), RefusedWith("check --trace"));
+  EXPECT_THAT(policy({"eval", "--trace", "one.csv"}), RefusedWith("one moment"));
+  EXPECT_THAT(policy({"eval", "--trace", "plain.csv"}), RefusedWith("--time-unit"));
+  EXPECT_THAT(eval({"--plot", "trace.csv"}), RefusedWith("would overwrite"));
+  EXPECT_THAT(eval({"--node-loss", "20%"}), RefusedWith("like 0.2"));
+  EXPECT_THAT(eval({"--policy", "trace.csv"}), RefusedWith("not a whole policy file"));
+  EXPECT_THAT(policy({"train", "--out", "trace.csv"}), RefusedWith("holds no policy"));
+  EXPECT_THAT(policy({"train", "--rounds", "0"}), RefusedWith("from 1 to"));
+  EXPECT_THAT(policy({"eval"}), RefusedWith("reprise policy eval --help"));
+  EXPECT_THAT(run(1, {"--policy", "analytical"}, train()), RefusedWith("use learned, analytic"));
+  EXPECT_THAT(run(1, {"--policy", "trace.csv"}, train()), RefusedWith("not a whole policy file"));
+  EXPECT_THAT(run(1, {"--policy", "analytic", "--every", "1s"}, train()), RefusedWith("leave one of them out"));
+  EXPECT_THAT(run(1, {"--mtbf", "0s"}, train()), RefusedWith("above zero"));
   EXPECT_FALSE(std::filesystem::exists(path("job")));
   EXPECT_EQ(read("trace.csv"), trace);
 }

@@ -78,6 +78,11 @@ bool Process::ended() const {
   return waitid(P_PID, pid_, &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid != 0;
 }
 
+bool Process::says(const std::string& words) const {
+  const auto said = [&] { return err().find(words) != std::string::npos; };
+  return eventually([&] { return said() || ended(); }) && said();
+}
+
 Outcome Process::wait() {
   if (!eventually([&] { return ended(); })) {
     ADD_FAILURE() << "the command did not end:\n" << err();
@@ -111,6 +116,20 @@ std::vector<Descendant> descendants() {
   }
   found.erase(found.begin());
   return found;
+}
+
+std::vector<pid_t> running(const std::string& name) {
+  std::vector<pid_t> found;
+  for (const Descendant& process : descendants()) {
+    if (std::filesystem::path(process.program).filename().string().starts_with(name))
+      found.push_back(process.pid);
+  }
+  return found;
+}
+
+bool signal_first(const std::string& name, int signal) {
+  const std::vector<pid_t> found = running(name);
+  return !found.empty() && kill(found.front(), signal) == 0;
 }
 
 void kill_descendants() {

@@ -37,6 +37,8 @@ class Process {
   [[nodiscard]] std::string out() const;
   [[nodiscard]] std::string err() const;
   [[nodiscard]] bool ended() const;
+  // Waits for these words on stderr, and is false if it ends without them.
+  [[nodiscard]] bool says(const std::string& words) const;
 
   // A command that does not end in time fails the test, and all descendants are killed.
   Outcome wait();
@@ -55,6 +57,10 @@ struct Descendant {
 
 // The live ones, parents before their children.
 std::vector<Descendant> descendants();
+// Those of them whose executable's name begins with `name`.
+std::vector<pid_t> running(const std::string& name);
+// Signals the first of those. False if there is none.
+[[nodiscard]] bool signal_first(const std::string& name, int signal);
 // As a power cut would: none of them sees another die.
 void kill_descendants();
 

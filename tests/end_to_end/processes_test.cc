@@ -37,13 +37,11 @@ class Processes : public JobTest {
     return names;
   }
 
-  // The youngest process of the job whose program has `name` in its path.
+  // The youngest process of the job that runs `name`.
   static void kill_last(const std::string& name) {
-    std::vector<Descendant> all = descendants();
-    std::erase_if(
-        all, [&](const Descendant& one) { return one.program.find(name) == one.program.npos; });
+    const std::vector<pid_t> all = running(name);
     ASSERT_THAT(all, Not(IsEmpty()));
-    ASSERT_EQ(kill(all.back().pid, SIGKILL), 0);
+    ASSERT_EQ(kill(all.back(), SIGKILL), 0);
   }
 
   void await_rollback() {
@@ -174,8 +172,7 @@ TEST_F(Processes, ATakenNameStopsAResumeAndCostsNoCheckpoint) {
   let_go(1);
   Fd outsider = open_file(memory_, O_RDWR | O_CREAT).take();
   const Outcome refused = run(1, {}, command);
-  EXPECT_THAT(refused, ExitedWith(kOwnFailure));
-  EXPECT_THAT(refused.err, HasSubstr("has taken the name " + memory_));
+  EXPECT_THAT(refused, RefusedWith("has taken the name " + memory_));
   ASSERT_TRUE(write_all(outsider.get(), bytes_of("mine")));
   outsider.reset();
   EXPECT_EQ(run(1, {}, command).out, "step 1 begins\n");
@@ -196,7 +193,7 @@ TEST_F(Processes, AKillThatNobodyWaitsForIsNeverCommittedOrPassedOn) {
     hold(1);
     Process job = start(1, {}, command);
     ASSERT_TRUE(reaches(job, 1));
-    ASSERT_NO_FATAL_FAILURE(kill_last("/cat"));
+    ASSERT_NO_FATAL_FAILURE(kill_last("cat"));
     if (takes_checkpoint) {
       verb("checkpoint");
       ASSERT_NO_FATAL_FAILURE(await_rollback());

@@ -14,11 +14,8 @@ TEST_F(Programs, MessagesInFlightSplitCommunicatorsAndStreamsSurvive) {
                          "--inject", "kill:rank=1,launch=17",
                          "--inject", "sticky:rank=3,launch=38",
                          "--inject", "preempt:rank=2,launch=55"};
-  const Outcome first = run(4, options, command);
-  ASSERT_THAT(first, ExitedWith(kRunAgain));
-  const Outcome second = run(4, options, command);
-  EXPECT_THAT(second, ExitedWith(0));
-  expect_undisturbed(first.out + second.out, 4, command);
+  const Outcome outcome = run_and_resume(4, options, command);
+  expect_undisturbed(outcome.out, 4, command);
   expect_recoveries({"rollback", "rollback", "relaunch"});
   expect_never_from_the_beginning();
 }

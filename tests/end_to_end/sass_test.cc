@@ -158,22 +158,19 @@ TEST_F(Footprints, ThatAreRightPassAndLeaveTheResultAlone) {
 
 TEST_F(Footprints, AWriteOutsideOneStopsTheJob) {
   const Outcome outcome = run(1, checking("sass"), {program("strays"), "write"});
-  EXPECT_THAT(outcome, ExitedWith(kOwnFailure));
-  EXPECT_THAT(outcome.err, HasSubstr("scatter, at launch 1, wrote outside its footprint"));
+  EXPECT_THAT(outcome, RefusedWith("scatter, at launch 1, wrote outside its footprint"));
 }
 
 TEST_F(Footprints, AnIdempotentLaunchThatDiffersOnASecondRunStopsTheJob) {
   const Outcome outcome = run(1, checking("sass"), {program("strays"), "read"});
-  EXPECT_THAT(outcome, ExitedWith(kOwnFailure));
-  EXPECT_THAT(outcome.err, HasSubstr("gather, at launch 2, was called idempotent"));
+  EXPECT_THAT(outcome, RefusedWith("gather, at launch 2, was called idempotent"));
 }
 
 TEST_F(Footprints, AreNotCheckedWithOptionsThatWouldMislead) {
   for (const Words& options : {Words{"--check-footprints", "2"}, checking("off"),
                                checking("ptx") + Words{"--inject", "kernel:launch=0"}}) {
     const Outcome outcome = run(1, options, aliasing_);
-    EXPECT_THAT(outcome, ExitedWith(kOwnFailure));
-    EXPECT_THAT(outcome.err, HasSubstr("--check-footprints"));
+    EXPECT_THAT(outcome, RefusedWith("--check-footprints"));
   }
 }
 

@@ -63,8 +63,7 @@ TEST_F(Store, AChangedProgramCostsNoCheckpoint) {
   ASSERT_THAT(first, ExitedWith(kRunAgain));
   install("aliasing");
   const Outcome refused = run(1, options, {"./app", command_[1]});
-  EXPECT_THAT(refused, ExitedWith(kOwnFailure));
-  EXPECT_THAT(refused.err, HasSubstr("put it back"));
+  EXPECT_THAT(refused, RefusedWith("put it back"));
   install("stepper");
   expect_undisturbed(first.out + run(1, options, {"./app", command_[1]}).out, 1, command_);
   EXPECT_EQ(events("recovery").back().at("checkpoint"), events("committed").at(2).at("checkpoint"));

@@ -1,8 +1,6 @@
 // TCP connections and listeners, through checkpoints, kills, a stop and a resume.
 #include <sys/socket.h>
 
-#include <csignal>
-
 #include "common/base/tcp.h"
 #include "tests/end_to_end/job.h"
 
@@ -16,15 +14,7 @@ Words talker(const std::string& feature) {
 class Tcp : public JobTest {
  protected:
   // Its peers find their connections closed, and exit with status 1 if they are quick.
-  void kill_a_rank() {
-    const size_t recoveries = events("recovery").size();
-    const std::vector<Descendant> all = descendants();
-    const auto rank = std::ranges::find_if(all, [](const Descendant& process) {
-      return process.program.starts_with("/usr/bin/python3");
-    });
-    ASSERT_TRUE(rank != all.end() && kill(rank->pid, SIGKILL) == 0);
-    ASSERT_TRUE(eventually([&] { return events("recovery").size() > recoveries; }));
-  }
+  testing::AssertionResult recovers_from_a_kill() { return recovers_from_killing("python3"); }
 
   void survive_a_kill_and_a_stop(int ranks, const Words& command) {
     for (const int step : {2, 4, 6}) hold(step);
@@ -33,7 +23,7 @@ class Tcp : public JobTest {
     ASSERT_THAT(verb("checkpoint"), ExitedWith(0));
     let_go(2);
     ASSERT_TRUE(reaches(first, 4));
-    ASSERT_NO_FATAL_FAILURE(kill_a_rank());
+    ASSERT_TRUE(recovers_from_a_kill());
     let_go(4);
     ASSERT_TRUE(reaches(first, 6));
     ASSERT_THAT(verb("checkpoint"), ExitedWith(0));
@@ -109,10 +99,10 @@ TEST_F(Tcp, AnOutsideConnectionOutlivesACheckpointAndIsResetByARestore) {
   ASSERT_THAT(verb("checkpoint"), ExitedWith(0));
   let_go(2);
   ASSERT_TRUE(reaches(job, 4));
-  ASSERT_NO_FATAL_FAILURE(kill_a_rank());
+  ASSERT_TRUE(recovers_from_a_kill());
   EXPECT_THAT(next_client_said(), AllOf(HasSubstr("step 3"), Not(HasSubstr("again"))));
   ASSERT_TRUE(wait_readable(service.socket.get(), Clock::now() + patience()));
-  ASSERT_NO_FATAL_FAILURE(kill_a_rank());
+  ASSERT_TRUE(recovers_from_a_kill());
   let_go(4);
   const Outcome finished = job.wait();
   EXPECT_THAT(finished, ExitedWith(0));

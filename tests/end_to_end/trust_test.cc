@@ -15,11 +15,6 @@ namespace fs = std::filesystem;
 
 class Trust : public JobTest {
  protected:
-  void expect_refused(const Outcome& outcome, const char* cause) {
-    EXPECT_THAT(outcome, ExitedWith(kOwnFailure));
-    EXPECT_THAT(outcome.err, HasSubstr(cause));
-  }
-
   const Words command_ = {program("stepper"), "8"};
 };
 
@@ -42,8 +37,10 @@ TEST_F(Trust, WhatOthersCanWriteIsRefusedUntilThatIsMended) {
   ASSERT_THAT(first, ExitedWith(kRunAgain));
   for (const char* name : {"job", "job/store", "job/job.json", "job/store/local"}) {
     fs::permissions(path(name), fs::perms::others_write, fs::perm_options::add);
-    expect_refused(run(1, options, command_), "chmod go-w");
-    if (name == std::string("job")) expect_refused(verb("gc"), "chmod go-w");
+    EXPECT_THAT(run(1, options, command_), RefusedWith("chmod go-w"));
+    if (name == std::string("job")) {
+ EXPECT_THAT(verb("gc"), RefusedWith("chmod go-w"));
+}
     fs::permissions(path(name), fs::perms::others_write, fs::perm_options::remove);
   }
   expect_undisturbed(first.out + run(1, options, command_).out, 1, command_);
@@ -56,7 +53,7 @@ TEST_F(Trust, AnotherUsersDirectoryIsRefused) {
     fs::create_directory(path("theirs"));
     ASSERT_EQ(chown(path("theirs").c_str(), 65534, 65534), 0);
   }
-  expect_refused(run(1, {"--fresh"}, command_), "belongs to user");
+  EXPECT_THAT(run(1, {"--fresh"}, command_), RefusedWith("belongs to user"));
 }
 
 TEST_F(Trust, ConnectionsWithoutTheSecretAreClosedAndHoldNothingUp) {
