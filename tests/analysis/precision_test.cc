@@ -122,7 +122,7 @@ void expect_told_apart(const Pair& pair,
   }
 }
 
-TEST(Precision, GuardsOnFloatingPointArguments) {
+TEST(Precision, GuardsOnFloatingPointArgumentsAreFollowed) {
   expect_told_apart({"blend", {.beta = 0}, {.beta = 0.25F}});
   expect_told_apart({"blend", {.beta = -0.0F}, {.beta = NAN}});
   expect_told_apart({"blend_if_positive", {.beta = 0.5F}, {.beta = 0.75F}});
@@ -130,20 +130,20 @@ TEST(Precision, GuardsOnFloatingPointArguments) {
   expect_told_apart({"blend_if_positive", {.beta = -3}, {.beta = NAN}});
 }
 
-TEST(Precision, GuardsOnThreadsAndIntegers) {
+TEST(Precision, GuardsOnThreadsAndIntegersAreFollowed) {
   for (const char* kernel :
        {"last_thread_writes", "first_lane_writes", "by_case", "test_two_signs"})
     expect_told_apart({kernel});
   expect_told_apart({"by_case", {.m = 2}});
 }
 
-TEST(Precision, IndexArithmetic) {
+TEST(Precision, IndexArithmeticIsFollowed) {
   for (const char* kernel : {"interleave", "multiply_24", "divide_wide", "divide_wide_by_argument",
                              "broadcast_warp_number", "wrap_around"})
     expect_told_apart({kernel});
 }
 
-TEST(Precision, SelectsBetweenPointers) {
+TEST(Precision, AChoiceBetweenPointersIsFollowed) {
   expect_told_apart({"select_source"});
   expect_told_apart({"select_by_data", {}, {.m = 37}});
   expect_told_apart({"optional_pointer"});
@@ -216,7 +216,7 @@ TEST(Precision, AGuessAtALoopsStepsHoldsOnlyIfTheLaunchProvesIt) {
   EXPECT_EQ(bench.check("turn_at_edge", {.m = 9}).verdict, Verdict::kUnknown);
 }
 
-TEST(Precision, GathersAndScatters) {
+TEST(Precision, GathersAndScattersAreBounded) {
   expect_told_apart({"checked_gather", {.n = 3}, {.n = 3, .m = 2}});
   expect_told_apart({"scatter"});
   expect_told_apart({"gather_in_pitched_rows"});

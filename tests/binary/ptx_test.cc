@@ -29,7 +29,7 @@ done:
 .section .debug_str { .b8 1, 2 }
 )";
 
-TEST(Ptx, Variables) {
+TEST(Ptx, VariablesKeepTheirSizesAndInitialValues) {
   const Module module = parse(kText).take();
   EXPECT_EQ(module.version, 85);
   EXPECT_EQ(module.arch, 90);
@@ -46,7 +46,7 @@ TEST(Ptx, Variables) {
   EXPECT_EQ(module.variables[3].size_bytes, 0);
 }
 
-TEST(Ptx, Functions) {
+TEST(Ptx, FunctionsKeepTheirParametersAndLimits) {
   const Module module = parse(kText).take();
   ASSERT_EQ(module.functions.size(), 2);
   EXPECT_TRUE(module.find_function("helper")->has_body);
@@ -55,7 +55,7 @@ TEST(Ptx, Functions) {
   EXPECT_EQ(kernel.max_threads, (std::array<uint32_t, 3>{64, 2, 1}));
 }
 
-TEST(Ptx, InstructionsAndScopes) {
+TEST(Ptx, InstructionsKeepTheirOperandsAndScopes) {
   const Function kernel = *parse(kText)->find_function("kernel");
   ASSERT_EQ(kernel.instructions.size(), 5);
   const Instruction& load = kernel.instructions[0];

@@ -97,7 +97,7 @@ class Campaigns(ChaosTest):
         found = self.chaos(f"{reading} --faults kill -n 2", STEPPER, "12")
         self.assertEqual([len(run["fired"]) for run in found["runs"]], [2, 1])
 
-    def test_a_job_without_launches_that_fails_by_itself(self):
+    def test_a_job_without_launches_is_only_killed_and_its_failure_is_told(self):
         found = self.chaos("--runs 1 --faults kill,kernel", "sh", "-c", "sleep 0.7; echo a; exit 3")
         self.assertEqual(list(found["kinds"]), ["kill"])
         self.assertIn("ends with status 3", found["message"])
@@ -147,7 +147,7 @@ class Failures(ChaosTest):
         found = self.chaos(f"--every 1h {KILL} --ignore-file starts", *command, status=1)
         self.assertIn("result has an extra", found["failures"][0]["failure"])
 
-    def test_so_is_one_in_a_directory_elsewhere(self):
+    def test_a_file_in_a_directory_elsewhere_is_compared(self):
         (self.folder / "out").mkdir()
         (self.folder / "out/r").touch()
         script = f'{UNSEEN_WRITE}; cat starts > "$0/r"; exec {STEPPER} 12'
@@ -162,12 +162,12 @@ class Failures(ChaosTest):
         found = self.chaos(options, "sh", "-c", script, "result", status=1)
         self.assertIn("written anew", found["failures"][0]["failure"])
 
-    def test_a_run_that_hangs(self):
+    def test_a_run_that_hangs_fails(self):
         command = stepping(f"{HAS_RESTARTED} && touch hold.3")
         found = self.chaos(f"--every 1h --timeout 6s --no-probes {KILL}", *command, status=1)
         self.assertIn("had not ended", found["failures"][0]["failure"])
 
-    def test_a_run_that_leaks(self):
+    def test_a_run_that_leaks_fails(self):
         leak = Path("/dev/shm", self.folder.name)
         self.addCleanup(leak.unlink, missing_ok=True)
         command = stepping(f'{HAS_RESTARTED} && touch "$LEAK"')

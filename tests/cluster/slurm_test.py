@@ -68,7 +68,7 @@ class UnderSlurm(JobTest):
         self.assertIn("preempted: requeueing", self.read("err"))
         self.assert_resumes_without_loss(job)
 
-    def test_under_srun_too(self):
+    def test_a_preempted_job_under_srun_comes_back(self):
         job = self.submit_held(before="exec srun --mpi=pmix")
         self.slurm.submit("true", "--partition=high", "--nodes=2", "--exclusive")
         self.assert_resumes_without_loss(job)

@@ -132,12 +132,12 @@ std::set<std::string> check(Scenario* scenario, uint64_t seeds) {
   return symbols;
 }
 
-TEST(Oracle, GemmInAllItsForms) { EXPECT_EQ(check(gemm, 600).size(), 26); }
-TEST(Oracle, LtMatmul) { EXPECT_THAT(check(lt_matmul, 400), ElementsAre("cublasLtMatmul")); }
-TEST(Oracle, Convolution) { EXPECT_EQ(check(convolution, 100).size(), 4); }
-TEST(Oracle, BatchNorm) { EXPECT_EQ(check(batch_norm, 150).size(), 5); }
+TEST(Oracle, ConfirmsTheContractsOfGemmInAllItsForms) { EXPECT_EQ(check(gemm, 600).size(), 26); }
+TEST(Oracle, ConfirmsTheContractOfLtMatmul) { EXPECT_THAT(check(lt_matmul, 400), ElementsAre("cublasLtMatmul")); }
+TEST(Oracle, ConfirmsTheContractsOfConvolutions) { EXPECT_EQ(check(convolution, 100).size(), 4); }
+TEST(Oracle, ConfirmsTheContractsOfBatchNorm) { EXPECT_EQ(check(batch_norm, 150).size(), 5); }
 
-TEST(Oracle, Graphs) {
+TEST(Oracle, ConfirmsTheContractsOfGraphs) {
   for (Scenario* scenario : {convolution_graph, norm_graph, attention_graph, composed_graph})
     EXPECT_THAT(check(scenario, 80), ElementsAre("cudnnBackendExecute"));
 }

@@ -14,7 +14,7 @@ TEST_F(Api, MarkedStepsPlaceCheckpoints) {
   EXPECT_EQ(events("recovery").at(0).at("lost_launches"), 3);
 }
 
-TEST_F(Api, ACheckpointWaitsWhileTheyAreHeldOff) {
+TEST_F(Api, ACheckpointWaitsWhileTheProgramHoldsItOff) {
   hold(4);
   Process job = start(2, {}, helpful("hold"));
   ASSERT_TRUE(job.says("holding"));
@@ -46,13 +46,13 @@ TEST_F(Api, ABadResultOfTheLastRegionIsMadeAgain) {
   expect_recoveries({"reexecute"});
 }
 
-TEST_F(Api, OneThatCannotBeTakesARollback) {
+TEST_F(Api, ABadResultThatCannotBeMadeAgainTakesARollback) {
   expect_survives(2, {"--undo-bytes", "0", "--every", "4steps", "--inject", "corrupt:launch=6"},
                   helpful());
   expect_recoveries({"rollback"});
 }
 
-TEST_F(Api, TheProgramsOwnGoesUpTheRungsAndIsHandedOver) {
+TEST_F(Api, TheProgramsOwnBadResultGoesUpTheRungsAndIsHandedOver) {
   EXPECT_THAT(run(1, {"--every", "2steps", "--verdicts", "/dev/null"}, helpful("nan")),
               ExitedWith(3));
   std::vector<json> rollbacks = events("recovery");
@@ -62,7 +62,7 @@ TEST_F(Api, TheProgramsOwnGoesUpTheRungsAndIsHandedOver) {
   EXPECT_LT(rollbacks[1].at("checkpoint"), rollbacks[0].at("checkpoint"));
 }
 
-TEST_F(Api, OneThatIsHandedOverCostsLaterFaultsNothing) {
+TEST_F(Api, ABadResultThatIsHandedOverCostsLaterFaultsNothing) {
   expect_survives(1, {"--verdicts", "/dev/null", "--inject", "sticky:launch=12"},
                   helpful("overflow"));
   EXPECT_THAT(events("recovery"), testing::Contains(testing::Truly([](const json& event) {
@@ -75,7 +75,7 @@ TEST_F(Api, RanksThatHoldInEveryStepAreCutBetweenThem) {
   expect_never_from_the_beginning();
 }
 
-TEST_F(Api, PythonReachesThemThroughCtypes) {
+TEST_F(Api, PythonReachesTheCallsThroughCtypes) {
   expect_survives(1, {}, {"python3", "-B", REPRISE_SOURCE_DIR "/examples/api/reprise_api.py"});
   EXPECT_EQ(events("committed").size(), 1);
 }

@@ -21,7 +21,7 @@ class BadInput : public JobTest {
   const Words command_ = {program("stepper"), "10"};
 };
 
-TEST_F(BadInput, AMissingProgram) {
+TEST_F(BadInput, AMissingProgramIsRefused) {
   expect_refused(run(2, {}, {"./no-such-program"}), "no-such-program");
   write("plain-text", "words\n");
   expect_refused(run(2, {}, {"./plain-text"}), "plain-text");
@@ -29,7 +29,7 @@ TEST_F(BadInput, AMissingProgram) {
   expect_survives(2, {}, command_);
 }
 
-TEST_F(BadInput, AnUnwritableDirectory) {
+TEST_F(BadInput, AnUnwritableDirectoryIsRefused) {
   surroundings_.unprivileged = true;
   ASSERT_EQ(mkdir(path("locked").c_str(), 0555), 0);
   for (const char* directory : {"locked", "locked/job"}) {
@@ -39,13 +39,13 @@ TEST_F(BadInput, AnUnwritableDirectory) {
   EXPECT_TRUE(std::filesystem::is_empty(path("locked")));
 }
 
-TEST_F(BadInput, ADirectoryThatIsAFile) {
+TEST_F(BadInput, ADirectoryThatIsAFileIsRefused) {
   write("job", "precious");
   expect_refused(run(1, {}, command_), "job", "--dir");
   EXPECT_EQ(read("job"), "precious");
 }
 
-TEST_F(BadInput, ADirectoryThatHoldsTheUsersFiles) {
+TEST_F(BadInput, ADirectoryThatHoldsTheUsersFilesIsRefused) {
   std::filesystem::create_directories(path("job/output"));
   write("job/output/result", "precious");
   expect_refused(run(1, {"--fresh"}, command_), "output", "--dir");
@@ -56,7 +56,7 @@ TEST_F(BadInput, ADirectoryThatHoldsTheUsersFiles) {
   EXPECT_EQ(read("job/mine/result"), "precious");
 }
 
-TEST_F(BadInput, ADirectoryInUse) {
+TEST_F(BadInput, ADirectoryInUseIsRefused) {
   hold(4);
   Process job = start(2, {}, command_);
   ASSERT_TRUE(reaches(job, 4));
@@ -69,7 +69,7 @@ TEST_F(BadInput, ADirectoryInUse) {
   expect_recoveries({});
 }
 
-TEST_F(BadInput, ADirectoryThatHoldsAnotherJob) {
+TEST_F(BadInput, ADirectoryThatHoldsAnotherJobIsRefused) {
   const Outcome first = run(2, {"--inject", "preempt:launch=5"}, command_);
   ASSERT_THAT(first, ExitedWith(kRunAgain));
   const auto before = files_under("job/store");
@@ -83,7 +83,7 @@ TEST_F(BadInput, ADirectoryThatHoldsAnotherJob) {
   expect_never_from_the_beginning();
 }
 
-TEST_F(BadInput, AnUnknownValue) {
+TEST_F(BadInput, AnUnknownValueIsRefused) {
   const std::vector<Words> mistakes = {{"--device", "tpu"},
                                        {"--save", "tape"},
                                        {"--analysis", "deep"},
@@ -99,25 +99,25 @@ TEST_F(BadInput, AnUnknownValue) {
   EXPECT_FALSE(std::filesystem::exists(path("job")));
 }
 
-TEST_F(BadInput, AVerbWithoutAJob) {
+TEST_F(BadInput, AVerbWithoutAJobIsRefused) {
   for (const char* name : {"checkpoint", "status", "ls", "verify"})
     expect_refused(verb(name), "job");
   EXPECT_FALSE(std::filesystem::exists(path("job")));
 }
 
-TEST_F(BadInput, AStaticRuntimeOnTheCpuDevice) {
+TEST_F(BadInput, AStaticRuntimeOnTheCpuDeviceIsRefused) {
   expect_refused(run(1, {"--device", "cpu"}, {program("aliasing_static")}), "static",
                  "-cudart shared");
 }
 
-TEST_F(BadInput, AnUnsupportedCudaCall) {
+TEST_F(BadInput, AnUnsupportedCudaCallEndsTheJob) {
   const Outcome outcome = run(2, {"--every", "2launches"}, command_ + Words{"ipc"});
   expect_refused(outcome, "cuIpcGetMemHandle");
   EXPECT_THAT(outcome.out, Not(HasSubstr("step 5 ")));
   EXPECT_THAT(verb("verify"), ExitedWith(0));
 }
 
-TEST_F(BadInput, AnUnsupportedMpiCall) {
+TEST_F(BadInput, AnUnsupportedMpiCallEndsTheJob) {
   const Outcome outcome = run(2, {}, command_ + Words{"window"});
   expect_refused(outcome, "MPI_Win_create");
   EXPECT_THAT(outcome.out, Not(HasSubstr("step 5 ")));

@@ -63,7 +63,7 @@ TEST_F(Clocks, ASlowCheckpointDoesNotCount) {
 
 TEST_F(Clocks, TimeInTheQueueDoesNotCount) { expect_survives_the_queue(); }
 
-TEST_F(Clocks, NorDoesItWithoutRoot) {
+TEST_F(Clocks, TimeInTheQueueDoesNotCountWithoutRoot) {
   surroundings_.unprivileged = true;
   expect_survives_the_queue();
 }

@@ -42,7 +42,7 @@ TEST_F(Contracts, EveryLaunchOfAChainCanBeRunAgain) {
   expect_recoveries(Words(kChainLaunches, "reexecute"));
 }
 
-TEST_F(Contracts, TheyHoldInAnExpandableSegment) {
+TEST_F(Contracts, HoldInAnExpandableSegment) {
   expect_survives(1,
                   Words{"--every", "25launches", "--inject", "sticky:launch=119"} +
                       inject("kernel", 0, kChainLaunches + 1, kChainLaunches),
@@ -85,7 +85,7 @@ TEST_F(Contracts, NoLaunchFollowsAnAddressThatWasLeftUnwritten) {
   expect_recoveries({"reexecute"});
 }
 
-TEST_F(Contracts, ManagedMemoryOrASecondStreamEndsOne) {
+TEST_F(Contracts, ManagedMemoryOrASecondStreamEndsAContract) {
   for (const auto& [mode, unknown] : {std::pair{"managed", 2}, {"forked", 1}}) {
     expect_survives(1, {"--fresh", "--verdicts", "verdicts.jsonl"}, libraries(mode));
     EXPECT_EQ(count("/launches/unknown"), unknown) << mode;
@@ -162,7 +162,7 @@ TEST_F(Contracts, AWriteThatIsNotSeenSpoilsNoCheckpoint) {
   EXPECT_GE(count("/recoveries/rollback"), 3);
 }
 
-TEST_F(Contracts, CheckedFootprintsShowSuchAWrite) {
+TEST_F(Contracts, CheckedFootprintsShowAWriteOutsideAContract) {
   const Words options = {"--check-footprints", "1", "--verdicts", "verdicts.jsonl"};
   expect_survives(1, options, libraries("seeded"));
   EXPECT_EQ(json_lines(read("verdicts.jsonl")).at(1).at("checked"), true);
@@ -183,12 +183,12 @@ TEST_F(Contracts, ACapturedCallIsLeftToItsGraph) {
   EXPECT_EQ(count("/launches/unknown"), 12);
 }
 
-TEST_F(Contracts, AnalysisOfPtxAloneHasNone) {
+TEST_F(Contracts, AreNotUsedWhenOnlyPtxIsAnalysed) {
   expect_survives(1, {"--analysis", "ptx"}, libraries("chain"));
   EXPECT_EQ(count("/launches/unknown"), 12 * kChainLaunches);
 }
 
-TEST_F(Contracts, WithoutAnalysisThereAreNone) {
+TEST_F(Contracts, AreNotUsedWithoutAnalysis) {
   expect_survives(1,
                   Words{"--analysis", "off", "--every", "20launches"} + inject("kernel", 25, 0, 1),
                   libraries("chain"));

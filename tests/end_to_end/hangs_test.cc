@@ -48,11 +48,11 @@ TEST_F(Hangs, ARankThatNeverEntersACollectiveIsNamed) {
   expect_never_from_the_beginning();
 }
 
-TEST_F(Hangs, SoIsOneThatSleepsForFarLonger) {
+TEST_F(Hangs, ARankThatSleepsFarBeyondTheTimeoutIsNamed) {
   expect_passing_hang("doze", {"--hang-timeout", "300ms"}, "it sleeps");
 }
 
-TEST_F(Hangs, SoIsOneThatWaitsForAMessageInstead) {
+TEST_F(Hangs, ARankThatWaitsForAMessageInsteadOfACollectiveIsNamed) {
   expect_passing_hang("deadlock", {"--hang-timeout", "1s"}, "the fewest collectives");
 }
 
@@ -67,7 +67,7 @@ TEST_F(Hangs, OneThatComesBackEndsTheJob) {
 TEST_F(Hangs, ALongKernelIsNone) { expect_no_hang("kernel"); }
 TEST_F(Hangs, ALongHostPhaseIsNone) { expect_no_hang("compute"); }
 TEST_F(Hangs, ASleepIsNone) { expect_no_hang("sleep"); }
-TEST_F(Hangs, NorIsThatOfAWorkerThread) { expect_no_hang("worker"); }
+TEST_F(Hangs, AWorkerThreadsSleepIsNone) { expect_no_hang("worker"); }
 TEST_F(Hangs, SlowStorageIsNone) { expect_no_hang("storage"); }
 
 }  // namespace

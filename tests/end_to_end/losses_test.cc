@@ -143,7 +143,7 @@ TEST_F(Losses, SigtermToEveryProcessStillTakesACheckpoint) {
   EXPECT_EQ(count("/launches/repeated"), 0);
 }
 
-TEST_F(Losses, AndFailsNoWaitOfTheApplications) {
+TEST_F(Losses, SigtermToEveryProcessFailsNoWaitOfTheApplication) {
   const Words command = {program("pauses"), "sleep", "3"};
   Process job = start(1, {}, command);
   ASSERT_TRUE(reaches(job, 4));
@@ -153,7 +153,7 @@ TEST_F(Losses, AndFailsNoWaitOfTheApplications) {
   expect_undisturbed(stopped.out + run(1, {}, command).out, 1, {program("pauses"), "none", "0"});
 }
 
-TEST_F(Losses, AnyOtherSigtermReachesTheApplication) {
+TEST_F(Losses, SigtermToTheApplicationAloneReachesIt) {
   const Outcome outcome = run_through({}, [](Process& job) {
     ASSERT_TRUE(signal_first("stepper", SIGTERM));
     EXPECT_TRUE(job.says("SIGTERM near"));

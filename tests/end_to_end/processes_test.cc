@@ -100,17 +100,17 @@ class Processes : public JobTest {
       "/dev/shm/" + std::filesystem::path(surroundings_.directory).filename().string();
 };
 
-TEST_F(Processes, ForkedWorkersOfAnEpoch) { survive_with_workers("fork", "epoch"); }
-TEST_F(Processes, WorkersOfAForkServer) { survive_with_workers("forkserver", "epoch"); }
+TEST_F(Processes, ForkedWorkersOfAnEpochAreRestored) { survive_with_workers("fork", "epoch"); }
+TEST_F(Processes, WorkersOfAForkServerAreRestored) { survive_with_workers("forkserver", "epoch"); }
 
-TEST_F(Processes, SpawnedPersistentWorkersWithoutRoot) {
+TEST_F(Processes, SpawnedPersistentWorkersAreRestoredWithoutRoot) {
   surroundings_.unprivileged = true;
   survive_with_workers("spawn", "job");
 }
 
-TEST_F(Processes, EachKindOfMemory) { survive(python("sharing.py", {"kinds"}), 1, 3, "python"); }
+TEST_F(Processes, EachKindOfSharedMemoryIsRestored) { survive(python("sharing.py", {"kinds"}), 1, 3, "python"); }
 
-TEST_F(Processes, EachKindOfMemoryWithoutRoot) {
+TEST_F(Processes, EachKindOfSharedMemoryIsRestoredWithoutRoot) {
   surroundings_.unprivileged = true;
   survive(python("sharing.py", {"kinds"}), 1, 3, "python");
 }

@@ -114,7 +114,7 @@ TEST_F(Programs, MpisCxxBindingsWork) {
   EXPECT_EQ(outcome.out, "the ranks add up to 3\n");
 }
 
-TEST_F(Programs, OneNeedsNeitherCudaNorMpi) {
+TEST_F(Programs, AJobNeedsNeitherCudaNorMpi) {
   const Outcome outcome = run(1, {}, {"sh", "-c", "echo out; echo complaint >&2"});
   EXPECT_THAT(outcome, ExitedWith(0));
   EXPECT_EQ(outcome.out, "out\n");

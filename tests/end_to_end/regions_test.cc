@@ -55,7 +55,7 @@ TEST_F(Regions, ALaunchInPlaceIsProtectedByACopy) {
   expect_recoveries({"reexecute"});
 }
 
-TEST_F(Regions, WithoutRoomForTheCopyItRollsBack) {
+TEST_F(Regions, WithoutRoomForTheCopyAFaultRollsBack) {
   expect_survives(1, {"--undo-bytes", "64", "--every", "4launches", "--inject", "kernel:launch=6"},
                   {program("stepper"), "10"});
   expect_recoveries({"rollback"});
@@ -69,7 +69,7 @@ TEST_F(Regions, TwoFaultsWithOnlyWaitsBetweenThemAreNotOneBug) {
   expect_recoveries({"rollback", "rollback"});
 }
 
-TEST_F(Regions, WithoutAnalysisItRollsBack) {
+TEST_F(Regions, WithoutAnalysisAFaultRollsBack) {
   expect_survives(2, {"--analysis", "off", "--every", "40launches", "--inject", "kernel:launch=60"},
                   train());
   expect_recoveries({"rollback"});

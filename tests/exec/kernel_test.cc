@@ -47,29 +47,29 @@ INSTANTIATE_TEST_SUITE_P(Builds, KernelTest,
                                          Variant{"exec_kernels_debug.ptx",
                                                  HostInstructions::kFastest}));
 
-TEST_P(KernelTest, IntegersOfEveryWidth) {
+TEST_P(KernelTest, IntegersOfEveryWidthMatchTheHost) {
   const auto out = device_.allocate<uint64_t>(300);
   run("integers", {{3}, {100}}, out);
   for (size_t i = 0; i < out.size(); ++i) ASSERT_EQ(out[i], portable::integers(i)) << i;
 }
 
-TEST_P(KernelTest, DivergentLoopsAndCalls) {
+TEST_P(KernelTest, DivergentLoopsAndCallsMatchTheHost) {
   const auto out = device_.allocate<uint64_t>(140);
   run("control", {{2}, {70}}, out);
   for (size_t i = 0; i < out.size(); ++i) ASSERT_EQ(out[i], portable::control(i)) << i;
 }
 
-TEST_P(KernelTest, FloatLibrary) { check_elementary<float>("floats"); }
-TEST_P(KernelTest, DoubleLibrary) { check_elementary<double>("doubles"); }
+TEST_P(KernelTest, FloatFunctionsAgreeWithTheHost) { check_elementary<float>("floats"); }
+TEST_P(KernelTest, DoubleFunctionsAgreeWithTheHost) { check_elementary<double>("doubles"); }
 
-TEST_P(KernelTest, HalfPrecision) {
+TEST_P(KernelTest, HalvesHoldSmallIntegersExactly) {
   const auto x = device_.allocate<float>(32);
   std::iota(x.begin(), x.end(), 0.0F);
   run("halves", {{1}, {32}}, x);
   for (size_t i = 0; i < x.size(); ++i) EXPECT_EQ(x[i], i * i + i + 24);
 }
 
-TEST_P(KernelTest, VectorAccessesToGlobalSharedAndLocalMemory) {
+TEST_P(KernelTest, VectorsPassThroughGlobalSharedAndLocalMemory) {
   const auto all = device_.allocate<portable::Vectors>(80);
   auto fill = [seed = uint64_t{0}](auto& vector) mutable {
     for (auto& x : vector.at) {
@@ -113,7 +113,7 @@ TEST_P(KernelTest, MatmulIsFusedWhateverTheCallersRounding) {
   }
 }
 
-TEST_P(KernelTest, StructArgumentsAndModuleVariables) {
+TEST_P(KernelTest, StructArgumentsAndModuleVariablesAreRead) {
   const auto out = device_.allocate<std::array<int, 4>>(5);
   run("by_value", {{1}, {5}}, char{3}, portable::Triple{-7, 9.75, {4, 5, 6}}, out);
   const std::array weights = {3, -5, 7, 0};
@@ -121,7 +121,7 @@ TEST_P(KernelTest, StructArgumentsAndModuleVariables) {
     EXPECT_EQ(out[i], (std::array{-4, 9, 4 + i % 3, weights[i % 4] + 20}));
 }
 
-TEST_P(KernelTest, SharedMemoryAndBarriersWithThreadsThatLeave) {
+TEST_P(KernelTest, BarriersOrderSharedMemoryThoughThreadsLeave) {
   const Kernel& kernel = *device_.program().find_kernel("block_sums");
   EXPECT_EQ(kernel.static_shared_bytes, 4);
   EXPECT_EQ(kernel.max_threads, 256);
@@ -135,7 +135,7 @@ TEST_P(KernelTest, SharedMemoryAndBarriersWithThreadsThatLeave) {
             Fault::kIllegalAddress);
 }
 
-TEST_P(KernelTest, WarpWideOperations) {
+TEST_P(KernelTest, WarpWideOperationsGiveEachLaneItsValue) {
   const auto out = device_.allocate<std::array<unsigned, 12>>(64);
   run("together", {{1}, {64}}, out);
   for (unsigned t = 0; t < 64; ++t) {
@@ -156,7 +156,7 @@ TEST_P(KernelTest, WarpWideOperations) {
   }
 }
 
-TEST_P(KernelTest, Atomics) {
+TEST_P(KernelTest, AtomicsLoseNoUpdate) {
   const auto words = device_.allocate<int>(3);
   const auto sum = device_.allocate<float>(1);
   const auto wide_sum = device_.allocate<double>(1);
@@ -172,13 +172,13 @@ TEST_P(KernelTest, SpinningThreadsLetOthersRun) {
   EXPECT_EQ(words[2], 70);
 }
 
-TEST_P(KernelTest, Printf) {
+TEST_P(KernelTest, PrintfFormatsEachThreadsArguments) {
   run("greet", {{1}, {2}});
   EXPECT_EQ(device_.printed(),
             "0| 1.50|ab  |10000000000|z|  7|%\n-1| 1.50|ab  |10000000000|z|  7|%\n");
 }
 
-TEST_P(KernelTest, Assert) {
+TEST_P(KernelTest, AFailedAssertionNamesItsThread) {
   run("insist", {{2}, {8}}, 16U);
   const Outcome outcome = device_.run("insist", {{2}, {8}}, 11U);
   EXPECT_EQ(outcome.fault, Fault::kAssert);
@@ -200,7 +200,7 @@ TEST_P(KernelTest, BadAddressesAreFaults) {
 }
 
 // The first warp of a launch finds the memory, and the later ones take the short ways.
-TEST_P(KernelTest, RegularAddressesAndThoseThatAreNearlySo) {
+TEST_P(KernelTest, NearlyRegularAddressesAreNotTakenForRegularOnes) {
   constexpr int kCells = 64;
   const auto in = device_.allocate<int>(kCells);
   const auto from = device_.allocate<int>(kCells);
@@ -237,7 +237,7 @@ TEST_P(KernelTest, AnUnsupportedCallIsNamedAtLaunch) {
   EXPECT_NE(outcome.detail.find("malloc"), std::string::npos) << outcome.detail;
 }
 
-TEST_P(KernelTest, Cancel) {
+TEST_P(KernelTest, ACancelledLaunchWritesNothing) {
   const std::atomic<bool> cancel = true;
   const auto out = device_.allocate<int>(1);
   EXPECT_EQ(device_.run("fill", {.cancel = &cancel}, out).fault, Fault::kCancelled);

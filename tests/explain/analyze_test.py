@@ -64,7 +64,7 @@ class Case(unittest.TestCase):
 
 
 class Conditions(Case):
-    def test_each_kind_of_kernel(self) -> None:
+    def test_each_kind_of_kernel_gets_its_condition(self) -> None:
         threads = "4*blockDim.x*gridDim.x"
         expected = {
             "void shapes::copy<float>": "dst[0, 4n) does not overlap src[0, 4n)",
@@ -141,7 +141,7 @@ class Conditions(Case):
 
 
 class Files(Case):
-    def test_every_container(self) -> None:
+    def test_kernels_are_found_in_every_container(self) -> None:
         programs = [BUILD / "tests/binary" / name for name in ("binary_zstd", "binary_static")]
         for path in [
             FILES / "program.o",
@@ -151,14 +151,14 @@ class Files(Case):
         ]:
             self.assertEqual(self.kernels(path)["scale"]["condition"], "never", path)
 
-    def test_a_fatbin_among_other_data(self) -> None:
+    def test_a_fatbin_is_found_among_other_data(self) -> None:
         module = fatbin(BY_HAND.encode())
         data = self.file(b"odd" + module[:16] + b"\xff" * len(module) + module + module[:40])
         wrapped = self.scratch / "data.o"
         subprocess.run(["ld", "-r", "-b", "binary", "-o", wrapped, data], check=True)
         self.assertEqual(list(self.kernels(wrapped)), ["move"])
 
-    def test_text_however_it_was_saved(self) -> None:
+    def test_text_is_read_however_it_was_saved(self) -> None:
         condition = "to[0, 8) does not overlap from[8, 16)"
         for text in [BY_HAND, "\ufeff" + BY_HAND.replace("\n", "\r\n"), BY_HAND.strip() + "\0"]:
             self.assertEqual(self.kernels(self.file(text))["move"]["condition"], condition)
@@ -241,7 +241,7 @@ class Choice(Case):
         self.assertFalse(kernel["analysed"])
         self.assertIn("-gencode arch=compute_80,code=compute_80", kernel["reason"])
 
-    def test_without_the_disassembler(self) -> None:
+    def test_a_missing_disassembler_is_named(self) -> None:
         missing = ("env", f"REPRISE_NVDISASM={self.scratch}/missing")
         outcome = analyze(FILES / "program.cubin", under=missing)
         self.assertEqual(outcome.returncode, 0)
@@ -258,7 +258,7 @@ class Choice(Case):
             [(it["reason"], it["kernels"]) for it in report["unknown"]], [("nvdisasm failed", 2)]
         )
 
-    def test_bad_values(self) -> None:
+    def test_bad_values_are_refused(self) -> None:
         for flag, values in {
             "--arch": ["hopper", "sm_", "9", "90x", "1000"],
             "--analysis": ["off"],
@@ -304,7 +304,7 @@ class Libraries(Case):
         )
         self.assertIn(f"not analysed:\n      2  {reason}\n", analyze(path).stdout)
 
-    def test_the_benchmark(self) -> None:
+    def test_the_benchmark_agrees_with_the_verb(self) -> None:
         def measure(*flags: str) -> Any:
             script = Path(__file__).resolve().parents[2] / "bench/libraries.py"
             command = [sys.executable, "-B", script, "--reprise", BUILD / "bin/reprise", "--json"]
@@ -320,12 +320,12 @@ class Libraries(Case):
 
 
 class Limits(Case):
-    def test_nesting(self) -> None:
+    def test_deep_nesting_is_refused(self) -> None:
         for start, mark in [("", "{"), ("mov ", "["), ("mov ", "("), ("mov ", "-")]:
             text = f"{HEADER}.entry k() {{ {start}{mark * 10**6}"
             self.assert_refused(self.file(text), "nested too deeply")
 
-    def test_size(self) -> None:
+    def test_what_is_too_large_is_refused(self) -> None:
         huge = self.file(HEADER)
         os.truncate(huge, 1 << 36)
         self.assert_refused(huge, "over 256 MiB")
@@ -333,7 +333,7 @@ class Limits(Case):
         sparse = HEADER + ".global .u8 x[2][4000000000] = {{1}, {1}};"
         self.assert_refused(self.file(sparse), "over 1024 MiB of memory")
 
-    def test_expansion(self) -> None:
+    def test_what_unpacks_to_too_much_is_refused(self) -> None:
         outcome = analyze(self.file(fatbin(b"x", 0x8000, 200 << 20) * 1000))
         self.assertEqual(outcome.returncode, 125)
         self.assertIn("unpack to over 200 times its size", outcome.stderr)

@@ -32,16 +32,16 @@ class Classification(unittest.TestCase):
         self.assertIn(known, names)
         self.assertEqual(generate.Table(table).unclassified(names), [], f"add them to {table}")
 
-    def test_the_driver(self) -> None:
+    def test_every_function_of_the_driver_is_classified(self) -> None:
         names = driver_names(generate.driver_typedefs(DRIVER))
         self.expect_classified("driver.tsv", names, "cuInit")
         declared = re.findall(r"CUDAAPI (cu\w+)\(", DRIVER.with_name("cuda.h").read_text())
         self.assertEqual({re.sub(r"_v\d+|_pt..", "", name) for name in declared} - names, set())
 
-    def test_nccl(self) -> None:
+    def test_every_function_of_nccl_is_classified(self) -> None:
         self.expect_classified("nccl.tsv", nccl_names(), "ncclAllReduce")
 
-    def test_mpi(self) -> None:
+    def test_every_function_of_mpi_is_classified(self) -> None:
         names = set(generate.MPI_PROTOTYPE.findall(MPI.read_text()))
         self.expect_classified("mpi.tsv", names, "MPI_Init")
 

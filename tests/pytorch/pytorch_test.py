@@ -89,13 +89,13 @@ class Survival(unittest.TestCase):
             [("rollback", 1), ("relaunch", 2)],
         )
 
-    def test_ranks_of_run(self):
+    def test_ranks_of_run_survive_a_kill_and_a_stop(self):
         self.survive(["-n", "2", "--", "python3", *TRAIN], OMP_NUM_THREADS="1")
 
-    def test_workers_of_torchrun(self):
+    def test_workers_of_torchrun_survive_a_kill_and_a_stop(self):
         self.survive(["--", *TORCHRUN, *TRAIN])
 
-    def test_torchrun_itself_as_one_rank(self):
+    def test_torchrun_itself_survives_as_one_rank(self):
         self.survive(["-n", "1", "--", *TORCHRUN, *TRAIN])
         self.assertIn("torchrun itself runs in a rank, since -n is given", self.read("err"))
 

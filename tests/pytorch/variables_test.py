@@ -45,7 +45,7 @@ class Variables(unittest.TestCase):
             port = self.assert_three_met([*RUN, *mode, "-n", "3", *MEET])
             self.assertTrue(not low <= port <= high or high - low > 62_000)
 
-    def test_under_anothers_mpirun_too(self):
+    def test_ranks_meet_under_anothers_mpirun(self):
         for mode in MODES:
             self.assert_three_met([*MPIRUN, *RUN, *mode, *MEET])
 

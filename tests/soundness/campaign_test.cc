@@ -22,7 +22,7 @@ void expect_sound(const Campaign& campaign) {
   for (const Failure& failure : campaign.failures()) ADD_FAILURE() << failure.report;
 }
 
-TEST(Soundness, GeneratedLaunches) {
+TEST(Soundness, GeneratedLaunchesAreJudgedSoundly) {
   Campaign campaign;
   for (uint64_t seed = 1; seed <= kLaunchSeeds; ++seed) campaign.run_launch_case(seed);
   expect_sound(campaign);
@@ -40,14 +40,14 @@ TEST(Soundness, GeneratedLaunches) {
   }
 }
 
-TEST(Soundness, SamplesOfHugeLaunches) {
+TEST(Soundness, SamplesOfHugeLaunchesStayInTheirFootprints) {
   Campaign campaign;
   for (uint64_t seed = 1; seed <= kHugeSeeds; ++seed) campaign.run_huge_case(seed);
   expect_sound(campaign);
   EXPECT_GT(campaign.huge().judged_idempotent, kHugeSeeds);
 }
 
-TEST(Soundness, GeneratedRegions) {
+TEST(Soundness, GeneratedRegionsReplayToTheSameBytes) {
   Campaign campaign;
   for (uint64_t seed = 1; seed <= kRegionSeeds; ++seed) campaign.run_region_case(seed);
   expect_sound(campaign);

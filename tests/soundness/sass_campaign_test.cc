@@ -20,7 +20,7 @@ SassCampaign campaign_for(std::vector<bench::Target> targets, Tampering tamperin
   return made.take();
 }
 
-TEST(SassSoundness, GeneratedLaunches) {
+TEST(SassSoundness, GeneratedLaunchesAreJudgedSoundly) {
   const std::vector<bench::Target> targets{{80, 3}, {90, 3}, {100, 3}, {80, 1}, {90, 0}, {100, 2}};
   SassCampaign sass = campaign_for(targets);
   for (uint64_t seed = 0; seed < targets.size() * kKernelsPerModule; ++seed) {
