@@ -9,6 +9,7 @@
 
 #include "tests/end_to_end/programs/block_cache.h"
 #include "tests/end_to_end/programs/process_group.h"
+#include "tests/end_to_end/programs/scale_ptx.h"
 
 constexpr int kThreads = 256;
 constexpr size_t kBatch = kThreads;
@@ -38,22 +39,7 @@ __global__ void stir(uint32_t* to, const uint32_t* from) {
 class GeneratedKernel {
  public:
   GeneratedKernel() {
-    std::string image = R"(
-.version 8.0
-.target sm_75
-.address_size 64
-.visible .entry scale(.param .u64 words, .param .u64 scratch) {
-  .reg .b32 %r<4>;
-  .reg .b64 %rd<3>;
-  ld.param.u64 %rd0, [words];
-  mov.u32 %r0, %tid.x;
-  mul.wide.u32 %rd1, %r0, 4;
-  add.s64 %rd2, %rd0, %rd1;
-  ld.global.u32 %r1, [%rd2];
-  mad.lo.u32 %r2, %r1, 69069, %r0;
-  st.global.u32 [%rd2], %r2;
-  ret;
-})";
+    std::string image = kScalePtx;
     CUmodule module = nullptr;
     CHECK(find<decltype(cuModuleLoadData)>("cuModuleLoadData")(&module, image.c_str()));
     std::fill(image.begin(), image.end(), 'x');  // Python frees it.
