@@ -133,7 +133,9 @@ std::set<std::string> check(Scenario* scenario, uint64_t seeds) {
 }
 
 TEST(Oracle, ConfirmsTheContractsOfGemmInAllItsForms) { EXPECT_EQ(check(gemm, 600).size(), 26); }
-TEST(Oracle, ConfirmsTheContractOfLtMatmul) { EXPECT_THAT(check(lt_matmul, 400), ElementsAre("cublasLtMatmul")); }
+TEST(Oracle, ConfirmsTheContractOfLtMatmul) {
+  EXPECT_THAT(check(lt_matmul, 400), ElementsAre("cublasLtMatmul"));
+}
 TEST(Oracle, ConfirmsTheContractsOfConvolutions) { EXPECT_EQ(check(convolution, 100).size(), 4); }
 TEST(Oracle, ConfirmsTheContractsOfBatchNorm) { EXPECT_EQ(check(batch_norm, 150).size(), 5); }
 

@@ -120,7 +120,8 @@ TEST_F(Placement, AJobStopsBeforeItsDeadlineAndResumes) {
   const Words command = {program("stepper"), "9"};
   hold(3);
   // The first job on a machine would spend some of that time on its probes.
-  const Outcome stopped = run(1, {"--no-probes", "--policy", "analytic", "--deadline", "8s"}, command);
+  const Outcome stopped =
+      run(1, {"--no-probes", "--policy", "analytic", "--deadline", "8s"}, command);
   ASSERT_THAT(stopped, ExitedWith(kRunAgain));
   EXPECT_THAT(stopped.err, HasSubstr("the deadline is near"));
   EXPECT_EQ(events("committed").back().at("stopped"), true);
@@ -162,7 +163,8 @@ TEST_F(Placement, BadInputIsRefusedWithARemedyAndLosesNothing) {
   EXPECT_THAT(policy({"eval"}), RefusedWith("reprise policy eval --help"));
   EXPECT_THAT(run(1, {"--policy", "analytical"}, train()), RefusedWith("use learned, analytic"));
   EXPECT_THAT(run(1, {"--policy", "trace.csv"}, train()), RefusedWith("not a whole policy file"));
-  EXPECT_THAT(run(1, {"--policy", "analytic", "--every", "1s"}, train()), RefusedWith("leave one of them out"));
+  EXPECT_THAT(run(1, {"--policy", "analytic", "--every", "1s"}, train()),
+              RefusedWith("leave one of them out"));
   EXPECT_THAT(run(1, {"--mtbf", "0s"}, train()), RefusedWith("above zero"));
   EXPECT_FALSE(std::filesystem::exists(path("job")));
   EXPECT_EQ(read("trace.csv"), trace);

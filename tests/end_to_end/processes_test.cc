@@ -108,7 +108,9 @@ TEST_F(Processes, SpawnedPersistentWorkersAreRestoredWithoutRoot) {
   survive_with_workers("spawn", "job");
 }
 
-TEST_F(Processes, EachKindOfSharedMemoryIsRestored) { survive(python("sharing.py", {"kinds"}), 1, 3, "python"); }
+TEST_F(Processes, EachKindOfSharedMemoryIsRestored) {
+  survive(python("sharing.py", {"kinds"}), 1, 3, "python");
+}
 
 TEST_F(Processes, EachKindOfSharedMemoryIsRestoredWithoutRoot) {
   surroundings_.unprivileged = true;

@@ -39,8 +39,8 @@ TEST_F(Trust, WhatOthersCanWriteIsRefusedUntilThatIsMended) {
     fs::permissions(path(name), fs::perms::others_write, fs::perm_options::add);
     EXPECT_THAT(run(1, options, command_), RefusedWith("chmod go-w"));
     if (name == std::string("job")) {
- EXPECT_THAT(verb("gc"), RefusedWith("chmod go-w"));
-}
+      EXPECT_THAT(verb("gc"), RefusedWith("chmod go-w"));
+    }
     fs::permissions(path(name), fs::perms::others_write, fs::perm_options::remove);
   }
   expect_undisturbed(first.out + run(1, options, command_).out, 1, command_);
