@@ -160,6 +160,8 @@ void JobTest::expect_never_from_the_beginning() {
 
 void JobTest::hold(int step) { write("hold." + std::to_string(step), ""); }
 
+void JobTest::hold_at_work(int step) { write("hold." + std::to_string(step), "work"); }
+
 void JobTest::let_go(int step) { EXPECT_TRUE(fs::remove(path("hold." + std::to_string(step)))); }
 
 testing::AssertionResult JobTest::reaches(const Process& job, int step) {

@@ -75,6 +75,8 @@ class JobTest : public testing::Test {
   void hold(int step);
   void let_go(int step);
   static testing::AssertionResult reaches(const Process& job, int step);
+  // As hold(), for a test that awaits periodic checkpoints: a job that sleeps soon gets no more.
+  void hold_at_work(int step);
 
   json summary();
   // The summary's number at `pointer`, as "/launches/total".

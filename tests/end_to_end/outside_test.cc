@@ -51,7 +51,7 @@ TEST_F(Outside, AKilledAgentIsRelaunched) { expect_survives_kill("reprise-agent"
 TEST_F(Outside, AScriptsProgramThatIsKilledInASnapshotIsNotSkipped) {
   const std::string stepper = program("stepper");
   const Words script = {"sh", "-c", stepper + " 12; " + stepper + " 2"};
-  hold(6);
+  hold_at_work(6);
   Process job = start(1, {"--every", "20ms"}, script);
   ASSERT_TRUE(reaches(job, 6));
   const pid_t victim = running("stepper").at(0);

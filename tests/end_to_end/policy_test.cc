@@ -55,7 +55,7 @@ class Placement : public JobTest {
 TEST_F(Placement, AJobComesBackFromThePolicysCheckpointsAndSaysWhyItTookThem) {
   const Words command = {program("stepper"), "20"};
   const Words options = {"--mtbf", "2s", "--local-dir", "job/nodes", "--inject", "kill:launch=14"};
-  hold(10);
+  hold_at_work(10);
   Process job = start(2, options, command);
   ASSERT_TRUE(commits(4));
   EXPECT_THAT(verb("status").out, ContainsRegex("decision .* of work is at risk"));
@@ -101,7 +101,7 @@ TEST_F(Placement, ThePolicyCutsWhereTheReferenceJobIsCheapestAndItsLogCanBeLearn
 }
 
 TEST_F(Placement, YoungDalyKeepsToTheJobDirectory) {
-  hold(3);
+  hold_at_work(3);
   run_until(3, 2, {"--policy", "young-daly", "--mtbf", "2s", "--local-dir", "job/nodes"},
             {program("stepper"), "9"});
   EXPECT_THAT(placed("text"), Each(StartsWith("young-daly: ")));

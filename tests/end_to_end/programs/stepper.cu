@@ -1,9 +1,11 @@
 // stepper STEPS [files | BUG]: one launch and one line of output in each step, counting from 0.
 //
 // It waits before step N while a file named hold.N exists, so a test can catch it at a known point.
+// If that file is not empty it reads meanwhile, which Reprise takes for work.
 // With `files` it keeps three files up to date. The last rank commits BUG in step 5.
 #include <fcntl.h>
 #include <mpi.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -40,6 +42,16 @@ void commit_bug(const std::string& bug, const uint32_t* table) {
   }
 }
 
+void wait_while_held(int step) {
+  const std::string name = "hold." + std::to_string(step);
+  for (struct stat file{}; stat(name.c_str(), &file) == 0; usleep(5000)) {
+    if (file.st_size == 0) continue;
+    static const int zeros = open("/dev/zero", O_RDONLY);
+    char byte = 0;
+    CHECK(read(zeros, &byte, 1) != 1);
+  }
+}
+
 void update_files(int step, uint32_t sum) {
   static std::FILE* const kept = std::fopen("kept-open.log", "w");
   std::FILE* reopened = std::fopen("reopened.log", "a");
@@ -67,7 +79,7 @@ int main(int argc, char** argv) {
 
   uint32_t sum = 0;
   for (int step = 0; step < steps; ++step) {
-    while (access(("hold." + std::to_string(step)).c_str(), F_OK) == 0) usleep(5000);
+    wait_while_held(step);
     if (step == kBugStep && rank == ranks - 1) commit_bug(mode, table);
     advance<<<1, kWords>>>(state, table, sum);
     sum = checksum(state, kWords);
