@@ -11,3 +11,4 @@ reprise_test(cpu_device_test
         train_program runtime_calls_program runtime_calls_per_thread_program)
 target_compile_definitions(cpu_device_test PRIVATE
   CPU_DEVICE_DIR="${REPRISE_CPU_DEVICE_DIR}" MPIRUN="${MPIEXEC_EXECUTABLE}")
+set_tests_properties(cpu_device_test PROPERTIES RESOURCE_LOCK mpirun_sessions)

@@ -29,18 +29,22 @@ add_dependencies(end_to_end_test
   aliasing_program aliasing_static_program bindings_program demo_parts exchange_program
   overlap_program pipeline_program routes_program stepper_program threads_program)
 
+# Each is the tests whose names begin with its own.
 function(end_to_end_suites)
   foreach(suite IN LISTS ARGN)
     string(TOLOWER ${suite} name)
     add_test(NAME end_to_end_${name} COMMAND end_to_end_test --gtest_filter=${suite}*)
-    set_tests_properties(end_to_end_${name} PROPERTIES RUN_SERIAL ON TIMEOUT 900)
+    set_tests_properties(end_to_end_${name} PROPERTIES COST 40 TIMEOUT 900)
   endforeach()
 endfunction()
 end_to_end_suites(BadInput Demo Doctor Faults Outside Programs Regions Store)
+set_tests_properties(end_to_end_programs PROPERTIES COST 200)
+set_tests_properties(end_to_end_doctor PROPERTIES COST 100)
+set_tests_properties(end_to_end_outside PROPERTIES COST 60 RESOURCE_LOCK shared_memory)
 
 add_test(NAME end_to_end_soak
   COMMAND Python3::Interpreter -B ${PROJECT_SOURCE_DIR}/bench/soak.py --checkpoints 60 --recoveries 12)
-set_tests_properties(end_to_end_soak PROPERTIES RUN_SERIAL ON TIMEOUT 900)
+set_tests_properties(end_to_end_soak PROPERTIES TIMEOUT 900)
 
 # Programs and tests for one area of what jobs use.
 file(GLOB areas CONFIGURE_DEPENDS *.cmake)

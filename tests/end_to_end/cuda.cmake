@@ -1,4 +1,3 @@
-set(driver -L${REPRISE_CPU_DEVICE_DIR} -l:libcuda.so.1) # Only to link against.
 reprise_cuda_program(nccl_split programs/nccl_split.cu MPI NCCL)
 reprise_cuda_program(devices programs/devices.cu NCCL)
 reprise_cuda_program(pools programs/pools.cu)

@@ -14,4 +14,4 @@ reprise_cuda_program(features programs/features.cu FLAGS -ldl)
 reprise_cuda_program(vendor programs/vendor.cu FLAGS -ldl)
 
 add_test(NAME gpu_bundle COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/bundle_test.py)
-set_tests_properties(gpu_bundle PROPERTIES RUN_SERIAL ON TIMEOUT 1200)
+set_tests_properties(gpu_bundle PROPERTIES COST 250 TIMEOUT 1500)

@@ -41,7 +41,9 @@ mount --rbind /sys sys
 for name in null zero urandom; do : > dev/$name; mount --bind /dev/$name dev/$name; done
 mount -t tmpfs shm dev/shm
 pivot_root . old
-exec /bin/sh -ec 'umount -l /old; cd /opt; tar xzf ../bundle.tar.gz; exec ./*/run --out /report'
+# The suite's usual time is too short where other suites share the cores.
+exec /bin/sh -ec 'umount -l /old; cd /opt; tar xzf ../bundle.tar.gz
+    exec ./*/run --out /report --seconds 1300'
 """
 
 

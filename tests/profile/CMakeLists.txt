@@ -16,5 +16,5 @@ foreach(name IN ITEMS report page)
   add_test(NAME ${name}_test
     COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/${name}_test.py)
   set_tests_properties(${name}_test PROPERTIES
-    ENVIRONMENT REPRISE_BUILD_DIR=${PROJECT_BINARY_DIR} RUN_SERIAL ON TIMEOUT 900)
+    ENVIRONMENT REPRISE_BUILD_DIR=${PROJECT_BINARY_DIR} COST 40 TIMEOUT 900)
 endforeach()
