@@ -16,6 +16,7 @@
 #include "common/base/random.h"
 #include "common/protocol/job_paths.h"
 #include "common/protocol/rpc/coordinator_address.h"
+#include "coordinator/supervisor/job_format.h"
 
 namespace reprise {
 namespace {
@@ -23,7 +24,6 @@ namespace {
 namespace fs = std::filesystem;
 using Json = nlohmann::ordered_json;
 
-constexpr int kJobFormat = 1;
 constexpr const char* kOtherDirectory = "name another directory with --dir";
 constexpr const char* kFreshOrOther =
     "name another directory with --dir, or add --fresh to set that job aside";
