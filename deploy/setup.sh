@@ -1,18 +1,22 @@
 #!/usr/bin/env bash
 # Installs what building and testing Reprise needs, on Debian 12 or 13 and, untested, on Ubuntu.
 # Missing system packages take root or sudo. Everything else goes into .deps/ in the checkout.
-# Safe to run again, and quick when nothing is missing.
+# Safe to run again, and quick when nothing is missing. With --product it leaves out what only lint
+# and the running of tests need.
 set -euo pipefail
 
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 deps=$(dirname "$here")/.deps
 
 packages=(
-  g++ make cmake ninja-build ccache pkg-config git python3 python3-venv
-  libopenmpi-dev openmpi-bin capnproto libcapnp-dev librocksdb-dev libgtest-dev libgmock-dev
+  g++ make cmake ninja-build ccache pkg-config git python3 python3-venv dpkg-dev file
+  libopenmpi-dev openmpi-bin capnproto libcapnp-dev librocksdb-dev
   libcli11-dev libfmt-dev libspdlog-dev nlohmann-json3-dev libxxhash-dev libzstd-dev liblz4-dev
-  libeigen3-dev libelf-dev patchelf clang-tidy-19 clang-format-19 shellcheck chromium fonts-dejavu-core
-  iproute2 munge slurm-client slurmctld slurmd
+  libeigen3-dev libelf-dev libgtest-dev libgmock-dev
+)
+packages_for_tests=(
+  patchelf clang-tidy-19 clang-format-19 shellcheck chromium fonts-dejavu-core
+  iproute2 munge slurm-client slurmctld slurmd man-db bash-completion zsh fish
 )
 linters=(ruff==0.14.0 mypy==1.18.2)
 # nvcc does not pin the packages it needs, and a newer NVVM writes PTX that its ptxas rejects.
@@ -61,6 +65,7 @@ install_packages() {
 }
 
 pip_install() {
+  "$deps/venv/bin/python" -m pip --version >/dev/null 2>&1 || python3 -m venv --clear "$deps/venv"
   "$deps/venv/bin/python" -m pip install --quiet --disable-pip-version-check "$@"
 }
 
@@ -68,7 +73,6 @@ install_linters() {
   local stamp=$deps/venv/installed
   [[ -x $deps/venv/bin/python && -f $stamp && $(<"$stamp") == "${linters[*]}" ]] && return
   say "installing ${linters[*]}"
-  python3 -m venv --clear "$deps/venv"
   pip_install "${linters[@]}"
   echo "${linters[*]}" >"$stamp"
 }
@@ -114,7 +118,7 @@ install_cuda() {
 }
 
 install_criu() {
-  [[ -x $deps/criu/criu ]] && return
+  [[ -f $deps/criu/SOURCES ]] && return
   # Only root can run this check; for other users the private copy is the safe choice.
   PATH=$PATH:/usr/sbin:/sbin criu check >/dev/null 2>&1 && return
   say "fetching a private CRIU"
@@ -123,10 +127,16 @@ install_criu() {
       "install CRIU 4.1 or later, and name it in REPRISE_CRIU if it is not on the PATH"
 }
 
+case $* in
+  "") packages+=("${packages_for_tests[@]}") ;;
+  --product) ;;
+  *) say "usage: setup.sh [--product]"; exit 2 ;;
+esac
+
 mkdir -p "$deps"
 exec 9>"$deps/lock"
 flock --timeout 1800 9 || { say "another set-up has held $deps/lock for 30 minutes"; exit 1; }
 install_packages
 install_criu
-install_linters
+[[ $* == --product ]] || install_linters
 install_cuda
