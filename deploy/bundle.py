@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
 """Packs the built Reprise, its GPU suite, CRIU, nvdisasm, Open MPI and Python into one archive.
 
-It is laid out as a checkout, so that each part finds the others wherever it is unpacked. What
-comes from the system is under system/. Left to the machine: the C and C++ libraries, and NVIDIA's.
+It is laid out as a checkout, with Reprise installed as its build/, so that each part finds the
+others wherever it is unpacked. What comes from the system is under system/. Left to the machine:
+the C and C++ libraries, and NVIDIA's.
 """
 
 import argparse
@@ -17,10 +18,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 NAME = "reprise-gpu"
-OURS = [
-    "build/bin/reprise",
-    "build/libexec/reprise/*",
-    "build/lib/reprise/**/*.so*",
+INSTALLED = ["bin/*", "libexec/reprise/*", "lib/reprise/**/*"]
+SUITE = [
     "build/bench/*",
     "build/examples/train/train",
     "build/tests/end_to_end/*",
@@ -92,6 +91,7 @@ def matching(base: Path, patterns: list[str]) -> list[Path]:
 class Bundle:
     def __init__(self, top: Path) -> None:
         self.top = top
+        self.prefix = top / "build"
         self.system = top / "system"
         self.programs: dict[Path, Path] = {}  # Each copy, and its original.
 
@@ -104,7 +104,15 @@ class Bundle:
         self.add(source, self.system / source.relative_to("/"))
 
     def add_reprise(self) -> None:
-        for path in [*filter(is_elf, matching(ROOT, OURS)), *matching(ROOT, SCRIPTS)]:
+        output_of("cmake", "--install", ROOT / "build", "--prefix", self.prefix)
+        for path in filter(is_elf, matching(self.prefix, INSTALLED)):
+            if not path.is_symlink():
+                self.programs[path] = ROOT / path.relative_to(self.top)
+        if not (self.prefix / "libexec/reprise/criu").exists():
+            output_of(self.prefix / "libexec/reprise/fetch-criu")
+
+    def add_suite(self) -> None:
+        for path in [*filter(is_elf, matching(ROOT, SUITE)), *matching(ROOT, SCRIPTS)]:
             if path.is_symlink():
                 continue
             self.add(path, self.top / path.relative_to(ROOT))
@@ -114,7 +122,7 @@ class Bundle:
         for path in matching(Path("/"), ["usr/bin/orterun", *MPI_PLUGINS, *MPI_DATA]):
             if not UNUSED_PLUGIN.search(path.name):
                 self.add_from_system(path)
-        write_script(self.top / "build/libexec/reprise/mpirun", LAUNCHER)
+        write_script(self.prefix / "libexec/reprise/mpirun", LAUNCHER)
 
     def add_python(self) -> None:
         python = Path("/usr/bin/python3")
@@ -126,43 +134,37 @@ class Bundle:
             ):
                 self.add_from_system(path)
 
-    def add_criu(self, scratch: Path) -> None:
-        """With its own loader and C library, as fetch_criu.sh lays it out."""
-        source = ROOT / ".deps/criu"
-        if not source.exists():
-            source = scratch / "criu"
-            output_of(ROOT / "deploy/fetch_criu.sh", source)
-        loader = next(path for path in source.rglob("ld-linux*.so.*") if not path.is_symlink())
-        program = next(source.rglob("*bin/criu"))
-        needed = libraries_in(output_of(loader, "--library-path", loader.parent, "--list", program))
-        for path in [
-            source / "criu",
-            loader,
-            program,
-            *(loader.parent / Path(name).name for name in needed),
-        ]:
-            place(path, self.top / ".deps/criu" / path.relative_to(source))
-
     def add_disassembler(self) -> None:
         """Untouched: it needs only the C library."""
-        for path in matching(ROOT, [".deps/cuda/bin/nvdisasm"]):
+        for path in matching(ROOT, ["build/libexec/reprise/nvdisasm"]):
             place(path, self.top / path.relative_to(ROOT))
 
     def add_libraries(self) -> None:
-        """Each program then looks beside itself, so that no variable leaks into the jobs."""
-        folder = self.system / "lib"
-        for original in list(self.programs.values()):
-            for name, path in libraries_in(output_of("ldd", original)).items():
-                if not LEFT_TO_THE_MACHINE.match(name) and not (folder / name).exists():
-                    self.add(path, folder / name)
-        for program in self.programs:
+        """Each program then finds them from its own path, so that no variable leaks into the jobs.
+
+        A job runs from its own copy of lib/reprise, so what is there looks no further.
+        """
+        runtime = self.prefix / "lib/reprise"
+        users = [program for program in self.programs if program.is_relative_to(runtime)]
+        others = [program for program in self.programs if program not in users]
+        self.gather_libraries(users, runtime)
+        self.gather_libraries(others, self.system / "lib")
+
+    def gather_libraries(self, programs: list[Path], folder: Path) -> None:
+        needed: dict[str, Path] = {}
+        for program in programs:
+            needed |= libraries_in(output_of("ldd", self.programs[program]))
+        copies = {
+            folder / name: path
+            for name, path in needed.items()
+            if not LEFT_TO_THE_MACHINE.match(name)
+        }
+        for copy, path in copies.items():
+            self.add(path, copy)
+        for program in [*programs, *copies]:
+            rpath = f"$ORIGIN/{os.path.relpath(folder, program.parent)}"
             output_of("strip", "--strip-debug", program)
-            output_of(
-                "patchelf",
-                "--set-rpath",
-                f"$ORIGIN/{os.path.relpath(folder, program.parent)}",
-                program,
-            )
+            output_of("patchelf", "--set-rpath", rpath, program)
 
     def add_licences(self) -> None:
         owners = subprocess.run(
@@ -182,9 +184,6 @@ class Bundle:
         for package in set(re.findall(r"^([a-z0-9+.-]+):", owners.stdout, re.MULTILINE)):
             for notice in Path("/usr/share/doc").glob(f"{package}/copyright"):
                 self.add_from_system(notice)
-        for notice in ROOT.glob(".deps/criu/usr/share/doc/*/copyright"):
-            if notice.is_file():
-                place(notice, self.top / notice.relative_to(ROOT))
 
 
 def for_everyone(entry: tarfile.TarInfo) -> tarfile.TarInfo:
@@ -200,9 +199,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         bundle = Bundle(Path(scratch) / NAME)
         bundle.add_reprise()
+        bundle.add_suite()
         bundle.add_mpi()
         bundle.add_python()
-        bundle.add_criu(Path(scratch))
         bundle.add_disassembler()
         bundle.add_libraries()
         bundle.add_licences()
