@@ -19,4 +19,6 @@ check() {
 }
 
 check asan address,undefined "${threaded[@]}" "${others[@]}"
-check tsan thread "${threaded[@]}"
+# These long statistical tests start no thread, or only those that Evaluation.AStorm* starts too.
+GTEST_FILTER='-Simulator.*:Policies.*:Evaluation.SamplesALongTrace:Training.Learns*' \
+  check tsan thread "${threaded[@]}"
