@@ -200,7 +200,7 @@ PARTS = {
     ),
     "precision": Part("precision.md", fetched.precision, Device.CPU),
     "sass": Part("sass.md", fetched.sass, Device.NONE),
-    "pytorch-costs": Part("pytorch.md", pytorch("pytorch_costs.py"), Device.NONE),
+    "pytorch-costs": Part("benchmarks.md", pytorch("pytorch_costs.py"), Device.NONE),
     "pytorch-proofs": Part("pytorch.md", pytorch("pytorch_proofs.py", "--trainer"), Device.NONE),
     "programs": Part("programs.md", fetched.programs),
     "chaos": Part("chaos.md", fetched.chaos),

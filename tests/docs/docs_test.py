@@ -77,7 +77,8 @@ def commands_in(code):
 
 def product_text():
     """The source, with its adjacent string literals joined."""
-    sources = (path for folder in PRODUCT for path in (ROOT / folder).rglob("*.cc"))
+    paths = (path for folder in PRODUCT for path in (ROOT / folder).rglob("*"))
+    sources = (path for path in paths if path.suffix in (".cc", ".h"))
     return "\n".join(re.sub(r'"\s+"', "", source.read_text()) for source in sources)
 
 
