@@ -19,6 +19,7 @@ check() {
 }
 
 check asan address,undefined "${threaded[@]}" "${others[@]}"
-# These long statistical tests start no thread, or only those that Evaluation.AStorm* starts too.
-GTEST_FILTER='-Simulator.*:Policies.*:Evaluation.SamplesALongTrace:Training.Learns*' \
-  check tsan thread "${threaded[@]}"
+# These long tests start no thread, or only those that Evaluation.AStorm* starts too.
+long='Simulator.*:Policies.*:Evaluation.SamplesALongTrace:Training.Learns*'
+long+=':Fuzz.*:StoreFailure.*:Packs.DiskUse*'
+GTEST_FILTER=-$long check tsan thread "${threaded[@]}"
