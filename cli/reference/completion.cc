@@ -162,6 +162,7 @@ std::string zsh_function(const Outline& outline, const Verb& verb) {
   }
   if (!verb.inner.empty()) {
     std::vector<std::string> verbs;
+    verbs.reserve(verb.inner.size());
     for (const size_t inner : verb.inner)
       verbs.push_back(in_quotes(outline.verbs[inner].name() + ":" + outline.verbs[inner].summary));
     before = fmt::format("  local state line verbs=(\n    {}\n  )\n", joined(verbs, "\n    "));

@@ -13,14 +13,20 @@ from user import BUILD, ROOT, UserTest, output_of
 class Clone(UserTest):
     hidden = (BUILD,)
 
+    def lend_tools(self, deps):
+        # The demo lints nothing, and the linters' Python may be one that the user cannot run.
+        self.run_as_user("python3", "-m", "venv", "--without-pip", f"{deps}/venv")
+        self.run_as_user("cp", ROOT / ".deps/venv/installed", f"{deps}/venv")
+        for tool in (ROOT / ".deps/criu", ROOT / ".deps/cuda"):
+            if tool.exists():
+                self.run_as_user("ln", "-s", tool, deps)
+
     def test_make_demo_takes_a_job_through_faults(self):
         origin = self.top / "reprise.git"
         output_of("git", "clone", "--quiet", "--bare", "--no-hardlinks", ROOT, origin)
         self.give(origin)
         self.run_as_user("git", "clone", origin.as_uri(), "reprise")
-        self.run_as_user("mkdir", "reprise/.deps")
-        tools = [path for path in (ROOT / ".deps").iterdir() if path.is_dir()]
-        self.run_as_user("ln", "-s", *tools, "reprise/.deps")
+        self.lend_tools("reprise/.deps")
         self.environment |= {k: v for k, v in os.environ.items() if k.startswith("CCACHE_")}
         self.environment["CCACHE_BASEDIR"] = str(self.home)
 
