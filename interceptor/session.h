@@ -68,4 +68,9 @@ inline CUresult in_turn(FunctionRef<CUresult(Device&)> call) {
   });
 }
 
+// The same, in a call of the application's that has no way to return a driver's error.
+inline CUresult in_turn_deferring(FunctionRef<CUresult(Device&)> call) {
+  return session().device.defer(in_turn(call));
+}
+
 }  // namespace reprise::interceptor

@@ -33,6 +33,7 @@ CUresult Device::hold_primary_context(CUdevice ordinal, CUcontext& context) {
 // An error that is reported only once is taken under the turn. Otherwise a thread that polls could
 // take it while another finds the device idle, and passes the spoiled work as good.
 CUresult Device::waiting(Issue call) {
+  REPRISE_TRY_CUDA(take_deferred());
   REPRISE_TRY_CUDA(recovering(call));
   if (!injector.has_cut_a_launch()) return CUDA_SUCCESS;
   const std::lock_guard lock(turn);
@@ -64,7 +65,7 @@ Status Device::drain() {
     REPRISE_TRY_CUDA(work.zero_scratch());
     return pools.release_spares();
   });
-  return driver().check(drained, "cannot drain the device");
+  return driver().check(defer(drained), "cannot drain the device");
 }
 
 Status Device::release() {

@@ -88,6 +88,16 @@ class Device {
   // The same for a wait or a query of the application's, which must not hold `turn`.
   CUresult waiting(Issue call);
 
+  // A fault that was handed over in a call that cannot return it may never show again. The
+  // application gets it from its next wait or download instead, as it would have from the driver.
+  CUresult defer(CUresult result) {
+    if (is_fault(result)) deferred_ = result;
+    return result;
+  }
+  CUresult take_deferred() {
+    return deferred_.load() == CUDA_SUCCESS ? CUDA_SUCCESS : deferred_.exchange(CUDA_SUCCESS);
+  }
+
   // Whether NCCL is known to be waiting, or working. Never blocks.
   [[nodiscard]] bool is_exchanging();
 
@@ -99,6 +109,7 @@ class Device {
   Status reacquire(std::span<const msg::DeviceMove> moves);
 
  private:
+  std::atomic<CUresult> deferred_ = CUDA_SUCCESS;
   VacatedRanges vacated_;
   bool locked_ = false;
   bool checkpointed_ = false;

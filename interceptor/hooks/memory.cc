@@ -112,6 +112,7 @@ CUresult hide_reserve(size_t* free_bytes, size_t* total_bytes, Issue issue) {
 
 CUresult exchange(DeviceRange written, CUstream stream, bool per_thread, Issue issue,
                   bool is_copy) {
+  if (is_copy) REPRISE_TRY_CUDA(session().device.take_deferred());
   return guarded([&] {
     Device& device = session().device;
     if (device.captures.takes(stream, per_thread)) return issue();

@@ -72,8 +72,8 @@ void make_way_for(const Transfer& transfer) {
   }
   const DeviceAddress output{reinterpret_cast<uintptr_t>(transfer.output)};
   const DeviceRange written{output, output + transfer.output_count * size_of(transfer.type)};
-  // A fault that is handed over is sticky, or is the result that the application was to have.
-  in_turn([&](Device& device) { return device.work.before_exchange(queue_of(transfer), written); });
+  in_turn_deferring(
+      [&](Device& device) { return device.work.before_exchange(queue_of(transfer), written); });
 }
 
 // A group's operations on one stream run together, so they are timed as one. Under the turn.
@@ -114,7 +114,7 @@ ncclResult_t issue_transfers(const std::vector<Transfer>& transfers) {
       transfers.size(), [&](size_t i) { return transfers[i].issue(real_of(transfers[i].handle)); });
   for (const Transfer& transfer : transfers) {
     if (result != ncclSuccess) break;
-    in_turn([&](Device&) { return device.transfers.note(queue_of(transfer)); });
+    in_turn_deferring([&](Device&) { return device.transfers.note(queue_of(transfer)); });
   }
   turn.lock();
   for (const DeviceTimer::Mark mark : marks) device.profiler.end_work(mark, result == ncclSuccess);

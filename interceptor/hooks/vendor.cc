@@ -57,7 +57,7 @@ class RealCall final : public contracts::Call {
     const Pass pass;
     Session& own = session();
     if (status == kSuccess && own.attachment.settings().audit_rate != 0) {
-      in_turn([&](Device& device) {
+      in_turn_deferring([&](Device& device) {
         // A fault in the call is repaired before its results are compared.
         REPRISE_TRY_CUDA(device.work.settle());
         call.offer(device.auditor, device.recipes, own.gate.is_alone());
@@ -72,7 +72,7 @@ class RealCall final : public contracts::Call {
   [[nodiscard]] bool read_pointers(void* stream, const void* array,
                                    std::span<const void*> pointers) const override {
     bool is_read = false;
-    const CUresult result = in_turn([&](Device& device) {
+    const CUresult result = in_turn_deferring([&](Device& device) {
       const DeviceAddress begin{reinterpret_cast<uintptr_t>(array)};
       const std::optional<DeviceRange> allocation = device.allocations.map().find(begin);
       if (device.captures.any() || !allocation || begin + pointers.size_bytes() > allocation->end)

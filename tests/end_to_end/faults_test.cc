@@ -92,6 +92,16 @@ TEST_F(Faults, SeveralAreSurvivedInOneRun) {
   expect_never_from_the_beginning();
 }
 
+// Reprise itself waits for the step's last launches, inside the call of NCCL that follows them.
+TEST_F(Faults, ReachTheApplicationFromEveryLaunchOfAStepWithoutRecovery) {
+  for (int launch = 20; launch < 20 + kTrainStepLaunches; ++launch) {
+    const Outcome outcome =
+        run(1, {"--fresh", "--no-recovery", "--inject", "kernel:launch=" + std::to_string(launch)},
+            train(4));
+    EXPECT_THAT(outcome, ExitedWith(1)) << launch;
+  }
+}
+
 TEST_F(Faults, ComeByTheClockToo) {
   const Words command = {program("stepper"), "8"};
   hold(4);
