@@ -95,12 +95,15 @@ Status Application::start_anew() {
   REPRISE_TRY(mpi_.restore({}, mpi_deadline()));
   REPRISE_TRY(network_.begin(environment_));
   const bool has_input = mpi_.rank() == 0 && access(paths_.input().c_str(), F_OK) == 0;
-  const ProcessSpec spec{.argv = settings_.command,
-                         .environment = environment_,
-                         .working_directory = settings_.working_directory,
-                         .input = has_input ? paths_.input() : "/dev/null",
-                         .isolated = !settings_.criu.empty(),
-                         .runtime = settings_.runtime};
+  const ProcessSpec spec{
+      .argv = settings_.command,
+      .environment = environment_,
+      .working_directory = settings_.working_directory,
+      .input = has_input ? paths_.input() : "/dev/null",
+      .isolated = !settings_.criu.empty(),
+      // Another could not read the job's runtime, and the loader would go on without it.
+      .keeps_user = !settings_.criu.empty(),
+      .runtime = settings_.runtime};
   tree_ = REPRISE_TRY(ProcessTree::start(spec, output_->write_ends()));
   return {};
 }
@@ -177,15 +180,17 @@ Result<msg::Offer> Application::freeze(uint64_t cut, bool attached, const msg::P
 
 Status Application::save(const msg::Save& save) {
   for (DeviceChunk& chunk : table_.chunks) chunk.regenerable &= save.use_recipe;
-  SaveRequest request{.store = paths_.store(),
-                      .cut = save.cut,
-                      .rank = mpi_.rank(),
-                      .table = std::move(table_),
-                      .folder = image_folder_,
-                      .base = save.base,
-                      .elsewhere = save.elsewhere,
-                      .local = save.local,
-                      .job_resumes = save.resumes};
+  SaveRequest request{
+      .store = paths_.store(),
+      .cut = save.cut,
+      .rank = mpi_.rank(),
+      .table = std::move(table_),
+      .folder = image_folder_,
+      .base = save.base,
+      .elsewhere = save.elsewhere,
+      .local = save.local,
+      .job_resumes = save.resumes,
+      .identify_code = [this, stamps = code_at_cut_] { return code_files_.identify(stamps); }};
   for (const auto& [address, size_bytes] : outlook_.next_written)
     request.next_written.push_back({DeviceAddress{address}, DeviceAddress{address + size_bytes}});
   saver_ = REPRISE_TRY(Saver::start(memory_, std::move(request),
@@ -203,7 +208,6 @@ Result<msg::RankImage> Application::finish_save() {
   image.output = at_cut_.output;
   image.attached = at_cut_.attached;
   image.devices = at_cut_.devices;
-  image.code = code_files_.identify(code_at_cut_);
   if (image.saved.device_regenerable != 0) image.recipe_operations = outlook_.recipe_operations;
   return image;
 }

@@ -66,11 +66,12 @@ Result<int> list_needs(const VerbFlags& flags) {
     return Error{flags.directory + " holds no checkpoint",
                  "take one with `reprise checkpoint` while the job runs"};
   }
-  Json needs{
-      {"checkpoint", ids.back()},    {"directory", job.directory},
-      {"driver", job.origin.driver}, {"devices", job.origin.device_names},
-      {"reprise", nullptr},          {"files", files_of(REPRISE_TRY(store.read(ids.back())))}};
-  if (const std::optional<JobRuntime> runtime = REPRISE_TRY(JobRuntime::read(paths)))
+  const msg::Manifest manifest = REPRISE_TRY(store.read(ids.back()));
+  Json needs{{"checkpoint", ids.back()},    {"directory", job.directory},
+             {"driver", job.origin.driver}, {"devices", job.origin.device_names},
+             {"reprise", nullptr},          {"files", files_of(manifest)}};
+  if (const std::optional<JobRuntime> runtime = REPRISE_TRY(JobRuntime::read(paths));
+      runtime && !runtime_mapped_by(manifest).empty())
     needs["reprise"] = {{"version", runtime->version}, {"commit", runtime->commit}};
   if (flags.json) {
     fmt::print("{}\n", needs.dump(2, ' ', false, Json::error_handler_t::replace));

@@ -7,6 +7,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <nlohmann/json.hpp>
 #include <thread>
 
@@ -193,43 +194,34 @@ Result<Verified> verify_settled(const Store& store) {
   }
 }
 
-bool maps_a_runtime(const msg::Manifest& manifest) {
-  const std::string folder = JobPaths("").runtime() + "/";
-  const auto is_in_it = [&](const msg::CodeFile& file) {
-    return file.path.find(folder) != std::string::npos;
-  };
-  return !manifest.ranks.empty() && std::ranges::any_of(manifest.ranks.front().code, is_in_it);
-}
-
 // What a restore needs beside the store.
 void verify_surroundings(const JobPaths& paths, Verified& verified) {
   if (verified.checkpoints.empty()) return;
   if (access(paths.file_journal().c_str(), F_OK) != 0) {
     verified.damage.push_back({paths.file_journal(), "it is missing", verified.checkpoints});
   }
-  const Result<std::optional<JobRuntime>> runtime = JobRuntime::read(paths);
-  if (!runtime) {
+  if (const Result<std::optional<JobRuntime>> runtime = JobRuntime::read(paths); !runtime)
     verified.damage.push_back({paths.runtime(), runtime.error().text(), verified.checkpoints});
-  } else if (*runtime) {
-    for (const std::string& path : (*runtime)->damaged_files(paths))
-      verified.damage.push_back({path, "it is missing or has changed", verified.checkpoints});
-  }
+  std::map<std::string, std::vector<uint64_t>> lacking;
   for (const uint64_t id : verified.checkpoints) {
     const Result<msg::Manifest> manifest = Store(paths.store()).read(id);
-    if (manifest && maps_a_runtime(*manifest) && access(paths.runtime().c_str(), F_OK) != 0)
-      verified.damage.push_back({paths.runtime(), "it is missing", {id}});
+    if (!manifest) continue;
+    for (const std::string& path : lacking_in(paths.runtime(), runtime_mapped_by(*manifest)))
+      lacking[path].push_back(id);
     const auto check = [&](const std::string& path, uint64_t size_bytes) {
       struct stat info{};
       stat(path.c_str(), &info);
       if (std::cmp_less(info.st_size, size_bytes))
         verified.damage.push_back({path, "it has lost bytes", {id}});
     };
-    for (uint32_t rank = 0; manifest && rank < manifest->ranks.size(); ++rank) {
+    for (uint32_t rank = 0; rank < manifest->ranks.size(); ++rank) {
       check(paths.stdout_file(rank), manifest->ranks[rank].output.stdout_bytes);
       check(paths.stderr_file(rank), manifest->ranks[rank].output.stderr_bytes);
       check(paths.verdict_file(rank), manifest->ranks[rank].output.verdict_bytes);
     }
   }
+  for (const auto& [path, ids] : lacking)
+    verified.damage.push_back({path, "it is missing or has changed", ids});
 }
 
 Status check_collectable(const std::string& directory, bool removes_checkpoints) {

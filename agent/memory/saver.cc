@@ -305,6 +305,7 @@ Status Saver::Work::write_files() {
   for (const std::string& name : REPRISE_TRY(real_file_system().list(request_.folder))) {
     REPRISE_TRY(write_file(name));
   }
+  if (request_.identify_code) image_.code = request_.identify_code();
   return status();
 }
 

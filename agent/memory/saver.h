@@ -5,6 +5,7 @@
 // for a copy while the staging arena has room, then for writes, and never for a sync.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -27,6 +28,8 @@ struct SaveRequest {
   bool local = false;                     // Whether packs go to the node's own tier.
   bool job_resumes =
       false;  // The files then leave it the cores, until note_resumed() or for a while.
+  // Gives the image's `code`, on the saver's thread.
+  std::function<std::vector<msg::CodeFile>()> identify_code;
 };
 
 class Saver {

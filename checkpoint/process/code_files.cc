@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <xxhash.h>
 
 #include <memory>
@@ -61,6 +62,7 @@ CodeFiles::Stamps CodeFiles::stamp(const std::vector<std::string>& paths) {
 }
 
 std::vector<msg::CodeFile> CodeFiles::identify(const Stamps& stamps) {
+  const std::lock_guard lock(mutex_);
   std::vector<msg::CodeFile> files;
   for (const auto& [path, stamp] : stamps) {
     const std::string key = fmt::format("{} {}", stamp, path);
@@ -83,6 +85,12 @@ CodeFiles::State CodeFiles::state_of(const msg::CodeFile& wanted) {
 Status CodeFiles::check(const std::vector<msg::CodeFile>& wanted) {
   std::vector<std::string> faults;
   for (const msg::CodeFile& file : wanted) {
+    if (struct statvfs mount{};
+        statvfs(file.path.c_str(), &mount) == 0 && (mount.f_flag & ST_NOEXEC) != 0) {
+      return Error{file.path + " is on a file system that runs no programs on this host",
+                   "mount it without noexec, or resume on another host",
+                   Error::Next::kMendSurroundings};
+    }
     const State state = state_of(file);
     if (state == State::kSame) continue;
     faults.push_back(file.path + (state == State::kMissing ? " is missing" : " is not the same"));

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <map>
+#include <mutex>
 #include <string>
 #include <vector>
 
@@ -14,7 +15,7 @@ namespace reprise {
 // Reads at most 64 MiB of it.
 Result<msg::CodeFile> identify_code(const std::string& path);
 
-// Remembers what it has read for as long as the file seems untouched. Not thread-safe.
+// Remembers what it has read for as long as the file seems untouched. For any thread.
 class CodeFiles {
  public:
   enum class State : uint8_t { kSame, kChanged, kMissing };
@@ -31,6 +32,7 @@ class CodeFiles {
   Status check(const std::vector<msg::CodeFile>& wanted);
 
  private:
+  std::mutex mutex_;
   std::map<std::string, msg::CodeFile> known_;  // By path and stamp.
 };
 

@@ -58,8 +58,8 @@ class Wire {
 
 Status carry_request(Wire wire, InitRequest& request) {
   return wire.carry(request.verb, request.argv, request.environment, request.working_directory,
-                    request.home, request.runtime, request.input, request.pipes, request.last_pid,
-                    request.image_dir, request.deadline);
+                    request.home, request.runtime, request.keeps_user, request.input, request.pipes,
+                    request.last_pid, request.image_dir, request.deadline);
 }
 
 }  // namespace

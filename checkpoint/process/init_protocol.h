@@ -27,6 +27,7 @@ struct InitRequest {
   std::string working_directory;
   std::string home;     // To start isolated or to restore: the working directory of init itself.
   std::string runtime;  // To start: the folder that has the holder.
+  bool keeps_user = false;
   std::string input = "/dev/null";
   std::vector<InheritedPipe> pipes;  // Init inherited each `fd` under the same number.
   pid_t last_pid = 0;                // To restore: what the dump answered.

@@ -137,6 +137,7 @@ Result<std::unique_ptr<ProcessTree>> ProcessTree::start(const ProcessSpec& spec,
                          .working_directory = spec.working_directory,
                          .home = shelf ? shelf->home() : "",
                          .runtime = runtime,
+                         .keeps_user = spec.keeps_user,
                          .input = spec.input,
                          .pipes = pipes,
                          .deadline = Clock::now() + kStartTimeout}));

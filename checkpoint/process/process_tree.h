@@ -44,6 +44,7 @@ struct ProcessSpec {
   std::string working_directory;         // Empty for the caller's.
   std::string input = "/dev/null";       // Opened as its stdin.
   bool isolated = true;                  // If not: no namespaces, and no dump.
+  bool keeps_user = false;               // None of its processes can become another user.
   std::string runtime;  // The folder that has the holder. Empty for the installation's.
 };
 

@@ -193,7 +193,7 @@ Result<JobIdentity> read_job_identity(const std::string& directory) {
                    json.at("device_uuids"), json.value("device_names", Json::array())},
         .slurm_job = json.value("slurm_job", "")};
     for (const Json& word : json.at("command")) job.command.push_back(from_word(word));
-    if (job.command.empty()) return damaged;
+    if (job.command.empty() || job.ranks == 0) return damaged;
     return job;
   } catch (const Json::exception&) {
     return damaged;

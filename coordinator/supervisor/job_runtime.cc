@@ -4,11 +4,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
 #include "checkpoint/process/code_files.h"
 #include "checkpoint/process/process_tree.h"
+#include "checkpoint/store/store.h"
 #include "common/base/build_info.h"
 #include "common/base/directory.h"
 #include "common/base/files.h"
@@ -23,7 +25,9 @@ namespace {
 namespace fs = std::filesystem;
 using Json = nlohmann::ordered_json;
 
+constexpr mode_t kMode = S_IRWXU;  // CRIU compares that too.
 constexpr const char* kListing = "/runtime.json";
+constexpr const char* kNeeded = " is damaged or missing, and the job's checkpoints need it";
 constexpr const char* kDraftSuffix = ".draft";
 
 std::string build_of(const JobRuntime& runtime) {
@@ -35,12 +39,10 @@ bool is_as_listed(const std::string& folder, const msg::CodeFile& listed) {
   return found && found->size_bytes == listed.size_bytes && found->identity == listed.identity;
 }
 
-// Always with one mode, since CRIU compares that too.
 Status copy_program(const std::string& from, const std::string& to) {
   REPRISE_TRY(make_directories(fs::path(to).parent_path()));
   REPRISE_TRY(publish_file(to, bytes_of(REPRISE_TRY(read_file(from)))));
-  return chmod(to.c_str(), S_IRWXU) == 0 ? Status()
-                                         : errno_error("cannot change the mode of " + to);
+  return chmod(to.c_str(), kMode) == 0 ? Status() : errno_error("cannot change the mode of " + to);
 }
 
 // Links stay links, or a library that is opened under two names would be loaded twice.
@@ -98,17 +100,28 @@ Status check_and_mend(const JobPaths& paths, const JobRuntime& kept, const std::
                  remedy};
   }
   for (const msg::CodeFile& file : kept.files) {
-    if (is_as_listed(paths.runtime(), file)) continue;
     const std::string path = paths.runtime() + "/" + file.path;
+    chmod(path.c_str(), kMode);
+    if (is_as_listed(paths.runtime(), file)) continue;
     if (!is_as_listed(installed, file)) {
-      return Error{path + " is damaged or missing, and the job's checkpoints need it",
-                   "put it back, " + remedy};
+      return Error{path + kNeeded, "put it back, " + remedy};
     }
     REPRISE_TRY(copy_program(installed + "/" + file.path, path));
     say("{} was damaged or missing, and has been copied again", path);
   }
   if (kept.version != version() || kept.commit != commit())
     say("the job keeps the interceptor of {}, which started it", build_of(kept));
+  return {};
+}
+
+// Of the checkpoints whose manifests can be read.
+std::vector<msg::CodeFile> mapped_by_newest(const JobPaths& paths) {
+  const Store store(paths.store());
+  const Result<std::vector<uint64_t>> ids = store.list();
+  for (size_t left = ids ? ids->size() : 0; left > 0; --left) {
+    if (const Result<msg::Manifest> manifest = store.read((*ids)[left - 1]))
+      return runtime_mapped_by(*manifest);
+  }
   return {};
 }
 
@@ -128,12 +141,27 @@ Result<std::optional<JobRuntime>> JobRuntime::read(const JobPaths& paths) {
   }
 }
 
-std::vector<std::string> JobRuntime::damaged_files(const JobPaths& paths) const {
-  std::vector<std::string> damaged;
-  for (const msg::CodeFile& file : files) {
-    if (!is_as_listed(paths.runtime(), file)) damaged.push_back(paths.runtime() + "/" + file.path);
+std::vector<msg::CodeFile> runtime_mapped_by(const msg::Manifest& manifest) {
+  const std::string folder = JobPaths("").runtime() + "/";
+  std::vector<msg::CodeFile> files;
+  for (const msg::RankImage& image : manifest.ranks) {
+    for (msg::CodeFile file : image.code) {
+      const size_t at = file.path.rfind(folder);
+      if (at == std::string::npos) continue;
+      file.path.erase(0, at + folder.size());
+      if (std::ranges::count(files, file) == 0) files.push_back(std::move(file));
+    }
   }
-  return damaged;
+  return files;
+}
+
+std::vector<std::string> lacking_in(const std::string& folder,
+                                    const std::vector<msg::CodeFile>& files) {
+  std::vector<std::string> paths;
+  for (const msg::CodeFile& file : files) {
+    if (!is_as_listed(folder, file)) paths.push_back(folder + "/" + file.path);
+  }
+  return paths;
 }
 
 Result<std::string> provide_runtime(const JobPaths& paths, const std::string& device_folder,
@@ -142,8 +170,17 @@ Result<std::string> provide_runtime(const JobPaths& paths, const std::string& de
   if (has_checkpoints) {
     if (const std::optional<JobRuntime> kept = REPRISE_TRY(JobRuntime::read(paths)))
       REPRISE_TRY(check_and_mend(paths, *kept, installed));
+    const std::vector<msg::CodeFile> mapped = mapped_by_newest(paths);
+    const std::vector<std::string> lacking = lacking_in(paths.runtime(), mapped);
     // The loader would go on without an interceptor that is missing.
-    if (access((paths.runtime() + kInterceptor).c_str(), F_OK) == 0) return paths.runtime();
+    if (lacking.empty())
+      return access((paths.runtime() + kInterceptor).c_str(), F_OK) == 0 ? paths.runtime()
+                                                                         : installed;
+    if (!lacking_in(installed, mapped).empty()) {
+      return Error{lacking.front() + kNeeded,
+                   "put it back, resume with the build of Reprise that started the job, or add "
+                   "--fresh to start from the beginning"};
+    }
   }
   const Status copied = make_copy(paths, installed, device_folder);
   if (copied) return paths.runtime();

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "checkpoint/store/manifest.h"
 #include "common/base/result.h"
-#include "common/protocol/image.h"
 #include "common/protocol/job_paths.h"
 
 namespace reprise {
@@ -21,10 +21,15 @@ struct JobRuntime {
 
   // Nothing for a job that has no copy.
   static Result<std::optional<JobRuntime>> read(const JobPaths& paths);
-
-  // The paths of those that are missing or have changed.
-  [[nodiscard]] std::vector<std::string> damaged_files(const JobPaths& paths) const;
 };
+
+// The files of the job's copy that a checkpoint maps, by their paths below that folder. None if the
+// job runs from an installation.
+std::vector<msg::CodeFile> runtime_mapped_by(const msg::Manifest& manifest);
+
+// The paths of those of `files` that `folder` lacks, or has with other bytes.
+std::vector<std::string> lacking_in(const std::string& folder,
+                                    const std::vector<msg::CodeFile>& files);
 
 // The folder that the job is to run from. A job with checkpoints keeps its copy, which is checked,
 // and mended if this build has the same files. Another gets a new one, with `device_folder` if that

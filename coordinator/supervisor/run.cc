@@ -194,8 +194,8 @@ void explain_end(const JobHistory& history, const msg::Plan& plan) {
     if (!history.injected.contains(injection.name)) say("--inject {} never fired", injection.name);
   }
   if (const msg::Effort& effort = history.effort; plan.agents.rank.verify_rate != 0) {
-    say("verified {} of {} sampled launches; the others cannot be checked",
-        effort.verified_launches, effort.sampled_launches);
+    say("verified {} of {} sampled launches{}", effort.verified_launches, effort.sampled_launches,
+        effort.verified_launches < effort.sampled_launches ? "; the others cannot be checked" : "");
   }
   if (history.end->status == kExitRunAgain) {
     say("status {} is the job's own, and not Reprise's request to be run again", kExitRunAgain);

@@ -60,6 +60,7 @@ class JobCase(unittest.TestCase):
         self.command = [TRAIN, *SMALL]
         self.ranks = 2
         self.probes = False
+        self.wrapper = []
         self.shown = ""
 
     def install(self, name, *builds):
@@ -81,7 +82,7 @@ class JobCase(unittest.TestCase):
         self.install(name, *builds)
 
     def verb(self, name, *options, status=0, **variables):
-        words = [self.prefix / "bin/reprise", name, "--dir", self.job, *options]
+        words = [*self.wrapper, self.prefix / "bin/reprise", name, "--dir", self.job, *options]
         done = call(words, self.folder, **variables)
         self.assertEqual(done.returncode, status, done.stdout + done.stderr)
         return done
@@ -150,8 +151,30 @@ class TwoBuilds(JobCase):
         self.install_earlier("reprise")
         self.assertIn("has been copied again", self.expect_resumes().stderr)
 
+    def test_a_lost_runtime_is_made_again_only_by_its_own_build(self):
+        self.install_earlier("reprise")
+        self.run_job(*PREEMPT, status=RUN_AGAIN)
+        shutil.rmtree(self.job / "reprise-runtime")
+        self.install("reprise", BUILD)
+        self.expect_refusal("reprise-runtime", "the build of Reprise that started the job")
+        self.assertIn(INTERCEPTOR, self.verb("verify", status=1).stdout)
+        self.install_earlier("reprise")
+        self.expect_resumes()
+
 
 class Paths(JobCase):
+    def test_a_job_resumes_after_a_chmod_of_its_directory(self):
+        self.run_job(*PREEMPT, status=RUN_AGAIN)
+        subprocess.run(["chmod", "-R", "g+rX", self.job], check=True)
+        self.expect_resumes()
+
+    def test_a_rank_cannot_become_a_user_who_would_run_without_the_interceptor(self):
+        self.ranks = 1
+        self.command = ["setpriv", "--reuid=65534", "echo", "unseen"]
+        done = self.run_job(status=127)
+        self.assertEqual(done.stdout, "")
+        self.assertIn("setresuid failed", done.stderr)
+
     def test_a_program_started_after_a_restore_is_intercepted_wherever_the_job_lies(self):
         self.job = self.folder / "job at 12:30"
         self.ranks = 1
@@ -190,6 +213,15 @@ class Paths(JobCase):
         self.assertIn("cannot hold a copy of Reprise's libraries", done.stderr)
         self.assertIn("rollback to checkpoint", done.stderr)
 
+    @unittest.skipUnless(os.geteuid() == 0, "mounting a file system takes root")
+    def test_a_host_that_runs_no_programs_from_the_job_directory_costs_no_checkpoint(self):
+        self.run_job(*PREEMPT, status=RUN_AGAIN)
+        script = 'mount --bind job job; mount -o remount,bind,noexec job; exec "$@"'
+        self.wrapper = ["unshare", "--mount", "sh", "-ec", script, "sh"]
+        self.expect_refusal("mount it without noexec")
+        self.wrapper = []
+        self.expect_resumes()
+
 
 class Needs(JobCase):
     def test_a_program_with_other_bytes_is_refused_by_name_until_it_is_put_back(self):
@@ -213,6 +245,7 @@ class Needs(JobCase):
         for name, change, word in [
             ("job.json", {"driver": "libcuda.so.570.1"}, "made with libcuda.so.570.1"),
             ("job.json", {"device_names": ["Another GPU"] * 2}, "made on Another GPU"),
+            ("job.json", {"ranks": 0}, "is damaged"),
             ("reprise-runtime/runtime.json", {"link": 1 << 30}, "does not speak"),
         ]:
             file = self.job / name

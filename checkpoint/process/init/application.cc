@@ -1,6 +1,7 @@
 #include "checkpoint/process/init/application.h"
 
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -22,6 +23,7 @@ constexpr uint64_t kSpreadOfPids = 30'000;  // Below every kernel's limit.
   // The driver names a socket by the process id and by a number that namespaces use again.
   if (isolated) (void)set_last_pid(static_cast<pid_t>(kHolderPid + random_u64() % kSpreadOfPids));
   const pid_t application = fork();
+  if (application == 0 && request.keeps_user) prctl(PR_CAPBSET_DROP, CAP_SETUID);
   if (application == 0) execute(request.argv, request.environment, request.pipes, report_fd);
   if (application > 0) {
     REPRISE_CHECK(close_all_but({report_fd}).ok());
