@@ -14,8 +14,9 @@ demo: configure
 	cmake --build build --target demo_parts
 	examples/demo.sh
 
+# More suites at once than a small machine has cores, since many mostly wait.
 test: build
-	$(CTEST) -j 2 --label-exclude release $(ARGS)
+	$(CTEST) -j 4 --label-exclude release $(ARGS)
 
 # clang-tidy needs the generated headers. FILES="a.cc b.py" lints only those.
 lint: build

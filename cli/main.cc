@@ -3,6 +3,7 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <filesystem>
 
 #include "checkpoint/store/envelope.h"
 #include "cli/command_line.h"
@@ -33,7 +34,12 @@ std::string parsed_verb(const CLI::App& app) {
 
 std::string remedy_for_bad_words(const CLI::App& app, bool lacks_command) {
   if (const std::string verb = parsed_verb(app); !verb.empty()) {
-    return fmt::format("{}see `reprise {} --help`",
+    const std::vector<std::string> left = app.remaining(true);
+    std::error_code error;
+    const bool names_job =
+        !left.empty() && std::filesystem::exists(left.front() + "/job.json", error);
+    return fmt::format("{}{}see `reprise {} --help`",
+                       names_job ? "a job's directory goes after --dir; " : "",
                        lacks_command ? "the command goes after `--`; " : "", verb);
   }
   std::vector<std::string> names;
@@ -87,13 +93,22 @@ Result<int> dispatch(std::vector<std::string> words) {
     command->assign(dashes + 1, words.end());
     words.erase(dashes, words.end());
   }
+  if (command != nullptr)
+    std::ranges::replace(words, std::string("-np"), "-n");  // As mpirun spells it.
+  if (!words.empty() && words.front() == "help") {
+    words.erase(words.begin());
+    words.emplace_back("--help");
+  }
   std::ranges::reverse(words);  // As CLI11 takes them.
   try {
     app.parse(words);
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
-    return Error{error.what(), remedy_for_bad_words(app, command != nullptr && command->empty())};
+    // CLI11 would list every word that is left, backwards.
+    const std::vector<std::string> left = app.remaining(true);
+    return Error{left.empty() ? error.what() : fmt::format("`{}` was not expected", left.front()),
+                 remedy_for_bad_words(app, command != nullptr && command->empty())};
   }
   return call_verb(app, flags);
 }

@@ -343,7 +343,8 @@ Result<int> verify(const VerbFlags& flags) {
                 {"bytes", verified.bytes},
                 {"damage", damage}});
   } else {
-    fmt::print("{} checkpoints, {} chunks, {}: {}\n", verified.checkpoints.size(), verified.chunks,
+    fmt::print("{} checkpoint{}, {} chunks, {}: {}\n", verified.checkpoints.size(),
+               verified.checkpoints.size() == 1 ? "" : "s", verified.chunks,
                size_text(verified.bytes), damage.empty() ? "intact" : "DAMAGED");
     if (!verified.elsewhere.empty()) {
       fmt::print(

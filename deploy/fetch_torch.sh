@@ -4,7 +4,7 @@
 # it; its tests, example and benchmarks do. --trainer adds what bench/pytorch_proofs.py needs.
 set -euo pipefail
 
-prefix=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)/.deps/torch
+prefix=$(realpath -m "$(dirname "${BASH_SOURCE[0]}")/../.deps/torch")
 packages=(torch==2.16.0 numpy==2.4.6)
 case "$*" in
   "") ;;

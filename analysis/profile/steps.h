@@ -25,8 +25,8 @@ struct Steps {
   std::vector<size_t> starts;  // Of each whole step, in order.
 };
 
-// A cycle has no first launch of its own. It is that of `known`, a step found before, if this is the
-// same cycle, and otherwise the one at which the repeats first begin.
+// A cycle has no first launch of its own. It is that of `known`, a step found before, if this is
+// the same cycle, and otherwise the one at which the repeats first begin.
 [[nodiscard]] Steps find_steps(std::span<const LaunchKey> launches,
                                std::span<const msg::StepPosition> known = {});
 

@@ -144,7 +144,8 @@ class Campaign {
         run.trouble.empty() && (flags_.check.empty() || run.status != reference_.status);
     findings_.unfit = findings_.varies
                           ? "the job varies by itself: in a second undisturbed run " + why +
-                                "; see --ignore, --mask, --ignore-file and --check"
+                                "; see --ignore, --mask, --ignore-file and --check: for instance, "
+                                "--ignore '^elapsed' leaves out the lines that begin so"
                           : "failed: in an undisturbed run, " + why;
     preserve();
     if (reference_.trouble.empty()) REPRISE_TRY(workspace_.keep_run("undisturbed-2"));

@@ -116,8 +116,10 @@ class Writer {
       line("checkpoints", "{}; the last stalled {} (predicted {}) and stored {} (predicted {})",
            taken.size(), duration(last["stall_seconds"]), duration(last["predicted_stall_seconds"]),
            size(last["device_bytes"]), size(last["predicted_device_bytes"]));
-      line("", "predictions are off by {} in stall and {} in bytes, at the median",
-           percent(model["median_stall_error"]), percent(model["median_bytes_error"]));
+      if (!model["median_stall_error"].is_null()) {
+        line("", "predictions are off by {} in stall and {} in bytes, at the median",
+             percent(model["median_stall_error"]), percent(model["median_bytes_error"]));
+      }
       if (!last["reason"].is_null())
         line("placement", "to {}, by {}", shown(last["tier"]), shown(last["reason"], 300));
     }

@@ -144,13 +144,18 @@ std::vector<std::string> protected_environment(const DeviceChoice& device) {
   return settings;
 }
 
-Result<std::vector<std::string>> unprotected_environment(const DeviceChoice& device) {
+Result<std::vector<std::string>> unprotected_environment(const DeviceChoice& device,
+                                                         const std::string& scratch) {
   if (device.libraries.empty()) return std::vector<std::string>();
-  const std::string folder =
+  std::string folder =
       REPRISE_TRY(installed_part(fmt::format("{}/{}/", kRuntimeFolder, device.folder)));
+  if (!suits_the_loader(folder)) {
+    // Failing a link, a bare name is looked up in LD_LIBRARY_PATH, which can hold a space.
+    const std::string link = scratch + "/device";
+    folder = !scratch.empty() && symlink(folder.c_str(), link.c_str()) == 0 ? link + "/" : "";
+  }
   std::vector<std::string> preloads = device.libraries;
-  // A bare name is looked up in LD_LIBRARY_PATH, which can hold a space.
-  for (std::string& library : preloads) library.insert(0, suits_the_loader(folder) ? folder : "");
+  for (std::string& library : preloads) library.insert(0, folder);
   return std::vector{prepended("LD_PRELOAD", preloads)};
 }
 

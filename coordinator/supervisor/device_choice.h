@@ -34,6 +34,8 @@ Result<DeviceChoice> choose_device(const std::string& wanted, const std::string&
 
 // NAME=value settings for the application. A protected one's have kRuntimeMark in them.
 std::vector<std::string> protected_environment(const DeviceChoice& device);
-Result<std::vector<std::string>> unprotected_environment(const DeviceChoice& device);
+// `scratch` is a folder that every rank sees, or empty if there is none.
+Result<std::vector<std::string>> unprotected_environment(const DeviceChoice& device,
+                                                         const std::string& scratch);
 
 }  // namespace reprise

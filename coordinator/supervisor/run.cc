@@ -1,5 +1,7 @@
 #include "coordinator/supervisor/run.h"
 
+#include <sys/stat.h>
+
 #include <filesystem>
 
 #include "analysis/binary/disassembler.h"
@@ -54,6 +56,13 @@ Status check_disassembler(msg::RankSettings& settings, bool leads) {
   return {};
 }
 
+Status check_is_no_launcher(const std::string& program) {
+  const std::string name = std::filesystem::path(program).stem();
+  if (name != "mpirun" && name != "mpiexec" && name != "orterun" && name != "srun") return {};
+  return Error{fmt::format("the command starts with {}, whose place `reprise run` takes", name),
+               "give the program alone, as in `reprise run -n 4 -- ./train`"};
+}
+
 // Under another launcher, rank 0 speaks for all.
 Result<Preflight> check(Children& children, RunFlags flags,
                         const std::optional<OuterLaunch>& outer) {
@@ -61,6 +70,7 @@ Result<Preflight> check(Children& children, RunFlags flags,
   Preflight checked;
   REPRISE_TRY(plan_from(flags));
   checked.program = REPRISE_TRY(find_program(flags.command.front()));
+  REPRISE_TRY(check_is_no_launcher(checked.program));
   checked.cast = Cast::of(flags, outer.has_value(), !leads);
   flags.ranks = checked.cast.ranks;
   checked.plan = REPRISE_TRY(plan_from(flags));
@@ -111,7 +121,8 @@ Result<int> run_unprotected(Children& children, const RunFlags& flags, const Pre
                                      : REPRISE_TRY(find_meeting_point(children, launcher, program));
     command.insert(command.begin(), {program, point.text()});
   }
-  const std::vector<std::string> settings = REPRISE_TRY(unprotected_environment(checked.device));
+  const std::vector<std::string> settings = REPRISE_TRY(
+      unprotected_environment(checked.device, launcher.hosts.empty() ? scratch.path() : ""));
   const int status = REPRISE_TRY(launch_unprotected(children, launcher, command, settings));
   return children.stop_asked() ? status : status_of_failure(checked, status);
 }
@@ -176,7 +187,12 @@ Result<LaunchEnd> launch(Children& children, const RunFlags& flags, Preflight& c
 
 void explain_start(const JobHistory& history, const JobIdentity& job, const std::string& here) {
   if (history.ended_as(Outcome::kCompleted)) {
-    return say("the job in {} has already finished; add --fresh to run it again", job.directory);
+    struct stat info{};
+    const bool is_newer = stat(job.program.c_str(), &info) == 0 &&
+                          static_cast<double>(info.st_mtime) > history.end->unix_seconds;
+    return say(
+        "the job in {} has already finished{}; add --fresh to run it again", job.directory,
+        is_newer ? ", and its results are from before " + job.program + " last changed" : "");
   }
   if (history.ended_as(Outcome::kFailed) && history.committed != 0) {
     say("the last run failed with status {}, and this one resumes it; if the program has been "
@@ -200,6 +216,14 @@ void explain_end(const JobHistory& history, const msg::Plan& plan) {
   if (history.end->status == kExitRunAgain) {
     say("status {} is the job's own, and not Reprise's request to be run again", kExitRunAgain);
   }
+}
+
+// As after a typing mistake. There is nothing to resume, and setting it aside deletes nothing.
+bool holds_a_false_start(const RunFlags& flags) {
+  const Result<JobIdentity> held = read_job_identity(flags.directory);
+  if (!held || held->command == flags.command) return false;
+  const Result<JobHistory> history = read_history(flags.directory);
+  return history && history->ended_as(Outcome::kFailed) && history->committed == 0;
 }
 
 // A requeue repeats the command line, and would otherwise start the job anew each time.
@@ -231,7 +255,7 @@ Result<int> run_protected(Children& children, const RunFlags& flags, Preflight& 
                            .device = checked.device.name,
                            .save = flags.save,
                            .slurm_job = checked.site->slurm ? checked.site->slurm->id() : ""},
-                          is_fresh(flags, checked.site->slurm)));
+                          is_fresh(flags, checked.site->slurm) || holds_a_false_start(flags)));
   const JobIdentity& job = directory.identity();
   const JobHistory before = REPRISE_TRY(read_history(job.directory));
   if (!flags.local_directory.empty()) REPRISE_TRY(link_local_tier(job, flags.local_directory));

@@ -29,6 +29,34 @@ TEST_F(BadInput, AMissingProgramIsRefused) {
   expect_survives(2, {}, command_);
 }
 
+TEST_F(BadInput, ALauncherAsTheCommandIsRefused) {
+  expect_refused(run(2, {}, Words{"mpirun", "-n", "2"} + command_), "starts with mpirun", "alone");
+}
+
+TEST_F(BadInput, TheFirstWordThatIsNotUnderstoodIsNamed) {
+  expect_refused(verb("rnu", {"-n", "2"}), "`rnu` was not expected", "the verbs are run");
+  EXPECT_THAT(verb("run", Words{"-np", "2", "--"} + command_), ExitedWith(0));
+  EXPECT_EQ(json::parse(read("job/job.json"))["ranks"], 2);
+  expect_refused(verb("status", {"job"}), "`job` was not expected", "after --dir");
+  EXPECT_THAT(Process({reprise_program(), "help", "gc"}, surroundings_).wait().out,
+              HasSubstr("--keep"));
+}
+
+TEST_F(BadInput, ACommandThatFailedBeforeAnyCheckpointMakesWayForItsCorrection) {
+  EXPECT_THAT(run(1, {}, {"sh", "no-such-script"}), Not(ExitedWith(0)));
+  expect_survives(1, {}, command_);
+  EXPECT_THAT(read("job/set-aside/1/job.json"), HasSubstr("no-such-script"));
+}
+
+TEST_F(BadInput, AFinishedJobSaysThatItsProgramHasChangedSince) {
+  std::filesystem::copy(command_.front(), path("mine"));
+  EXPECT_THAT(run(1, {}, {"./mine", "2"}), ExitedWith(0));
+  EXPECT_THAT(run(1, {}, {"./mine", "2"}).err, HasSubstr("has already finished; add --fresh"));
+  std::filesystem::last_write_time(
+      path("mine"), std::filesystem::file_time_type::clock::now() + std::chrono::minutes(1));
+  EXPECT_THAT(run(1, {}, {"./mine", "2"}).err, HasSubstr("/mine last changed"));
+}
+
 TEST_F(BadInput, AnUnwritableDirectoryIsRefused) {
   surroundings_.unprivileged = true;
   ASSERT_EQ(mkdir(path("locked").c_str(), 0555), 0);

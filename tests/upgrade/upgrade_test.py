@@ -196,6 +196,9 @@ class Paths(JobCase):
     def test_a_space_in_the_installation_stops_no_job_without_checkpoints(self):
         self.install("a b", BUILD)
         self.assertEqual(self.run_job("--unprotected").stdout, undisturbed())
+        self.command, train = ["printenv", "LD_PRELOAD"], self.command
+        self.assertRegex(self.run_job("--unprotected").stdout, r"^/[^ :]+:/[^ :]+:/[^ :]+\n")
+        self.command = train
         done = self.run_job("--inject", "kernel:launch=20", REPRISE_CRIU="false")
         self.assertIn("no checkpoints on this machine", done.stderr)
         self.assertEqual(done.stdout, undisturbed())
