@@ -189,9 +189,11 @@ TEST_F(Processes, DeathsThatWereMeantAreTheParentsBusiness) {
 }
 
 TEST_F(Processes, AKillThatNobodyWaitsForIsNeverCommittedOrPassedOn) {
-  const Words command = python("sharing.py", {"unwatched_child"});
-  for (const bool takes_checkpoint : {true, false}) {
-    job_directory_ = takes_checkpoint ? "cut" : "uncut";
+  for (const auto& [mode, takes_checkpoint] : {std::pair{"unwatched_child", true},
+                                               {"unwatched_child", false},
+                                               {"unmissed_child", false}}) {
+    const Words command = python("sharing.py", {mode});
+    job_directory_ = takes_checkpoint ? "cut" : mode;
     hold(1);
     Process job = start(1, {}, command);
     ASSERT_TRUE(reaches(job, 1));

@@ -96,9 +96,9 @@ class Init {
     for (;;) {
       int status = 0;
       for (pid_t ended = 0; (ended = waitpid(-1, &status, WNOHANG)) > 0;) {
-        // A parent may fail for a child's death before it has waited for it.
-        if (ended == holder_)
-          return status != 0 && isolated_ && holds_a_struck_process() ? SIGKILL : status;
+        // A parent that has not waited may have failed for a child's death, or have taken the end
+        // of its pipe for the end of its output.
+        if (ended == holder_) return isolated_ && holds_a_struck_process() ? SIGKILL : status;
       }
       std::array<pollfd, 3> events{
           {{signals_.get(), POLLIN}, {socket_.get(), POLLIN}, {sweeper_.fd(), POLLIN}}};

@@ -120,15 +120,15 @@ def meant_kills():
     time.sleep(0.2)
 
 
-def unwatched_child():
-    """The parent never waits, and fails when the child's pipe ends."""
+def unwatched_child(status_without_it):
+    """The parent never waits, and exits when the child's pipe ends."""
     child = subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
     step(0)
     step(1)
     try:
         child.stdin.write(b"x")
     except BrokenPipeError:
-        os._exit(1)
+        os._exit(status_without_it)
     print(child.stdout.read(1))
 
 
@@ -140,5 +140,6 @@ def unwatched_child():
     "between_ranks": between_ranks,
     "unaccepted": unaccepted,
     "meant_kills": meant_kills,
-    "unwatched_child": unwatched_child,
+    "unwatched_child": lambda: unwatched_child(1),
+    "unmissed_child": lambda: unwatched_child(0),
 }[sys.argv[1]]()
