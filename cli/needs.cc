@@ -70,8 +70,7 @@ Result<int> list_needs(const VerbFlags& flags) {
   Json needs{{"checkpoint", ids.back()},    {"directory", job.directory},
              {"driver", job.origin.driver}, {"devices", job.origin.device_names},
              {"reprise", nullptr},          {"files", files_of(manifest)}};
-  if (const std::optional<JobRuntime> runtime = REPRISE_TRY(JobRuntime::read(paths));
-      runtime && !runtime_mapped_by(manifest).empty())
+  if (const std::optional<JobRuntime> runtime = REPRISE_TRY(JobRuntime::read(paths)))
     needs["reprise"] = {{"version", runtime->version}, {"commit", runtime->commit}};
   if (flags.json) {
     fmt::print("{}\n", needs.dump(2, ' ', false, Json::error_handler_t::replace));

@@ -50,20 +50,21 @@ Status check_resume(Prober& prober, const JobIdentity& job, const Protection& no
                                       then.device_uuids.size(), now.origin.device_uuids.size())},
                          "resume on as many GPUs");
   }
+  if (const auto obstacle = prober.obstacle_to(now.save, job.ranks)) {
+    return cannot_resume(as_error(*obstacle), "see `reprise doctor`");
+  }
+  if (then.visible_devices != now.origin.visible_devices && prober.find("visible_devices").bad()) {
+    return cannot_resume(as_error(prober.find("visible_devices")),
+                         then.visible_devices.empty()
+                             ? fmt::format("unset {}", kVisibleDevices)
+                             : fmt::format("set {}={}", kVisibleDevices, then.visible_devices));
+  }
   if (const auto [was, is] = std::ranges::mismatch(then.device_names, now.origin.device_names);
       was != then.device_names.end() && is != now.origin.device_names.end()) {
     return cannot_resume({fmt::format("they were made on {}, and this is {}", *was, *is)},
                          "resume on that type of GPU");
   }
-  if (const auto obstacle = prober.obstacle_to(now.save, job.ranks)) {
-    return cannot_resume(as_error(*obstacle), "see `reprise doctor`");
-  }
-  if (then.visible_devices == now.origin.visible_devices || !prober.find("visible_devices").bad())
-    return {};
-  return cannot_resume(as_error(prober.find("visible_devices")),
-                       then.visible_devices.empty()
-                           ? fmt::format("unset {}", kVisibleDevices)
-                           : fmt::format("set {}={}", kVisibleDevices, then.visible_devices));
+  return {};
 }
 
 }  // namespace

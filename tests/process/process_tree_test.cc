@@ -216,6 +216,7 @@ TEST_F(OrdinaryUserTest, PassesEveryOtherTest) {
     (cd "$1" && cp process_test process_subject libfile_hooks.so "$OLDPWD/tests/process")
     cp "$1/../../libexec/reprise/reprise-init" libexec/reprise
     cp "$1/../../libexec/reprise/libreprise_criu_shim.so" libexec/reprise
+    install -Dt lib/reprise "$1/../../lib/reprise/reprise-holder"
     export REPRISE_CRIU="$2"
     case $2 in */criu/criu) cp -r "${2%/criu}" criu; REPRISE_CRIU=$PWD/criu/criu ;; esac
     chmod -R a+rX .
