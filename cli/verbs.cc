@@ -194,8 +194,8 @@ Result<Verified> verify_settled(const Store& store) {
   }
 }
 
-// What a restore needs beside the store.
-void verify_surroundings(const JobPaths& paths, Verified& verified) {
+// What a restore needs beside the store. `paths` may be those of a copy of the job.
+void verify_surroundings(const JobIdentity& job, const JobPaths& paths, Verified& verified) {
   if (verified.checkpoints.empty()) return;
   if (access(paths.file_journal().c_str(), F_OK) != 0) {
     verified.damage.push_back({paths.file_journal(), "it is missing", verified.checkpoints});
@@ -206,7 +206,8 @@ void verify_surroundings(const JobPaths& paths, Verified& verified) {
   for (const uint64_t id : verified.checkpoints) {
     const Result<msg::Manifest> manifest = Store(paths.store()).read(id);
     if (!manifest) continue;
-    for (const std::string& path : lacking_in(paths.runtime(), runtime_mapped_by(*manifest)))
+    for (const std::string& path :
+         lacking_in(paths.runtime(), runtime_mapped_by(*manifest, JobPaths(job.directory))))
       lacking[path].push_back(id);
     const auto check = [&](const std::string& path, uint64_t size_bytes) {
       struct stat info{};
@@ -315,10 +316,10 @@ Result<int> collect(const VerbFlags& flags) {
 }
 
 Result<int> verify(const VerbFlags& flags) {
-  REPRISE_TRY(read_job_identity(flags.directory));
+  const JobIdentity identity = REPRISE_TRY(read_job_identity(flags.directory));
   const JobPaths paths(flags.directory);
   Verified verified = REPRISE_TRY(verify_settled(Store(paths.store())));
-  verify_surroundings(paths, verified);
+  verify_surroundings(identity, paths, verified);
   if (verified.checkpoints.empty()) {
     const Json job = REPRISE_TRY(describe(flags.directory));
     if (job["checkpoints"].empty() && job["summary"]["checkpoints"]["committed"] != 0) {

@@ -120,7 +120,7 @@ std::vector<msg::CodeFile> mapped_by_newest(const JobPaths& paths) {
   const Result<std::vector<uint64_t>> ids = store.list();
   for (size_t left = ids ? ids->size() : 0; left > 0; --left) {
     if (const Result<msg::Manifest> manifest = store.read((*ids)[left - 1]))
-      return runtime_mapped_by(*manifest);
+      return runtime_mapped_by(*manifest, paths);
   }
   return {};
 }
@@ -141,14 +141,13 @@ Result<std::optional<JobRuntime>> JobRuntime::read(const JobPaths& paths) {
   }
 }
 
-std::vector<msg::CodeFile> runtime_mapped_by(const msg::Manifest& manifest) {
-  const std::string folder = JobPaths("").runtime() + "/";
+std::vector<msg::CodeFile> runtime_mapped_by(const msg::Manifest& manifest, const JobPaths& paths) {
+  const std::string folder = paths.runtime() + "/";
   std::vector<msg::CodeFile> files;
   for (const msg::RankImage& image : manifest.ranks) {
     for (msg::CodeFile file : image.code) {
-      const size_t at = file.path.rfind(folder);
-      if (at == std::string::npos) continue;
-      file.path.erase(0, at + folder.size());
+      if (!file.path.starts_with(folder)) continue;
+      file.path.erase(0, folder.size());
       if (std::ranges::count(files, file) == 0) files.push_back(std::move(file));
     }
   }

@@ -25,7 +25,7 @@ struct JobRuntime {
 
 // The files of the job's copy that a checkpoint maps, by their paths below that folder. None if the
 // job runs from an installation.
-std::vector<msg::CodeFile> runtime_mapped_by(const msg::Manifest& manifest);
+std::vector<msg::CodeFile> runtime_mapped_by(const msg::Manifest& manifest, const JobPaths& paths);
 
 // The paths of those of `files` that `folder` lacks, or has with other bytes.
 std::vector<std::string> lacking_in(const std::string& folder,

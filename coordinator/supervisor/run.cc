@@ -57,7 +57,9 @@ Status check_disassembler(msg::RankSettings& settings, bool leads) {
 }
 
 Status check_is_no_launcher(const std::string& program) {
-  const std::string name = std::filesystem::path(program).stem();
+  std::filesystem::path file = std::filesystem::path(program).filename();
+  if (file.extension() == ".openmpi") file.replace_extension();
+  const std::string name = file;
   if (name != "mpirun" && name != "mpiexec" && name != "orterun" && name != "srun") return {};
   return Error{fmt::format("the command starts with {}, whose place `reprise run` takes", name),
                "give the program alone, as in `reprise run -n 4 -- ./train`"};
@@ -223,7 +225,9 @@ bool holds_a_false_start(const RunFlags& flags) {
   const Result<JobIdentity> held = read_job_identity(flags.directory);
   if (!held || held->command == flags.command) return false;
   const Result<JobHistory> history = read_history(flags.directory);
-  return history && history->ended_as(Outcome::kFailed) && history->committed == 0;
+  const Result<std::vector<uint64_t>> stored = Store(JobPaths(flags.directory).store()).list();
+  return history && history->ended_as(Outcome::kFailed) && history->committed == 0 && stored &&
+         stored->empty();
 }
 
 // A requeue repeats the command line, and would otherwise start the job anew each time.

@@ -23,7 +23,10 @@ constexpr uint64_t kSpreadOfPids = 30'000;  // Below every kernel's limit.
   // The driver names a socket by the process id and by a number that namespaces use again.
   if (isolated) (void)set_last_pid(static_cast<pid_t>(kHolderPid + random_u64() % kSpreadOfPids));
   const pid_t application = fork();
-  if (application == 0 && request.keeps_user) prctl(PR_CAPBSET_DROP, CAP_SETUID);
+  // Without the right to trace, a process that has fewer capabilities than init cannot reach the
+  // shelf through it.
+  if (application == 0 && request.keeps_user && prctl(PR_CAPBSET_READ, CAP_SYS_PTRACE) == 1)
+    prctl(PR_CAPBSET_DROP, CAP_SETUID);
   if (application == 0) execute(request.argv, request.environment, request.pipes, report_fd);
   if (application > 0) {
     REPRISE_CHECK(close_all_but({report_fd}).ok());
