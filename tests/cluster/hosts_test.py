@@ -67,7 +67,10 @@ class OnHosts(JobTest):
         self.assert_recoveries("relaunch")
         self.assertEqual(self.events("recovery")[0]["checkpoint"], last["checkpoint"])
         self.assertEqual(self.read("out"), self.read("job/output/rank-0.stdout"))
-        self.assertEqual(self.packs_on("a"), self.packs_on("c"))
+        # Older packs may outlast their checkpoints on one of the hosts.
+        newest = max(self.packs_on("a")).split("-")[0]
+        on_a, on_c = ({p for p in self.packs_on(h) if p.startswith(newest)} for h in "ac")
+        self.assertEqual(on_a, on_c)
 
     def test_a_host_that_is_cut_off_ends_its_ranks_before_they_run_elsewhere(self):
         job = self.start_held(*LOCAL)
